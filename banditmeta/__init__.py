@@ -1,0 +1,75 @@
+"""Meta-learning for contextual linear bandits: learn what past tasks share, and serve a new one well."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from banditmeta._version import __version__
+
+if TYPE_CHECKING:
+    from banditmeta import fewshot, testing
+    from banditmeta.datasets import read_logs, read_movielens
+    from banditmeta.environments import Gaussian, MovieLens, Table
+    from banditmeta.experiment import Results, Study, StudyError, compare, load_results, run, write_report
+    from banditmeta.frames import DataWarning
+    from banditmeta.learners import (
+        AlternatingLeastSquares,
+        ConvergenceWarning,
+        EigenWeighting,
+        EmpiricalBayes,
+        Moments,
+        NoTransfer,
+        Pooled,
+        TraceNorm,
+    )
+    from banditmeta.logs import TaskLogs
+    from banditmeta.policies import (
+        BayesGreedy,
+        EpsilonGreedy,
+        Greedy,
+        Hedged,
+        LinTS,
+        LinUCB,
+        Uniform,
+        load_agent,
+    )
+    from banditmeta.prior import Prior
+    from banditmeta.schema import Column, Schema
+    from banditmeta.simulation import Method, Oracle, few_shot_error
+
+__all__ = [
+    "AlternatingLeastSquares", "BayesGreedy", "Column", "ConvergenceWarning", "DataWarning", "EigenWeighting",
+    "EmpiricalBayes", "EpsilonGreedy", "Gaussian", "Greedy", "Hedged", "LinTS", "LinUCB", "Method", "Moments",
+    "MovieLens", "NoTransfer", "Oracle", "Pooled", "Prior", "Results", "Schema", "Study", "StudyError", "Table",
+    "TaskLogs", "TraceNorm", "Uniform", "__version__", "compare", "few_shot_error", "fewshot", "load_agent",
+    "load_results", "read_logs", "read_movielens", "run", "testing", "write_report",
+]  # fmt: skip
+
+# Names load on first use, from the lightest module that has them: `--help` then needs no NumPy, and a server
+# that only plays agents needs no SciPy or pandas.
+_MODULES = (
+    "schema",
+    "logs",
+    "prior",
+    "policies",
+    "learners",
+    "frames",
+    "datasets",
+    "environments",
+    "simulation",
+    "experiment",
+)
+
+
+def __getattr__(name: str) -> Any:
+    if name in ("fewshot", "testing"):
+        return import_module(f"banditmeta.{name}")
+    if name in __all__:
+        for module in _MODULES:
+            if (value := getattr(import_module(f"banditmeta.{module}"), name, None)) is not None:
+                globals()[name] = value
+                return value
+    raise AttributeError(f"module 'banditmeta' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

@@ -1,0 +1,101 @@
+"""Checks on arguments, made once where they enter the package."""
+
+from collections.abc import Collection, Iterable
+from difflib import get_close_matches
+from math import inf, isfinite
+from numbers import Integral, Real
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[np.floating[Any]]
+Indices: TypeAlias = NDArray[np.integer[Any]]
+Mask: TypeAlias = NDArray[np.bool_]
+Seed: TypeAlias = int | np.random.Generator | np.random.SeedSequence | None
+
+
+def check_integer(name: str, value: object, low: int = 0, *, optional: bool = False) -> None:
+    if value is None and optional:
+        return
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < low:
+        raise ValueError(f"{name} must be a whole number of at least {low}, not {value!r}")
+
+
+def check_number(
+    name: str, value: object, low: float = 0, high: float = inf, *, strict: bool = False
+) -> None:
+    """Require a finite number in [low, high]; with `strict`, above `low`."""
+    if isinstance(value, Real) and not isinstance(value, bool):
+        number = float(value)
+        if isfinite(number) and low <= number <= high and not (strict and number == low):
+            return
+    bounds = f"above {low:g}" if strict else f"of at least {low:g}"
+    if high < inf:
+        bounds += f" and at most {high:g}"
+    raise ValueError(f"{name} must be a finite number {bounds}, not {value!r}")
+
+
+def check_choice(kind: str, value: object, choices: Collection[str]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"unknown {kind} {value!r}; {suggest(str(value), choices)}")
+
+
+def check_rank(name: str, rank: int | None, dim: int) -> None:
+    if rank is not None and rank > dim:
+        raise ValueError(f"{name} {rank} is above the dimension {dim}")
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """The end of an error message: the nearest right word, or else the list of them."""
+    known = list(choices)
+    if nearest := get_close_matches(word.casefold(), known, n=1):
+        return f"did you mean {nearest[0]!r}?"
+    return "choose from " + ", ".join(known[:20]) + ", ..." * (len(known) > 20) if known else "there are none"
+
+
+def as_array(name: str, value: object, *shape: int | str) -> Array:
+    """`value` as finite floats of the given shape, where a letter stands for any length. May not copy."""
+    try:
+        array = np.asarray(value)
+        if array.dtype != np.float64:
+            if array.dtype.kind not in "biufO":
+                raise TypeError
+            array = array.astype(np.float64)
+    except (TypeError, ValueError):
+        raise ValueError(f"{name} must be a rectangular array of real numbers") from None
+    if array.ndim != len(shape) or any(
+        size != wanted for size, wanted in zip(array.shape, shape, strict=True) if not isinstance(wanted, str)
+    ):
+        raise ValueError(f"{name} must have shape ({', '.join(map(str, shape))}), not {array.shape}")
+    if isinstance(value, np.ma.MaskedArray) and np.ma.getmaskarray(value).any():
+        raise ValueError(f"{name} has masked entries")
+    # The sum of squares is finite only if every entry is, and BLAS finds it faster than `isfinite` would.
+    if not isfinite(np.vdot(array, array)):
+        where = np.unravel_index(np.argmax(np.nan_to_num(np.abs(array), nan=inf, posinf=inf)), array.shape)
+        entry = f"{name}[{', '.join(map(str, where))}]" if where else name
+        raise ValueError(f"{entry} is {array[where]}; it must be finite, and small enough to square")
+    return array
+
+
+def as_covariance(name: str, value: object, dim: int | str = "d") -> Array:
+    """`value` as a symmetric positive semi-definite matrix."""
+    matrix = as_array(name, value, dim, dim)
+    if matrix.shape[0] != matrix.shape[1] or not matrix.size:
+        raise ValueError(f"{name} must be a square matrix, not of shape {matrix.shape}")
+    # Judged on a unit diagonal, so that a large feature cannot hide a fault among the small ones.
+    scale = np.sqrt(np.maximum(np.abs(np.diag(matrix)), 1e-14 * np.abs(matrix).max()))
+    scale[scale == 0] = 1
+    unit = matrix / scale / scale[:, None]
+    if np.abs(unit - unit.T).max() > 1e-6:
+        raise ValueError(f"{name} must be symmetric")
+    if np.linalg.eigvalsh(unit)[0] < -1e-6:
+        lowest = np.linalg.eigvalsh(matrix)[0]
+        raise ValueError(f"{name} must be positive semi-definite, but has the eigenvalue {lowest:.3g}")
+    return (matrix + matrix.T) / 2
+
+
+def read_only(array: NDArray[Any]) -> NDArray[Any]:
+    """Freeze an array that nobody else holds. The view that is returned cannot be unfrozen."""
+    array.flags.writeable = False
+    return array.view()

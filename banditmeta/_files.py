@@ -1,0 +1,78 @@
+"""Atomic writes, and the versioned JSON that priors, agents and studies are stored in."""
+
+import json
+import os
+import uuid
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+
+FilePath: TypeAlias = str | os.PathLike[str]
+T = TypeVar("T")
+
+#: The newest version of each stored format. Every older one must stay readable.
+VERSIONS = {"prior": 1, "agent": 1, "study": 1, "piece": 1}
+
+
+def write_atomically(path: FilePath, content: bytes) -> None:
+    """Leave either the old file or the whole new one, whatever stops the process."""
+    target = Path(path).resolve()
+    draft = target.with_name(f".{uuid.uuid4().hex}.part")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with draft.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
+    finally:
+        if draft.exists():
+            draft.unlink()
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if isinstance(value, Mapping):
+        return dict(value)
+    raise ValueError(f"a {type(value).__name__} cannot be stored as JSON")
+
+
+def dump_document(kind: str, body: Mapping[str, Any]) -> bytes:
+    document = {"format": f"banditmeta-{kind}", "version": VERSIONS[kind], **body}
+    return json.dumps(document, default=_plain, allow_nan=False).encode() + b"\n"
+
+
+def parse_document(kind: str, content: bytes, build: Callable[[dict[str, Any]], T], source: FilePath) -> T:
+    """Check a document's format and version, and `build` its value; any fault names the `source`."""
+    try:
+        document = json.loads(content)
+        found, version = document["format"], document["version"]
+        if found == f"banditmeta-{kind}" and 1 <= version <= VERSIONS[kind]:
+            return build(document)
+    except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError) as error:
+        cause = f"{error} is missing" if isinstance(error, KeyError) else error
+        raise ValueError(f"{source} is damaged, or is not a banditmeta {kind}: {cause}") from None
+    if found != f"banditmeta-{kind}":
+        raise ValueError(f"{source} holds a {found}, not a banditmeta-{kind}")
+    raise ValueError(
+        f"{source} has format version {version}, and this banditmeta reads versions up to {VERSIONS[kind]}; "
+        "a newer version needs a newer banditmeta"
+    )
+
+
+def save_document(kind: str, body: Mapping[str, Any], path: FilePath) -> None:
+    write_atomically(path, dump_document(kind, body))
+
+
+def load_document(kind: str, path: FilePath, build: Callable[[dict[str, Any]], T]) -> T:
+    return parse_document(kind, Path(path).read_bytes(), build, path)
+
+
+def check_path(name: str, value: object) -> None:
+    if not isinstance(value, str | os.PathLike):
+        raise ValueError(f"{name} must be a path, not {type(value).__name__}")
