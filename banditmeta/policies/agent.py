@@ -1,0 +1,164 @@
+"""Agents: a rule and a belief, behind input checks, for one task or for many in step."""
+
+from abc import ABC, abstractmethod
+from dataclasses import asdict, dataclass
+from typing import Any, Generic, Protocol, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from banditmeta._checks import Array, Indices, Seed, as_array, check_integer
+from banditmeta._files import FilePath, save_document
+from banditmeta.prior import Prior
+
+#: Scores this close to the best, relatively, tie with it: BLAS can round identical arms differently.
+TIE = 1e-13
+
+
+class Belief(Protocol):
+    """What the agents of M tasks have learnt so far."""
+
+    @property
+    def weights(self) -> Array:
+        """The estimates of w, (M, d)."""
+
+    def update(self, features: Array, rewards: Array) -> object:
+        """Take in one row for each task."""
+
+    def state(self) -> dict[str, Array]:
+        """The arrays that change, themselves and not copies: an agent is saved and restored through them."""
+
+
+B = TypeVar("B", bound=Belief)
+
+
+@dataclass(frozen=True)
+class Rule(ABC, Generic[B]):
+    """A built-in policy: a belief and a way to score arms, written once for M tasks."""
+
+    @abstractmethod
+    def _belief(self, prior: Prior, n_tasks: int) -> B: ...
+
+    @abstractmethod
+    def _scores(self, belief: B, arms: Array, rng: np.random.Generator) -> Array:
+        """Arms (M, K, d) to scores (M, K). The highest is played, and ties are broken at random."""
+
+    def start(self, prior: Prior, *, rng: Seed = None) -> "Agent":
+        """An agent for one new task."""
+        return Agent(self, prior, rng)
+
+    def start_batch(self, prior: Prior, n_tasks: int, *, rng: Seed = None) -> "BatchAgent":
+        """An agent that plays `n_tasks` separate tasks in step."""
+        return BatchAgent(self, prior, n_tasks, rng)
+
+
+class _Core:
+    def __init__(self, policy: Rule[Any], prior: Prior, n_tasks: int, rng: Seed) -> None:
+        if not isinstance(prior, Prior):
+            raise ValueError(
+                f"prior must be a Prior, such as a learner's fit(logs), not {type(prior).__name__}"
+            )
+        check_integer("n_tasks", n_tasks, 1)
+        self.policy, self.prior = policy, prior
+        self._dim, self._n_tasks = prior.dim, n_tasks
+        self._rng = np.random.default_rng(rng)
+        self._belief: Belief = policy._belief(prior, n_tasks)
+
+    def _score(self, arms: Array) -> Array:
+        if not arms.shape[1]:
+            raise ValueError("arms is empty: there is nothing to choose from")
+        return self.policy._scores(self._belief, arms, self._rng)
+
+    def _best(self, scores: Array) -> Indices:
+        best: Indices = scores.argmax(axis=1)
+        top = scores[np.arange(len(best)), best][:, None]
+        tied = scores >= top - TIE * np.abs(top)
+        if np.count_nonzero(tied) > len(best):
+            best = np.where(tied, self._rng.random(scores.shape), -1).argmax(axis=1)
+        return best
+
+
+class BatchAgent(_Core):
+    """Plays M tasks in step. The tasks share nothing but their prior."""
+
+    @property
+    def weights(self) -> Array:
+        """The current estimates of w, (M, d)."""
+        return self._belief.weights
+
+    def scores(self, arms: ArrayLike) -> Array:
+        """The policy's scores (M, K) for `arms` (M, K, d). A randomised policy draws afresh."""
+        return self._score(as_array("arms", arms, self._n_tasks, "K", self._dim))
+
+    def choose(self, arms: ArrayLike, available: ArrayLike | None = None) -> Indices:
+        """Each task's arm (M,) among `arms` (M, K, d); `available` (M, K) marks those on offer."""
+        arms = as_array("arms", arms, self._n_tasks, "K", self._dim)
+        if available is None:
+            return self._best(self._score(arms))
+        mask = np.asarray(available)
+        if mask.dtype != bool or mask.shape != arms.shape[:2]:
+            raise ValueError(f"available must be booleans of shape {arms.shape[:2]}")
+        if not (offered := mask.any(axis=1)).all():
+            raise ValueError(f"available leaves task {offered.argmin()} with no arm")
+        return self._best(np.where(mask, self._score(arms), -np.inf))
+
+    def update(self, features: ArrayLike, rewards: ArrayLike) -> None:
+        """Learn from one row for each task: `features` (M, d) and `rewards` (M,)."""
+        self._belief.update(
+            as_array("features", features, self._n_tasks, self._dim),
+            as_array("rewards", rewards, self._n_tasks),
+        )
+
+
+class Agent(_Core):
+    """Plays one task.
+
+    Arms are an array (K, d). If the prior has a schema they may also be a pandas frame in the user's own
+    columns, and one arm may be a row of it or a dict. Bad input raises and leaves the agent as it was.
+    """
+
+    def __init__(self, policy: Rule[Any], prior: Prior, rng: Seed) -> None:
+        super().__init__(policy, prior, 1, rng)
+
+    @property
+    def weights(self) -> Array:
+        """The current estimate of w, (d,)."""
+        return self._belief.weights.reshape(-1)
+
+    def scores(self, arms: Any) -> Array:
+        """The policy's score for each arm, (K,). A randomised policy draws afresh."""
+        return self._score(self._read("arms", arms, "K", self._dim)[None]).reshape(-1)
+
+    def choose(self, arms: Any) -> int:
+        """The position of the arm to play. K may change from round to round."""
+        return int(self._best(self._score(self._read("arms", arms, "K", self._dim)[None]))[0])
+
+    def update(self, features: Any, reward: float) -> None:
+        """Learn that the arm with `features` paid `reward`: at any time, in any order."""
+        self._belief.update(
+            self._read("features", features, self._dim)[None], as_array("reward", reward)[None]
+        )
+
+    def save(self, path: FilePath) -> None:
+        """Write the agent and its generator's state as versioned JSON, atomically. See `load_agent`."""
+        from banditmeta.policies import POLICIES  # The table imports every rule, and so this module.
+
+        name = type(self.policy).__name__
+        if POLICIES.get(name) is not type(self.policy):
+            raise ValueError(f"only agents of built-in policies can be saved, and {name} is not one")
+        body = {
+            "policy": {"name": name, "settings": asdict(self.policy)},
+            "prior": self.prior._document(),
+            "state": self._belief.state(),
+            "generator": self._rng.bit_generator.state,
+        }
+        save_document("agent", body, path)
+
+    def _read(self, name: str, value: Any, *shape: int | str) -> Array:
+        if self.prior.schema is not None and hasattr(value, "keys"):
+            from banditmeta.frames import encode_arms  # Loads pandas, which arrays do not need.
+
+            value = encode_arms(value, self.prior.schema, name)
+            if len(shape) == 1 and len(value) == 1:
+                value = value[0]
+        return as_array(name, value, *shape)
