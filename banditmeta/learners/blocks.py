@@ -1,0 +1,149 @@
+"""Uneven tasks as a few dense arrays, so that no learner loops over tasks."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from banditmeta._checks import Array, Indices, Mask
+from banditmeta.learners.units import BATCH, Units
+from banditmeta.logs import TaskLogs
+
+#: Tasks are stacked with others of up to this many times their rows, and padded with rows of zeros.
+PADDING = 1.25
+
+
+class Block(NamedTuple):
+    """Tasks of similar length: X is (tasks, rows, d) and y is (tasks, rows)."""
+
+    tasks: Indices
+    X: Array
+    y: Array
+
+
+@dataclass(frozen=True)
+class Blocks:
+    """Logs reduced to what a linear model needs of them.
+
+    A task with more than d rows is rotated onto d rows with the same XᵀX and Xᵀy. The part of yᵀy that no
+    weights can explain is its `leftover`. Memory is O(rows), and at most O(d²) a task.
+    """
+
+    blocks: list[Block]
+    counts: Indices
+    leftover: Array
+
+    @classmethod
+    def of(cls, units: Units, *, orthogonal: bool = False) -> "Blocks":
+        return cls.stack(units.logs, units.forward, units.reward_scale, orthogonal=orthogonal)
+
+    @classmethod
+    def stack(
+        cls,
+        logs: TaskLogs,
+        forward: Array | None = None,
+        reward_scale: float = 1,
+        *,
+        orthogonal: bool = False,
+    ) -> "Blocks":
+        """Stack x·forward and y/reward_scale. With `orthogonal`, rotate each task so that XXᵀ is diagonal."""
+        blocks, leftover, starts = [], np.zeros(logs.n_tasks), logs.starts
+        for tasks in similar_tasks(logs.counts, logs.dim):
+            X, y = padded_rows(logs, starts[tasks], logs.counts[tasks])
+            y /= reward_scale
+            if forward is not None:
+                X = project(X, forward)
+            if X.shape[1] > (d := X.shape[2]):
+                R = np.linalg.qr(np.dstack([X, y]), mode="r")
+                X, y, leftover[tasks] = R[:, :d, :d].copy(), R[:, :d, d].copy(), R[:, d, d] ** 2
+            if orthogonal:
+                U = np.linalg.eigh(X @ X.mT).eigenvectors
+                X, y = U.mT @ X, np.vecmat(y, U)
+            blocks.append(Block(tasks, X, y))
+        return cls(_merged(blocks), logs.counts, leftover)
+
+    def __iter__(self) -> Iterator[Block]:
+        return iter(self.blocks)
+
+    @property
+    def n_tasks(self) -> int:
+        return len(self.counts)
+
+    @property
+    def n_rows(self) -> int:
+        return int(self.counts.sum())
+
+    @property
+    def dim(self) -> int:
+        return int(self.blocks[0].X.shape[2])
+
+    def moment(self) -> Array:
+        """The features' second moment, (d, d)."""
+        return (
+            sum((back_project(b.X, b.X) for b in self.blocks), np.zeros((self.dim, self.dim))) / self.n_rows
+        )
+
+    def select(self, keep: Mask) -> "Blocks":
+        position = np.cumsum(keep) - 1
+        blocks = [
+            Block(position[b.tasks[k]], b.X[k], b.y[k]) for b in self.blocks if (k := keep[b.tasks]).any()
+        ]
+        return Blocks(blocks, self.counts[keep], self.leftover[keep])
+
+    def within(self, basis: Array) -> "Blocks":
+        """The same tasks on the features x·basis."""
+        return replace(self, blocks=[Block(b.tasks, project(b.X, basis), b.y) for b in self.blocks])
+
+
+def project(X: Array, matrix: Array) -> Array:
+    """X @ matrix for a stack X, as a single BLAS product."""
+    tasks, rows, d = X.shape
+    return (X.reshape(tasks * rows, d) @ matrix).reshape(tasks, rows, matrix.shape[1])
+
+
+def back_project(X: Array, values: Array) -> Array:
+    """Σ_t X_tᵀ·values_t for two stacks, as a single BLAS product."""
+    rows = X.shape[0] * X.shape[1]
+    return X.reshape(rows, X.shape[2]).T @ values.reshape(rows, values.shape[2])
+
+
+def similar_tasks(counts: Indices, dim: int) -> Iterator[Indices]:
+    """Batches of tasks of similar length, shortest first."""
+    order = np.argsort(counts, kind="stable")
+    lengths, start = counts[order], 0
+    while start < len(order):
+        stop = int(np.searchsorted(lengths, int(PADDING * lengths[start]), side="right"))
+        stop = min(stop, start + max(BATCH // (int(lengths[stop - 1]) * dim), 1))
+        yield order[start:stop]
+        start = stop
+
+
+def padded_rows(logs: TaskLogs, starts: Indices, counts: Indices) -> tuple[Array, Array]:
+    """`counts` rows from each of `starts`, stacked and padded with zeros."""
+    steps = np.arange(counts.max())
+    padding = steps >= counts[:, None]
+    rows = np.where(padding, 0, starts[:, None] + steps)
+    X, y = logs.features[rows], logs.reward[rows]
+    X[padding], y[padding] = 0, 0
+    return X, y
+
+
+def _merged(blocks: list[Block]) -> list[Block]:
+    """Join neighbours that the rotation left small and of one shape."""
+    merged = blocks[:1]
+    for block in blocks[1:]:
+        last = merged[-1]
+        if last.X.shape[1:] == block.X.shape[1:] and last.X.size + block.X.size <= BATCH:
+            merged[-1] = Block(*(np.concatenate(pair) for pair in zip(last, block, strict=True)))
+        else:
+            merged.append(block)
+    return merged
+
+
+def task_folds(n_tasks: int, seed: int, *, folds: int = 5, enough: int = 1000) -> list[Mask]:
+    """Masks of held-out tasks: none for a single task, and only as many as hold out `enough` tasks."""
+    folds = min(folds, n_tasks)
+    labels = np.random.default_rng(seed).permutation(n_tasks) % folds
+    needed = min(folds, -(-enough * folds // n_tasks)) if folds > 1 else 0
+    return [labels == fold for fold in range(needed)]

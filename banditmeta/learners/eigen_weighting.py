@@ -1,0 +1,120 @@
+from dataclasses import KW_ONLY, dataclass, field
+
+import numpy as np
+
+from banditmeta._checks import Array, Indices, check_integer, check_rank
+from banditmeta.fewshot.covariances import Reduction, reduction
+from banditmeta.fewshot.interpolator import shortest_fit
+from banditmeta.fewshot.optimum import candidate_directions, least_risk_directions, weighted
+from banditmeta.learners.blocks import project
+from banditmeta.learners.empirical_bayes import EmpiricalBayes
+from banditmeta.learners.interface import Learner, check_logs, refit
+from banditmeta.learners.units import feature_moment, root_mean_square
+from banditmeta.logs import TaskLogs
+from banditmeta.prior import Prior
+
+#: Choosing R on held-out tasks needs this many with more rows than `shots`, and trains on at most this many.
+FEWEST_HELD_OUT, MOST_TRAINED = 5, 5000
+#: Each R is scored on the same few-shot problems: this many, with this many test rows each.
+PROBLEMS, TEST_ROWS = 300, 20
+
+
+@dataclass(frozen=True)
+class EigenWeighting:
+    """From logs to the Λ that is best for interpolating `shots` samples of a new task (Sun et al. 2021).
+
+    The prior's factor is Λ, scaled to the tasks' total variance; its mean and noise are the source's.
+
+    Parameters
+    ----------
+    shots : int or None
+        None stands for half the rows of the median past task.
+    directions : int, optional
+        R. By default it is chosen on a fifth of the tasks, held out; if too few of them have more than
+        `shots` rows, by the risk formula.
+    source : learner
+        Estimates Σ_T. The paper's choice is `Moments("split", rank=d)`.
+    seed : int
+        Draws the held-out tasks and their rows.
+    """
+
+    shots: int | None
+    _: KW_ONLY
+    directions: int | None = None
+    source: Learner = field(default_factory=EmpiricalBayes)
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        check_integer("shots", self.shots, 1, optional=True)
+        check_integer("directions", self.directions, optional=True)
+        check_integer("seed", self.seed)
+        if isinstance(self.source, type) or not hasattr(self.source, "fit"):
+            raise ValueError(f"source must be a learner, such as EmpiricalBayes(), not {self.source!r}")
+
+    def fit(self, logs: TaskLogs) -> Prior:
+        return self.refit(logs, None)
+
+    def refit(self, logs: TaskLogs, previous: Prior | None) -> Prior:
+        """Like `fit`, but give the source a warm start from the directions that it found for `previous`."""
+        check_logs(logs, previous=previous)
+        check_rank("directions", self.directions, logs.dim)
+        shots = self.shots or max(int(np.median(logs.counts)) // 2, 1)
+        if previous is not None:
+            rank = min(previous.diagnostics.get("source_rank", previous.rank), previous.rank)
+            previous = Prior(previous.mean, previous.factor[:, :rank], previous.noise)
+        source, whole = self._estimate(logs, previous)
+        directions, chosen_by = self.directions, "setting"
+        if directions is None:
+            directions, chosen_by = self._held_out_directions(logs, shots), "held-out tasks"
+        if directions is None:
+            directions, chosen_by = least_risk_directions(whole, shots), "risk formula"
+
+        factor = weighted(whole.keep(directions), shots)
+        size = np.vdot(factor, feature_moment(logs) @ factor)
+        # A source of rank 0 has no variance to give; a trace of it keeps Λ's shape for `Greedy`.
+        variance = max(whole.variances.sum(), 1e-12 * source.noise**2)
+        return Prior(
+            source.mean,
+            factor * np.sqrt(variance / size) if size else factor,
+            source.noise,
+            schema=logs.schema,
+            feature_scale=root_mean_square(logs.features),
+            diagnostics={
+                "shots": int(shots),
+                "chosen_by": chosen_by,
+                "source_rank": source.rank,
+                "spectrum": tuple(whole.variances.tolist()),
+            },
+        )
+
+    def _estimate(self, logs: TaskLogs, previous: Prior | None = None) -> tuple[Prior, Reduction]:
+        source = refit(self.source, logs, previous)
+        return source, reduction(source.covariance, feature_moment(logs), source.noise)
+
+    def _held_out_directions(self, logs: TaskLogs, shots: int) -> int | None:
+        rng = np.random.default_rng(self.seed)
+        order = rng.permutation(logs.n_tasks)
+        held, train = order[: logs.n_tasks // 5], order[logs.n_tasks // 5 :]
+        held = held[logs.counts[held] > shots]
+        if len(held) < FEWEST_HELD_OUT:
+            return None
+        source, whole = self._estimate(logs.select(train[:MOST_TRAINED]))
+        rows = _few_shot_rows(logs, np.resize(held, PROBLEMS), shots, rng)
+        X: Array = logs.features[rows]
+        y = logs.reward[rows] - X @ source.mean
+
+        def error(directions: int) -> float:
+            Z = project(X, weighted(whole.keep(directions), shots))
+            alpha = shortest_fit(Z[:, :shots], y[:, :shots])
+            return float(np.mean((y[:, shots:] - np.matvec(Z[:, shots:], alpha)) ** 2))
+
+        return min(candidate_directions(whole, shots), key=error)
+
+
+def _few_shot_rows(logs: TaskLogs, tasks: Indices, shots: int, rng: np.random.Generator) -> Indices:
+    """For each problem, `shots` random rows of its task and then test rows from among the others."""
+    rows = np.empty((len(tasks), shots + TEST_ROWS), dtype=int)
+    for problem, count in zip(rows, logs.counts[tasks], strict=True):
+        drawn = rng.choice(count, min(count, len(problem)), replace=False)
+        problem[:shots], problem[shots:] = drawn[:shots], np.resize(drawn[shots:], TEST_ROWS)
+    return rows + logs.starts[tasks, None]

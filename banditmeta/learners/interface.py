@@ -1,0 +1,41 @@
+"""What a learner must have to run here, and what the built-in ones have in common."""
+
+import warnings
+from typing import Protocol
+
+from banditmeta._checks import check_rank
+from banditmeta.logs import TaskLogs
+from banditmeta.prior import Prior
+
+
+class Learner(Protocol):
+    """Settings that turn logs into a prior. An optional `refit(logs, previous)` may start from an earlier one."""
+
+    def fit(self, logs: TaskLogs, /) -> Prior: ...
+
+
+class ConvergenceWarning(UserWarning):
+    """An optimiser ran out of iterations before it reached its tolerance."""
+
+
+def warn_unconverged(message: str) -> None:
+    warnings.warn(message, ConvergenceWarning, stacklevel=3)
+
+
+def refit(learner: Learner, logs: TaskLogs, previous: Prior | None) -> Prior:
+    """Fit any learner, with a warm start if there is one to give and the learner can take it."""
+    warm = getattr(learner, "refit", None)
+    prior = learner.fit(logs) if warm is None or previous is None else warm(logs, previous)
+    if not isinstance(prior, Prior):
+        raise ValueError(f"fit must return a Prior, not {type(prior).__name__}")
+    if prior.dim != logs.dim:
+        raise ValueError(f"fit returned a prior of {prior.dim} features for logs of {logs.dim}")
+    return prior
+
+
+def check_logs(logs: TaskLogs, rank: int | None = None, previous: Prior | None = None) -> None:
+    if not isinstance(logs, TaskLogs):
+        raise ValueError(f"logs must be a TaskLogs, not {type(logs).__name__}")
+    check_rank("rank", rank, logs.dim)
+    if previous is not None and (not isinstance(previous, Prior) or previous.dim != logs.dim):
+        raise ValueError(f"previous must be a Prior of {logs.dim} features, not {previous!r}")

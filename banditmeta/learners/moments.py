@@ -1,0 +1,156 @@
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
+from typing import Literal
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from banditmeta._checks import Array, Indices, check_choice, check_integer
+from banditmeta.learners.blocks import Blocks
+from banditmeta.learners.interface import check_logs
+from banditmeta.learners.subspace import residual_noise
+from banditmeta.learners.units import Units, task_average, weighted_gram
+from banditmeta.logs import TaskLogs
+from banditmeta.prior import Prior
+
+#: The rank counts eigenvalues above the 5th highest of 99 top eigenvalues under the null: an exact 5% test.
+NULL_DRAWS, NULL_ORDER = 99, 5
+
+#: An estimator, prepared for some logs: it maps rewards (theirs, or a null's) to a (d, d) matrix.
+Statistic = Callable[[Array], Array]
+
+
+def _sums(logs: TaskLogs, y: Array, starts: Indices) -> Array:
+    """Σ y·x over the runs of rows that begin at `starts`."""
+    runs = csr_array((y, np.arange(logs.n_rows), np.append(starts, logs.n_rows)))
+    return np.asarray(runs @ logs.features)
+
+
+def _task_share(logs: TaskLogs, estimator: str) -> Array:
+    """Equal weights for the tasks that have two rows to multiply."""
+    paired = logs.counts > 1
+    if not paired.any():
+        raise ValueError(
+            f'the "{estimator}" estimator needs a task with two rows or more; "squares" does not'
+        )
+    return paired / paired.sum()
+
+
+def _squares(logs: TaskLogs) -> Statistic:
+    weights = task_average(logs)
+    return lambda y: weighted_gram(logs, weights * y * y)
+
+
+def _means(logs: TaskLogs) -> Statistic:
+    def statistic(y: Array) -> Array:
+        b = _sums(logs, y, logs.starts) / logs.counts[:, None]
+        return b.T @ b / logs.n_tasks
+
+    return statistic
+
+
+def _split(logs: TaskLogs) -> Statistic:
+    half = logs.counts // 2
+    weights = _task_share(logs, "split") / np.maximum(half * (logs.counts - half), 1)
+    starts = np.column_stack([logs.starts, logs.starts + half]).ravel()
+
+    def statistic(y: Array) -> Array:
+        sums = _sums(logs, y, starts)
+        product: Array = (sums[::2].T * weights) @ sums[1::2]
+        return (product + product.T) / 2
+
+    return statistic
+
+
+def _pairs(logs: TaskLogs) -> Statistic:
+    weights = _task_share(logs, "pairs") / np.maximum(logs.counts * (logs.counts - 1), 1)
+    # The terms with i = j, which flipping signs leaves as they are.
+    diagonal = weighted_gram(logs, np.repeat(weights, logs.counts) * logs.reward**2)
+
+    def statistic(y: Array) -> Array:
+        sums = _sums(logs, y, logs.starts)
+        product: Array = (sums.T * weights) @ sums
+        return product - diagonal
+
+    return statistic
+
+
+ESTIMATORS = {"squares": _squares, "pairs": _pairs, "split": _split, "means": _means}
+
+
+@dataclass(frozen=True)
+class Moments:
+    """B from the leading eigenvectors of a moment matrix, on whitened features.
+
+    With Σ_F the features' second moment, Σ_T the tasks', M = Σ_F Σ_T Σ_F, c = E y² and b_t the mean of y·x in
+    a task of n rows:
+
+    ========= ================================= ========================
+    estimator formula                           expectation
+    ========= ================================= ========================
+    squares   mean of y²xxᵀ                     2M + cΣ_F (Gaussian x)
+    pairs     mean of y_i y_j x_i x_jᵀ, i ≠ j   M
+    split     b_t of one half times the other's M
+    means     mean of b_t b_tᵀ                  M + (M + cΣ_F)/n (same)
+    ========= ================================= ========================
+
+    `squares` is from Tripuraneni, Jin and Jordan (2021); `split` and `means` are from Sun et al. (2021). All
+    assume arms that were chosen without regard to the task: logs of an adaptive policy bias them.
+
+    Parameters
+    ----------
+    estimator : "squares", "pairs", "split" or "means"
+    rank : int, optional
+        By default, the number of eigenvalues that stand out from a null in which the rewards are permuted
+        (`squares`) or have their signs flipped (the others).
+    seed : int
+        Draws the null.
+    """
+
+    estimator: Literal["squares", "pairs", "split", "means"] = "squares"
+    _: KW_ONLY
+    rank: int | None = None
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        check_choice("estimator", self.estimator, ESTIMATORS)
+        check_integer("rank", self.rank, optional=True)
+        check_integer("seed", self.seed)
+
+    def matrix(self, logs: TaskLogs) -> Array:
+        """The estimator's formula on the features as given, (d, d), with its bias still in it."""
+        check_logs(logs)
+        return ESTIMATORS[self.estimator](logs)(logs.reward)
+
+    def fit(self, logs: TaskLogs) -> Prior:
+        check_logs(logs, self.rank)
+        units = Units.whitened(logs)
+        statistic, weights = ESTIMATORS[self.estimator](logs), task_average(logs)
+        inverse_n = float(np.mean(1 / logs.counts))
+        bias, gain = {"squares": (1, 2), "means": (inverse_n, 1 + inverse_n)}.get(self.estimator, (0, 1))
+
+        def canonical(y: Array) -> Array:
+            """The estimate of M on whitened features, where Σ_F is the identity."""
+            whitened = units.forward.T @ statistic(y) @ units.forward
+            estimate: Array = whitened - bias * (weights @ y**2) * np.eye(units.dim)
+            return estimate / (gain * units.reward_scale**2)
+
+        values, vectors = np.linalg.eigh(canonical(logs.reward))
+        values, vectors = values[::-1], vectors[:, ::-1]
+        rank = self.rank
+        if rank is None:
+            rng = np.random.default_rng(self.seed)
+            tops = [
+                np.linalg.eigvalsh(canonical(self._null(logs.reward, rng)))[-1] for _ in range(NULL_DRAWS)
+            ]
+            rank = int(np.count_nonzero(values > max(sorted(tops)[-NULL_ORDER], 0) + 1e-12))
+        basis = vectors[:, :rank]
+        # A noisy estimate has negative eigenvalues. A little variance keeps their directions in the subspace.
+        factor = basis * np.sqrt(np.maximum(values[:rank], 1e-3 / logs.n_rows))
+        noise = residual_noise(Blocks.of(units), basis)
+        return units.prior(factor, noise, rank=rank, spectrum=units.spectrum(values))
+
+    def _null(self, y: Array, rng: np.random.Generator) -> Array:
+        return (
+            rng.permutation(y) if self.estimator == "squares" else np.where(rng.random(len(y)) < 0.5, y, -y)
+        )

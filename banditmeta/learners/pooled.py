@@ -1,0 +1,60 @@
+from dataclasses import dataclass
+
+import numpy as np
+
+from banditmeta._checks import Array, check_integer
+from banditmeta.learners.blocks import task_folds
+from banditmeta.learners.interface import check_logs
+from banditmeta.learners.units import Units, row_batches
+from banditmeta.logs import TaskLogs
+from banditmeta.prior import Prior
+
+#: The ridge penalties tried, for each row, on scaled features.
+PENALTIES = np.logspace(-9, 3, 49)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pooled:
+    """The baseline of one model for everyone: a ridge fit as the mean, at rank 0.
+
+    The penalty and the noise come from five folds of held-out tasks (of rows, if there is one task).
+    """
+
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        check_integer("seed", self.seed)
+
+    def fit(self, logs: TaskLogs) -> Prior:
+        check_logs(logs)
+        units = Units.scaled(logs)
+        groups = logs.counts if logs.n_tasks > 1 else np.ones(logs.n_rows, dtype=int)
+        folds = [np.repeat(fold, groups) for fold in task_folds(len(groups), self.seed, enough=len(groups))]
+        folds = folds or [np.ones(1, dtype=bool)]
+        scale = np.append(units.feature_scale, units.reward_scale)
+        grams = np.zeros((len(folds), logs.dim + 1, logs.dim + 1))
+        for rows in row_batches(logs):
+            joined = np.column_stack([logs.features[rows], logs.reward[rows]]) / scale
+            for gram, fold in zip(grams, folds, strict=True):
+                part = joined[fold[rows]]
+                gram += part.T @ part
+
+        total, penalties = grams.sum(axis=0), PENALTIES * logs.n_rows
+        errors = np.zeros(len(penalties))
+        for gram in grams:
+            W = np.vstack([_ridge(total - gram, penalties), -np.ones(len(penalties))])
+            errors += np.vecdot(W, gram @ W, axis=0)
+        best = int(errors.argmin())
+        return units.prior(
+            np.zeros((logs.dim, 0)),
+            np.sqrt(max(errors[best], 0) / logs.n_rows),
+            mean=_ridge(total, penalties)[:, best],
+            penalty=float(PENALTIES[best]),
+        )
+
+
+def _ridge(gram: Array, penalties: Array) -> Array:
+    """The ridge weights for each penalty, (d, penalties), from the Gram matrix of [X y]."""
+    values, vectors = np.linalg.eigh(gram[:-1, :-1])
+    weights: Array = vectors @ ((vectors.T @ gram[:-1, -1])[:, None] / (values[:, None] + penalties))
+    return weights

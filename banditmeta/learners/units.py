@@ -1,0 +1,115 @@
+"""The coordinates that learners work in, and the way back to the user's."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from banditmeta._checks import Array
+from banditmeta.logs import TaskLogs
+from banditmeta.prior import Prior
+
+#: Numbers in one batch of work: 1 MB, to stay in the cache and to bound temporary memory.
+BATCH = 2**17
+#: Directions with less than this share of the largest variance count as exactly collinear.
+COLLINEAR = 1e-11
+#: The least noise that a learner reports, as a share of the rewards' root mean square.
+MIN_NOISE = 1e-4
+
+
+def row_batches(logs: TaskLogs) -> Iterator[slice]:
+    step = max(BATCH // logs.dim, 256)
+    return (slice(start, start + step) for start in range(0, logs.n_rows, step))
+
+
+def weighted_gram(logs: TaskLogs, row_weights: Array) -> Array:
+    """Σ weight·xxᵀ over the rows, for weights of at least zero."""
+    gram = np.zeros((logs.dim, logs.dim))
+    roots = np.sqrt(row_weights)[:, None]
+    for rows in row_batches(logs):
+        X = logs.features[rows] * roots[rows]
+        gram += X.T @ X
+    return gram
+
+
+def task_average(logs: TaskLogs) -> Array:
+    """Row weights that average within each task and then over tasks, so that heavy users do not dominate."""
+    return np.repeat(1 / (logs.n_tasks * logs.counts), logs.counts)
+
+
+def feature_moment(logs: TaskLogs) -> Array:
+    """Σ_F, the features' second moment, with every task counting the same."""
+    return weighted_gram(logs, task_average(logs))
+
+
+def root_mean_square(values: Array) -> Array:
+    """Of each column; 1 for a column of zeros."""
+    rms = np.sqrt(np.einsum("n...,n...->...", values, values) / len(values))
+    return np.where(rms > 0, rms, 1.0)
+
+
+@dataclass(frozen=True)
+class Units:
+    """Features x·forward and rewards y/reward_scale, both of size about one.
+
+    Features are never centred, which would change a model that has no intercept.
+    """
+
+    logs: TaskLogs
+    forward: Array
+    feature_scale: Array
+    reward_scale: float
+
+    @classmethod
+    def scaled(cls, logs: TaskLogs) -> "Units":
+        """Each feature divided by its root mean square."""
+        scale = root_mean_square(logs.features)
+        return cls(logs, np.diag(1 / scale), scale, float(root_mean_square(logs.reward)))
+
+    @classmethod
+    def whitened(cls, logs: TaskLogs, moment: Array | None = None) -> "Units":
+        """Features with the identity as their second `moment`. Collinear directions are dropped."""
+        scale = root_mean_square(logs.features)
+        moment = feature_moment(logs) if moment is None else moment
+        values, vectors = np.linalg.eigh(moment / scale / scale[:, None])
+        if values[-1] <= 0:
+            return cls.scaled(logs)
+        keep = values > COLLINEAR * values[-1]
+        forward = vectors[:, keep] / np.sqrt(values[keep]) / scale[:, None]
+        return cls(logs, forward, scale, float(root_mean_square(logs.reward)))
+
+    @property
+    def dim(self) -> int:
+        return int(self.forward.shape[1])
+
+    def inward(self, weights: Array) -> Array:
+        """The user's weights, (d,) or (d, k), in these coordinates."""
+        scale = self.feature_scale
+        return np.linalg.lstsq(self.forward * scale[:, None], (weights.T * scale).T)[0] / self.reward_scale
+
+    def spectrum(self, variances: Array) -> tuple[float, ...]:
+        """The reward variance that each direction explains, largest first, in the user's units."""
+        return tuple((np.sort(variances)[::-1][: self.logs.dim] * self.reward_scale**2).tolist())
+
+    def prior(
+        self,
+        factor: Array,
+        noise: float,
+        *,
+        mean: Array | None = None,
+        rank: int | None = None,
+        **diagnostics: Any,
+    ) -> Prior:
+        """A prior in the user's units. A `rank` that collinear features cannot fill is padded with zeros."""
+        missing = max((rank or 0) - factor.shape[1], 0)
+        back = self.reward_scale * self.forward
+        return Prior(
+            np.zeros(self.logs.dim) if mean is None else back @ mean,
+            np.pad(back @ factor, [(0, 0), (0, missing)]),
+            self.reward_scale * max(noise, MIN_NOISE),
+            rank=rank,
+            schema=self.logs.schema,
+            feature_scale=self.feature_scale,
+            diagnostics=diagnostics,
+        )
