@@ -1,0 +1,104 @@
+"""From the bytes of a delimited file to a frame of its cells, all still text."""
+
+import csv
+import io
+from collections.abc import Sequence
+from itertools import islice
+
+import clevercsv
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
+from charset_normalizer import from_bytes
+
+from banditmeta.frames.layout import MAX_FEATURES
+from banditmeta.schema import fold
+
+SEPARATORS = ",;\t|"
+#: The header must be among this many first rows.
+HEAD_ROWS = 50
+#: A file with more columns is refused before they are read, even if few of them are wanted.
+MAX_COLUMNS = 10 * MAX_FEATURES
+
+
+def decode(content: bytes) -> str:
+    match = from_bytes(content, cp_isolation=["utf_8", "utf_16", "utf_16_le", "cp1252"], threshold=1).best()
+    if match is None:
+        raise ValueError("it is not text in UTF-8, UTF-16 or Windows-1252; save it as CSV in UTF-8")
+    return str(match)
+
+
+def read_cells(text: str, wanted: Sequence[str]) -> tuple[pd.DataFrame, str]:
+    """The cells below the header, indexed by the row numbers that a spreadsheet shows, and the separator.
+
+    The header is the first row that names the `wanted` columns. Rows above it, and blank rows, are left out.
+    """
+    head = list(islice(io.StringIO(text[: 2**21], newline=""), 4 * HEAD_ROWS))
+    separator = _separator(head, wanted)
+    reader, best = csv.reader(head, delimiter=separator, skipinitialspace=True), (-1, -1)
+    for number, row in enumerate(islice(reader, HEAD_ROWS), 1):
+        # If no row has every name, take the likeliest, so that the error can list the columns that there are.
+        score = len(set(map(fold, wanted)) & set(map(fold, row))), sum(bool(cell.strip()) for cell in row)
+        if score > best:
+            best, names, header_row, header_end = score, row, number, reader.line_num
+        if score[0] == len(wanted):
+            break
+    if best[1] < 1:
+        raise ValueError("it is empty")
+    if len(names) > MAX_COLUMNS:
+        raise ValueError(
+            f"it has {len(names):,} columns, and the limit is {MAX_FEATURES:,} features; export fewer"
+        )
+
+    body = text[sum(map(len, head[:header_end])) :].encode()
+    frame, rows = _parse(body, separator, len(names), header_row)
+    frame.index, frame.columns = pd.Index(rows), pd.Index(names)
+    blank = np.ones(len(frame), dtype=bool)
+    for _, column in frame.items():
+        blank[blank] = column[blank].str.strip() == ""
+    return frame[~blank] if blank.any() else frame, separator
+
+
+def _separator(head: list[str], wanted: Sequence[str]) -> str:
+    """Judged on the lines that name the wanted columns: titles and decimal commas would only mislead."""
+    lines = [line.strip() for line in head if line.strip()]
+    named = [line for line in lines if all(fold(name) in fold(line) for name in wanted)]
+    sample = max(named or lines[:HEAD_ROWS], key=lambda line: max(map(line.count, SEPARATORS)), default="")
+    dialect = clevercsv.Detector().detect(sample[:5000], delimiters=list(SEPARATORS)) if sample else None
+    return dialect.delimiter if dialect and dialect.delimiter else ","
+
+
+def _parse(body: bytes, separator: str, width: int, header_row: int) -> tuple[pd.DataFrame, list[int]]:
+    names = [str(position) for position in range(width)]
+    skipped: list[int] = []
+    ragged: list[pyarrow.csv.InvalidRow] = []
+
+    def on_other_width(row: pyarrow.csv.InvalidRow) -> str:
+        if row.text.strip(f" \t\x1a{separator}"):
+            ragged.append(row)
+            return "error"
+        skipped.append(row.number)
+        return "skip"
+
+    try:
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(body or b"\n"),
+            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=2**24),
+            pyarrow.csv.ParseOptions(
+                separator,
+                newlines_in_values=True,
+                ignore_empty_lines=False,
+                invalid_row_handler=on_other_width,
+            ),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
+        )
+    except pa.ArrowInvalid:
+        if not ragged:
+            raise
+        raise ValueError(
+            f"row {header_row + ragged[0].number} ({ragged[0].text[:40]!r}) has {ragged[0].actual_columns} cells, "
+            f"and the header in row {header_row} has {width}; remove the row, or quote cells that hold {separator!r}"
+        ) from None
+    rows = np.setdiff1d(np.arange(1, table.num_rows + len(skipped) + 1), skipped) + header_row
+    return table.to_pandas(), rows.tolist()

@@ -1,0 +1,154 @@
+"""Reading one column's cells as numbers or as categories. Where that would be a guess, it is an error."""
+
+import re
+from collections.abc import Iterable
+from typing import NoReturn
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import infer_dtype
+
+from banditmeta._checks import Array, Mask
+from banditmeta.frames.layout import AS_CATEGORIES, LEAVE_OUT
+
+#: What programs write for a value that is missing. "None" is not among them: it is a common category.
+MISSING = r"|na|n/a|#n/a|<na>|nan|null|\\n"
+NOT_FINITE = r"[+-]?(?:inf|infinity|∞)"
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+DATE = (
+    rf"(?:[a-z]+day,? |[a-z]{{3}},? )?(?:\d{{1,4}}[-/.] ?\d{{1,2}}[-/.] ?\d{{1,4}}|\d{{1,2}}(?:st|nd|rd|th)?[-/. ]+{_MONTH}[-/, ]+\d{{2,4}}"
+    rf"|{_MONTH}[-/ ]\d{{1,2}}(?:st|nd|rd|th)?[-/, ]+\d{{2,4}})(?:[t, ].*)?|\d{{1,2}}:\d\d(?::\d\d.*| ?[ap]m)?"
+    rf"|(?:19|20)\d\d[-/](?:0\d|1[0-2])|{_MONTH}[- ]\d{{2,4}}|\d{{8}}t\d.*"
+)
+#: Digits dressed as money, a percentage or an accountant's negative; as categories they would lose their order.
+DRESSED = (
+    r"[-+(']?(?:[$€£¥]|usd|eur|gbp)? ?[-+]?\d[\d.,' ]* ?(?:[%$€£¥)-]|usd|eur|gbp)?|-?\d+[.,]\d+ ?[a-z°]{1,4}"
+)
+_EXPONENT = r"(?:e[+-]?\d+)?"
+
+
+def number_pattern(decimal: str) -> str:
+    group = "[, ']" if decimal == "." else "[. ']"
+    whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:{group}\d{{3}})+)"
+    return rf"[+-]?(?:{whole}(?:[{decimal}]\d*)?|[{decimal}]\d+){_EXPONENT}"
+
+
+def matches(text: pd.Series, pattern: str) -> Mask:
+    return text.str.fullmatch(pattern, case=False).to_numpy(dtype=bool)
+
+
+def refuse(column: pd.Series, rows: Mask, problem: str) -> NoReturn:
+    """Name the first of the marked cells."""
+    first = int(np.argmax(rows))
+    shown = "an empty cell" if pd.isna(cell := column.iloc[first]) or cell == "" else repr(str(cell)[:40])
+    raise ValueError(f"row {column.index[first]}, column {column.name!r}: {shown} {problem}")
+
+
+def holds_numbers(column: pd.Series) -> bool:
+    """By its type, that is; text may spell numbers too."""
+    return infer_dtype(column) in ("integer", "floating", "mixed-integer-float", "decimal")
+
+
+def as_text(column: pd.Series) -> pd.Series:
+    """Cells as trimmed text, empty where missing. Whole floats lose their ".0": pandas adds it to codes."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        column = column.astype(object)
+    text = column.astype("str").fillna("").str.strip()
+    return text.str.removesuffix(".0") if holds_numbers(column) else text
+
+
+def _as_number_text(column: pd.Series) -> pd.Series:
+    return as_text(column).str.replace("−", "-").str.replace("[\u00a0\u202f]", " ", regex=True)
+
+
+def decimal_marks(column: pd.Series) -> set[str]:
+    """The decimal marks under which every number in a column of text can be read."""
+    text = _as_number_text(column)
+    point, comma = matches(text, number_pattern(".")), matches(text, number_pattern(","))
+    return {
+        mark for mark, own, other in ((".", point, comma), (",", comma, point)) if not (other & ~own).any()
+    }
+
+
+def choose_decimals(columns: Iterable[pd.Series], separator: str) -> list[str | None]:
+    """Each column's decimal mark: by its own cells, else by the other columns'. None where neither tells."""
+    columns = list(columns)
+    marks = [decimal_marks(column) for column in columns]
+    proven = {mark for own in marks if len(own) == 1 for mark in own}
+    chosen: list[str | None] = []
+    for column, own in zip(columns, marks, strict=True):
+        if not own:
+            text = _as_number_text(column)
+            comma_only = matches(text, number_pattern(",")) & ~matches(text, number_pattern("."))
+            refuse(column, comma_only, "has a decimal comma, and other cells have a point; use one mark")
+        if len(own) == 1 or len(proven) == 1:
+            chosen.append(min(own if len(own) == 1 else proven))
+        else:
+            # 1.234 is the ordinary reading, except between semicolons, where points often group thousands.
+            doubtful = "[.,]" if separator == ";" or proven else ","
+            chosen.append(None if column.str.contains(doubtful).any() else ".")
+    return chosen
+
+
+def read_numbers(column: pd.Series, decimal: str | None = ".", way_out: str = "correct it") -> Array:
+    """The column's numbers, with NaN where one is missing or infinite."""
+    if holds_numbers(column):
+        values = column.to_numpy(dtype=float, na_value=np.nan)
+    else:
+        text = _as_number_text(column)
+        is_number = matches(text, number_pattern(decimal or "."))
+        if decimal is None and (doubtful := is_number & matches(text, ".*[.,].*")).any():
+            refuse(column, doubtful, "may have a decimal mark or a thousands mark; set decimal (--decimal)")
+        if not is_number.all() and (words := ~is_number & ~matches(text, f"{MISSING}|{NOT_FINITE}")).any():
+            refuse(column, words, f"is not a number; {way_out}")
+        text = text.where(is_number).str.replace("[. ']" if decimal == "," else "[, ']", "", regex=True)
+        values = text.str.replace(",", ".").astype("float64[pyarrow]").to_numpy(dtype=float, na_value=np.nan)
+    return np.where(np.isfinite(values), values, np.nan)
+
+
+def is_categorical(column: pd.Series, *, typed: bool, named: bool) -> bool:
+    """Whether a feature column holds categories or numbers. Dates and doubtful columns are errors.
+
+    `typed` tells that the source stores types, so that text was meant as text. `named` tells that the user
+    listed the column.
+    """
+    kind = infer_dtype(column)
+    if kind in ("categorical", "boolean"):
+        return True
+    dated = f"is a date or a time; turn it into a number, such as an age in days, or {LEAVE_OUT}"
+    if kind.startswith(("date", "time", "period")):
+        refuse(column, column.notna().to_numpy(), dated)
+    named_as_date = not named and re.search(
+        r"(?<![a-z])(date|datetime|timestamp)(?![a-z])", str(column.name).lower()
+    )
+    stamped = f"looks like a date; {LEAVE_OUT}, or list it in features (--features) to use it as a number"
+    if holds_numbers(column):
+        if named_as_date and (late := read_numbers(column) > 10_000).any():
+            refuse(column, late, stamped)
+        return False
+    if (
+        kind != "string"
+        and (nested := column.map(lambda cell: np.ndim(cell) > 0 or isinstance(cell, dict))).any()
+    ):
+        refuse(
+            column, nested.to_numpy(dtype=bool), f"holds several values; give each a column, or {LEAVE_OUT}"
+        )
+
+    text = _as_number_text(column)
+    numbers = matches(text, f"{number_pattern('.')}|{number_pattern(',')}")
+    words = ~numbers if numbers.all() else ~numbers & ~matches(text, f"{MISSING}|{NOT_FINITE}")
+    if words.any():
+        if (dates := words & matches(text, DATE)).any():
+            refuse(column, dates, dated)
+        if (dressed := words & matches(text, DRESSED)).any():
+            refuse(column, dressed, f"is not a plain number; write plain numbers, or {AS_CATEGORIES}")
+        if numbers.any():
+            refuse(column, words, f"is a word in a column with numbers; correct it, or {AS_CATEGORIES}")
+        return True
+    if typed and numbers.any():
+        refuse(column, numbers, f"is a number stored as text; convert the column, or {AS_CATEGORIES}")
+    if (codes := matches(text, r"0\d+")).any():
+        refuse(column, codes, f"has a leading zero, like a code; remove the zero, or {AS_CATEGORIES}")
+    if named_as_date and (late := matches(text, r"\d{5,}.*")).any():
+        refuse(column, late, stamped)
+    return False

@@ -1,0 +1,157 @@
+"""From a table to logs, and to the schema that remembers how."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from banditmeta._checks import Array, Indices, Mask
+from banditmeta.frames import cells
+from banditmeta.frames.layout import (
+    AS_CATEGORIES,
+    LEAVE_OUT,
+    MAX_CATEGORIES,
+    MAX_CELLS,
+    Header,
+    Layout,
+    check_width,
+    tell,
+)
+from banditmeta.logs import TaskLogs
+from banditmeta.schema import Column, Schema, fold
+
+#: Text is free text, not categories, if it has more values than this and most rows have their own.
+FEW_VALUES = 20
+
+
+def encode_logs(frame: pd.DataFrame, layout: Layout, separator: str | None = None) -> TaskLogs:
+    """`separator` is given when the frame is the bare text of a file, and its index the file's row numbers."""
+    if not isinstance(frame, pd.DataFrame):
+        raise ValueError(f"frame must be a pandas DataFrame, not {type(frame).__name__}")
+    header = Header(frame)
+    positions = header.features(layout)
+    if not len(frame):
+        raise ValueError("there are no rows")
+    declared = {header.find(name) for name in layout.categorical}
+    if unused := declared - set(positions):
+        raise ValueError(f"categorical names {header.names[min(unused)]!r}, which is not a feature")
+    task_at, reward_at = header.find(layout.task), header.find(layout.reward)
+    columns = {p: header.column(p) for p in (task_at, reward_at, *positions)}
+
+    # Categories first: a table past the limits is refused before its numbers are read.
+    typed, named = separator is None, layout.features is not None
+    texts = {
+        p: _categories(columns[p], declared=p in declared)
+        for p in positions
+        if p in declared or cells.is_categorical(columns[p], typed=typed, named=named)
+    }
+    width = len(positions) + sum(len(spellings) - 1 for _, spellings in texts.values())
+    check_width(width)
+    if width * len(frame) > MAX_CELLS:
+        raise ValueError(
+            f"{len(frame):,} rows of {width} features pass the limit of {MAX_CELLS:,} cells; use fewer"
+        )
+
+    numeric = [p for p in (reward_at, *positions) if p not in texts]
+    marks = [layout.decimal or "."] * len(numeric)
+    decimals = (
+        cells.choose_decimals(map(columns.__getitem__, numeric), separator)
+        if separator and not layout.decimal
+        else marks
+    )
+    numbers = {p: cells.read_numbers(columns[p], mark) for p, mark in zip(numeric, decimals, strict=True)}
+    ids, no_id = _task_ids(columns[task_at])
+
+    gaps = (
+        {task_at: no_id}
+        | {p: np.isnan(v) for p, v in numbers.items()}
+        | {p: c < 0 for p, (c, _) in texts.items()}
+    )
+    keep = _complete_rows(columns, gaps, layout.drop_missing)
+    parts = [
+        _used_categories(header.names[p], texts[p][0][keep], texts[p][1])
+        if p in texts
+        else (Column(header.names[p]), numbers[p][keep])
+        for p in positions
+    ]
+    has_constant = any(c.categories is None and v[0] != 0 and (v == v[0]).all() for c, v in parts)
+    schema = Schema(tuple(column for column, _ in parts), layout.intercept and not has_constant)
+    if not schema.feature_names:
+        raise ValueError("there is no feature column")
+    features = assemble(schema, [values for _, values in parts], int(keep.sum()))
+    return TaskLogs(ids[keep], features, numbers[reward_at][keep], schema=schema)
+
+
+def assemble(schema: Schema, values: list[NDArray[Any]], rows: int) -> Array:
+    """The feature matrix, from each column's numbers or category codes."""
+    features = np.zeros((rows, len(schema.feature_names)))
+    at = int(schema.intercept)
+    features[:, :at] = 1
+    for column, value in zip(schema.columns, values, strict=True):
+        if column.categories is None:
+            features[:, at] = value
+        else:
+            features[np.arange(rows), at + value] = 1
+        at += len(column.categories or "1")
+    return features
+
+
+def _task_ids(column: pd.Series) -> tuple[NDArray[Any], Mask]:
+    """Ids are never retyped, so 007 and 7 stay two tasks."""
+    if cells.holds_numbers(column):
+        return column.to_numpy(), np.isnan(cells.read_numbers(column))
+    text = cells.as_text(column)
+    return text.to_numpy(dtype=object), cells.matches(text, cells.MISSING) & ~cells.matches(
+        text, "(?-i:Na|Nan)"
+    )
+
+
+def _categories(column: pd.Series, *, declared: bool) -> tuple[Indices, list[str]]:
+    """Each row's code (−1 if missing) and each category's first spelling, in alphabetical order."""
+    codes, distinct = pd.factorize(cells.as_text(column))
+    if len(distinct) > max(FEW_VALUES, len(column) / 2) and not declared:
+        raise ValueError(
+            f"column {column.name!r} looks like free text or ids, with {len(distinct):,} values in "
+            f"{len(column):,} rows; {LEAVE_OUT}, or {AS_CATEGORIES}"
+        )
+    # A declared column keeps words such as NA, which may be a country.
+    missing = cells.matches(pd.Series(distinct), "" if declared else cells.MISSING)
+    spellings: dict[str, str] = {}
+    for value in distinct[~missing]:
+        spellings.setdefault(fold(value), value)
+        if len(spellings) > MAX_CATEGORIES:
+            raise ValueError(
+                f"column {column.name!r} has {len(distinct):,} categories, and the limit is {MAX_CATEGORIES}; "
+                f"group the rare ones, or {LEAVE_OUT}"
+            )
+    if merged := [value for value in distinct[~missing] if spellings[fold(value)] != value]:
+        tell(
+            f"column {column.name!r}: read {merged[0]!r} as {spellings[fold(merged[0])]!r}, and so for all such"
+        )
+    order = {key: code for code, key in enumerate(sorted(spellings))}
+    recode = np.array([order.get(fold(value), -1) for value in distinct])
+    return recode[codes], [spellings[key] for key in order]
+
+
+def _used_categories(name: str, codes: Indices, spellings: list[str]) -> tuple[Column, Indices]:
+    used, codes = np.unique(codes, return_inverse=True)
+    return Column(name, tuple(spellings[code] for code in used)), codes
+
+
+def _complete_rows(columns: dict[int, pd.Series], gaps: dict[int, Mask], drop: bool) -> Mask:
+    for position, gap in gaps.items():
+        if gap.all():
+            raise ValueError(f"column {columns[position].name!r} has no values; fill it, or {LEAVE_OUT}")
+    incomplete: Mask = np.any(list(gaps.values()), axis=0)
+    if incomplete.any() and not drop:
+        position = next(p for p, gap in gaps.items() if gap[incomplete.argmax()])
+        problem = (
+            "is a missing or infinite value; fill it in, or drop such rows with drop_missing (--drop-missing)"
+        )
+        cells.refuse(columns[position], gaps[position], problem)
+    if incomplete.all():
+        raise ValueError("every row has a missing or infinite value")
+    if incomplete.any():
+        tell(f"dropped {incomplete.sum():,} of {len(incomplete):,} rows for a missing or infinite value")
+    return ~incomplete
