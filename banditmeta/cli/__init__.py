@@ -1,0 +1,41 @@
+"""The command line: options in, one library call, output. The library loads only once a command runs."""
+
+import errno
+import os
+import sys
+import warnings
+from typing import NoReturn
+
+import typer
+
+from banditmeta.cli.commands import app
+
+
+def _stop(message: str, status: int) -> NoReturn:
+    print(f"banditmeta: {' '.join(message.split())}", file=sys.stderr)
+    raise SystemExit(status)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Every error is one line. Set `BANDITMETA_DEBUG` to see its traceback."""
+    arguments = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    kept = "; finished pieces are kept, so run the same command to go on" * (
+        arguments[0] in ("compare", "run")
+    )
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_: print(f"Note: {message}", file=sys.stderr)
+            status = typer.main.get_command(app).main(arguments, "banditmeta", standalone_mode=False)
+    except (KeyboardInterrupt, typer.Abort):
+        status = 130
+    except Exception as error:
+        if os.environ.get("BANDITMETA_DEBUG"):
+            raise
+        if hasattr(error, "format_message"):  # A usage error.
+            _stop(error.format_message(), 2)
+        if isinstance(error, OSError) and error.strerror:
+            full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+            _stop(f"{error.filename or 'error'}: {error.strerror}{kept * full}", 1)
+        _stop(str(error) if isinstance(error, ValueError) else f"{type(error).__name__}: {error}", 1)
+    if status == 130:
+        _stop(f"interrupted{kept}", 130)

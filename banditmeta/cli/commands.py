@@ -1,0 +1,186 @@
+"""The four commands."""
+
+import sys
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Exit, Option, Typer
+
+import banditmeta as bm
+from banditmeta.cli import options as o
+
+app = Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"banditmeta {bm.__version__}")
+        raise Exit
+
+
+@app.callback()
+def banditmeta(
+    version: Annotated[bool, Option("--version", help="Show the version.", callback=_print_version)] = False,
+) -> None:
+    """Learn what past users share, serve new ones well, and measure the regret."""
+
+
+@app.command()
+def compare(
+    env: Annotated[str, Option(help="gaussian, movielens, table, FILE.toml or FILE.py:Class.")] = "gaussian",
+    data: Annotated[str | None, Option(help="A MovieLens folder or zip, or a table.", metavar="PATH")] = None,
+    edition: Annotated[
+        str | None, Option(help="The MovieLens to download: 100k, 1m, 10m, 20m, 25m, 32m or latest-small.")
+    ] = None,
+    methods: Annotated[str | None, Option(help="Named methods; by default all.", metavar="A,B")] = None,
+    policy: Annotated[
+        list[str] | None,
+        Option(help="Add a policy, built in or yours. May be repeated.", metavar="FILE.py:Class"),
+    ] = None,
+    learner: Annotated[
+        str | None,
+        Option(help="The learner for --policy (default: EmpiricalBayes); alone, it is added with LinUCB."),
+    ] = None,
+    protocol: Annotated[str, Option(help="transfer, concurrent or lifelong.")] = "transfer",
+    dim: o.Size = None,
+    rank: o.Size = None,
+    noise: Annotated[
+        float | None, Option(help="Sets the environment: a reward's standard deviation.")
+    ] = None,
+    arms: Annotated[str | None, Option(help="Arms in a round; on real data, also all.", metavar="N")] = None,
+    past_tasks: o.Size = None,
+    past_rounds: o.Size = None,
+    new_tasks: o.Size = None,
+    rounds: o.Size = None,
+    set_: Annotated[
+        list[str] | None, Option("--set", help="Any other setting of the environment.", metavar="KEY=VALUE")
+    ] = None,
+    task: o.Task = None,
+    reward: o.Reward = None,
+    features: o.Features = None,
+    ignore: o.Ignore = None,
+    categorical: o.Categorical = None,
+    no_intercept: o.NoIntercept = False,
+    drop_missing: o.DropMissing = False,
+    decimal: o.Decimal = None,
+    repeats: Annotated[int | None, Option(help="By default 10, or 5 on real data.", metavar="N")] = None,
+    seed: o.Seed = 0,
+    jobs: o.Jobs = 1,
+    scheduler: o.Scheduler = None,
+    out: o.Out = None,
+) -> None:
+    """Play every method on the same tasks, and show its regret."""
+    from banditmeta.study.definition import usual_methods
+    from banditmeta.study.files import build_method
+    from banditmeta.study.parts import build_environment
+
+    if data and env == "gaussian":
+        raise ValueError("--data needs --env movielens or --env table")
+    settings = o.given(
+        **dict(
+            data=data,
+            edition=edition,
+            task=task,
+            reward=reward,
+            features=features,
+            dim=dim,
+            rank=rank,
+            noise=noise,
+        ),
+        **dict(
+            arms=arms and _value(arms), past_tasks=past_tasks, past_rounds=past_rounds, new_tasks=new_tasks
+        ),
+        rounds=rounds,
+    )
+    settings |= o.table_settings(ignore, categorical, no_intercept, drop_missing, decimal)
+    for pair in set_ or ():
+        key, equals, value = pair.partition("=")
+        if not equals:
+            raise ValueError(f"--set takes KEY=VALUE, not {pair!r}")
+        settings[key.strip().replace("-", "_")] = _value(value)
+    environment = build_environment(env, Path(), settings)
+
+    added = [build_method(o.given(learner=learner, policy=own), Path()) for own in policy or ()]
+    if added:
+        added = [bm.Method(type(method.policy).__name__, method.learner, method.policy) for method in added]
+    elif learner:
+        added = [build_method({"learner": learner}, Path())]
+    named = usual_methods(environment) if methods is None else o.names(methods) or []
+    study = bm.Study(environment, [*named, *added], protocol=protocol, repeats=repeats, seed=seed)
+    _run(study, jobs, scheduler, out or Path("results", Path(env.rpartition(":")[2]).stem))
+
+
+@app.command()
+def run(
+    study: Annotated[Path, Argument(metavar="STUDY.toml")],
+    jobs: o.Jobs = 1,
+    scheduler: o.Scheduler = None,
+    out: o.Out = None,
+) -> None:
+    """Run a study file. Run it again, and only what is missing or changed is done."""
+    _run(bm.Study.load(study), jobs, scheduler, out or Path("results", study.stem))
+
+
+@app.command()
+def report(folder: Annotated[Path, Argument(metavar="DIR")]) -> None:
+    """Write the tables, figures and report.html of stored results."""
+    from banditmeta.cli.output import show_results
+
+    results = bm.write_report(folder)
+    results.notes += results.failures
+    show_results(results, folder)
+
+
+@app.command()
+def fit(
+    logs: Annotated[Path, Argument(help="CSV, TSV, gzipped CSV or Parquet.")],
+    task: o.Task,
+    reward: o.Reward,
+    out: Annotated[Path, Option(help="Where to save the prior.")] = Path("prior.json"),
+    learner: Annotated[str, Option(help="A learner's name, or FILE.py:Class.")] = "empirical-bayes",
+    features: o.Features = None,
+    ignore: o.Ignore = None,
+    categorical: o.Categorical = None,
+    no_intercept: o.NoIntercept = False,
+    drop_missing: o.DropMissing = False,
+    decimal: o.Decimal = None,
+    seed: Annotated[int, Option(help="Draws the held-out tasks.", min=0)] = 0,
+) -> None:
+    """Fit a prior to a table of logs, save it, and tell what it found."""
+    from banditmeta.cli.output import show_errors, show_prior
+    from banditmeta.report.findings import fit_with_schema, held_out_errors
+    from banditmeta.study.parts import build_learner
+
+    if out.exists() and logs.exists() and out.samefile(logs):
+        raise ValueError(f"--out {out} would overwrite the logs")
+    chosen = build_learner(learner)
+    settings = o.table_settings(ignore, categorical, no_intercept, drop_missing, decimal)
+    data = bm.read_logs(logs, task=str(task), reward=str(reward), features=o.names(features), **settings)
+    prior = fit_with_schema(chosen, data)
+    prior.save(out)
+    show_prior(prior, data, out)
+    label = learner.rpartition(":")[2]
+    show_errors(
+        held_out_errors(data, {label: chosen, "pooled": bm.Pooled(), "no-transfer": bm.NoTransfer()}, seed)
+    )
+
+
+def _value(text: str) -> Any:
+    """A TOML value, or else the bare text."""
+    try:
+        return tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        return text
+
+
+def _run(study: "bm.Study", jobs: int, scheduler: str | None, out: Path) -> None:
+    from banditmeta.cli.output import show_results
+
+    try:
+        show_results(
+            bm.run(study, jobs=jobs, scheduler=scheduler, out=out, progress=sys.stderr.isatty()), out
+        )
+    except bm.StudyError as error:
+        show_results(error.results, out)
+        raise

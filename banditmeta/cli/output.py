@@ -1,0 +1,64 @@
+"""What the commands print."""
+
+from pathlib import Path
+
+import pandas as pd
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from banditmeta.logs import TaskLogs
+from banditmeta.prior import Prior
+from banditmeta.report.findings import MOST_SHOTS, leading_directions
+from banditmeta.report.results import Results
+from banditmeta.report.tables import readable
+
+
+def _show_table(frame: pd.DataFrame, labels: int) -> None:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for position, name in enumerate(frame.columns):
+        # A heading on two lines keeps the table within 80 columns.
+        table.add_column(
+            name.replace(" ", "\n", 1), justify="left" if position < labels else "right", no_wrap=True
+        )
+    for row in frame.to_numpy():
+        table.add_row(*row)
+    # No markup, so a user's text stays text; and no limit on the width, so no number is cut short.
+    Console(markup=False, emoji=False, highlight=False, width=10_000).print(table)
+
+
+def show_results(results: Results, folder: Path) -> None:
+    summary = results.summary()
+    if summary.empty:
+        return
+    table = readable(summary)
+    _show_table(table, list(table.columns).index("method") + 1)
+    print()
+    for note in results.notes:
+        print(f"Note: {note}")
+    print(
+        f"Regret is per new task, over {summary['repeats'].max()} repeat(s). The report is {folder / 'report.html'}"
+    )
+
+
+def show_prior(prior: Prior, logs: TaskLogs, path: Path) -> None:
+    assert logs.schema is not None
+    columns = [
+        f"{c.name} ({len(c.categories)} categories)" if c.categories else c.name for c in logs.schema.columns
+    ]
+    print(f"{logs.n_tasks:,} tasks, {logs.n_rows:,} rows, {logs.dim} features")
+    print(f"Columns used: {', '.join(columns + ['an added intercept'] * logs.schema.intercept)}")
+    print(f"Rank {prior.rank}, noise {prior.noise:.3g}")
+    for number, (share, features) in enumerate(leading_directions(prior, logs), 1):
+        print(f"  direction {number} ({share:.0%} of how tasks differ): {features}")
+    print(f"Saved the prior to {path}", flush=True)
+
+
+def show_errors(errors: pd.DataFrame | None) -> None:
+    if errors is None:
+        print("With one task, none can be held out to measure the error.")
+        return
+    print(
+        f"\nHeld-out error (root mean square) on a new task, before and after half its rows (at most {MOST_SHOTS}):"
+    )
+    _show_table(errors.map("{:.4g}".format).reset_index(names="model"), 1)

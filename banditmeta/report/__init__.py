@@ -1,0 +1,1 @@
+"""From stored pieces to tables, figures and one HTML page."""

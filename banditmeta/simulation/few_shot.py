@@ -1,0 +1,99 @@
+"""Prediction error on new tasks after a few samples, for any learner."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import pandas as pd
+
+from banditmeta._checks import Array, check_integer
+from banditmeta.environments import Environment
+from banditmeta.learners import Learner
+from banditmeta.policies import BayesGreedy, Rule
+from banditmeta.simulation.arena import Arena
+from banditmeta.simulation.intervals import mean_interval
+from banditmeta.simulation.methods import Method, check_part, resolve_methods
+from banditmeta.simulation.runs import Run
+from banditmeta.simulation.seeds import Seeds
+from banditmeta.simulation.transfer import fit_on_past, give_default_priors
+
+
+def few_shot_error(
+    environment: Environment,
+    methods: Iterable[str | Method | Learner],
+    shots: int | Sequence[int],
+    *,
+    repeats: int = 5,
+    seed: int = 0,
+) -> pd.DataFrame:
+    """The mean squared error of predicted rewards on new tasks, noise included, after each number of `shots`.
+
+    Each new task gets the environment's `rounds` random rows. The first are the shots, and those after the
+    largest number of shots are the test.
+
+    Parameters
+    ----------
+    methods
+        Names, `Method` values or bare learners. The prediction is the estimate of w that the method's
+        built-in policy keeps: `Greedy` gives the minimum-norm interpolator, and a bare learner the posterior
+        mean.
+
+    Returns
+    -------
+    A frame with `method`, `shots`, `error`, and its 95% interval over repeats in `ci_low` and `ci_high`.
+    """
+    check_part("environment", environment, "sample")
+    check_integer("repeats", repeats, 1)
+    check_integer("seed", seed)
+    counts = list(shots) if isinstance(shots, Iterable) else [shots]
+    for count in counts or [None]:
+        check_integer("shots", count)
+    counts = sorted(set(counts))
+    if isinstance(methods, list | tuple):
+        methods = [m if isinstance(m, str | Method) else Method(repr(m), m, BayesGreedy()) for m in methods]
+    resolved = resolve_methods(methods)  # type: ignore[arg-type]
+    errors = [
+        _one_repeat(Arena(environment, Seeds(seed, repeat)), resolved, counts) for repeat in range(repeats)
+    ]
+    index = pd.MultiIndex.from_product(
+        [[method.name for method in resolved], counts], names=["method", "shots"]
+    )
+    columns = zip(("error", "ci_low", "ci_high"), mean_interval(np.array(errors)), strict=True)
+    return pd.DataFrame(dict(columns), index=index).reset_index()
+
+
+def _one_repeat(arena: Arena, methods: Sequence[Method], counts: list[int]) -> list[float]:
+    if counts[-1] >= arena.rounds:
+        raise ValueError(
+            f"{counts[-1]} shots leave no test row among {arena.rounds}; raise the environment's rounds"
+        )
+    X, y = _random_rows(arena)
+    runs = [Run(method, arena.seeds.rng("policy", method.name), arena.n_tasks, 0) for method in methods]
+    give_default_priors(arena, runs)
+    fit_on_past(arena, runs)
+    errors = []
+    for run in runs:
+        if run.failure or not isinstance(policy := run.method.policy, Rule):
+            cause = run.failure.message if run.failure else "few-shot predictions need a built-in policy"
+            raise ValueError(f"{run.method.name}: {cause}")
+        agent = policy.start_batch(run.prior, arena.n_tasks, rng=run.rng)
+        for t in range(counts[-1] + 1):
+            if t in counts:
+                errors.append(
+                    float(np.mean((y[counts[-1] :] - np.vecdot(X[counts[-1] :], agent.weights)) ** 2))
+                )
+            agent.update(X[t], y[t])
+    return errors
+
+
+def _random_rows(arena: Arena) -> tuple[Array, Array]:
+    """Features (rounds, M, d) and rewards (rounds, M) from uniform play."""
+    episode, rng = arena.episode(), arena.seeds.rng("shots")
+    X, y = np.empty((arena.rounds, arena.n_tasks, arena.dim)), np.empty((arena.rounds, arena.n_tasks))
+    for t in range(arena.rounds):
+        arms, available = arena.offer(episode)
+        choices = np.where(True if available is None else available, rng.random(arms.shape[:2]), -1).argmax(
+            axis=1
+        )
+        X[t] = arms[np.arange(arena.n_tasks), choices]
+        y[t] = arena.step(episode, choices)[0]
+    return X, y

@@ -1,0 +1,87 @@
+"""A method is a learner with a policy."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from banditmeta._checks import check_choice
+from banditmeta.learners import (
+    EigenWeighting,
+    EmpiricalBayes,
+    Learner,
+    Moments,
+    NoTransfer,
+    Pooled,
+    TraceNorm,
+)
+from banditmeta.policies import BayesGreedy, Greedy, Hedged, LinUCB, Policy, Uniform
+
+
+@dataclass(frozen=True)
+class Oracle:
+    """In place of a learner: the environment's true prior."""
+
+
+@dataclass(frozen=True)
+class Method:
+    """A named learner with a policy.
+
+    With no learner, the policy starts from w ~ N(0, I/d) and a noise of 1. The name seeds the policy's draws.
+    """
+
+    name: str
+    learner: Learner | Oracle | None
+    policy: Policy
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.name, str) or not self.name.strip() or not self.name.isprintable():
+            raise ValueError(f"a method's name must be one line of text, not {self.name!r}")
+        if self.learner is not None and not isinstance(self.learner, Oracle):
+            check_part("learner", self.learner, "fit")
+        check_part("policy", self.policy, "start")
+
+
+def check_part(kind: str, part: object, method: str) -> None:
+    if isinstance(part, type):
+        raise ValueError(f"the {kind} must be an instance: write {part.__name__}(), not {part.__name__}")
+    if not callable(getattr(part, method, None)):
+        raise ValueError(f"{type(part).__name__} cannot be the {kind}: it has no `{method}` method")
+
+
+METHODS = {
+    method.name: method
+    for method in (
+        Method("random", None, Uniform()),
+        Method("no-transfer", NoTransfer(), LinUCB()),
+        Method("pooled", Pooled(), BayesGreedy()),
+        Method("trace-norm", TraceNorm(), Greedy()),
+        Method("moments", Moments("squares"), Greedy()),
+        Method("pair-moments", Moments("pairs"), Greedy()),
+        Method("eigen-weighting", EigenWeighting(None), BayesGreedy()),
+        Method("empirical-bayes", EmpiricalBayes(), LinUCB()),
+        Method("hedged", EmpiricalBayes(), Hedged()),
+        Method("oracle-greedy", Oracle(), Greedy()),
+        Method("oracle", Oracle(), LinUCB()),
+    )
+}
+
+
+def resolve_methods(methods: Iterable[str | Method]) -> tuple[Method, ...]:
+    if isinstance(methods, str | Method) or not isinstance(methods, Iterable):
+        raise ValueError(f"methods must be a list, such as [{methods!r}]")
+    resolved: dict[str, Method] = {}
+    for method in methods:
+        if not isinstance(method, Method):
+            if not isinstance(method, str):
+                raise ValueError(f"methods holds {method!r}; give a name or a Method(name, learner, policy)")
+            check_choice("method", method, METHODS)
+            method = METHODS[method]
+        if method.name in resolved:
+            raise ValueError(f"two methods are named {method.name!r}")
+        resolved[method.name] = method
+    if not resolved:
+        raise ValueError("methods is empty")
+    return tuple(resolved.values())
+
+
+def default_methods(*, oracles: bool) -> tuple[Method, ...]:
+    return tuple(method for method in METHODS.values() if oracles or not isinstance(method.learner, Oracle))

@@ -1,0 +1,1 @@
+"""Studies: the grid of settings, parallel runs, and stored results."""

@@ -1,0 +1,148 @@
+"""What a study is: an environment, methods, a protocol, and a grid over any of their settings."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field, replace
+from itertools import product
+from math import prod
+from typing import Any
+
+from banditmeta._checks import check_choice, check_integer, suggest
+from banditmeta._files import FilePath
+from banditmeta.environments import Environment, Gaussian, MovieLens, Table
+from banditmeta.simulation.methods import Method, check_part, default_methods, resolve_methods
+from banditmeta.simulation.protocols import PROTOCOLS
+from banditmeta.simulation.runs import failure
+from banditmeta.simulation.seeds import Seeds
+from banditmeta.study.parts import changed, settings_of
+
+#: Settings times repeats. More is a typing error, not an experiment.
+MAX_RUNS = 1_000_000
+ROLES = ("learner", "policy")
+
+
+@dataclass(frozen=True)
+class Point:
+    """One setting of a sweep."""
+
+    values: dict[str, Any]
+    environment: Environment
+    methods: tuple[Method, ...]
+    protocol: str
+
+
+@dataclass(frozen=True)
+class Study:
+    """An experiment, ready for `run`.
+
+    Parameters
+    ----------
+    environment
+    methods : list of names and `Method` values, optional
+        By default every named method that the environment allows.
+    protocol : "transfer", "concurrent" or "lifelong"
+    repeats : int, optional
+        By default 5 on real data, and otherwise 10.
+    seed : int
+    sweep : mapping from a setting to its values, optional
+        Every combination runs. A key is a setting of the environment, "protocol", "learner.SETTING" or
+        "policy.SETTING" for every method that has it, or "METHOD.learner.SETTING" for one.
+    """
+
+    environment: Environment
+    methods: Sequence[str | Method] | None = None
+    _: KW_ONLY
+    protocol: str = "transfer"
+    repeats: int | None = None
+    seed: int = 0
+    sweep: Mapping[str, Iterable[Any]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        check_part("environment", self.environment, "sample")
+        check_choice("protocol", self.protocol, PROTOCOLS)
+        check_integer("repeats", self.repeats, 1, optional=True)
+        check_integer("seed", self.seed)
+        if self.methods is not None:
+            object.__setattr__(self, "methods", resolve_methods(self.methods))
+        if not isinstance(self.sweep, Mapping):
+            raise ValueError("sweep must map each setting to a list of values")
+        object.__setattr__(self, "sweep", {key: _values(key, values) for key, values in self.sweep.items()})
+        if (runs := prod(len(list(values)) for values in self.sweep.values()) * self.n_repeats) > MAX_RUNS:
+            raise ValueError(f"the settings times the repeats are {runs:,}, and the limit is {MAX_RUNS:,}")
+
+    @staticmethod
+    def load(path: FilePath) -> "Study":
+        """Read a study file. Paths in it are relative to the file."""
+        from banditmeta.study.files import load_study  # That module builds a Study, and so imports this one.
+
+        return load_study(path)
+
+    @property
+    def n_repeats(self) -> int:
+        return self.repeats or (5 if isinstance(self.environment, MovieLens | Table) else 10)
+
+    def _points(self) -> list[Point]:
+        """The grid, with every setting checked."""
+        methods = resolve_methods(self.methods or usual_methods(self.environment))
+        points = []
+        for values in product(*self.sweep.values()):
+            point = Point(
+                dict(zip(self.sweep, values, strict=True)), self.environment, methods, self.protocol
+            )
+            own = {
+                key.removeprefix("environment."): v
+                for key, v in point.values.items()
+                if _is_environments(key)
+            }
+            try:
+                # All at once: a rank may fit the new dimension and not the old.
+                point = replace(
+                    point, environment=changed(point.environment, own) if own else point.environment
+                )
+                for key, value in point.values.items():
+                    if key == "protocol":
+                        check_choice("protocol", value, PROTOCOLS)
+                        point = replace(point, protocol=value)
+                    elif not _is_environments(key):
+                        point = replace(point, methods=_with_setting(point.methods, key, value))
+            except ValueError as error:
+                raise ValueError(f"sweep: {error}") from None
+            points.append(point)
+        return points
+
+
+def usual_methods(environment: Environment) -> tuple[Method, ...]:
+    """Every named method; the oracles only if the environment knows its true prior."""
+    if isinstance(environment, Gaussian | MovieLens | Table):
+        return default_methods(oracles=isinstance(environment, Gaussian))
+    try:
+        return default_methods(oracles=environment.sample(Seeds(0, 0).rng("world")).true_prior is not None)
+    except Exception as error:
+        raise ValueError(failure(environment, error).message) from error
+
+
+def _values(key: str, values: Any) -> list[Any]:
+    if isinstance(values, str | Mapping) or not isinstance(values, Iterable) or not (values := list(values)):
+        raise ValueError(f"sweep: {key} must have a list of values")
+    if len(set(map(repr, values))) < len(values):
+        raise ValueError(f"sweep: {key} has a value twice")
+    return list(values)
+
+
+def _is_environments(key: str) -> bool:
+    return key.startswith("environment.") or ("." not in key and key != "protocol")
+
+
+def _with_setting(methods: tuple[Method, ...], key: str, value: object) -> tuple[Method, ...]:
+    """The methods with a swept setting changed wherever the key names it."""
+    known, result = [], []
+    for method in methods:
+        for role, prefix in product(ROLES, ("", f"{method.name}.")):
+            part = getattr(method, role)
+            for name in settings_of(type(part)) if part is not None else ():
+                known.append(full := f"{prefix}{role}.{name}")
+                if key == full or key.startswith(f"{full}."):
+                    method = replace(method, **{role: changed(part, {name + key.removeprefix(full): value})})
+        result.append(method)
+    if not any(key == full or key.startswith(f"{full}.") for full in known):
+        raise ValueError(f"no method has the setting {key!r}; {suggest(key, dict.fromkeys(known))}")
+    return tuple(result)

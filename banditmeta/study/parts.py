@@ -1,0 +1,126 @@
+"""Building environments, learners and policies from names and tables of settings."""
+
+import inspect
+import tomllib
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, cast
+
+from banditmeta._checks import suggest
+from banditmeta.datasets.text import decode
+from banditmeta.environments import ENVIRONMENTS, Environment
+from banditmeta.learners import LEARNERS, Learner
+from banditmeta.policies import POLICIES
+from banditmeta.simulation.methods import Oracle, check_part
+from banditmeta.study.plugins import is_reference, load_class
+
+#: A name, `FILE.py:Class`, or a table with one of those as its `kind`, and settings.
+Spec = str | Mapping[str, Any]
+
+KINDS: dict[str, Mapping[str, Callable[..., Any]]] = {
+    "environment": ENVIRONMENTS,
+    "learner": {**LEARNERS, "Oracle": Oracle, "none": lambda: None},
+    "policy": POLICIES,
+}
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(decode(path.read_bytes()))
+    except (ValueError, OSError) as error:
+        raise ValueError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
+
+
+def settings_of(factory: Callable[..., Any]) -> list[str]:
+    parameters = inspect.signature(factory).parameters.values()
+    return [p.name for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+
+
+def construct(factory: Callable[..., Any], settings: Mapping[str, Any]) -> Any:
+    """Call a class with settings. An unknown or missing one is refused by name, with the nearest right one."""
+    name, parameters = factory.__name__, inspect.signature(factory).parameters
+    takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
+    for key in settings:
+        if key not in parameters and not takes_any:
+            raise ValueError(f"{name} has no setting {key!r}; {suggest(key, parameters)}")
+    for key in settings_of(factory):
+        if key not in settings and parameters[key].default is inspect.Parameter.empty:
+            raise ValueError(f"{name} needs the setting {key!r}")
+    try:
+        return factory(**settings)
+    except Exception as error:
+        kind = "" if isinstance(error, ValueError) else f"{type(error).__name__}: "
+        raise ValueError(f"{name}: {kind}{error}") from None
+
+
+def changed(part: Any, changes: Mapping[str, Any]) -> Any:
+    """A copy of a part with some settings changed. A dotted key reaches a part within it."""
+    names = settings_of(type(part)) if hasattr(part, "__dict__") else []
+    if missing := [name for name in names if not hasattr(part, name)]:
+        raise ValueError(
+            f"to be swept, {type(part).__name__} must keep {missing[0]!r} as an attribute of that name"
+        )
+    settings = {name: getattr(part, name) for name in names}
+    for key, value in changes.items():
+        name, _, rest = key.partition(".")
+        if rest and hasattr(settings.get(name), "__dict__"):
+            settings[name] = changed(settings[name], {rest: value})
+        else:
+            settings[key] = value
+    return construct(type(part), settings)
+
+
+def _plain(name: str) -> str:
+    return name.lower().replace("-", "").replace("_", "")
+
+
+def build(role: str, spec: Spec, folder: Path) -> Any:
+    """Files are found relative to `folder`. Names of built-in parts may be in any letter case."""
+    settings = {"kind": spec} if isinstance(spec, str) else dict(spec)
+    kind = settings.pop("kind", None)
+    if not isinstance(kind, str):
+        raise ValueError(f"the {role} needs a `kind`: {', '.join(KINDS[role])} or FILE.py:Class")
+    known = {_plain(name): factory for name, factory in KINDS[role].items()}
+    factory = load_class(kind, folder) if is_reference(kind) else known.get(_plain(kind))
+    if factory is None:
+        raise ValueError(f"unknown {role} {kind!r}; {suggest(kind, KINDS[role])}")
+    if factory is LEARNERS["EigenWeighting"]:
+        settings.setdefault("shots", None)  # TOML has no way to write None.
+        if "source" in settings:
+            settings["source"] = build("learner", settings["source"], folder)
+    return construct(factory, settings)
+
+
+def build_environment(spec: Spec, folder: Path, overrides: Mapping[str, Any] | None = None) -> Environment:
+    """Also takes a TOML file of settings, as the spec or as its `file`. Later settings win."""
+    if isinstance(spec, str):
+        spec = {"file" if spec.lower().endswith(".toml") else "kind": spec}
+    settings = _anchored(spec, folder)
+    if "file" in settings:
+        file = folder / str(settings.pop("file"))
+        named = _anchored(read_toml(file), file.parent)
+        settings = {**named.pop("environment", {}), **named, **settings}
+    settings = {"kind": "gaussian", **settings, **(overrides or {})}
+    if _plain(str(settings["kind"])) == "table" and isinstance(settings.get("features"), str):
+        settings["features"] = settings["features"].split(",")
+    environment: Environment = build("environment", settings, Path())
+    check_part("environment", environment, "sample")
+    return environment
+
+
+def _anchored(spec: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+    """The settings, with the paths among them made relative to the file that they were written in."""
+    settings = dict(spec)
+    if isinstance(inner := settings.get("environment"), dict):
+        settings["environment"] = _anchored(inner, folder)
+    for key in ("data", "kind"):
+        if isinstance(value := settings.get(key), str) and (key == "data" or is_reference(value)):
+            settings[key] = str(folder / Path(value).expanduser())
+    return settings
+
+
+def build_learner(name: str) -> Learner:
+    """A learner that can be fitted, by name or as `FILE.py:Class`."""
+    learner = build("learner", name, Path())
+    check_part("learner", learner, "fit")
+    return cast(Learner, learner)

@@ -1,0 +1,133 @@
+"""A study's folder: `study.json` lists the pieces, and `pieces/KEY.parquet` holds each finished one.
+
+A piece is one method in one repeat of one setting. Only the process that holds the folder's lock writes.
+"""
+
+import json
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from filelock import FileLock, Timeout
+
+from banditmeta._files import dump_document, load_document, parse_document, save_document, write_atomically
+from banditmeta.simulation.runs import Outcome
+
+_NUMBERS = pa.list_(pa.float64())
+PIECE = pa.schema({
+    "regret": _NUMBERS,
+    "reward": _NUMBERS,
+    "task_regret": _NUMBERS,
+    "rank": pa.float64(),
+    "subspace_error": pa.float64(),
+    "fit_seconds": pa.float64(),
+    "spectrum": _NUMBERS,
+    "notes": pa.list_(pa.string()),
+})  # fmt: skip
+
+
+@dataclass
+class Setting:
+    """One point of the sweep: its swept values, its resolved settings, and each method's key for each repeat."""
+
+    values: dict[str, Any]
+    environment: dict[str, Any]
+    protocol: str
+    methods: dict[str, Any]
+    pieces: dict[str, list[str]]
+
+
+@dataclass
+class Manifest:
+    seed: int
+    repeats: int
+    versions: dict[str, str]
+    settings: list[Setting]
+    notes: list[str] = field(default_factory=list)
+    #: The message and traceback of each piece that failed in the last run.
+    failures: dict[str, dict[str, str]] = field(default_factory=dict)
+
+    @property
+    def keys(self) -> list[str]:
+        return list(dict.fromkeys(key for s in self.settings for keys in s.pieces.values() for key in keys))
+
+
+class Store:
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.index = folder, folder / "study.json"
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Wait for any other run into this folder. The system frees the lock of a process that is killed."""
+        if self.folder.is_file():
+            raise ValueError(f"{self.folder} is a file; results need a folder")
+        self.folder.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(self.folder / ".lock")
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            print(f"Another run is writing to {self.folder}; waiting for it.", file=sys.stderr)
+            lock.acquire()
+        try:
+            for draft in self.folder.glob("pieces/.*.part"):
+                draft.unlink()
+            yield
+        finally:
+            lock.release()
+
+    def read_manifest(self) -> Manifest:
+        if not self.index.is_file():
+            raise ValueError(f"{self.folder} holds no results: it has no study.json")
+        return load_document("study", self.index, _manifest)
+
+    def write_manifest(self, manifest: Manifest) -> None:
+        with suppress(FileNotFoundError, json.JSONDecodeError, UnicodeDecodeError):
+            json.loads(self.index.read_bytes())
+            self.read_manifest()  # Whole, yet unreadable: a newer version's, or not ours. Leave it alone.
+        save_document("study", asdict(manifest), self.index)
+
+    def write_piece(self, key: str, outcome: Outcome, about: Mapping[str, Any]) -> None:
+        schema = PIECE.with_metadata({"banditmeta": dump_document("piece", {"key": key, **about})})
+        sink = pa.BufferOutputStream()
+        pq.write_table(pa.Table.from_pylist([vars(outcome)], schema), sink, write_page_checksum=True)
+        write_atomically(self._path(key), sink.getvalue().to_pybytes())
+
+    def read_pieces(self, keys: list[str]) -> dict[str, Outcome]:
+        """Those that are there and whole."""
+        outcomes = {}
+        for key in keys:
+            with suppress(OSError, ValueError, LookupError, TypeError, pa.ArrowException):
+                outcomes[key] = self._read_piece(key)
+        return outcomes
+
+    def _read_piece(self, key: str) -> Outcome:
+        with pq.ParquetFile(self._path(key), page_checksum_verification=True) as file:
+            table = file.read(use_threads=False)
+        if (
+            parse_document("piece", table.schema.metadata[b"banditmeta"], lambda body: body["key"], key)
+            != key
+        ):
+            raise ValueError("the piece is another's")
+        row = table.to_pylist()[0]
+        arrays = {
+            column.name: np.array(row[column.name], dtype=float)
+            for column in PIECE
+            if column.type == _NUMBERS
+        }
+        return Outcome(**{**row, **arrays, "notes": tuple(row["notes"])})
+
+    def _path(self, key: str) -> Path:
+        return self.folder / "pieces" / f"{Path(key).name}.parquet"
+
+
+def _manifest(body: dict[str, Any]) -> Manifest:
+    settings = [Setting(**setting) for setting in body["settings"]]
+    return Manifest(
+        body["seed"], body["repeats"], body["versions"], settings, body["notes"], body["failures"]
+    )
