@@ -86,7 +86,7 @@ def _parse(body: bytes, separator: str, width: int, header_row: int) -> tuple[pd
             pa.BufferReader(body or b"\n"),
             pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=2**24),
             pyarrow.csv.ParseOptions(
-                separator,
+                delimiter=separator,
                 newlines_in_values=True,
                 ignore_empty_lines=False,
                 invalid_row_handler=on_other_width,

@@ -6,7 +6,7 @@ from banditmeta._checks import check_integer
 from banditmeta.learners.blocks import Blocks
 from banditmeta.learners.calibration import calibrate
 from banditmeta.learners.interface import check_logs, warn_unconverged
-from banditmeta.learners.likelihood import Fit, Likelihood, Maximiser, Model, fit_isotropic, inverse_root
+from banditmeta.learners.likelihood import Fit, Likelihood, Maximiser, Model, fit_isotropic, free_parameters, inverse_root
 from banditmeta.learners.units import Units
 from banditmeta.logs import TaskLogs
 from banditmeta.prior import Prior
@@ -59,7 +59,7 @@ class EmpiricalBayes:
             likelihood = Likelihood(Blocks.of(units, orthogonal=True))
             start = fit_isotropic(likelihood).model
             # μ is no larger than a typical task's weights. Saying so keeps the fit finite on scarce data.
-            maximise = Maximiser(mean_precision=1 / max(start.tau2, 0.01 / logs.dim))
+            maximise = Maximiser(mean_precision=1 / max(start.tau2, 0.01 / logs.dim), restricted=True)
             if previous is not None:
                 L = units.inward(previous.factor[:, : previous.rank])[:, : self.rank]
                 start = start._replace(L=L[:, L.any(axis=0)][:, : _most_directions(likelihood)])
@@ -94,8 +94,7 @@ class EmpiricalBayes:
         d = likelihood.blocks.dim
 
         def cost(fit: Fit) -> float:
-            k = fit.model.rank
-            return fit.loss + PRICE * (d * k - k * (k - 1) / 2)
+            return fit.loss + PRICE * free_parameters(d, fit.model.rank)
 
         while best.model.rank < _most_directions(likelihood):
             larger = maximise(likelihood, _grown(likelihood, best.model))

@@ -125,6 +125,11 @@ def _invert(M: Array) -> tuple[Array, float]:
     return np.linalg.inv(M), float(np.linalg.slogdet(M).logabsdet.sum())
 
 
+def free_parameters(d: int, k: int) -> int:
+    """Of a (d, k) factor, which counts only up to rotation."""
+    return d * k - k * (k - 1) // 2
+
+
 def inverse_root(matrix: Array, ridge: float = 0) -> Array:
     """The symmetric (matrix + ridge·I)^−½, and zero along directions that the data do not touch."""
     values, vectors = np.linalg.eigh(matrix)
@@ -137,11 +142,14 @@ def inverse_root(matrix: Array, ridge: float = 0) -> Array:
 class Maximiser:
     """L-BFGS in coordinates where the Fisher information is near the identity, whatever the features.
 
-    `mean_precision` puts the prior N(0, I/mean_precision) on μ; None holds μ fixed. `tolerance` bounds the
+    `mean_precision` puts the prior N(0, I/mean_precision) on μ; None holds μ fixed. `restricted` charges σ
+    for the rows that fitting μ and L uses up, as REML does: without that, scarce logs can be fitted exactly,
+    and the likelihood grows without bound as σ falls. `tolerance` bounds the
     gradient in those coordinates, so it is about the distance to the optimum in standard errors.
     """
 
     mean_precision: float | None = None
+    restricted: bool = False
     free_tau: bool = True
     tolerance: float = 0.05
 
@@ -167,6 +175,11 @@ class Maximiser:
         right = inverse_root(start.L.T @ info.expected @ start.L, 1 / np.sqrt(T))
         tau_step, sigma_step = info.tau2**-0.5, info.log_sigma2**-0.5
 
+        spent = d + free_parameters(d, k) if self.restricted else 0
+
+        def penalty(model: Model) -> float:
+            return float(precision * model.mean @ model.mean + spent * np.log1p(1 / model.sigma2)) / 2
+
         def unpack(p: Array) -> Model:
             return Model(
                 start.mean + mean_step @ p[2 : d + 2],
@@ -178,8 +191,9 @@ class Maximiser:
         def objective(p: Array) -> tuple[float, Array]:
             model = unpack(p)
             loss, g = likelihood.loss(model)
-            return loss + precision / 2 * float(model.mean @ model.mean), np.concatenate([
-                [tau_step * g.tau2 * self.free_tau, sigma_step * g.sigma2 * model.sigma2],
+            d_log_sigma2 = g.sigma2 * model.sigma2 - spent / 2 / (1 + model.sigma2)
+            return loss + penalty(model), np.concatenate([
+                [tau_step * g.tau2 * self.free_tau, sigma_step * d_log_sigma2],
                 mean_step @ (g.mean + precision * model.mean),
                 (left @ g.L @ right).ravel(),
             ])  # fmt: skip
@@ -196,7 +210,8 @@ class Maximiser:
             options={"maxiter": STEPS, "gtol": self.tolerance, "ftol": 1e-13},
         )
         # Status 2 is a line search that found nothing lower: rounding has the last word.
-        return Fit(unpack(result.x), float(result.fun), result.nit, result.status != 1)
+        model = unpack(result.x)
+        return Fit(model, float(result.fun) - penalty(model), result.nit, result.status != 1)
 
 
 def fit_isotropic(likelihood: Likelihood) -> Fit:
