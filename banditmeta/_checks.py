@@ -54,21 +54,28 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     return "choose from " + ", ".join(known[:20]) + ", ..." * (len(known) > 20) if known else "there are none"
 
 
+def _fits(found: tuple[int, ...], wanted: tuple[int | str, ...]) -> bool:
+    if len(found) != len(wanted):
+        return False
+    for axis, size in enumerate(wanted):  # noqa: SIM110 - a generator would double the cost of a check.
+        if size != found[axis] and type(size) is not str:
+            return False
+    return True
+
+
 def as_array(name: str, value: object, *shape: int | str) -> Array:
     """`value` as finite floats of the given shape, where a letter stands for any length. May not copy."""
     try:
         array = np.asarray(value)
-        if array.dtype != np.float64:
+        if array.dtype.char != "d":
             if array.dtype.kind not in "biufO":
                 raise TypeError
             array = array.astype(np.float64)
     except (TypeError, ValueError):
         raise ValueError(f"{name} must be a rectangular array of real numbers") from None
-    if array.ndim != len(shape) or any(
-        size != wanted for size, wanted in zip(array.shape, shape, strict=True) if not isinstance(wanted, str)
-    ):
+    if not _fits(array.shape, shape):
         raise ValueError(f"{name} must have shape ({', '.join(map(str, shape))}), not {array.shape}")
-    if isinstance(value, np.ma.MaskedArray) and np.ma.getmaskarray(value).any():
+    if array is not value and isinstance(value, np.ma.MaskedArray) and np.ma.getmaskarray(value).any():
         raise ValueError(f"{name} has masked entries")
     # The sum of squares is finite only if every entry is, and BLAS finds it faster than `isfinite` would.
     if not isfinite(np.vdot(array, array)):

@@ -60,7 +60,7 @@ class _Core:
             )
         check_integer("n_tasks", n_tasks, 1)
         self.policy, self.prior = policy, prior
-        self._dim, self._n_tasks = prior.dim, n_tasks
+        self._dim, self._n_tasks, self._tasks = prior.dim, n_tasks, np.arange(n_tasks)
         self._rng = np.random.default_rng(rng)
         self._belief: Belief = policy._belief(prior, n_tasks)
 
@@ -71,8 +71,9 @@ class _Core:
 
     def _best(self, scores: Array) -> Indices:
         best: Indices = scores.argmax(axis=1)
-        top = scores[np.arange(len(best)), best][:, None]
-        tied = scores >= top - TIE * np.abs(top)
+        # For one task, arithmetic on a Python float saves a fifth of the whole decision.
+        top = scores.item(best.item()) if len(best) == 1 else scores[self._tasks, best][:, None]
+        tied = scores >= top - TIE * abs(top)
         if np.count_nonzero(tied) > len(best):
             best = np.where(tied, self._rng.random(scores.shape), -1).argmax(axis=1)
         return best

@@ -8,6 +8,11 @@ from banditmeta._checks import Array
 from banditmeta.policies.agent import Rule
 from banditmeta.prior import Prior
 
+#: Tasks are worked on in batches whose matrices hold this many numbers, so that they stay in the cache.
+CACHE = 2**19
+#: Up to this many multiplications, OpenBLAS does a thin product without repacking it, at twice the speed.
+SMALL_PRODUCT = 2**18
+
 
 class Posterior:
     """The posteriors over w of M tasks, each kept as a mean and a square root S of its covariance.
@@ -30,6 +35,8 @@ class Posterior:
             root = prior.factor if k <= d else np.linalg.qr(prior.factor.T, mode="r").T
             start = np.column_stack([root, prior.mean])
         self.matrix: Array = np.tile(start, (n_tasks, 1, 1))
+        self.root_columns = np.append(np.ones(start.shape[1] - 1), 0)
+        self.batch = max(CACHE // start.size, 1)
 
     @property
     def weights(self) -> Array:
@@ -43,7 +50,12 @@ class Posterior:
     def _project(self, x: Array) -> Array:
         if self.projection is None:
             return x
-        return (x.reshape(-1, x.shape[-1]) @ self.projection).reshape(*x.shape[:-1], -1)
+        rows = x.reshape(-1, x.shape[-1])
+        z = np.empty((len(rows), self.projection.shape[1]))
+        step = max(SMALL_PRODUCT // self.projection.size, 64)
+        for start in range(0, len(rows), step):
+            rows[start : start + step].dot(self.projection, z[start : start + step])
+        return z.reshape(*x.shape[:-1], -1)
 
     def predict(self, arms: Array) -> Array:
         """Each arm's expected reward, (M, K)."""
@@ -51,9 +63,16 @@ class Posterior:
 
     def upper_bound(self, arms: Array, alpha: float) -> Array:
         """Each arm's expected reward plus `alpha` standard deviations of it, (M, K)."""
-        product = self._project(arms) @ self.matrix
-        f = product[..., :-1]
-        return product[..., -1] + alpha * np.sqrt(np.einsum("mki,mki->mk", f, f))
+        if len(arms) <= self.batch:
+            return self._bound(self.matrix, arms, alpha)
+        return np.concatenate([self._bound(self.matrix[part], arms[part], alpha) for part in self._parts()])
+
+    def _bound(self, matrix: Array, arms: Array, alpha: float) -> Array:
+        product = self._project(arms) @ matrix
+        # A single BLAS product sums the squares, where a reduction would crawl along each short row.
+        variance = np.square(product).reshape(-1, matrix.shape[2]).dot(self.root_columns)
+        bound: Array = product.reshape(len(variance), -1)[:, -1] + alpha * np.sqrt(variance)
+        return bound.reshape(arms.shape[:2])
 
     def sample(self, arms: Array, rng: np.random.Generator) -> Array:
         """Each arm's reward under one draw of w for each task, (M, K)."""
@@ -65,16 +84,39 @@ class Posterior:
 
     def update(self, features: Array, rewards: Array) -> tuple[Array, Array]:
         """Take in one row for each task. Returns the prediction's error and variance, (M,) each."""
+        z = self._project(features)
+        if len(z) == 1:  # With no axis of tasks, half of the arithmetic is on scalars, which is far quicker.
+            return self._step(self.matrix[0], z[0], rewards[0])
+        steps = [self._step(self.matrix[part], z[part], rewards[part]) for part in self._parts()]
+        return steps[0] if len(steps) == 1 else tuple(map(np.concatenate, zip(*steps, strict=True)))
+
+    def _step(self, matrix: Array, z: Array, reward: Array) -> tuple[Array, Array]:
         sigma = self.prior.noise
-        f = np.vecmat(self._project(features), self.matrix)
-        error = rewards - f[:, -1]
-        f[:, -1] = 0
+        f = np.vecmat(z, matrix)
+        columns = f.T
+        error = reward - columns[-1]
+        columns[-1] = 0
         v = np.vecdot(f, f) + sigma * sigma
-        gain = np.matvec(self.matrix, f)
-        f /= (v + sigma * np.sqrt(v))[:, None]
-        f[:, -1] = -error / v
-        self.matrix -= np.einsum("mi,mj->mij", gain, f)
+        gain = np.matvec(matrix, f)
+        columns /= v + sigma * v**0.5
+        columns[-1] = -error / v
+        matrix -= outer(gain, f)
         return error, v
+
+    def _parts(self) -> list[slice]:
+        return [slice(start, start + self.batch) for start in range(0, len(self.matrix), self.batch)]
+
+
+def outer(a: Array, b: Array) -> Array:
+    """The outer products of two stacks of vectors, by whichever way is fastest at their size."""
+    if a.ndim == 1:
+        return a[:, None].dot(b[None])
+    if a.shape[1] < 16:
+        return np.einsum("mi,mj->mij", a, b)
+    # NumPy hands a product to BLAS only if the inner dimension is at least two.
+    left, right = np.zeros((len(a), 2, a.shape[1])), np.zeros((len(b), 2, b.shape[1]))
+    left[:, 0], right[:, 0] = a, b
+    return left.mT @ right
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,17 @@
+import argparse
+from importlib import import_module
+
+from threadpoolctl import threadpool_limits
+
+PARTS = ["linucb", "trace_norm", "mixed_model", "scaling", "memory", "commands"]
+
+parser = argparse.ArgumentParser(prog="python -m benchmarks", description="Print Markdown tables of speed and memory.")
+parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; by default all")
+chosen = parser.parse_args().parts or PARTS
+if unknown := set(chosen) - set(PARTS):
+    parser.error(f"unknown part {unknown.pop()!r}")
+for part in chosen:
+    module = import_module(f"benchmarks.{part}")
+    with threadpool_limits(1):  # After the import, so that it reaches the peers' libraries too.
+        print(f"\n## {module.__doc__}\n", flush=True)
+        module.main()
