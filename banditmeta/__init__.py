@@ -22,16 +22,7 @@ if TYPE_CHECKING:
         TraceNorm,
     )
     from banditmeta.logs import TaskLogs
-    from banditmeta.policies import (
-        BayesGreedy,
-        EpsilonGreedy,
-        Greedy,
-        Hedged,
-        LinTS,
-        LinUCB,
-        Uniform,
-        load_agent,
-    )
+    from banditmeta.policies import BayesGreedy, EpsilonGreedy, Greedy, Hedged, LinTS, LinUCB, Uniform, load_agent
     from banditmeta.prior import Prior
     from banditmeta.schema import Column, Schema
     from banditmeta.simulation import Method, Oracle, few_shot_error

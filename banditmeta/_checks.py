@@ -22,9 +22,7 @@ def check_integer(name: str, value: object, low: int = 0, *, optional: bool = Fa
         raise ValueError(f"{name} must be a whole number of at least {low}, not {value!r}")
 
 
-def check_number(
-    name: str, value: object, low: float = 0, high: float = inf, *, strict: bool = False
-) -> None:
+def check_number(name: str, value: object, low: float = 0, high: float = inf, *, strict: bool = False) -> None:
     """Require a finite number in [low, high]; with `strict`, above `low`."""
     if isinstance(value, Real) and not isinstance(value, bool):
         number = float(value)

@@ -56,9 +56,7 @@ class TaskLogs:
         vars(self).update(vars(self._adopt(ids, np.bincount(codes), X[order], y[order], schema)))
 
     @classmethod
-    def _adopt(
-        cls, task_ids: NDArray[Any], counts: Indices, X: Array, y: Array, schema: Schema | None
-    ) -> Self:
+    def _adopt(cls, task_ids: NDArray[Any], counts: Indices, X: Array, y: Array, schema: Schema | None) -> Self:
         """Logs from fresh arrays that are checked and grouped already, without the memory of a second copy."""
         logs = object.__new__(cls)
         arrays = {"task_ids": task_ids, "counts": counts, "features": X, "reward": y}
@@ -80,9 +78,7 @@ class TaskLogs:
         """Logs from a pandas frame. The arguments mean what they do in `read_logs`."""
         from banditmeta.frames import Layout, encode_logs  # Loads pandas, which arrays do not need.
 
-        return encode_logs(
-            frame, Layout(task, reward, features, ignore, categorical, intercept, drop_missing)
-        )
+        return encode_logs(frame, Layout(task, reward, features, ignore, categorical, intercept, drop_missing))
 
     @property
     def n_tasks(self) -> int:
@@ -116,15 +112,11 @@ class TaskLogs:
         try:
             keep[np.asarray(tasks)] = True
         except IndexError as error:
-            raise ValueError(
-                f"tasks must be a mask or positions among {self.n_tasks} tasks: {error}"
-            ) from None
+            raise ValueError(f"tasks must be a mask or positions among {self.n_tasks} tasks: {error}") from None
         if not keep.any():
             raise ValueError("tasks selects no task")
         rows = np.repeat(keep, self.counts)
-        return self._adopt(
-            self.task_ids[keep], self.counts[keep], self.features[rows], self.reward[rows], self.schema
-        )
+        return self._adopt(self.task_ids[keep], self.counts[keep], self.features[rows], self.reward[rows], self.schema)
 
     def __repr__(self) -> str:
         return f"TaskLogs({self.n_tasks} tasks, {self.n_rows} rows, {self.dim} features)"
@@ -139,16 +131,14 @@ def _number_tasks(task: ArrayLike, n_rows: int) -> tuple[NDArray[Any], Indices]:
     if ids.dtype.kind not in "iub" and not isinstance(task, np.ndarray):
         ids = np.asarray(task, dtype=object)  # Or NumPy would make one task of 7 and "7".
     if ids.shape != (n_rows,):
-        raise ValueError(
-            f"task must have shape ({n_rows},), one id for each row of features, not {ids.shape}"
-        )
+        raise ValueError(f"task must have shape ({n_rows},), one id for each row of features, not {ids.shape}")
     if ids.dtype.kind in "iub":
         _, first, codes = np.unique(ids, return_index=True, return_inverse=True)
         return ids[np.sort(first)], np.argsort(np.argsort(first))[codes]
     seen: dict[object, int] = {}
     positions = np.empty(n_rows, dtype=np.intp)
     for row, value in enumerate(ids.tolist()):
-        if not (isinstance(value, str) or (isinstance(value, Real) and abs(value) < np.inf)):
+        if not (isinstance(value, str) or (isinstance(value, Real) and np.isfinite(float(value)))):
             raise ValueError(f"task[{row}] is {value!r}; an id must be a string or a finite number")
         positions[row] = seen.setdefault(value, len(seen))
     return ids[np.unique(positions, return_index=True)[1]], positions

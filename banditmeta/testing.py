@@ -53,9 +53,7 @@ def check_policy(policy: Policy, *, dim: int = 6) -> None:
         "a full-rank prior": Prior(np.zeros(dim), np.eye(dim), 0.5),
         "a singular prior": Prior(mean, thin, 0.5),
         "a prior of rank 0": Prior(mean, np.zeros((dim, 0)), 0.5),
-        "a factor with more columns than rows": Prior(
-            mean, np.hstack([thin, 0.1 * np.eye(dim)]), 0.5, rank=1
-        ),
+        "a factor with more columns than rows": Prior(mean, np.hstack([thin, 0.1 * np.eye(dim)]), 0.5, rank=1),
     }
     for situation, prior in priors.items():
         for start in (Looped, start_team):
@@ -69,7 +67,8 @@ def check_policy(policy: Policy, *, dim: int = 6) -> None:
 
 def _play(team: Team, dim: int, seed: int) -> list[Array]:
     rng = np.random.default_rng(seed)
-    weights, choices = rng.standard_normal((3, dim)), []
+    weights = rng.standard_normal((3, dim))
+    choices: list[Array] = []
     for n_arms in [5, 1, 2, 9, 5, 5] * 5:
         arms = rng.standard_normal((3, n_arms, dim))
         available = np.arange(n_arms) >= rng.integers(n_arms, size=(3, 1)) if n_arms == 9 else None
@@ -98,9 +97,7 @@ def check_learner(learner: Learner, *, dim: int = 8) -> None:
             first = refit(learner, logs, None)
             refit(learner, logs.select(np.arange(30)), first)
             again = refit(learner, logs, None)
-            same = (
-                _same([first.mean, first.factor], [again.mean, again.factor]) and first.noise == again.noise
-            )
+            same = _same([first.mean, first.factor], [again.mean, again.factor]) and first.noise == again.noise
             _require(same, "two fits of the same logs differ: seed any draws, and keep no state")
 
 

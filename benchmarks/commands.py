@@ -10,7 +10,9 @@ from benchmarks.measure import fastest, header, row
 
 def command(arguments: str) -> None:
     with tempfile.TemporaryDirectory() as folder:  # Results go below it, so none is ever stored already.
-        subprocess.run([sys.executable, "-m", "banditmeta", *arguments.split()], cwd=folder, check=True, capture_output=True)
+        subprocess.run(
+            [sys.executable, "-m", "banditmeta", *arguments.split()], cwd=folder, check=True, capture_output=True
+        )
 
 
 def main() -> None:

@@ -100,9 +100,12 @@ def compare(dim: int, n_arms: int) -> None:
         "coba": coba,
     }
     solos = {**peers, "plain NumPy loop": plain_numpy, "banditmeta, one task": partial(one_task, prior=full)}
-    timed = {name: fastest(partial(each_task, play, *few), 7) for name, play in solos.items()}
-    for name, prior in (("banditmeta, batched", full), (f"banditmeta, batched, rank {RANK}", thin)):
-        timed[name] = min((batched(prior, arms, rewards) for _ in range(7)), key=lambda result: result[0])
+    players = {name: partial(fastest, partial(each_task, play, *few), 1) for name, play in solos.items()}
+    players["banditmeta, batched"] = partial(batched, full, arms, rewards)
+    players[f"banditmeta, batched, rank {RANK}"] = partial(batched, thin, arms, rewards)
+    # The players take turns, so that a slow spell of the machine falls on all alike.
+    turns = [{name: play() for name, play in players.items()} for _ in range(12)]
+    timed = {name: min((turn[name] for turn in turns), key=lambda result: result[0]) for name in players}
     speeds = {name: choices.size / seconds for name, (seconds, choices) in timed.items()}
     regrets = {name: regret(choices) for name, (_, choices) in timed.items()}
 

@@ -1,7 +1,6 @@
-"""Peak memory of a whole process, the data included"""
+"""Peak memory of a whole process, the data included (Linux only)"""
 
-import resource
-import sys
+import re
 import tempfile
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
@@ -21,7 +20,8 @@ from benchmarks.scaling import LEARNERS, label
 def _measured(work: Callable[..., Any], *arguments: Any) -> str:
     with threadpool_limits(1):
         seconds = fastest(lambda: work(*arguments), 1)[0]
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    # Unlike getrusage, this does not inherit the peak of the parent process.
+    peak = 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
     return f"{peak / 1e9:.2f} GB, {seconds:.0f} s"
 
 
@@ -50,7 +50,7 @@ def write_10m(folder: Path) -> None:
     rng, users, films = np.random.default_rng(0), 69_878, 10_681
     counts = rng.lognormal(0, 1.25, users)
     counts = 20 + np.minimum(counts * (10_000_000 - 20 * users) / counts.sum(), 7339).round().astype(int)
-    user, film = np.repeat(np.arange(users), counts), np.concatenate([rng.choice(films, n, False) for n in counts])
+    user, film = (np.repeat(np.arange(users), counts), np.concatenate([rng.choice(films, n, False) for n in counts]))
     taste = np.vecdot(rng.standard_normal((users, 3))[user], rng.standard_normal((films, 3))[film])
     stars = 3.5 + 0.4 * rng.standard_normal(films)[film] + 0.3 * taste + 0.7 * rng.standard_normal(len(user))
     columns = [user + 1, "", film + 1, "", np.clip(np.round(2 * stars) / 2, 0.5, 5), "", 838985046]

@@ -33,7 +33,9 @@ class Problem:
         shape = self.X.shape[::2]
         nuclear = pyproximal.Nuclear(shape, self.penalty)
         start = np.zeros(shape).ravel()
-        return ProximalGradient(Loss(self), nuclear, start, tau=step, niter=iterations, acceleration="fista").reshape(shape)
+        return ProximalGradient(Loss(self), nuclear, start, tau=step, niter=iterations, acceleration="fista").reshape(
+            shape
+        )
 
     def cvxpy(self, eps: float) -> np.ndarray:
         W = cp.Variable(self.X.shape[::2])

@@ -19,9 +19,7 @@ def _stop(message: str, status: int) -> NoReturn:
 def main(arguments: list[str] | None = None) -> None:
     """Every error is one line. Set `BANDITMETA_DEBUG` to see its traceback."""
     arguments = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
-    kept = "; finished pieces are kept, so run the same command to go on" * (
-        arguments[0] in ("compare", "run")
-    )
+    kept = "; finished pieces are kept, so run the same command to go on" * (arguments[0] in ("compare", "run"))
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_: print(f"Note: {message}", file=sys.stderr)

@@ -35,19 +35,15 @@ def compare(
     ] = None,
     methods: Annotated[str | None, Option(help="Named methods; by default all.", metavar="A,B")] = None,
     policy: Annotated[
-        list[str] | None,
-        Option(help="Add a policy, built in or yours. May be repeated.", metavar="FILE.py:Class"),
+        list[str] | None, Option(help="Add a policy, built in or yours. May be repeated.", metavar="FILE.py:Class")
     ] = None,
     learner: Annotated[
-        str | None,
-        Option(help="The learner for --policy (default: EmpiricalBayes); alone, it is added with LinUCB."),
+        str | None, Option(help="The learner for --policy (default: EmpiricalBayes); alone, it is added with LinUCB.")
     ] = None,
     protocol: Annotated[str, Option(help="transfer, concurrent or lifelong.")] = "transfer",
     dim: o.Size = None,
     rank: o.Size = None,
-    noise: Annotated[
-        float | None, Option(help="Sets the environment: a reward's standard deviation.")
-    ] = None,
+    noise: Annotated[float | None, Option(help="Sets the environment: a reward's standard deviation.")] = None,
     arms: Annotated[str | None, Option(help="Arms in a round; on real data, also all.", metavar="N")] = None,
     past_tasks: o.Size = None,
     past_rounds: o.Size = None,
@@ -77,22 +73,9 @@ def compare(
 
     if data and env == "gaussian":
         raise ValueError("--data needs --env movielens or --env table")
-    settings = o.given(
-        **dict(
-            data=data,
-            edition=edition,
-            task=task,
-            reward=reward,
-            features=features,
-            dim=dim,
-            rank=rank,
-            noise=noise,
-        ),
-        **dict(
-            arms=arms and _value(arms), past_tasks=past_tasks, past_rounds=past_rounds, new_tasks=new_tasks
-        ),
-        rounds=rounds,
-    )
+    settings = o.given(data=data, edition=edition, task=task, reward=reward, features=features)
+    settings |= o.given(dim=dim, rank=rank, noise=noise, arms=arms and _value(arms), rounds=rounds)
+    settings |= o.given(past_tasks=past_tasks, past_rounds=past_rounds, new_tasks=new_tasks)
     settings |= o.table_settings(ignore, categorical, no_intercept, drop_missing, decimal)
     for pair in set_ or ():
         key, equals, value = pair.partition("=")
@@ -161,9 +144,7 @@ def fit(
     prior.save(out)
     show_prior(prior, data, out)
     label = learner.rpartition(":")[2]
-    show_errors(
-        held_out_errors(data, {label: chosen, "pooled": bm.Pooled(), "no-transfer": bm.NoTransfer()}, seed)
-    )
+    show_errors(held_out_errors(data, {label: chosen, "pooled": bm.Pooled(), "no-transfer": bm.NoTransfer()}, seed))
 
 
 def _value(text: str) -> Any:
@@ -178,9 +159,7 @@ def _run(study: "bm.Study", jobs: int, scheduler: str | None, out: Path) -> None
     from banditmeta.cli.output import show_results
 
     try:
-        show_results(
-            bm.run(study, jobs=jobs, scheduler=scheduler, out=out, progress=sys.stderr.isatty()), out
-        )
+        show_results(bm.run(study, jobs=jobs, scheduler=scheduler, out=out, progress=sys.stderr.isatty()), out)
     except bm.StudyError as error:
         show_results(error.results, out)
         raise

@@ -9,9 +9,7 @@ Size = Annotated[int | None, Option(help="Sets the environment.", metavar="N")]
 Seed = Annotated[int, Option(help="All randomness derives from it.")]
 Jobs = Annotated[int, Option(help="Processes to run; -1 for one on each core.")]
 Scheduler = Annotated[str | None, Option(help="Run on this Dask scheduler.", metavar="ADDRESS")]
-Out = Annotated[
-    Path | None, Option(help="The folder for results; by default one in results/.", metavar="DIR")
-]
+Out = Annotated[Path | None, Option(help="The folder for results; by default one in results/.", metavar="DIR")]
 
 Task = Annotated[str | None, Option(help="A table's column of user or task ids.", metavar="COL")]
 Reward = Annotated[str | None, Option(help="A table's column of rewards.", metavar="COL")]
@@ -26,9 +24,7 @@ Ignore = Annotated[str | None, Option(help="A table's columns to leave out.", me
 Categorical = Annotated[str | None, Option(help="A table's columns to read as categories.", metavar="A,B")]
 NoIntercept = Annotated[bool, Option("--no-intercept", help="Add no column of ones to a table.")]
 DropMissing = Annotated[bool, Option("--drop-missing", help="Drop a table's rows that lack a value.")]
-Decimal = Annotated[
-    str | None, Option(help="A table's decimal mark, if the file leaves it open.", metavar=".|,")
-]
+Decimal = Annotated[str | None, Option(help="A table's decimal mark, if the file leaves it open.", metavar=".|,")]
 
 
 def names(text: str | None) -> list[str] | None:

@@ -18,9 +18,7 @@ def _show_table(frame: pd.DataFrame, labels: int) -> None:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for position, name in enumerate(frame.columns):
         # A heading on two lines keeps the table within 80 columns.
-        table.add_column(
-            name.replace(" ", "\n", 1), justify="left" if position < labels else "right", no_wrap=True
-        )
+        table.add_column(name.replace(" ", "\n", 1), justify="left" if position < labels else "right", no_wrap=True)
     for row in frame.to_numpy():
         table.add_row(*row)
     # No markup, so a user's text stays text; and no limit on the width, so no number is cut short.
@@ -36,16 +34,12 @@ def show_results(results: Results, folder: Path) -> None:
     print()
     for note in results.notes:
         print(f"Note: {note}")
-    print(
-        f"Regret is per new task, over {summary['repeats'].max()} repeat(s). The report is {folder / 'report.html'}"
-    )
+    print(f"Regret is per new task, over {summary['repeats'].max()} repeat(s). The report is {folder / 'report.html'}")
 
 
 def show_prior(prior: Prior, logs: TaskLogs, path: Path) -> None:
     assert logs.schema is not None
-    columns = [
-        f"{c.name} ({len(c.categories)} categories)" if c.categories else c.name for c in logs.schema.columns
-    ]
+    columns = [f"{c.name} ({len(c.categories)} categories)" if c.categories else c.name for c in logs.schema.columns]
     print(f"{logs.n_tasks:,} tasks, {logs.n_rows:,} rows, {logs.dim} features")
     print(f"Columns used: {', '.join(columns + ['an added intercept'] * logs.schema.intercept)}")
     print(f"Rank {prior.rank}, noise {prior.noise:.3g}")
@@ -58,7 +52,5 @@ def show_errors(errors: pd.DataFrame | None) -> None:
     if errors is None:
         print("With one task, none can be held out to measure the error.")
         return
-    print(
-        f"\nHeld-out error (root mean square) on a new task, before and after half its rows (at most {MOST_SHOTS}):"
-    )
+    print(f"\nHeld-out error (root mean square) on a new task, before and after half its rows (at most {MOST_SHOTS}):")
     _show_table(errors.map("{:.4g}".format).reset_index(names="model"), 1)

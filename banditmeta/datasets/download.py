@@ -41,14 +41,8 @@ def fetch(edition: str) -> Path:
             f"could not download MovieLens ({error.strerror or type(error).__name__}); {by_hand}"
         ) from None
     except ValueError:
-        cause = (
-            "GroupLens replaces this edition from time to time"
-            if "latest" in edition
-            else "it may be damaged"
-        )
-        raise ValueError(
-            f"the download of {name} does not match its known checksum: {cause}; {by_hand}"
-        ) from None
+        cause = "GroupLens replaces this edition from time to time" if "latest" in edition else "it may be damaged"
+        raise ValueError(f"the download of {name} does not match its known checksum: {cause}; {by_hand}") from None
     if is_new:
         print(f"Downloaded {path}\n{LICENCE}", file=sys.stderr)
     return path

@@ -21,11 +21,7 @@ from banditmeta.datasets.text import decode, read_cells
 from banditmeta.frames.layout import Header
 
 #: The ratings file of each edition, which also tells its layout.
-RATINGS_FILE = dict.fromkeys(EDITIONS, "ratings.csv") | {
-    "100k": "u.data",
-    "1m": "ratings.dat",
-    "10m": "ratings.dat",
-}
+RATINGS_FILE = dict.fromkeys(EDITIONS, "ratings.csv") | {"100k": "u.data", "1m": "ratings.dat", "10m": "ratings.dat"}
 
 GENRES_100K = (
     "unknown Action Adventure Animation Children's Comedy Crime Documentary Drama Fantasy Film-Noir Horror "
@@ -66,9 +62,7 @@ def read_movielens(path: FilePath | None = None, *, edition: str | None = None) 
     key = edition and edition_key(edition)
     path = fetch(key or "100k") if path is None else Path(path).expanduser()
     if not path.exists():
-        raise ValueError(
-            f"{path}: there is no such folder or zip; to download an edition, name it with --edition"
-        )
+        raise ValueError(f"{path}: there is no such folder or zip; to download an edition, name it with --edition")
     with _naming(path):
         folder, layout = _find(path if path.is_dir() else zipfile.Path(path))
         if key and RATINGS_FILE[key] != layout:
@@ -78,9 +72,7 @@ def read_movielens(path: FilePath | None = None, *, edition: str | None = None) 
     users = _read_users(folder / ("u.user" if layout == "u.data" else "users.dat"))
     for kind, table in (("film", films), ("user", users)):
         if table is not None and len(unknown := ratings[kind][~ratings[kind].isin(table.index)]):
-            raise ValueError(
-                f"{path}: {layout} has {kind} {unknown.iloc[0]}, which the list of {kind}s lacks"
-            )
+            raise ValueError(f"{path}: {layout} has {kind} {unknown.iloc[0]}, which the list of {kind}s lacks")
     year = films["title"].str.extract(r".*\((\d{4})", expand=False).astype(float)
     genres = films["genres"].str.strip().str.get_dummies("|").drop(columns=NO_GENRE, errors="ignore")
     return MovieLensData(ratings, films[["title"]].assign(year=year), genres, users)
@@ -91,9 +83,7 @@ def _naming(file: object) -> Iterator[None]:
     try:
         yield
     except zipfile.BadZipFile:
-        raise ValueError(
-            f"{file}: it is neither a folder nor a whole zip; pass the MovieLens folder or zip"
-        ) from None
+        raise ValueError(f"{file}: it is neither a folder nor a whole zip; pass the MovieLens folder or zip") from None
     except FileNotFoundError:
         raise ValueError(f"{file}: this file of the MovieLens archive is missing") from None
     except (ValueError, OverflowError, zlib.error, csv.Error) as error:
@@ -105,9 +95,7 @@ def _find(root: Traversable) -> tuple[Traversable, str]:
     for folders in ([root], [entry for entry in root.iterdir() if entry.is_dir()]):
         found = [(f, name) for f in folders for name in set(RATINGS_FILE.values()) if (f / name).is_file()]
         if len(found) > 1:
-            raise ValueError(
-                f"it holds several editions ({', '.join(sorted(f.name for f, _ in found))}); name one"
-            )
+            raise ValueError(f"it holds several editions ({', '.join(sorted(f.name for f, _ in found))}); name one")
         if found:
             return found[0]
     raise ValueError("it has no u.data, ratings.dat or ratings.csv, so it is not a MovieLens folder or zip")
@@ -123,19 +111,15 @@ def _read_ratings(file: Traversable) -> pd.DataFrame:
     layout = layouts[file.name]
     with _naming(file), file.open("rb") as content:
         try:
-            table = pd.read_csv(content, dtype=float, index_col=False, **layout)[layout["usecols"]].dropna(
-                how="all"
-            )
+            table = pd.read_csv(content, dtype=float, index_col=False, **layout)[layout["usecols"]].dropna(how="all")
         except ValueError as error:
             raise ValueError(
                 f"it is not as GroupLens wrote it ({error}); unpack it again, or use --env table"
             ) from None
-        ratings = table.set_axis(["user", "film", "rating"], axis=1)
+        ratings: pd.DataFrame = table.set_axis(["user", "film", "rating"], axis=1)
         sound = (ratings["user"] % 1 == 0) & (ratings["film"] % 1 == 0) & ratings["rating"].between(0.5, 5)
         if not sound.all():
-            raise ValueError(
-                f"rating number {sound.argmin() + 1} is not a user id, a film id and 0.5 to 5 stars"
-            )
+            raise ValueError(f"rating number {sound.argmin() + 1} is not a user id, a film id and 0.5 to 5 stars")
         if ratings.empty:
             raise ValueError("it has no ratings")
         ratings = ratings.astype({"user": int, "film": int}).sort_values(["user", "film"], ignore_index=True)
@@ -151,17 +135,10 @@ def _read_fields(file: Traversable, names: list[str]) -> pd.DataFrame:
     text = decode(file.read_bytes())
     separator = "::" if file.name.endswith(".dat") else "|"
     table = pd.read_csv(
-        io.StringIO(text, newline=None),
-        sep=separator,
-        header=None,
-        dtype=str,
-        engine="python",
-        quoting=csv.QUOTE_NONE,
+        io.StringIO(text, newline=None), sep=separator, header=None, dtype=str, engine="python", quoting=csv.QUOTE_NONE
     )
     if table.shape[1] != len(names):
-        raise ValueError(
-            f"it has {table.shape[1]} fields split by {separator!r}, where GroupLens wrote {len(names)}"
-        )
+        raise ValueError(f"it has {table.shape[1]} fields split by {separator!r}, where GroupLens wrote {len(names)}")
     return table.set_axis(names, axis=1)
 
 
@@ -177,9 +154,7 @@ def _read_films(file: Traversable) -> pd.DataFrame:
         if file.name == "u.item":
             genres = GENRES_100K.split()
             films = _read_fields(file, ["id", "title", "date", "video", "address", *genres])
-            films["genres"] = [
-                "|".join(np.compress(row, genres)) for row in films[genres].astype(int).to_numpy()
-            ]
+            films["genres"] = ["|".join(np.compress(row, genres)) for row in films[genres].astype(int).to_numpy()]
         elif file.name == "movies.dat":
             films = _read_fields(file, ["id", "title", "genres"])
         else:

@@ -4,6 +4,7 @@ import csv
 import io
 from collections.abc import Sequence
 from itertools import islice
+from math import inf
 
 import clevercsv
 import numpy as np
@@ -15,6 +16,7 @@ from charset_normalizer import from_bytes
 from banditmeta.frames.layout import MAX_FEATURES
 from banditmeta.schema import fold
 
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 SEPARATORS = ",;\t|"
 #: The header must be among this many first rows.
 HEAD_ROWS = 50
@@ -23,10 +25,12 @@ MAX_COLUMNS = 10 * MAX_FEATURES
 
 
 def decode(content: bytes) -> str:
-    match = from_bytes(content, cp_isolation=["utf_8", "utf_16", "utf_16_le", "cp1252"], threshold=1).best()
-    if match is None:
+    # By our order, not by the library's score, which can prefer Windows-1252 for sound UTF-8.
+    readings = from_bytes(content, cp_isolation=ENCODINGS, threshold=inf, enable_fallback=False)
+    text = str(min(readings, key=lambda reading: ENCODINGS.index(reading.encoding), default="\0"))
+    if "\0" in text:
         raise ValueError("it is not text in UTF-8, UTF-16 or Windows-1252; save it as CSV in UTF-8")
-    return str(match)
+    return text
 
 
 def read_cells(text: str, wanted: Sequence[str]) -> tuple[pd.DataFrame, str]:
@@ -47,12 +51,12 @@ def read_cells(text: str, wanted: Sequence[str]) -> tuple[pd.DataFrame, str]:
     if best[1] < 1:
         raise ValueError("it is empty")
     if len(names) > MAX_COLUMNS:
-        raise ValueError(
-            f"it has {len(names):,} columns, and the limit is {MAX_FEATURES:,} features; export fewer"
-        )
+        raise ValueError(f"it has {len(names):,} columns, and the limit is {MAX_FEATURES:,} features; export fewer")
 
     body = text[sum(map(len, head[:header_end])) :].encode()
     frame, rows = _parse(body, separator, len(names), header_row)
+    if any(f'{separator} "' in line for line in head):  # Arrow sees a quote only at the very start of a cell.
+        frame = frame.apply(lambda column: column.str.replace(r'^ +"([^"]*)" *$', r"\1", regex=True))
     frame.index, frame.columns = pd.Index(rows), pd.Index(names)
     blank = np.ones(len(frame), dtype=bool)
     for _, column in frame.items():

@@ -9,8 +9,4 @@ from banditmeta.environments.table import Table
 
 __all__ = ["Environment", "Gaussian", "MovieLens", "Table"]
 
-ENVIRONMENTS: dict[str, Callable[..., Environment]] = {
-    "gaussian": Gaussian,
-    "movielens": MovieLens,
-    "table": Table,
-}
+ENVIRONMENTS: dict[str, Callable[..., Environment]] = {"gaussian": Gaussian, "movielens": MovieLens, "table": Table}

@@ -93,9 +93,7 @@ class Gaussian:
                 matrix = self.feature_cov
             # As tuples, so that the settings stay frozen and comparable.
             matrix = as_covariance("feature_cov", matrix, self.dim)
-            frozen = (
-                np.diag(matrix).tolist() if np.ndim(self.feature_cov) == 1 else map(tuple, matrix.tolist())
-            )
+            frozen = np.diag(matrix).tolist() if np.ndim(self.feature_cov) == 1 else map(tuple, matrix.tolist())
             object.__setattr__(self, "feature_cov", tuple(frozen))
 
     def sample(self, rng: Seed) -> "GaussianWorld":
@@ -120,9 +118,7 @@ class GaussianWorld:
         """The mean and covariance of the new tasks."""
         s, d = self.settings, self.settings.dim
         tail = np.sqrt(s.tail_std**2 + s.off_subspace * self.spread**2)
-        factor = np.hstack(
-            [np.sqrt(1 - s.off_subspace) * self.factor, tail * np.eye(d)[:, : d if tail else 0]]
-        )
+        factor = np.hstack([np.sqrt(1 - s.off_subspace) * self.factor, tail * np.eye(d)[:, : d if tail else 0]])
         rank = s.rank if factor[:, : s.rank].any() else 0
         return Prior(self.mean, factor, max(s.noise, 1e-6), rank=rank, feature_scale=self.feature_scale)
 
@@ -146,9 +142,7 @@ class GaussianWorld:
 
     def episode(self, rng: Seed) -> "GaussianEpisode":
         rng = np.random.default_rng(rng)
-        return GaussianEpisode(
-            self, self._tasks(self.settings.new_tasks, self.settings.off_subspace, rng), rng
-        )
+        return GaussianEpisode(self, self._tasks(self.settings.new_tasks, self.settings.off_subspace, rng), rng)
 
     def draw_arms(self, tasks: int, arms: int, rng: np.random.Generator) -> Array:
         X = rng.standard_normal((tasks * arms, self.settings.dim))
@@ -189,10 +183,6 @@ def _feature_root(settings: Gaussian) -> tuple[Array | None, Array]:
     given = np.ones(settings.dim) if settings.feature_cov is None else np.array(settings.feature_cov)
     std = np.sqrt(given if given.ndim == 1 else np.diag(given))
     scale, lag = np.where(std > 0, std, 1), np.arange(settings.dim)
-    unit = (
-        float(settings.correlation) ** abs(lag - lag[:, None])
-        if given.ndim == 1
-        else given / scale / scale[:, None]
-    )
+    unit = float(settings.correlation) ** abs(lag - lag[:, None]) if given.ndim == 1 else given / scale / scale[:, None]
     values, vectors = np.linalg.eigh(unit)
     return std[:, None] * (vectors * np.sqrt(np.maximum(values, 0)) @ vectors.T), scale

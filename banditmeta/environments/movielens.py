@@ -56,9 +56,7 @@ class MovieLens(Replay):
         """The ratings, films and users, read or downloaded on first use."""
         data = read_movielens(self.data, edition=self.edition)
         if self.features == "demographic" and data.users is None:
-            raise ValueError(
-                "demographic features need the users' file, which only MovieLens 100K and 1M have"
-            )
+            raise ValueError("demographic features need the users' file, which only MovieLens 100K and 1M have")
         return data
 
     def sample(self, rng: Seed) -> ReplayWorld:
@@ -73,9 +71,7 @@ class MovieLens(Replay):
         past_table: Indices | int = 0
         if self.features == "collaborative":
             past = split.past
-            learnt, past_table = collaborative.cross_fitted(
-                user[past], film[past], rating[past], len(content), rng
-            )
+            learnt, past_table = collaborative.cross_fitted(user[past], film[past], rating[past], len(content), rng)
             names += collaborative.NAMES
             tables = np.dstack([np.repeat(tables, len(learnt), axis=0), learnt])
 
@@ -96,19 +92,11 @@ def _content(data: MovieLensData) -> pd.DataFrame:
     return pd.DataFrame({"intercept": 1.0, **dict(data.genres.items()), "log age": np.log1p(age)})
 
 
-def _with_demographics(
-    X: Array, names: list[str], data: MovieLensData, user: Indices
-) -> tuple[Array, list[str]]:
+def _with_demographics(X: Array, names: list[str], data: MovieLensData, user: Indices) -> tuple[Array, list[str]]:
     """A column that is constant within a user cannot change which film wins; crossed with genres, it can."""
     assert data.users is not None
-    traits = pd.DataFrame(
-        {"user age": (data.users["age"] - 35) / 10, "female": (data.users["gender"] == "F") - 0.5}
-    )
+    traits = pd.DataFrame({"user age": (data.users["age"] - 35) / 10, "female": (data.users["gender"] == "F") - 0.5})
     own = traits.join(pd.get_dummies(data.users["occupation"], prefix="occupation", prefix_sep=" "))
     values, genres = own.loc[user].to_numpy(dtype=float), X[:, 1 : 1 + data.genres.shape[1]]
     crossed = [f"{trait} × {genre}" for trait in traits for genre in data.genres]
-    return np.hstack([X, values, values[:, :1] * genres, values[:, 1:2] * genres]), [
-        *names,
-        *own.columns,
-        *crossed,
-    ]
+    return np.hstack([X, values, values[:, :1] * genres, values[:, 1:2] * genres]), [*names, *own.columns, *crossed]

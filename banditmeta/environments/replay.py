@@ -56,9 +56,7 @@ class Replay:
             f"{np.count_nonzero(counts < needed):,} of {len(counts):,} tasks are too short to play {sizes}; "
             "they can only be past tasks"
         )
-        return Split(
-            _rows(counts, past, self.past_rounds, rng), _rows(counts, players, None, rng), arms, rounds, note
-        )
+        return Split(_rows(counts, past, self.past_rounds, rng), _rows(counts, players, None, rng), arms, rounds, note)
 
     def _sizes(self, counts: Indices) -> tuple[int | None, int]:
         """The arms (None for all) and rounds. Unless set, 10 and 30, shrunk until the median task can play."""
@@ -83,11 +81,9 @@ def _rows(counts: Indices, tasks: Indices, most: int | None, rng: np.random.Gene
     """The rows of some tasks: all of them, or a random `most` of each."""
     keep = np.repeat(np.isin(np.arange(len(counts)), tasks), counts)
     if most is not None:
-        keep[
-            _shuffled(counts, rng)[
-                np.arange(len(keep)) - np.repeat(np.cumsum(counts) - counts, counts) >= most
-            ]
-        ] = False
+        keep[_shuffled(counts, rng)[np.arange(len(keep)) - np.repeat(np.cumsum(counts) - counts, counts) >= most]] = (
+            False
+        )
     return keep
 
 

@@ -63,8 +63,6 @@ class Table(Replay):
 
         def part(rows: Mask) -> TaskLogs:
             tasks, counts = np.unique(task[rows], return_counts=True)
-            return TaskLogs._adopt(
-                logs.task_ids[tasks], counts, logs.features[rows], logs.reward[rows], logs.schema
-            )
+            return TaskLogs._adopt(logs.task_ids[tasks], counts, logs.features[rows], logs.reward[rows], logs.schema)
 
         return ReplayWorld(part(split.past), part(split.players), split)

@@ -4,13 +4,7 @@ Arrays in, arrays out. `task_cov` is Σ_T, `feature_cov` is Σ_F, `noise` is σ,
 samples of the new task. A representation is a (d, R) matrix Λ. The two covariances need not commute.
 """
 
-from banditmeta.fewshot.covariances import (
-    Reduction,
-    alignment,
-    canonical_covariance,
-    effective_rank,
-    reduction,
-)
+from banditmeta.fewshot.covariances import Reduction, alignment, canonical_covariance, effective_rank, reduction
 from banditmeta.fewshot.interpolator import interpolate
 from banditmeta.fewshot.optimum import optimal_representation, optimal_theta
 from banditmeta.fewshot.theory import risk

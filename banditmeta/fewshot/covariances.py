@@ -58,9 +58,7 @@ class Reduction:
         return Reduction(self.projection[:, :directions], self.variances[:directions], noise)
 
 
-def reduction(
-    task_cov: ArrayLike, feature_cov: ArrayLike, noise: float, *, directions: int | None = None
-) -> Reduction:
+def reduction(task_cov: ArrayLike, feature_cov: ArrayLike, noise: float, *, directions: int | None = None) -> Reduction:
     """Keep `directions` (default: all) and count the rest as noise.
 
     Where Σ_F is singular, columns beyond its rank are zero.
@@ -73,9 +71,7 @@ def reduction(
     values, vectors = np.linalg.eigh(root.T @ tasks @ root)
     missing = (0, len(tasks) - len(values))
     whole = Reduction(
-        np.pad(inverse @ vectors[:, ::-1], [(0, 0), missing]),
-        np.pad(np.maximum(values[::-1], 0), missing),
-        noise,
+        np.pad(inverse @ vectors[:, ::-1], [(0, 0), missing]), np.pad(np.maximum(values[::-1], 0), missing), noise
     )
     return whole if directions is None else whole.keep(directions)
 

@@ -98,7 +98,7 @@ def weighted(problem: Reduction, shots: int, theta_min: float = 0) -> Array:
 def candidate_directions(whole: Reduction, shots: int) -> list[int]:
     """The values of R worth comparing, away from the peak: all below it, and a grid above it."""
     d = _usable(whole)
-    above = np.unique(np.geomspace(shots + 2, d, 12).round()) if d >= shots + 2 else []
+    above = sorted(set(np.geomspace(shots + 2, d, 12).round())) if d >= shots + 2 else []
     return [0, *range(1, min(d + 1, shots - 1)), *map(int, above)]
 
 
@@ -110,5 +110,5 @@ def least_risk_directions(whole: Reduction, shots: int, theta_min: float = 0) ->
         unused = problem.variances[~used].sum()
         return risk_of_weights(weights[used], problem.variances[used], problem.noise**2 + unused, shots)
 
-    feasible = [R for R in candidate_directions(whole, shots) if R <= shots or R * theta_min <= shots]
+    feasible = [R for R in candidate_directions(whole, shots) if shots >= R or R * theta_min <= shots]
     return min(feasible, key=risk_at)

@@ -9,9 +9,7 @@ from banditmeta._checks import Array, as_array, check_integer, check_number
 from banditmeta.fewshot.covariances import checked_pair, roots
 
 
-def risk(
-    representation: ArrayLike, task_cov: ArrayLike, feature_cov: ArrayLike, noise: float, shots: int
-) -> float:
+def risk(representation: ArrayLike, task_cov: ArrayLike, feature_cov: ArrayLike, noise: float, shots: int) -> float:
     """E (y − xᵀβ̂)² for β̂ = Λ(XΛ)⁺y on a new task with Gaussian features, noise included.
 
     With R the rank of Σ_F^½Λ, it is exact for R < m − 1, infinite from m − 1 to m + 1, and asymptotic above.
@@ -30,7 +28,7 @@ def risk(
     canonical = root.T @ tasks @ root
     U, singular, _ = np.linalg.svd(root.T @ weights, full_matrices=False)
     used = singular > 1e-12 * singular.max(initial=0)
-    s = np.vecdot(U[:, used], canonical @ U[:, used], axis=0)
+    s = np.sum(U * (canonical @ U), axis=0)[used]
     return risk_of_weights(singular[used], s, noise**2 + max(np.trace(canonical) - s.sum(), 0), shots)
 
 
@@ -39,9 +37,9 @@ def risk_of_weights(weights: Array, s: Array, noise2: float, m: int) -> float:
     R = len(weights)
     if R == 0:
         return float(noise2)
-    if R < m - 1:
+    if m - 1 > R:
         return float(noise2 * (1 + R / (m - R - 1)))
-    if R <= m + 1:
+    if m + 1 >= R:
         return np.inf
     # θ_i = ξλ_i²/(1 + ξλ_i²) is a logistic function of log ξ, and the θ must sum to m.
     logits = 2 * np.log(weights / weights.max())

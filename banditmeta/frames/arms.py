@@ -34,16 +34,12 @@ def _read(given: pd.Series, column: Column) -> NDArray[Any]:
             cells.refuse(given, commas, "is not a plain number; convert the column")
         numbers = cells.read_numbers(given)
         if np.isnan(numbers).any():
-            cells.refuse(
-                given, np.isnan(numbers), "is a missing or infinite value; fill it in, or drop that arm"
-            )
+            cells.refuse(given, np.isnan(numbers), "is a missing or infinite value; fill it in, or drop that arm")
         return numbers
     known = {fold(category): code for code, category in enumerate(column.categories)}
     text = cells.as_text(given)
     codes = np.array([known.get(fold(value), -1) for value in text], dtype=int)
     if (codes < 0).any():
         hint = suggest(text.iloc[codes.argmin()], column.categories)
-        cells.refuse(
-            given, codes < 0, f"is a category that the prior never saw; refit on logs that have it, or {hint}"
-        )
+        cells.refuse(given, codes < 0, f"is a category that the prior never saw; refit on logs that have it, or {hint}")
     return codes

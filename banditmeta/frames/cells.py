@@ -14,16 +14,17 @@ from banditmeta.frames.layout import AS_CATEGORIES, LEAVE_OUT
 #: What programs write for a value that is missing. "None" is not among them: it is a common category.
 MISSING = r"|na|n/a|#n/a|<na>|nan|null|\\n"
 NOT_FINITE = r"[+-]?(?:inf|infinity|∞)"
-_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-DATE = (
-    rf"(?:[a-z]+day,? |[a-z]{{3}},? )?(?:\d{{1,4}}[-/.] ?\d{{1,2}}[-/.] ?\d{{1,4}}|\d{{1,2}}(?:st|nd|rd|th)?[-/. ]+{_MONTH}[-/, ]+\d{{2,4}}"
-    rf"|{_MONTH}[-/ ]\d{{1,2}}(?:st|nd|rd|th)?[-/, ]+\d{{2,4}})(?:[t, ].*)?|\d{{1,2}}:\d\d(?::\d\d.*| ?[ap]m)?"
-    rf"|(?:19|20)\d\d[-/](?:0\d|1[0-2])|{_MONTH}[- ]\d{{2,4}}|\d{{8}}t\d.*"
-)
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(?:r?uary|ch|il|e|y|ust|t|t?ember|o?ber)?\.?"
+_DAY = r"\d{1,2}(?:st|nd|rd|th)?"
+_CALENDAR = [
+    r"\d{1,4}[-/.] ?\d{1,2}[-/.] ?\d{1,4}",
+    rf"{_DAY}[-/. ]+{_MONTH}(?:[-/, ]+\d{{2,4}})?",
+    rf"{_MONTH}[-/ ](?:{_DAY}[-/, ]+)?\d{{1,4}}",
+    r"(?:19|20)\d\d[-/](?:0\d|1[0-2])",
+]
+DATE = rf"(?:[a-z]+,? )?(?:{'|'.join(_CALENDAR)})(?:[t, ].*)?|\d\d?:\d\d(?::\d\d.*| ?[ap]m)?|\d{{8}}t\d.*"
 #: Digits dressed as money, a percentage or an accountant's negative; as categories they would lose their order.
-DRESSED = (
-    r"[-+(']?(?:[$€£¥]|usd|eur|gbp)? ?[-+]?\d[\d.,' ]* ?(?:[%$€£¥)-]|usd|eur|gbp)?|-?\d+[.,]\d+ ?[a-z°]{1,4}"
-)
+DRESSED = r"[-+(']?(?:[$€£¥]|usd|eur|gbp)? ?[-+]?\d[\d.,' ]* ?(?:[%$€£¥)-]|usd|eur|gbp)?|-?\d+[.,]\d+ ?[a-z°]{1,4}"
 _EXPONENT = r"(?:e[+-]?\d+)?"
 
 
@@ -65,9 +66,7 @@ def decimal_marks(column: pd.Series) -> set[str]:
     """The decimal marks under which every number in a column of text can be read."""
     text = _as_number_text(column)
     point, comma = matches(text, number_pattern(".")), matches(text, number_pattern(","))
-    return {
-        mark for mark, own, other in ((".", point, comma), (",", comma, point)) if not (other & ~own).any()
-    }
+    return {mark for mark, own, other in ((".", point, comma), (",", comma, point)) if not (other & ~own).any()}
 
 
 def choose_decimals(columns: Iterable[pd.Series], separator: str) -> list[str | None]:
@@ -118,21 +117,14 @@ def is_categorical(column: pd.Series, *, typed: bool, named: bool) -> bool:
     dated = f"is a date or a time; turn it into a number, such as an age in days, or {LEAVE_OUT}"
     if kind.startswith(("date", "time", "period")):
         refuse(column, column.notna().to_numpy(), dated)
-    named_as_date = not named and re.search(
-        r"(?<![a-z])(date|datetime|timestamp)(?![a-z])", str(column.name).lower()
-    )
+    named_as_date = not named and re.search(r"(?<![a-z])(date|datetime|timestamp)(?![a-z])", str(column.name).lower())
     stamped = f"looks like a date; {LEAVE_OUT}, or list it in features (--features) to use it as a number"
     if holds_numbers(column):
         if named_as_date and (late := read_numbers(column) > 10_000).any():
             refuse(column, late, stamped)
         return False
-    if (
-        kind != "string"
-        and (nested := column.map(lambda cell: np.ndim(cell) > 0 or isinstance(cell, dict))).any()
-    ):
-        refuse(
-            column, nested.to_numpy(dtype=bool), f"holds several values; give each a column, or {LEAVE_OUT}"
-        )
+    if kind != "string" and (nested := column.map(lambda cell: np.ndim(cell) > 0 or isinstance(cell, dict))).any():
+        refuse(column, nested.to_numpy(dtype=bool), f"holds several values; give each a column, or {LEAVE_OUT}")
 
     text = _as_number_text(column)
     numbers = matches(text, f"{number_pattern('.')}|{number_pattern(',')}")

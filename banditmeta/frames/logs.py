@@ -49,9 +49,7 @@ def encode_logs(frame: pd.DataFrame, layout: Layout, separator: str | None = Non
     width = len(positions) + sum(len(spellings) - 1 for _, spellings in texts.values())
     check_width(width)
     if width * len(frame) > MAX_CELLS:
-        raise ValueError(
-            f"{len(frame):,} rows of {width} features pass the limit of {MAX_CELLS:,} cells; use fewer"
-        )
+        raise ValueError(f"{len(frame):,} rows of {width} features pass the limit of {MAX_CELLS:,} cells; use fewer")
 
     numeric = [p for p in (reward_at, *positions) if p not in texts]
     marks = [layout.decimal or "."] * len(numeric)
@@ -63,11 +61,7 @@ def encode_logs(frame: pd.DataFrame, layout: Layout, separator: str | None = Non
     numbers = {p: cells.read_numbers(columns[p], mark) for p, mark in zip(numeric, decimals, strict=True)}
     ids, no_id = _task_ids(columns[task_at])
 
-    gaps = (
-        {task_at: no_id}
-        | {p: np.isnan(v) for p, v in numbers.items()}
-        | {p: c < 0 for p, (c, _) in texts.items()}
-    )
+    gaps = {task_at: no_id} | {p: np.isnan(v) for p, v in numbers.items()} | {p: c < 0 for p, (c, _) in texts.items()}
     keep = _complete_rows(columns, gaps, layout.drop_missing)
     parts = [
         _used_categories(header.names[p], texts[p][0][keep], texts[p][1])
@@ -102,9 +96,7 @@ def _task_ids(column: pd.Series) -> tuple[NDArray[Any], Mask]:
     if cells.holds_numbers(column):
         return column.to_numpy(), np.isnan(cells.read_numbers(column))
     text = cells.as_text(column)
-    return text.to_numpy(dtype=object), cells.matches(text, cells.MISSING) & ~cells.matches(
-        text, "(?-i:Na|Nan)"
-    )
+    return text.to_numpy(dtype=object), cells.matches(text, cells.MISSING) & ~cells.matches(text, "(?-i:Na|Nan)")
 
 
 def _categories(column: pd.Series, *, declared: bool) -> tuple[Indices, list[str]]:
@@ -126,9 +118,7 @@ def _categories(column: pd.Series, *, declared: bool) -> tuple[Indices, list[str
                 f"group the rare ones, or {LEAVE_OUT}"
             )
     if merged := [value for value in distinct[~missing] if spellings[fold(value)] != value]:
-        tell(
-            f"column {column.name!r}: read {merged[0]!r} as {spellings[fold(merged[0])]!r}, and so for all such"
-        )
+        tell(f"column {column.name!r}: read {merged[0]!r} as {spellings[fold(merged[0])]!r}, and so for all such")
     order = {key: code for code, key in enumerate(sorted(spellings))}
     recode = np.array([order.get(fold(value), -1) for value in distinct])
     return recode[codes], [spellings[key] for key in order]
@@ -146,9 +136,7 @@ def _complete_rows(columns: dict[int, pd.Series], gaps: dict[int, Mask], drop: b
     incomplete: Mask = np.any(list(gaps.values()), axis=0)
     if incomplete.any() and not drop:
         position = next(p for p, gap in gaps.items() if gap[incomplete.argmax()])
-        problem = (
-            "is a missing or infinite value; fill it in, or drop such rows with drop_missing (--drop-missing)"
-        )
+        problem = "is a missing or infinite value; fill it in, or drop such rows with drop_missing (--drop-missing)"
         cells.refuse(columns[position], gaps[position], problem)
     if incomplete.all():
         raise ValueError("every row has a missing or infinite value")

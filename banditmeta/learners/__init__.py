@@ -18,13 +18,5 @@ __all__ = [
 
 LEARNERS: dict[str, Callable[..., Learner]] = {
     learner.__name__: learner
-    for learner in (
-        EmpiricalBayes,
-        TraceNorm,
-        Moments,
-        EigenWeighting,
-        AlternatingLeastSquares,
-        Pooled,
-        NoTransfer,
-    )
+    for learner in (EmpiricalBayes, TraceNorm, Moments, EigenWeighting, AlternatingLeastSquares, Pooled, NoTransfer)
 }

@@ -55,9 +55,7 @@ class AlternatingLeastSquares:
             before, (alphas, loss) = loss, _fit_tasks(blocks, B)
             iterations, converged = iterations + 1, before - loss <= self.tol * loss
         if not converged:
-            warn_unconverged(
-                f"AlternatingLeastSquares did not converge; raise max_iterations from {iterations}"
-            )
+            warn_unconverged(f"AlternatingLeastSquares did not converge; raise max_iterations from {iterations}")
         model = fit_within(blocks, B)
         return units.prior(
             model.L,
@@ -84,8 +82,7 @@ def _fit_basis(blocks: Blocks, B: Array, alphas: list[Array]) -> Array:
     target = sum((np.vecmat(y, X).T @ alpha for (_, X, y), alpha in pairs), np.zeros_like(B))
     # With whitened features the equations are close to B·Σ n_t α_t α_tᵀ = target.
     spread = sum(
-        ((alpha.T * blocks.counts[block.tasks]) @ alpha for block, alpha in pairs),
-        np.zeros((B.shape[1],) * 2),
+        ((alpha.T * blocks.counts[block.tasks]) @ alpha for block, alpha in pairs), np.zeros((B.shape[1],) * 2)
     )
     guess = np.linalg.pinv(spread, hermitian=True)
 

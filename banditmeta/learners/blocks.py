@@ -40,23 +40,15 @@ class Blocks:
 
     @classmethod
     def stack(
-        cls,
-        logs: TaskLogs,
-        forward: Array | None = None,
-        reward_scale: float = 1,
-        *,
-        orthogonal: bool = False,
+        cls, logs: TaskLogs, forward: Array | None = None, reward_scale: float = 1, *, orthogonal: bool = False
     ) -> "Blocks":
         """Stack x·forward and y/reward_scale. With `orthogonal`, rotate each task so that XXᵀ is diagonal."""
         blocks, leftover, starts = [], np.zeros(logs.n_tasks), logs.starts
-        for tasks in similar_tasks(logs.counts, logs.dim):
-            X, y = padded_rows(logs, starts[tasks], logs.counts[tasks])
-            y /= reward_scale
-            if forward is not None:
-                X = project(X, forward)
-            if X.shape[1] > (d := X.shape[2]):
-                R = np.linalg.qr(np.dstack([X, y]), mode="r")
-                X, y, leftover[tasks] = R[:, :d, :d].copy(), R[:, :d, d].copy(), R[:, d, d] ** 2
+        for tasks in _similar_tasks(logs.counts, logs.dim):
+            A = _reduced(logs, starts[tasks], logs.counts[tasks], forward)
+            d = A.shape[2] - 1
+            X, y = A[:, :d, :d].copy(), A[:, :, d] / reward_scale
+            y, leftover[tasks] = y[:, :d].copy(), np.sum(y[:, d:] ** 2, axis=1)
             if orthogonal:
                 U = np.linalg.eigh(X @ X.mT).eigenvectors
                 X, y = U.mT @ X, np.vecmat(y, U)
@@ -80,15 +72,11 @@ class Blocks:
 
     def moment(self) -> Array:
         """The features' second moment, (d, d)."""
-        return (
-            sum((back_project(b.X, b.X) for b in self.blocks), np.zeros((self.dim, self.dim))) / self.n_rows
-        )
+        return sum((back_project(b.X, b.X) for b in self.blocks), np.zeros((self.dim, self.dim))) / self.n_rows
 
     def select(self, keep: Mask) -> "Blocks":
         position = np.cumsum(keep) - 1
-        blocks = [
-            Block(position[b.tasks[k]], b.X[k], b.y[k]) for b in self.blocks if (k := keep[b.tasks]).any()
-        ]
+        blocks = [Block(position[b.tasks[k]], b.X[k], b.y[k]) for b in self.blocks if (k := keep[b.tasks]).any()]
         return Blocks(blocks, self.counts[keep], self.leftover[keep])
 
     def within(self, basis: Array) -> "Blocks":
@@ -108,7 +96,7 @@ def back_project(X: Array, values: Array) -> Array:
     return X.reshape(rows, X.shape[2]).T @ values.reshape(rows, values.shape[2])
 
 
-def similar_tasks(counts: Indices, dim: int) -> Iterator[Indices]:
+def _similar_tasks(counts: Indices, dim: int) -> Iterator[Indices]:
     """Batches of tasks of similar length, shortest first."""
     order = np.argsort(counts, kind="stable")
     lengths, start = counts[order], 0
@@ -119,14 +107,21 @@ def similar_tasks(counts: Indices, dim: int) -> Iterator[Indices]:
         start = stop
 
 
-def padded_rows(logs: TaskLogs, starts: Indices, counts: Indices) -> tuple[Array, Array]:
-    """`counts` rows from each of `starts`, stacked and padded with zeros."""
-    steps = np.arange(counts.max())
-    padding = steps >= counts[:, None]
-    rows = np.where(padding, 0, starts[:, None] + steps)
-    X, y = logs.features[rows], logs.reward[rows]
-    X[padding], y[padding] = 0, 0
-    return X, y
+def _reduced(logs: TaskLogs, starts: Indices, counts: Indices, forward: Array | None) -> Array:
+    """Some tasks' [X y], padded with zeros, on at most d + 1 rows. A huge task is taken a window at a time."""
+    window = max(BATCH // logs.dim, 4 * logs.dim)
+    A: Array = np.zeros((len(counts), 0, 1 + (logs.dim if forward is None else forward.shape[1])))
+    for first in range(0, counts.max(), window):
+        steps = np.arange(first, min(first + window, counts.max()))
+        padding = steps >= counts[:, None]
+        rows = np.where(padding, 0, starts[:, None] + steps)
+        X = logs.features[rows] if forward is None else project(logs.features[rows], forward)
+        new = np.dstack([X, logs.reward[rows]])
+        new[padding] = 0
+        A = np.hstack([A, new]) if first else new
+        if A.shape[1] >= A.shape[2]:
+            A = np.asarray(np.linalg.qr(A, mode="r"))
+    return A
 
 
 def _merged(blocks: list[Block]) -> list[Block]:
@@ -135,7 +130,7 @@ def _merged(blocks: list[Block]) -> list[Block]:
     for block in blocks[1:]:
         last = merged[-1]
         if last.X.shape[1:] == block.X.shape[1:] and last.X.size + block.X.size <= BATCH:
-            merged[-1] = Block(*(np.concatenate(pair) for pair in zip(last, block, strict=True)))
+            merged[-1] = Block._make(map(np.concatenate, zip(last, block, strict=True)))
         else:
             merged.append(block)
     return merged

@@ -6,7 +6,15 @@ from banditmeta._checks import check_integer
 from banditmeta.learners.blocks import Blocks
 from banditmeta.learners.calibration import calibrate
 from banditmeta.learners.interface import check_logs, warn_unconverged
-from banditmeta.learners.likelihood import Fit, Likelihood, Maximiser, Model, fit_isotropic, free_parameters, inverse_root
+from banditmeta.learners.likelihood import (
+    Fit,
+    Likelihood,
+    Maximiser,
+    Model,
+    fit_isotropic,
+    free_parameters,
+    inverse_root,
+)
 from banditmeta.learners.units import Units
 from banditmeta.logs import TaskLogs
 from banditmeta.prior import Prior

@@ -89,9 +89,7 @@ class Likelihood:
     def loss(self, model: Model) -> tuple[float, Model]:
         """The negative log-likelihood, and its gradient."""
         sigma2 = model.sigma2
-        deviance = (
-            self.blocks.n_rows * np.log(2 * np.pi) + self.spare_rows * np.log(sigma2) + self.leftover / sigma2
-        )
+        deviance = self.blocks.n_rows * np.log(2 * np.pi) + self.spare_rows * np.log(sigma2) + self.leftover / sigma2
         d_sigma2, d_tau2 = (self.spare_rows - self.leftover / sigma2) / sigma2, 0.0
         d_mean, d_L = np.zeros_like(model.mean), np.zeros_like(model.L)
         for block, lengths in zip(self.blocks, self.lengths, strict=True):

@@ -13,8 +13,9 @@ from banditmeta.learners.units import Units, task_average, weighted_gram
 from banditmeta.logs import TaskLogs
 from banditmeta.prior import Prior
 
-#: The rank counts eigenvalues above the 5th highest of 99 top eigenvalues under the null: an exact 5% test.
-NULL_DRAWS, NULL_ORDER = 99, 5
+#: The rank counts eigenvalues above the 5th highest of 99 top eigenvalues under the null, or above the highest
+#: of 19 for logs with more rows than this. Both are exact 5% tests; the first has a little more power.
+MANY_ROWS = 200_000
 
 #: An estimator, prepared for some logs: it maps rewards (theirs, or a null's) to a (d, d) matrix.
 Statistic = Callable[[Array], Array]
@@ -30,10 +31,8 @@ def _task_share(logs: TaskLogs, estimator: str) -> Array:
     """Equal weights for the tasks that have two rows to multiply."""
     paired = logs.counts > 1
     if not paired.any():
-        raise ValueError(
-            f'the "{estimator}" estimator needs a task with two rows or more; "squares" does not'
-        )
-    return paired / paired.sum()
+        raise ValueError(f'the "{estimator}" estimator needs a task with two rows or more; "squares" does not')
+    return paired / int(np.count_nonzero(paired))
 
 
 def _squares(logs: TaskLogs) -> Statistic:
@@ -139,11 +138,9 @@ class Moments:
         values, vectors = values[::-1], vectors[:, ::-1]
         rank = self.rank
         if rank is None:
-            rng = np.random.default_rng(self.seed)
-            tops = [
-                np.linalg.eigvalsh(canonical(self._null(logs.reward, rng)))[-1] for _ in range(NULL_DRAWS)
-            ]
-            rank = int(np.count_nonzero(values > max(sorted(tops)[-NULL_ORDER], 0) + 1e-12))
+            rng, order = np.random.default_rng(self.seed), 1 if logs.n_rows > MANY_ROWS else 5
+            tops = [np.linalg.eigvalsh(canonical(self._null(logs.reward, rng)))[-1] for _ in range(20 * order - 1)]
+            rank = int(np.count_nonzero(values > max(sorted(tops)[-order], 0) + 1e-12))
         basis = vectors[:, :rank]
         # A noisy estimate has negative eigenvalues. A little variance keeps their directions in the subspace.
         factor = basis * np.sqrt(np.maximum(values[:rank], 1e-3 / logs.n_rows))
@@ -151,6 +148,4 @@ class Moments:
         return units.prior(factor, noise, rank=rank, spectrum=units.spectrum(values))
 
     def _null(self, y: Array, rng: np.random.Generator) -> Array:
-        return (
-            rng.permutation(y) if self.estimator == "squares" else np.where(rng.random(len(y)) < 0.5, y, -y)
-        )
+        return rng.permutation(y) if self.estimator == "squares" else np.where(rng.random(len(y)) < 0.5, y, -y)

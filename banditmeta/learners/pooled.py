@@ -43,7 +43,7 @@ class Pooled:
         errors = np.zeros(len(penalties))
         for gram in grams:
             W = np.vstack([_ridge(total - gram, penalties), -np.ones(len(penalties))])
-            errors += np.vecdot(W, gram @ W, axis=0)
+            errors += np.sum(W * (gram @ W), axis=0)
         best = int(errors.argmin())
         return units.prior(
             np.zeros((logs.dim, 0)),

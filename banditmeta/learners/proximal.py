@@ -115,9 +115,9 @@ def solve_proximal(
         last, point = point, new
         before, objective = objective, _objective(blocks, point, penalty, norm)
         # While the objective still falls by more than the tolerance, the gap is not worth computing.
-        if before - objective <= tol * objective or iteration == max_iterations:
-            if (gap := _gap(blocks, point, penalty, objective)) <= tol:
-                break
+        is_due = before - objective <= tol * objective or iteration == max_iterations
+        if is_due and (gap := _gap(blocks, point, penalty, objective)) <= tol:
+            break
     return Solution(point.W, objective, gap, iteration)
 
 
@@ -129,9 +129,7 @@ def solve_cvxpy(blocks: Blocks, penalty: float, tol: float) -> Solution:
     try:
         import cvxpy as cp
     except ImportError:
-        raise ValueError(
-            'solver="cvxpy" needs the cvxpy extra: pip install ".[cvxpy]" in the checkout'
-        ) from None
+        raise ValueError('solver="cvxpy" needs the cvxpy extra: pip install ".[cvxpy]" in the checkout') from None
 
     W = cp.Variable((blocks.n_tasks, blocks.dim))
     loss = sum(cp.sum_squares(y - X @ W[task]) for block in blocks for task, X, y in zip(*block, strict=True))
@@ -144,6 +142,4 @@ def solve_cvxpy(blocks: Blocks, penalty: float, tol: float) -> Solution:
     s[s < 1e-6 * max(s[0], zeroing_penalty(blocks) / (_mean_square(blocks) or 1))] = 0
     point = _evaluate(blocks, U * s @ Vt)
     objective = _objective(blocks, point, penalty, float(s.sum()))
-    return Solution(
-        point.W, objective, _gap(blocks, point, penalty, objective), problem.solver_stats.num_iters
-    )
+    return Solution(point.W, objective, _gap(blocks, point, penalty, objective), problem.solver_stats.num_iters)

@@ -93,13 +93,7 @@ class Units:
         return tuple((np.sort(variances)[::-1][: self.logs.dim] * self.reward_scale**2).tolist())
 
     def prior(
-        self,
-        factor: Array,
-        noise: float,
-        *,
-        mean: Array | None = None,
-        rank: int | None = None,
-        **diagnostics: Any,
+        self, factor: Array, noise: float, *, mean: Array | None = None, rank: int | None = None, **diagnostics: Any
     ) -> Prior:
         """A prior in the user's units. A `rank` that collinear features cannot fill is padded with zeros."""
         missing = max((rank or 0) - factor.shape[1], 0)

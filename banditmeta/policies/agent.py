@@ -55,9 +55,7 @@ class Rule(ABC, Generic[B]):
 class _Core:
     def __init__(self, policy: Rule[Any], prior: Prior, n_tasks: int, rng: Seed) -> None:
         if not isinstance(prior, Prior):
-            raise ValueError(
-                f"prior must be a Prior, such as a learner's fit(logs), not {type(prior).__name__}"
-            )
+            raise ValueError(f"prior must be a Prior, such as a learner's fit(logs), not {type(prior).__name__}")
         check_integer("n_tasks", n_tasks, 1)
         self.policy, self.prior = policy, prior
         self._dim, self._n_tasks, self._tasks = prior.dim, n_tasks, np.arange(n_tasks)
@@ -72,7 +70,7 @@ class _Core:
     def _best(self, scores: Array) -> Indices:
         best: Indices = scores.argmax(axis=1)
         # For one task, arithmetic on a Python float saves a fifth of the whole decision.
-        top = scores.item(best.item()) if len(best) == 1 else scores[self._tasks, best][:, None]
+        top: Any = scores.item(best.item()) if len(best) == 1 else scores[self._tasks, best][:, None]
         tied = scores >= top - TIE * abs(top)
         if np.count_nonzero(tied) > len(best):
             best = np.where(tied, self._rng.random(scores.shape), -1).argmax(axis=1)
@@ -106,8 +104,7 @@ class BatchAgent(_Core):
     def update(self, features: ArrayLike, rewards: ArrayLike) -> None:
         """Learn from one row for each task: `features` (M, d) and `rewards` (M,)."""
         self._belief.update(
-            as_array("features", features, self._n_tasks, self._dim),
-            as_array("rewards", rewards, self._n_tasks),
+            as_array("features", features, self._n_tasks, self._dim), as_array("rewards", rewards, self._n_tasks)
         )
 
 
@@ -136,9 +133,7 @@ class Agent(_Core):
 
     def update(self, features: Any, reward: float) -> None:
         """Learn that the arm with `features` paid `reward`: at any time, in any order."""
-        self._belief.update(
-            self._read("features", features, self._dim)[None], as_array("reward", reward)[None]
-        )
+        self._belief.update(self._read("features", features, self._dim)[None], as_array("reward", reward)[None])
 
     def save(self, path: FilePath) -> None:
         """Write the agent and its generator's state as versioned JSON, atomically. See `load_agent`."""

@@ -5,6 +5,7 @@ import numpy as np
 from banditmeta._checks import Array
 from banditmeta.policies.agent import Rule
 from banditmeta.policies.least_squares import LeastSquares
+from banditmeta.policies.products import rewards_under
 from banditmeta.prior import Prior
 
 
@@ -20,4 +21,4 @@ class Greedy(Rule[LeastSquares]):
         return LeastSquares(prior, n_tasks)
 
     def _scores(self, belief: LeastSquares, arms: Array, rng: np.random.Generator) -> Array:
-        return np.einsum("mkd,md->mk", arms, belief.weights)
+        return rewards_under(belief.weights, arms)

@@ -55,6 +55,4 @@ class Hedged(Rule[Mixture]):
         return Mixture(prior, n_tasks)
 
     def _scores(self, belief: Mixture, arms: Array, rng: np.random.Generator) -> Array:
-        return belief.blend(
-            belief.learned.upper_bound(arms, self.alpha), belief.broad.upper_bound(arms, self.alpha)
-        )
+        return belief.blend(belief.learned.upper_bound(arms, self.alpha), belief.broad.upper_bound(arms, self.alpha))

@@ -3,6 +3,7 @@
 import numpy as np
 
 from banditmeta._checks import Array
+from banditmeta.policies.products import outer
 from banditmeta.prior import Prior
 
 #: A row opens a new direction if more than this share of its length lies outside the rows before it.
@@ -47,9 +48,9 @@ class LeastSquares:
         opens, u = opens[is_new], u[is_new]
         # A new direction fits its row exactly, and leaves the fit of the earlier rows alone.
         gain[opens] = step[opens] = u / length[is_new, None]
-        self.unseen[opens] -= np.einsum("mi,mj->mij", gain[opens], u)
+        self.unseen[opens] -= outer(gain[opens], u)
 
         self.alpha += gain * error[:, None]
-        self.root -= np.einsum("mi,mj->mij", step, f)
+        self.root -= outer(step, f)
         self.root[opens, :, self.touched[opens].astype(int)] = gain[opens]
         self.touched[opens] += 1

@@ -6,12 +6,11 @@ import numpy as np
 
 from banditmeta._checks import Array
 from banditmeta.policies.agent import Rule
+from banditmeta.policies.products import outer, rewards_under, thin_product
 from banditmeta.prior import Prior
 
 #: Tasks are worked on in batches whose matrices hold this many numbers, so that they stay in the cache.
 CACHE = 2**19
-#: Up to this many multiplications, OpenBLAS does a thin product without repacking it, at twice the speed.
-SMALL_PRODUCT = 2**18
 
 
 class Posterior:
@@ -32,7 +31,7 @@ class Posterior:
             start = np.eye(k + 1)
         else:
             self.projection = None
-            root = prior.factor if k <= d else np.linalg.qr(prior.factor.T, mode="r").T
+            root = prior.factor if k <= d else np.linalg.qr(prior.factor.T).R.T
             start = np.column_stack([root, prior.mean])
         self.matrix: Array = np.tile(start, (n_tasks, 1, 1))
         self.root_columns = np.append(np.ones(start.shape[1] - 1), 0)
@@ -48,18 +47,11 @@ class Posterior:
         return {"posterior": self.matrix}
 
     def _project(self, x: Array) -> Array:
-        if self.projection is None:
-            return x
-        rows = x.reshape(-1, x.shape[-1])
-        z = np.empty((len(rows), self.projection.shape[1]))
-        step = max(SMALL_PRODUCT // self.projection.size, 64)
-        for start in range(0, len(rows), step):
-            rows[start : start + step].dot(self.projection, z[start : start + step])
-        return z.reshape(*x.shape[:-1], -1)
+        return x if self.projection is None else thin_product(x, self.projection)
 
     def predict(self, arms: Array) -> Array:
         """Each arm's expected reward, (M, K)."""
-        return np.matvec(arms, self.weights)
+        return rewards_under(self.weights, arms)
 
     def upper_bound(self, arms: Array, alpha: float) -> Array:
         """Each arm's expected reward plus `alpha` standard deviations of it, (M, K)."""
@@ -78,9 +70,8 @@ class Posterior:
         """Each arm's reward under one draw of w for each task, (M, K)."""
         draw = rng.standard_normal(self.matrix.shape[::2])
         draw[:, -1] = 1
-        # einsum treats every arm alike, so identical arms score the same to the last bit; BLAS may not.
         w = np.matvec(self.matrix, draw)
-        return np.einsum("mkd,md->mk", arms, w if self.projection is None else w @ self.projection.T)
+        return rewards_under(w if self.projection is None else w @ self.projection.T, arms)
 
     def update(self, features: Array, rewards: Array) -> tuple[Array, Array]:
         """Take in one row for each task. Returns the prediction's error and variance, (M,) each."""
@@ -88,7 +79,8 @@ class Posterior:
         if len(z) == 1:  # With no axis of tasks, half of the arithmetic is on scalars, which is far quicker.
             return self._step(self.matrix[0], z[0], rewards[0])
         steps = [self._step(self.matrix[part], z[part], rewards[part]) for part in self._parts()]
-        return steps[0] if len(steps) == 1 else tuple(map(np.concatenate, zip(*steps, strict=True)))
+        error, variance = steps[0] if len(steps) == 1 else np.hstack(steps)
+        return error, variance
 
     def _step(self, matrix: Array, z: Array, reward: Array) -> tuple[Array, Array]:
         sigma = self.prior.noise
@@ -105,18 +97,6 @@ class Posterior:
 
     def _parts(self) -> list[slice]:
         return [slice(start, start + self.batch) for start in range(0, len(self.matrix), self.batch)]
-
-
-def outer(a: Array, b: Array) -> Array:
-    """The outer products of two stacks of vectors, by whichever way is fastest at their size."""
-    if a.ndim == 1:
-        return a[:, None].dot(b[None])
-    if a.shape[1] < 16:
-        return np.einsum("mi,mj->mij", a, b)
-    # NumPy hands a product to BLAS only if the inner dimension is at least two.
-    left, right = np.zeros((len(a), 2, a.shape[1])), np.zeros((len(b), 2, b.shape[1]))
-    left[:, 0], right[:, 0] = a, b
-    return left.mT @ right
 
 
 @dataclass(frozen=True)

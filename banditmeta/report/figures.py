@@ -22,9 +22,7 @@ Runs = dict[str, dict[int, Outcome]]
 
 def _thinned(items: list[Any]) -> list[Any]:
     return (
-        [items[i] for i in np.unique(np.linspace(0, len(items) - 1, MOST_PANELS).round().astype(int))]
-        if items
-        else []
+        [items[i] for i in np.unique(np.linspace(0, len(items) - 1, MOST_PANELS).round().astype(int))] if items else []
     )
 
 
@@ -37,9 +35,7 @@ def shown_settings(results: Results, protocol: str | None = None) -> dict[str, R
     return {_title(results._labels(setting)): results._runs(setting) for setting in _thinned(settings)}
 
 
-def _band(
-    axes: Axes, x: Any, interval: tuple[Any, Any, Any], style: dict[str, Any], *, markers: bool = False
-) -> None:
+def _band(axes: Axes, x: Any, interval: tuple[Any, ...], style: dict[str, Any], *, markers: bool = False) -> None:
     axes.plot(x, interval[0], **(style if markers or len(x) == 1 else style | {"marker": ""}))
     axes.fill_between(x, interval[1], interval[2], color=style["color"], alpha=0.15, linewidth=0)
 
@@ -59,12 +55,8 @@ def regret_figure(results: Results) -> Figure:
         for axes, runs in zip(all_axes, shown.values(), strict=True):
             for method, outcomes in runs.items():
                 curve = regret_curve(outcomes)
-                _band(
-                    axes, np.arange(len(curve[0]) + 1), tuple(np.append(0, c) for c in curve), styles[method]
-                )
-            axes.set(
-                xlabel="Round", ylabel="Cumulative regret per task", ylim=(0, None), xlim=(0, len(curve[0]))
-            )
+                _band(axes, np.arange(len(curve[0]) + 1), tuple(np.append(0, c) for c in curve), styles[method])
+            axes.set(xlabel="Round", ylabel="Cumulative regret per task", ylim=(0, None), xlim=(0, len(curve[0])))
             axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
         add_legend(figure, {method: styles[method] for method in worst_first}, markers=False)
     return figure
@@ -85,21 +77,13 @@ def sweep_figure(results: Results, key: str, column: str = "regret") -> Figure:
             for method, rows in group.dropna(subset=column).groupby("method", sort=False):
                 rows = rows.assign(_x=rows[key].map(place)).sort_values("_x")
                 bounds = ("ci_low", "ci_high") if column == "regret" else (column, column)
-                _band(
-                    axes,
-                    rows["_x"],
-                    (rows[column], rows[bounds[0]], rows[bounds[1]]),
-                    styles[method],
-                    markers=True,
-                )
+                _band(axes, rows["_x"], (rows[column], rows[bounds[0]], rows[bounds[1]]), styles[method], markers=True)
                 drawn.add(method)
             if numeric and min(values) > 0 and max(values) >= 8 * min(values):
                 axes.set_xscale("log")
                 axes.xaxis.set_minor_locator(NullLocator())
             ticks = values[:: -(-len(values) // 8)]
-            axes.set_xticks(
-                [place[v] for v in ticks], [f"{v:g}" if numeric else wrapped(v, 14) for v in ticks]
-            )
+            axes.set_xticks([place[v] for v in ticks], [f"{v:g}" if numeric else wrapped(v, 14) for v in ticks])
             ylabel = {"regret": "Final regret per task", "rank_found": "Rank found"}[column]
             axes.set(xlabel=key, ylabel=ylabel, ylim=(0, None))
         add_legend(figure, {method: style for method, style in styles.items() if method in drawn})
@@ -129,9 +113,7 @@ def spread_figure(results: Results) -> Figure:
     shown, styles = shown_settings(results), method_styles(results._methods)
     with panels(list(shown), width=4.4, height=0.9 + 0.25 * len(styles)) as (figure, all_axes):
         for axes, runs in zip(all_axes, shown.values(), strict=True):
-            regrets = [
-                np.concatenate([o.task_regret for o in outcomes.values()]) for outcomes in runs.values()
-            ]
+            regrets = [np.concatenate([o.task_regret for o in outcomes.values()]) for outcomes in runs.values()]
             low, q1, median, q3, high = np.array([np.percentile(r, [5, 25, 50, 75, 95]) for r in regrets]).T
             rows, colours = np.arange(len(runs)), [styles[method]["color"] for method in runs]
             axes.hlines(rows, low, high, colors=colours, linewidth=1)
@@ -155,12 +137,7 @@ def spectrum_figure(results: Results) -> Figure | None:
                 axes.plot(np.arange(len(values)) + 1, values, **styles[method], linewidth=1)
                 if 0 < rank <= len(values):
                     axes.plot(
-                        rank,
-                        values[rank - 1],
-                        "o",
-                        color=styles[method]["color"],
-                        markersize=11,
-                        fillstyle="none",
+                        rank, values[rank - 1], "o", color=styles[method]["color"], markersize=11, fillstyle="none"
                     )
                 drawn.add(method)
             axes.set(xlabel="Direction", ylabel="Reward variance explained")
@@ -180,9 +157,7 @@ def arrival_figure(results: Results) -> Figure | None:
             for method, outcomes in runs.items():
                 count = min(len(outcome.task_regret) for outcome in outcomes.values())
                 groups = np.array_split(np.arange(count), min(count, 20))
-                means = np.array(
-                    [[o.task_regret[group].mean() for group in groups] for o in outcomes.values()]
-                )
+                means = np.array([[o.task_regret[group].mean() for group in groups] for o in outcomes.values()])
                 _band(axes, [group.mean() + 1 for group in groups], mean_interval(means), styles[method])
             axes.set(xlabel="Task, in order of arrival", ylabel="Regret per task", ylim=(0, None))
         add_legend(figure, styles, markers=False)

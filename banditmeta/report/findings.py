@@ -21,12 +21,10 @@ def fit_with_schema(learner: Learner, logs: TaskLogs) -> Prior:
     return Prior(**{**vars(refit(learner, logs, None)), "schema": logs.schema})
 
 
-def leading_directions(
-    prior: Prior, logs: TaskLogs, directions: int = 5, features: int = 4
-) -> list[tuple[float, str]]:
+def leading_directions(prior: Prior, logs: TaskLogs, directions: int = 5, features: int = 4) -> list[tuple[float, str]]:
     """For each: its share of the variation between tasks, and its strongest features on a common scale."""
     names = logs.schema.feature_names if logs.schema else [f"x{i}" for i in range(logs.dim)]
-    variance = np.vecdot(prior.factor, feature_moment(logs) @ prior.factor, axis=0)
+    variance = np.sum(prior.factor * (feature_moment(logs) @ prior.factor), axis=0)
     found = []
     for column in range(min(prior.rank, directions)):
         loading = prior.factor[:, column] * root_mean_square(logs.features)
@@ -61,19 +59,13 @@ def _task_errors(prior: Prior, logs: TaskLogs, rng: np.random.Generator) -> Arra
     shots, is_test = np.minimum(logs.counts // 2, MOST_SHOTS), np.ones(logs.n_rows, dtype=bool)
     weights = np.empty((logs.n_tasks, logs.dim))
     # An agent holds up to d² numbers for each task.
-    for tasks in np.array_split(
-        np.arange(logs.n_tasks), min(1 + logs.n_tasks * logs.dim**2 // 2**24, logs.n_tasks)
-    ):
+    for tasks in np.array_split(np.arange(logs.n_tasks), min(1 + logs.n_tasks * logs.dim**2 // 2**24, logs.n_tasks)):
         agent = BayesGreedy().start_batch(prior, len(tasks))
         for shot in range(shots[tasks].max()):
             shown = shot < shots[tasks]
             rows = order[logs.starts[tasks] + shot * shown]
-            agent.update(
-                logs.features[rows] * shown[:, None], logs.reward[rows] * shown
-            )  # Zeros teach nothing.
+            agent.update(logs.features[rows] * shown[:, None], logs.reward[rows] * shown)  # Zeros teach nothing.
             is_test[rows[shown]] = False
         weights[tasks] = agent.weights
     predictions = logs.features @ prior.mean, np.vecdot(logs.features, weights[task])
-    return np.array([np.bincount(task, is_test * (logs.reward - p) ** 2) for p in predictions]) / (
-        logs.counts - shots
-    )
+    return np.array([np.bincount(task, is_test * (logs.reward - p) ** 2) for p in predictions]) / (logs.counts - shots)

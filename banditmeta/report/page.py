@@ -26,9 +26,7 @@ class Section(NamedTuple):
 
 
 def _sections(results: Results) -> Iterator[Section]:
-    yield Section(
-        "regret", "Regret", "The mean over new tasks. Bands are 95% intervals over repeats.", results.plot()
-    )
+    yield Section("regret", "Regret", "The mean over new tasks. Bands are 95% intervals over repeats.", results.plot())
     has_ranks = results.summary()["rank_found"].notna().any()
     for number, key in enumerate(results._sweep, 1):
         figure = figures.sweep_figure(results, key)
@@ -39,7 +37,7 @@ def _sections(results: Results) -> Iterator[Section]:
     caption = "Later tasks start from what was learnt on the earlier ones."
     yield Section("arrival", "Regret by order of arrival", caption, figures.arrival_figure(results))
     if len(results._methods) > 1:
-        caption = "Methods meet the same tasks, so each repeat gives one difference. Bars are 95% intervals; left of zero is better."
+        caption = "Each repeat gives one difference, on the same tasks. Bars are 95% intervals; left is better."
         yield Section("differences", "Paired differences", caption, figures.differences_figure(results))
     caption = "The median, the middle half, and the 5th to 95th percentile of all new tasks."
     yield Section("spread", "Spread over tasks", caption, figures.spread_figure(results))
@@ -74,16 +72,10 @@ def write_report(results: Results, folder: Path) -> None:
         if _OPTIONAL.fullmatch(path.name) and path.name not in written:
             path.unlink()
 
-    templates = Environment(
-        loader=PackageLoader("banditmeta.report", ""), autoescape=True, undefined=StrictUndefined
-    )
+    templates = Environment(loader=PackageLoader("banditmeta.report", ""), autoescape=True, undefined=StrictUndefined)
     templates.filters["call"] = _as_call
     page = templates.get_template("report.html.jinja").render(
-        results=results,
-        manifest=results._manifest,
-        table=table,
-        sections=shown,
-        most_panels=figures.MOST_PANELS,
+        results=results, manifest=results._manifest, table=table, sections=shown, most_panels=figures.MOST_PANELS
     )
     write_atomically(folder / "report.html", page.encode())
 
@@ -92,6 +84,4 @@ def _as_call(settings: Any) -> str:
     """A described part, as the Python call that makes it."""
     if not isinstance(settings, dict) or "class" not in settings:
         return text if len(text := repr(settings)) <= 200 else text[:200] + "…"
-    return (
-        f"{settings['class']}({', '.join(f'{k}={_as_call(v)}' for k, v in settings.items() if k != 'class')})"
-    )
+    return f"{settings['class']}({', '.join(f'{k}={_as_call(v)}' for k, v in settings.items() if k != 'class')})"

@@ -39,9 +39,7 @@ class Results:
         self._sweep = list(self._labels(self._settings[0]))
         names = {key: name for s in self._settings for name, keys in s.pieces.items() for key in keys}
         lost = [key for key in names if key not in outcomes]
-        failed = Counter(
-            (names[key], manifest.failures[key]["message"]) for key in lost if key in manifest.failures
-        )
+        failed = Counter((names[key], manifest.failures[key]["message"]) for key in lost if key in manifest.failures)
         self.failures = []
         for message in dict.fromkeys(message for _, message in failed):
             who = [name for name, own in failed if own == message]
@@ -63,9 +61,7 @@ class Results:
         for labels, outcomes in self._each():
             found = outcomes.values()
             regret = map(float, mean_interval(_totals(outcomes)))
-            rest = np.mean(
-                [[o.reward.mean(), o.rank, o.subspace_error, o.fit_seconds] for o in found], axis=0
-            )
+            rest = np.mean([[o.reward.mean(), o.rank, o.subspace_error, o.fit_seconds] for o in found], axis=0)
             rows.append(labels | dict(zip(SUMMARY, [*regret, *rest, len(found)], strict=True)))
         return pd.DataFrame(rows, columns=[*self._sweep, "method", *SUMMARY])
 
@@ -74,9 +70,7 @@ class Results:
         parts = []
         for labels, outcomes in self._each():
             mean, low, high = regret_curve(outcomes)
-            parts.append(
-                {**labels, "round": np.arange(len(mean)) + 1, "regret": mean, "ci_low": low, "ci_high": high}
-            )
+            parts.append({**labels, "round": np.arange(len(mean)) + 1, "regret": mean, "ci_low": low, "ci_high": high})
         return self._joined(parts, ["round", "regret", "ci_low", "ci_high"])
 
     def tasks(self) -> pd.DataFrame:
@@ -97,8 +91,7 @@ class Results:
         check_choice("baseline", baseline, self._methods)
         columns = ["difference", "ci_low", "ci_high"]
         rows = [
-            {**self._labels(setting), "method": method, "baseline": baseline}
-            | dict(zip(columns, gap, strict=True))
+            {**self._labels(setting), "method": method, "baseline": baseline} | dict(zip(columns, gap, strict=True))
             for setting in self._settings
             for method, gap in paired_differences(self._runs(setting), baseline).items()
         ]

@@ -47,14 +47,9 @@ _RC: Any = {
 
 def method_styles(methods: Iterable[str]) -> dict[str, dict[str, Any]]:
     """Named methods look the same in every study. The user's own take the other colours, in order."""
-    spare = (
-        (colour, *line) for line, colour in cycle(product([("-", "h"), ("--", "d"), (":", "X")], OTHERS))
-    )
+    spare = ((colour, *line) for line, colour in cycle(product([("-", "h"), ("--", "d"), (":", "X")], OTHERS)))
     looks = {method: NAMED.get(method) or next(spare) for method in methods}
-    return {
-        method: dict(zip(("color", "linestyle", "marker"), look, strict=True))
-        for method, look in looks.items()
-    }
+    return {method: dict(zip(("color", "linestyle", "marker"), look, strict=True)) for method, look in looks.items()}
 
 
 def wrapped(label: object, width: int = 28) -> str:
@@ -62,18 +57,13 @@ def wrapped(label: object, width: int = 28) -> str:
 
 
 @contextmanager
-def panels(
-    titles: list[str], *, width: float = 3.6, height: float = 3.0
-) -> Iterator[tuple[Figure, list[Axes]]]:
+def panels(titles: list[str], *, width: float = 3.6, height: float = 3.0) -> Iterator[tuple[Figure, list[Axes]]]:
     """A figure with a panel for each title, in the house style while it is drawn."""
     columns = 2 if len(titles) == 4 else min(len(titles), 3)
     rows = ceil(len(titles) / columns)
     with mpl.rc_context(_RC):
         figure = Figure(figsize=(width * columns + 1.5, height * rows + 0.2), layout="constrained")
-        axes = [
-            figure.add_subplot(rows, columns, i + 1, title=wrapped(title, 48))
-            for i, title in enumerate(titles)
-        ]
+        axes = [figure.add_subplot(rows, columns, i + 1, title=wrapped(title, 48)) for i, title in enumerate(titles)]
         yield figure, axes
 
 

@@ -53,15 +53,11 @@ def to_csv(frame: pd.DataFrame) -> str:
 
     texts = {name: column.map(inert) for name, column in frame.items() if column.dtype.kind == "O"}
     safe = frame.assign(**{str(name): column for name, column in texts.items()})
-    return safe.set_axis([inert(name) for name in frame.columns], axis=1).to_csv(
-        index=False, lineterminator="\n"
-    )
+    return safe.set_axis([inert(name) for name in frame.columns], axis=1).to_csv(index=False, lineterminator="\n")
 
 
 def _cells(table: pd.DataFrame, escape: Callable[[str], str]) -> list[list[str]]:
-    return [
-        [escape(" ".join(str(cell).split())) for cell in row] for row in [table.columns, *table.to_numpy()]
-    ]
+    return [[escape(" ".join(str(cell).split())) for cell in row] for row in [table.columns, *table.to_numpy()]]
 
 
 def _is_label(table: pd.DataFrame) -> list[bool]:
@@ -75,17 +71,7 @@ def to_markdown(table: pd.DataFrame) -> str:
 
 
 def to_latex(table: pd.DataFrame) -> str:
-    header, *rows = (
-        " & ".join(row) + r" \\" for row in _cells(table, lambda t: t.translate(str.maketrans(_LATEX)))
-    )
+    header, *rows = (" & ".join(row) + r" \\" for row in _cells(table, lambda t: t.translate(str.maketrans(_LATEX))))
     columns = "".join("l" if is_label else "r" for is_label in _is_label(table))
-    lines = [
-        rf"\begin{{tabular}}{{{columns}}}",
-        r"\hline",
-        header,
-        r"\hline",
-        *rows,
-        r"\hline",
-        r"\end{tabular}",
-    ]
+    lines = [rf"\begin{{tabular}}{{{columns}}}", r"\hline", header, r"\hline", *rows, r"\hline", r"\end{tabular}"]
     return "\n".join(lines) + "\n"

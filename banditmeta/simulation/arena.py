@@ -40,18 +40,14 @@ class Arena:
     def logs(self) -> TaskLogs:
         logs = self.world.logs
         if not isinstance(logs, TaskLogs) or logs.dim != self.dim:
-            raise ValueError(
-                f"the world's logs must be TaskLogs of {self.dim} features, like its arms: {logs!r}"
-            )
+            raise ValueError(f"the world's logs must be TaskLogs of {self.dim} features, like its arms: {logs!r}")
         return logs
 
     @property
     def true_prior(self) -> Prior | None:
         prior = self.world.true_prior
         if prior is not None and (not isinstance(prior, Prior) or prior.dim != self.dim):
-            raise ValueError(
-                f"the world's true_prior must be None or a Prior of {self.dim} features: {prior!r}"
-            )
+            raise ValueError(f"the world's true_prior must be None or a Prior of {self.dim} features: {prior!r}")
         return prior
 
     def offer(self, episode: Episode) -> tuple[Array, Mask | None]:
@@ -59,14 +55,8 @@ class Arena:
         arms = as_array("offered arms", arms, self.n_tasks, "K", self.dim)
         if available is not None:
             available = np.asarray(available)
-            if (
-                available.dtype != bool
-                or available.shape != arms.shape[:2]
-                or not available.any(axis=1).all()
-            ):
-                raise ValueError(
-                    f"available must be booleans of shape {arms.shape[:2]}, with an arm for each task"
-                )
+            if available.dtype != bool or available.shape != arms.shape[:2] or not available.any(axis=1).all():
+                raise ValueError(f"available must be booleans of shape {arms.shape[:2]}, with an arm for each task")
         return arms, available
 
     def step(self, episode: Episode, choices: Indices) -> tuple[Array, Array]:

@@ -45,27 +45,23 @@ def few_shot_error(
     check_integer("repeats", repeats, 1)
     check_integer("seed", seed)
     counts = list(shots) if isinstance(shots, Iterable) else [shots]
-    for count in counts or [None]:
+    if not counts:
+        raise ValueError("shots is empty")
+    for count in counts:
         check_integer("shots", count)
     counts = sorted(set(counts))
-    if isinstance(methods, list | tuple):
-        methods = [m if isinstance(m, str | Method) else Method(repr(m), m, BayesGreedy()) for m in methods]
-    resolved = resolve_methods(methods)  # type: ignore[arg-type]
-    errors = [
-        _one_repeat(Arena(environment, Seeds(seed, repeat)), resolved, counts) for repeat in range(repeats)
-    ]
-    index = pd.MultiIndex.from_product(
-        [[method.name for method in resolved], counts], names=["method", "shots"]
-    )
+    if isinstance(methods, str) or not isinstance(methods, Iterable):
+        methods = [methods]
+    resolved = resolve_methods(m if isinstance(m, str | Method) else Method(repr(m), m, BayesGreedy()) for m in methods)
+    errors = [_one_repeat(Arena(environment, Seeds(seed, repeat)), resolved, counts) for repeat in range(repeats)]
+    index = pd.MultiIndex.from_product([[method.name for method in resolved], counts], names=["method", "shots"])
     columns = zip(("error", "ci_low", "ci_high"), mean_interval(np.array(errors)), strict=True)
     return pd.DataFrame(dict(columns), index=index).reset_index()
 
 
 def _one_repeat(arena: Arena, methods: Sequence[Method], counts: list[int]) -> list[float]:
     if counts[-1] >= arena.rounds:
-        raise ValueError(
-            f"{counts[-1]} shots leave no test row among {arena.rounds}; raise the environment's rounds"
-        )
+        raise ValueError(f"{counts[-1]} shots leave no test row among {arena.rounds}; raise the environment's rounds")
     X, y = _random_rows(arena)
     runs = [Run(method, arena.seeds.rng("policy", method.name), arena.n_tasks, 0) for method in methods]
     give_default_priors(arena, runs)
@@ -78,9 +74,7 @@ def _one_repeat(arena: Arena, methods: Sequence[Method], counts: list[int]) -> l
         agent = policy.start_batch(run.prior, arena.n_tasks, rng=run.rng)
         for t in range(counts[-1] + 1):
             if t in counts:
-                errors.append(
-                    float(np.mean((y[counts[-1] :] - np.vecdot(X[counts[-1] :], agent.weights)) ** 2))
-                )
+                errors.append(float(np.mean((y[counts[-1] :] - np.vecdot(X[counts[-1] :], agent.weights)) ** 2)))
             agent.update(X[t], y[t])
     return errors
 
@@ -91,9 +85,7 @@ def _random_rows(arena: Arena) -> tuple[Array, Array]:
     X, y = np.empty((arena.rounds, arena.n_tasks, arena.dim)), np.empty((arena.rounds, arena.n_tasks))
     for t in range(arena.rounds):
         arms, available = arena.offer(episode)
-        choices = np.where(True if available is None else available, rng.random(arms.shape[:2]), -1).argmax(
-            axis=1
-        )
+        choices = np.where(True if available is None else available, rng.random(arms.shape[:2]), -1).argmax(axis=1)
         X[t] = arms[np.arange(arena.n_tasks), choices]
         y[t] = arena.step(episode, choices)[0]
     return X, y

@@ -4,15 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from banditmeta._checks import check_choice
-from banditmeta.learners import (
-    EigenWeighting,
-    EmpiricalBayes,
-    Learner,
-    Moments,
-    NoTransfer,
-    Pooled,
-    TraceNorm,
-)
+from banditmeta.learners import EigenWeighting, EmpiricalBayes, Learner, Moments, NoTransfer, Pooled, TraceNorm
 from banditmeta.policies import BayesGreedy, Greedy, Hedged, LinUCB, Policy, Uniform
 
 

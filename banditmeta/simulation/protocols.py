@@ -19,9 +19,7 @@ def simulate(
     """Each method's outcome. A method's failure is its own; the environment's is that of all."""
     try:
         arena = Arena(environment, seeds)
-        runs = [
-            Run(method, seeds.rng("policy", method.name), arena.n_tasks, arena.rounds) for method in methods
-        ]
+        runs = [Run(method, seeds.rng("policy", method.name), arena.n_tasks, arena.rounds) for method in methods]
         give_default_priors(arena, runs)
         if protocol == "transfer":
             fit_on_past(arena, runs)

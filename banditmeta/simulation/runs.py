@@ -107,11 +107,7 @@ class Run:
         if self.failure:
             return self.failure
         # A prior on all of feature space contains every subspace without having found it.
-        error = (
-            prior.subspace_error(truth)
-            if prior and truth and truth.rank and prior.rank < prior.dim
-            else np.nan
-        )
+        error = prior.subspace_error(truth) if prior and truth and truth.rank and prior.rank < prior.dim else np.nan
         return Outcome(
             self.regret / M,
             self.reward / M,

@@ -20,12 +20,7 @@ def start_team(policy: Policy, prior: Prior, n_tasks: int, rng: np.random.Genera
     start_batch = getattr(policy, "start_batch", None)
     # A subclass that changes `start` alone would be ignored by the `start_batch` that it inherits.
     overrides_start = next(
-        (
-            "start_batch" not in vars(c)
-            for c in type(policy).__mro__
-            if {"start", "start_batch"} & set(vars(c))
-        ),
-        False,
+        ("start_batch" not in vars(c) for c in type(policy).__mro__ if {"start", "start_batch"} & set(vars(c))), False
     )
     if start_batch is None or overrides_start:
         return Looped(policy, prior, n_tasks, rng)
@@ -49,9 +44,7 @@ class Looped:
         choices = np.empty(len(arms), dtype=int)
         for task, agent in enumerate(self.agents):
             offered = np.arange(arms.shape[1]) if available is None else np.flatnonzero(available[task])
-            choices[task] = offered[
-                checked_choice(agent.choose(read_only(arms[task, offered])), len(offered))
-            ]
+            choices[task] = offered[checked_choice(agent.choose(read_only(arms[task, offered])), len(offered))]
         return choices
 
     def update(self, features: Array, rewards: Array) -> None:
@@ -69,11 +62,7 @@ class Guarded:
         mask = None if available is None else read_only(available.copy())
         choices = np.array(self.team.choose(read_only(arms.copy()), mask))
         M, K, _ = arms.shape
-        if (
-            choices.shape != (M,)
-            or choices.dtype.kind not in "iu"
-            or not 0 <= choices.min() <= choices.max() < K
-        ):
+        if choices.shape != (M,) or choices.dtype.kind not in "iu" or not 0 <= choices.min() <= choices.max() < K:
             raise ValueError(f"choose must return {M} indices from 0 to {K - 1}")
         if available is not None and not available[np.arange(M), choices].all():
             raise ValueError("choose returned an arm that is not available")

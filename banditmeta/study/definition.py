@@ -85,19 +85,11 @@ class Study:
         methods = resolve_methods(self.methods or usual_methods(self.environment))
         points = []
         for values in product(*self.sweep.values()):
-            point = Point(
-                dict(zip(self.sweep, values, strict=True)), self.environment, methods, self.protocol
-            )
-            own = {
-                key.removeprefix("environment."): v
-                for key, v in point.values.items()
-                if _is_environments(key)
-            }
+            point = Point(dict(zip(self.sweep, values, strict=True)), self.environment, methods, self.protocol)
+            own = {key.removeprefix("environment."): v for key, v in point.values.items() if _is_environments(key)}
             try:
                 # All at once: a rank may fit the new dimension and not the old.
-                point = replace(
-                    point, environment=changed(point.environment, own) if own else point.environment
-                )
+                point = replace(point, environment=changed(point.environment, own) if own else point.environment)
                 for key, value in point.values.items():
                     if key == "protocol":
                         check_choice("protocol", value, PROTOCOLS)

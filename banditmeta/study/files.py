@@ -51,18 +51,14 @@ def load_study(path: FilePath) -> Study:
     content = read_toml(path)
     try:
         table = _validated(_StudyTable, content)
-        methods = table.methods and [
-            m if isinstance(m, str) else build_method(m, path.parent) for m in table.methods
-        ]
+        methods = [m if isinstance(m, str) else build_method(m, path.parent) for m in table.methods or ()]
         sweep = {
-            key: [str(path.parent / v) for v in values]
-            if key.endswith("data") and _all_text(values)
-            else values
+            key: [str(path.parent / v) for v in values] if key.endswith("data") and _all_text(values) else values
             for key, values in _flat(table.sweep)
         }
         study = Study(
             build_environment(table.environment, path.parent),
-            methods,
+            None if table.methods is None else methods,
             protocol=table.protocol,
             repeats=table.repeats,
             seed=table.seed,
@@ -78,9 +74,7 @@ def build_method(content: Mapping[str, Any], folder: Path) -> Method:
     """What is left out comes from the named method of that name, or else from `empirical-bayes`."""
     table = _validated(_MethodTable, content)
     if table.learner is None and table.policy is None and table.name not in METHODS:
-        raise ValueError(
-            f"method {table.name!r} needs a learner or a policy; {suggest(str(table.name), METHODS)}"
-        )
+        raise ValueError(f"method {table.name!r} needs a learner or a policy; {suggest(str(table.name), METHODS)}")
     base = METHODS.get(table.name or "", METHODS["empirical-bayes"])
     parts: dict[str, Any] = {"learner": base.learner, "policy": base.policy}
     given = []

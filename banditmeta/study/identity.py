@@ -66,9 +66,7 @@ class Identity:
             hashes = pd.util.hash_pandas_object(value).to_numpy()
             return [list(map(str, getattr(value, "columns", ()))), self._describe(hashes)]
         if isinstance(value, np.ndarray):
-            content = (
-                repr(value.tolist()).encode() if value.dtype == object else np.ascontiguousarray(value).data
-            )
+            content = repr(value.tolist()).encode() if value.dtype == object else np.ascontiguousarray(value).data
             return f"array {value.shape} {hashlib.sha256(content).hexdigest()[:32]}"
         if id(value) in self._open:
             return "..."

@@ -57,9 +57,7 @@ def changed(part: Any, changes: Mapping[str, Any]) -> Any:
     """A copy of a part with some settings changed. A dotted key reaches a part within it."""
     names = settings_of(type(part)) if hasattr(part, "__dict__") else []
     if missing := [name for name in names if not hasattr(part, name)]:
-        raise ValueError(
-            f"to be swept, {type(part).__name__} must keep {missing[0]!r} as an attribute of that name"
-        )
+        raise ValueError(f"to be swept, {type(part).__name__} must keep {missing[0]!r} as an attribute of that name")
     settings = {name: getattr(part, name) for name in names}
     for key, value in changes.items():
         name, _, rest = key.partition(".")
@@ -76,7 +74,7 @@ def _plain(name: str) -> str:
 
 def build(role: str, spec: Spec, folder: Path) -> Any:
     """Files are found relative to `folder`. Names of built-in parts may be in any letter case."""
-    settings = {"kind": spec} if isinstance(spec, str) else dict(spec)
+    settings: dict[str, Any] = {"kind": spec} if isinstance(spec, str) else dict(spec)
     kind = settings.pop("kind", None)
     if not isinstance(kind, str):
         raise ValueError(f"the {role} needs a `kind`: {', '.join(KINDS[role])} or FILE.py:Class")

@@ -8,22 +8,15 @@ import traceback
 import uuid
 from collections.abc import Iterable
 from pathlib import Path
-from types import FunctionType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import cloudpickle
 
 from banditmeta._checks import suggest
 
-_INSTALLED = [
-    Path(folder).resolve()
-    for folder in (
-        sysconfig.get_path("stdlib"),
-        *site.getsitepackages(),
-        site.getusersitepackages(),
-        Path(__file__).parents[1],
-    )
-]
+_LIBRARIES = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
+_INSTALLED = [Path(folder).resolve() for folder in _LIBRARIES] + [Path(__file__).resolve().parents[1]]
 
 
 def is_reference(text: str) -> bool:
@@ -48,11 +41,7 @@ def load_class(reference: str, folder: Path) -> Any:
             exec(compile(source, path, "exec"), vars(module))
         except (Exception, SystemExit) as error:
             del sys.modules[module_name]
-            lines = [
-                frame.lineno
-                for frame in traceback.extract_tb(error.__traceback__)
-                if frame.filename == str(path)
-            ]
+            lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
             place = f"{file}, line {lines[-1]}" if lines else file
             raise ValueError(f"{place}: {type(error).__name__}: {error}") from None
         finally:
@@ -87,24 +76,38 @@ def local_modules(code: Iterable[object]) -> list[ModuleType]:
 
 
 def source_digests(modules: Iterable[ModuleType]) -> list[str]:
-    """Of each module's file and its constants, which may have been read from elsewhere.
+    """Of each module's file and of its code as loaded, which an edit since the import has not reached.
 
     Code typed into a notebook has no file. It gets a new digest each time, so its results are never stale.
     """
     digests = []
     for module in modules:
         path = Path(getattr(module, "__file__", None) or "")
-        constants = {k: v for k, v in vars(module).items() if isinstance(v, int | float) and k.isupper()}
-        content = path.read_bytes() + repr(constants).encode() if path.is_file() else uuid.uuid4().bytes
-        digests.append(hashlib.sha256(content).hexdigest())
+        own = [value for value in vars(module).values() if getattr(value, "__module__", None) == module.__name__]
+        constants = {name: value for name, value in vars(module).items() if name.isupper()}
+        loaded = repr([_loaded(value) for value in [*own, *constants.values()]]).encode()
+        digests.append(hashlib.sha256(path.read_bytes() + loaded if path.is_file() else uuid.uuid4().bytes).hexdigest())
     return sorted(digests)
+
+
+def _loaded(value: object) -> object:
+    """The bytecode and plain constants of a function or class, in a form that is the same in every process."""
+    if isinstance(value, type):
+        return [
+            _loaded(member)
+            for name, member in vars(value).items()
+            if name[0] != "_" or isinstance(member, FunctionType)
+        ]
+    if isinstance(value, FunctionType):
+        return _loaded(value.__code__)
+    if isinstance(value, CodeType):
+        return value.co_code, value.co_names, [_loaded(constant) for constant in value.co_consts]
+    return value if isinstance(value, int | float | str) else None
 
 
 def pack(value: object, modules: Iterable[ModuleType]) -> bytes:
     """Pickle for a worker that has none of the user's files: their code travels along."""
-    by_value = [
-        module for module in modules if module.__name__ not in cloudpickle.list_registry_pickle_by_value()
-    ]
+    by_value = [module for module in modules if module.__name__ not in cloudpickle.list_registry_pickle_by_value()]
     for module in by_value:
         cloudpickle.register_pickle_by_value(module)
     try:

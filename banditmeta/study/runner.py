@@ -47,12 +47,7 @@ def plan(study: Study) -> tuple[Manifest, list[Job]]:
 
 
 def execute(
-    manifest: Manifest,
-    jobs: list[Job],
-    store: Store | None,
-    workers: int,
-    scheduler: str | None,
-    progress: bool,
+    manifest: Manifest, jobs: list[Job], store: Store | None, workers: int, scheduler: str | None, progress: bool
 ) -> dict[str, Outcome]:
     """All the outcomes there are, stored or new. Failures go into the manifest, and are never stored as pieces."""
     outcomes = {}
@@ -66,13 +61,10 @@ def execute(
     job_of = {key: job for job in jobs for key in job.methods}
 
     workers = min(joblib.cpu_count() if workers == -1 else workers, len(jobs))
-    results = (
-        on_cluster(jobs, scheduler)
-        if scheduler and jobs
-        else in_pool(jobs, workers)
-        if workers > 1
-        else in_process(jobs)
-    )
+    if scheduler and jobs:
+        results = on_cluster(jobs, scheduler)
+    else:
+        results = in_pool(jobs, workers) if workers > 1 else in_process(jobs)
     console = Console(stderr=True)
     columns = *Progress.get_default_columns(), MofNCompleteColumn()
     with closing(results), Progress(*columns, console=console, disable=not progress) as bar:

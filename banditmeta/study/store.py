@@ -109,17 +109,10 @@ class Store:
     def _read_piece(self, key: str) -> Outcome:
         with pq.ParquetFile(self._path(key), page_checksum_verification=True) as file:
             table = file.read(use_threads=False)
-        if (
-            parse_document("piece", table.schema.metadata[b"banditmeta"], lambda body: body["key"], key)
-            != key
-        ):
+        if parse_document("piece", table.schema.metadata[b"banditmeta"], lambda body: body["key"], key) != key:
             raise ValueError("the piece is another's")
         row = table.to_pylist()[0]
-        arrays = {
-            column.name: np.array(row[column.name], dtype=float)
-            for column in PIECE
-            if column.type == _NUMBERS
-        }
+        arrays = {column.name: np.array(row[column.name], dtype=float) for column in PIECE if column.type == _NUMBERS}
         return Outcome(**{**row, **arrays, "notes": tuple(row["notes"])})
 
     def _path(self, key: str) -> Path:
@@ -128,6 +121,4 @@ class Store:
 
 def _manifest(body: dict[str, Any]) -> Manifest:
     settings = [Setting(**setting) for setting in body["settings"]]
-    return Manifest(
-        body["seed"], body["repeats"], body["versions"], settings, body["notes"], body["failures"]
-    )
+    return Manifest(body["seed"], body["repeats"], body["versions"], settings, body["notes"], body["failures"])

@@ -92,13 +92,9 @@ def in_pool(jobs: list[Job], workers: int) -> Generator[Finished]:
         for outcomes in finished:  # noqa: UP028 - `yield from` would close it before the filter below is set.
             yield outcomes
     except BrokenExecutor:
-        raise ValueError(
-            "a worker process died, perhaps for lack of memory; run again, with fewer jobs"
-        ) from None
+        raise ValueError("a worker process died, perhaps for lack of memory; run again, with fewer jobs") from None
     finally:
-        with warnings.catch_warnings(
-            action="ignore"
-        ):  # joblib warns of the jobs that an interruption cancels.
+        with warnings.catch_warnings(action="ignore"):  # joblib warns of the jobs that an interruption cancels.
             finished.close()
 
 
@@ -106,9 +102,7 @@ def on_cluster(jobs: list[Job], scheduler: str) -> Generator[Finished]:
     try:
         from distributed import Client, as_completed
     except ImportError:
-        raise ValueError(
-            'a scheduler needs the cluster extra: pip install ".[cluster]" in the checkout'
-        ) from None
+        raise ValueError('a scheduler needs the cluster extra: pip install ".[cluster]" in the checkout') from None
 
     logging.getLogger("distributed").setLevel(logging.CRITICAL)
     try:
@@ -119,13 +113,9 @@ def on_cluster(jobs: list[Job], scheduler: str) -> Generator[Finished]:
         with warnings.catch_warnings():
             # The data is a task, not scattered, so that the scheduler can send it again when a worker dies.
             warnings.filterwarnings("ignore", "Sending large graph")
-            data = {
-                key: client.submit(bytes, packed, pure=False)
-                for key, packed in _pack_environments(jobs).items()
-            }
+            data = {key: client.submit(bytes, packed, pure=False) for key, packed in _pack_environments(jobs).items()}
         waiting = {
-            client.submit(_run_packed, data[job.identity.key], *_arguments(job), pure=False): job
-            for job in jobs
+            client.submit(_run_packed, data[job.identity.key], *_arguments(job), pure=False): job for job in jobs
         }
         for future in as_completed(list(waiting), loop=client.loop):
             job = waiting.pop(future)
@@ -133,7 +123,5 @@ def on_cluster(jobs: list[Job], scheduler: str) -> Generator[Finished]:
                 outcomes = future.result()
             except (Exception, CancelledError) as error:
                 cause = " ".join(str(error).split())
-                outcomes = dict.fromkeys(
-                    job.methods, Failure(f"on the cluster: {type(error).__name__}: {cause}")
-                )
+                outcomes = dict.fromkeys(job.methods, Failure(f"on the cluster: {type(error).__name__}: {cause}"))
             yield outcomes

@@ -1,0 +1,68 @@
+import pandas as pd
+import pytest
+
+import banditmeta as bm
+
+
+def test_compare_is_the_library_call(cli, tmp_path):
+    options = "--dim 5 --rank 2 --noise 0.1 --arms 3 --past-tasks 20 --past-rounds 9 --new-tasks 7 --rounds 4"
+    status, out, _ = cli("compare", *options.split(), "--set", "tail-std=0.2", "--repeats", 2, "--seed", 3)
+    environment = bm.Gaussian(
+        dim=5, rank=2, noise=0.1, arms=3, past_tasks=20, past_rounds=9, new_tasks=7, rounds=4, tail_std=0.2
+    )
+    wanted, folder = bm.compare(environment, repeats=2, seed=3), tmp_path / "results/gaussian"
+    assert status == 0
+    pd.testing.assert_frame_equal(pd.read_csv(folder / "curves.csv"), wanted.curves())
+    assert pd.read_csv(folder / "summary.csv")["regret"].tolist() == pytest.approx(wanted.summary()["regret"].tolist())
+    assert all(word in out for word in ("95%", "rank", "subspace", "fit", *wanted.summary()["method"]))
+    assert (folder / "regret.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_compare_on_a_table_tells_what_it_left_out(cli, tmp_path):
+    rows = [f"u{u};{x},5;{(u + x) % 5};x" for u in range(20) for x in range(12 if u > 2 else 2)]
+    (tmp_path / "t.csv").write_text("\n".join(["user;x;y;note", "u0;;1;x", *rows]))
+    options = "--env table --data t.csv --task user --reward y --features x --drop-missing --methods pooled"
+    status, out, _ = cli("compare", *options.split())
+    assert status == 0
+    assert "dropped 1 of 211 rows" in out
+    assert "3 of 20 tasks are too short" in out
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("compare --rank 60", "rank 60 is above the dimension 50"),
+        ("compare --rounds 0", "rounds must be"),
+        ("compare --rounds many", "--rounds"),
+        ("compare --noise nan", "noise must be"),
+        ("compare --round 3", "--rounds"),
+        ("compare --jobs 0", "jobs"),
+        ("compare --seed -1", "seed"),
+        ("compare --methods hegded", "did you mean 'hedged'"),
+        ("compare --env movielens --dim 5", "MovieLens has no setting 'dim'"),
+        ("compare --env movielens --data nowhere", "no such folder"),
+        ("compare --env movielens --edition 2m", "unknown MovieLens edition"),
+        ("compare --env nowhere.toml", "No such file"),
+        ("compare --env table", "needs the setting 'data'"),
+        ("compare --env table --data t.csv", "--task"),
+        ("compare --data t.csv", "--env"),
+        ("compare --policy mine.py", "FILE.py:Class"),
+        ("compare --set dim", "KEY=VALUE"),
+        ("run nowhere.toml", "No such file"),
+        ("report nowhere", "no results"),
+        ("fit nowhere.csv --task a --reward b", "no such file"),
+        ("fit nowhere.csv --task a", "--reward"),
+        ("fly", "fly"),
+    ],
+)
+def test_an_error_is_one_line(cli, arguments, message):
+    status, _, error = cli(*arguments.split())
+    assert status in (1, 2)
+    assert error.count("\n") == 1
+    assert message in error
+
+
+def test_fit_never_overwrites_the_logs(cli, tmp_path):
+    (tmp_path / "t.csv").write_text(text := "u,x,y\na,1,2\n")
+    assert "overwrite" in cli("fit", "t.csv", "--task", "u", "--reward", "y", "--out", "t.csv")[2]
+    assert (tmp_path / "t.csv").read_text() == text

@@ -1,0 +1,120 @@
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import settings
+from threadpoolctl import threadpool_limits
+
+import banditmeta as bm
+from banditmeta.cli import main
+
+settings.register_profile("quick", derandomize=True, max_examples=25, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def one_blas_thread():
+    import scipy.linalg  # noqa: F401 - it brings a BLAS of its own, which the limit must reach too.
+
+    with threadpool_limits(1):
+        yield
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture(scope="session")
+def root():
+    return Path(__file__).parents[1]
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if not (folder := os.environ.get("BANDITMETA_DATA")):
+        pytest.skip("real data is not in the repository; set BANDITMETA_DATA to its folder (see data/README.md)")
+    return Path(folder)
+
+
+@pytest.fixture
+def tiny():
+    return bm.Gaussian(dim=6, rank=2, arms=4, past_tasks=30, past_rounds=10, new_tasks=12, rounds=8)
+
+
+@pytest.fixture(scope="session")
+def make_logs():
+    def make(counts, dim, rank=2, noise=0.3, seed=0):
+        rng = np.random.default_rng(seed)
+        task = np.repeat(np.arange(len(counts)), counts)
+        W = rng.standard_normal((len(counts), rank)) @ np.linalg.qr(rng.standard_normal((dim, rank))).Q.T
+        X = rng.standard_normal((len(task), dim))
+        return bm.TaskLogs(task, X, np.vecdot(X, W[task]) + noise * rng.standard_normal(len(task)))
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def regrets():
+    def measure(environment, methods, **options):
+        summary = bm.compare(environment, methods, progress=False, **{"repeats": 5, **options}).summary()
+        return summary.set_index("method")["regret"]
+
+    return measure
+
+
+@pytest.fixture
+def cli(capsys, tmp_path, monkeypatch):
+    """Runs the command line in a scratch folder, and gives its status, output and errors."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("BANDITMETA_DEBUG", raising=False)
+
+    def run(*arguments):
+        status = 0
+        try:
+            main([str(argument) for argument in arguments])
+        except SystemExit as stop:
+            status = stop.code
+        return status, *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture
+def write_movielens(tmp_path):
+    """Writes 40 made-up users and 60 films in an edition's layout."""
+
+    def write(edition):
+        rng, folder = np.random.default_rng(0), tmp_path / f"ml-{edition}"
+        folder.mkdir()
+        ids = range(1, 180, 3)
+        ratings = [(u, f, rng.integers(1, 6), 88125) for u in range(1, 41) for f in rng.choice(ids, 20 + u, False)]
+        films = [(f, f"Café, The ({1940 + f // 3})" if f > 1 else "Untitled", f % 2) for f in ids]
+        genres = ["Action", "Comedy|Drama"]
+        if edition == "100k":
+            flags = ["0|1" + "|0" * 17, "0|0|0|0|0|1|0|0|1" + "|0" * 10]
+            files = {
+                "u.data": ["\t".join(map(str, row)) for row in ratings],
+                "u.item": [f"{f}|{title}|4-Feb-1971|||{flags[g]}" for f, title, g in films],
+                "u.user": [f"{u}|{20 + u}|{'MF'[u % 2]}|job{u % 3}|T8H1N" for u in range(1, 41)],
+            }
+        elif edition in ("1m", "10m"):
+            files = {
+                "ratings.dat": ["::".join(map(str, row)) for row in ratings],
+                "movies.dat": [f"{f}::{title}::{genres[g]}" for f, title, g in films],
+            }
+            if edition == "1m":
+                files["users.dat"] = [f"{u}::{'MF'[u % 2]}::{20 + u}::{u % 3}::48067" for u in range(1, 41)]
+        else:
+            files = {
+                "ratings.csv": ["userId,movieId,rating,timestamp\r", *(",".join(map(str, r)) + "\r" for r in ratings)],
+                "movies.csv": ["movieId,title,genres\r", *(f'{f},"{title}",{genres[g]}\r' for f, title, g in films)],
+            }
+        for name, lines in files.items():
+            (folder / name).write_bytes(
+                "\n".join([*lines, ""]).encode("latin-1" if edition in ("100k", "1m") else "utf-8")
+            )
+        return folder
+
+    return write

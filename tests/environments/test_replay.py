@@ -1,0 +1,85 @@
+import numpy as np
+import pytest
+
+import banditmeta as bm
+
+
+def numbered(counts):
+    """Logs whose one feature is the row's number, and whose reward is too."""
+    rows = np.arange(float(sum(counts)))
+    return bm.TaskLogs(np.repeat(np.arange(len(counts)), counts), rows[:, None], rows)
+
+
+@pytest.mark.parametrize("arms", [4, "all"])
+def test_offers_are_a_tasks_own_unplayed_rows_and_regret_is_against_the_best(arms, rng):
+    logs = numbered([9, 9, 30, 12] * 10)
+    world = bm.Table(logs, arms=arms, rounds=6).sample(0)
+    assert not set(world.logs.task_ids) & set(world.players.task_ids)
+    episode, played = world.episode(0), set()
+    for _ in range(6):
+        offered, available = episode.offer()
+        rows = [X[:, 0] if available is None else X[available[m], 0] for m, X in enumerate(offered)]
+        choices = np.where(True if available is None else available, rng.random(offered.shape[:2]), -1).argmax(1)
+        rewards, regrets = episode.step(choices)
+        for own, reward, regret in zip(rows, rewards, regrets, strict=True):
+            (task,) = set(logs.task[own.astype(int)])
+            unplayed = set(logs.reward[logs.task == task]) - played
+            assert set(own) <= unplayed
+            assert len(set(own)) == (len(unplayed) if arms == "all" else 4)
+            assert regret == own.max() - reward
+        assert rewards.tolist() == offered[np.arange(len(choices)), choices, 0].tolist()
+        played |= set(rewards)
+
+
+def test_methods_stay_paired_and_offers_are_uniform():
+    world = bm.Table(numbered([40] * 5000), arms=5).sample(0)
+    first, second = world.episode(0), world.episode(0)
+    for choice, episode in enumerate((first, second)):
+        episode.offer()
+        episode.step(np.full(1000, choice))
+    a, b = first.offer()[0][..., 0], second.offer()[0][..., 0]
+    assert min(len(set(x) & set(y)) for x, y in zip(a, b, strict=True)) == 4
+    assert np.bincount(a.astype(int).ravel() % 40) / a.size == pytest.approx(np.full(40, 1 / 40), abs=0.008)
+
+
+def test_defaults_shrink_and_short_tasks_are_counted():
+    world = bm.Table(numbered([3] * 7 + [20] * 23)).sample(0)
+    assert (world.arms, world.rounds) == (5, 15)
+    assert world.notes[0].startswith("7 of 30 tasks are too short")
+    with pytest.raises(ValueError, match="long enough for 50 rounds"):
+        bm.Table(numbered([20] * 9), rounds=50).sample(0)
+
+
+def test_sizes_are_honoured():
+    world = bm.Table(numbered([20] * 50), past_tasks=7, past_rounds=3, new_tasks=30).sample(0)
+    assert (world.logs.counts.tolist(), world.players.counts.tolist()) == ([3] * 7, [20] * 30)
+    assert not set(world.logs.task_ids) & set(world.players.task_ids)
+
+
+@pytest.mark.parametrize(("features", "dim"), [("content", 5), ("collaborative", 15), ("demographic", 16)])
+def test_movielens_feature_sets_conform(write_movielens, features, dim):
+    environment = bm.MovieLens(write_movielens("100k"), features=features, rounds=5)
+    assert environment.sample(0).logs.dim == dim
+    assert bm.testing.check_environment(environment) is None
+
+
+def test_no_rating_reaches_the_features_of_its_own_user_or_a_players_anyones(write_movielens):
+    environment = bm.MovieLens(write_movielens("1m"), rounds=5)
+    ratings, before = environment.dataset.ratings, environment.sample(0)
+    ratings.loc[ratings["user"].isin(before.players.task_ids), "rating"] = 1.0
+    after = environment.sample(0)
+    assert np.array_equal(after.logs.features, before.logs.features)
+    assert np.array_equal(after.players.features, before.players.features)
+
+    own = ratings["user"] == before.logs.task_ids[0]
+    ratings.loc[own, "rating"] = 6 - ratings.loc[own, "rating"]
+    old, new = (world.logs.features for world in (before, environment.sample(0)))
+    n = before.logs.counts[0]
+    assert np.array_equal(old[:n, :-8], new[:n, :-8])
+    assert old[:n, -8:] @ old[:n, -8:].T == pytest.approx(new[:n, -8:] @ new[:n, -8:].T)  # Equal up to rotation.
+    assert not np.allclose(old[n:, :-8], new[n:, :-8])
+
+
+def test_demographics_need_an_edition_that_has_them(write_movielens):
+    with pytest.raises(ValueError, match="100K and 1M"):
+        bm.MovieLens(write_movielens("10m"), features="demographic").sample(0)

@@ -1,0 +1,70 @@
+import warnings
+
+import numpy as np
+import pytest
+from scipy.stats import multivariate_normal
+from statsmodels.regression.mixed_linear_model import MixedLM
+
+import banditmeta as bm
+from banditmeta.learners import likelihood as module
+from banditmeta.learners.blocks import Blocks
+from banditmeta.learners.likelihood import Likelihood, Model
+
+
+def dense_log_likelihood(logs, mean, covariance, noise):
+    return sum(
+        multivariate_normal(X @ mean, X @ covariance @ X.T + noise**2 * np.eye(len(y))).logpdf(y)
+        for X, y in logs.by_task()
+    )
+
+
+def test_likelihood_and_gradient_match_the_dense_formula(make_logs, rng):
+    logs = make_logs([1, 2, 4, 5, 5, 6, 17, 20], 5)
+    model = Model(rng.standard_normal(5), rng.standard_normal((5, 2)), 0.3, 0.7)
+    step = Model(rng.standard_normal(5), rng.standard_normal((5, 2)), 0.5, -0.4)
+
+    def dense(t):
+        mean, L, tau2, sigma2 = (a + t * b for a, b in zip(model, step, strict=True))
+        return -dense_log_likelihood(logs, mean, L @ L.T + tau2 * np.eye(5), np.sqrt(sigma2))
+
+    loss, gradient = Likelihood(Blocks.stack(logs, orthogonal=True)).loss(model)
+    assert loss == pytest.approx(dense(0))
+    slope = sum(np.vdot(a, b) for a, b in zip(gradient, step, strict=True))
+    assert slope == pytest.approx((dense(1e-6) - dense(-1e-6)) / 2e-6, rel=1e-5)
+
+
+def test_full_rank_agrees_with_statsmodels(make_logs, rng):
+    base = make_logs(rng.integers(2, 25, 80), 3, rank=3)
+    logs = bm.TaskLogs(base.task, base.features * [1, 3, 0.5], base.reward + base.features @ [1, -2, 0])
+    with warnings.catch_warnings(action="ignore"):
+        theirs = MixedLM(logs.reward, logs.features, logs.task, exog_re=logs.features).fit(reml=False)
+    ours = bm.EmpiricalBayes(rank=3).fit(logs)
+    reached = dense_log_likelihood(logs, ours.mean, ours.covariance, ours.noise)
+    assert ours.diagnostics["log_likelihood"] == pytest.approx(reached)
+    assert reached >= theirs.llf - 1e-6
+    assert ours.mean == pytest.approx(theirs.fe_params, abs=1e-3)
+    assert ours.covariance == pytest.approx(np.asarray(theirs.cov_re), abs=5e-3)
+    assert ours.noise**2 == pytest.approx(theirs.scale, rel=1e-3)
+
+
+def test_recovers_mean_rank_tail_and_noise():
+    world = bm.Gaussian(dim=12, mean_norm=1, tail_std=0.1, correlation=0.5, past_tasks=1500).sample(0)
+    prior, truth = bm.EmpiricalBayes().fit(world.logs), world.true_prior
+    assert (prior.rank, prior.diagnostics["converged"]) == (3, True)
+    assert prior.mean == pytest.approx(truth.mean, abs=0.04)
+    assert prior.covariance == pytest.approx(truth.covariance, abs=0.03)
+    assert (prior.noise, prior.diagnostics["leftover_std"]) == pytest.approx((0.5, 0.1), rel=0.07)
+
+
+@pytest.mark.parametrize(("tasks", "rows"), [(10, 10), (30, 5), (100, 2)])
+def test_scarce_logs_are_not_fitted_exactly(regrets, tasks, rows):
+    environment = bm.Gaussian(dim=30, past_tasks=tasks, past_rounds=rows, new_tasks=100)
+    regret = regrets(environment, ["empirical-bayes", "no-transfer"])
+    assert regret["empirical-bayes"] <= 1.1 * regret["no-transfer"]
+
+
+def test_reports_when_it_does_not_converge(make_logs, monkeypatch):
+    monkeypatch.setattr(module, "STEPS", 1)
+    monkeypatch.setattr(module, "RESTARTS", 1)
+    with pytest.warns(bm.ConvergenceWarning):
+        assert not bm.EmpiricalBayes(rank=2).fit(make_logs([10] * 40, 6)).diagnostics["converged"]

@@ -1,0 +1,84 @@
+import csv
+from html.parser import HTMLParser
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import banditmeta as bm
+from banditmeta.report.findings import held_out_errors
+from banditmeta.report.style import method_styles
+from banditmeta.simulation.intervals import mean_interval
+from banditmeta.simulation.methods import METHODS
+
+NAMES = ["=1+1", "<script>alert(1)</script>", r"_a $\frac$ 5% & |b| [red]"]
+
+
+def test_intervals_and_paired_differences_match_scipy(tiny):
+    results = bm.compare(tiny, ["trace-norm", "no-transfer"], repeats=6)
+    totals = results.tasks().pivot_table("regret", "repeat", "method")
+    alone, paired = results.summary().iloc[0], results.differences().iloc[0]
+    assert alone["regret"] == pytest.approx(totals["trace-norm"].mean())
+    assert alone[["ci_low", "ci_high"]].tolist() == pytest.approx(
+        stats.ttest_1samp(totals["trace-norm"], 0).confidence_interval()
+    )
+    wanted = stats.ttest_rel(totals["trace-norm"], totals["no-transfer"]).confidence_interval()
+    assert paired[["ci_low", "ci_high"]].tolist() == pytest.approx(wanted)
+    assert results.curves().iloc[7][["regret", "ci_low"]].tolist() == pytest.approx(
+        alone[["regret", "ci_low"]].tolist()
+    )
+
+
+def test_intervals_cover_the_true_mean():
+    environment, truth = bm.Gaussian(dim=1, rank=1, arms=2, new_tasks=40, rounds=2), 2 * np.sqrt(2) / np.pi
+    regret = bm.compare(environment, ["random"], repeats=2500).tasks().groupby("repeat")["regret"].mean()
+    _, low, high = mean_interval(regret.to_numpy().reshape(5, 500))
+    assert 0.92 <= np.mean((low <= truth) & (truth <= high)) <= 0.98
+
+
+def test_one_repeat_has_no_interval(tiny):
+    assert bm.compare(tiny, ["random"], repeats=1).summary()[["ci_low", "ci_high"]].isna().all(axis=None)
+
+
+def test_users_names_stay_text_everywhere(tiny, tmp_path, cli):
+    methods = [bm.Method(name, bm.TraceNorm(), bm.Greedy()) for name in NAMES]
+    results = bm.run(bm.Study(tiny, methods, repeats=2, sweep={"protocol": ["transfer", "lifelong"]}), out=tmp_path)
+    assert sorted(text.get_text() for text in results.plot().legends[0].get_texts()) == sorted(NAMES)
+
+    tags, texts, parser = [], [], HTMLParser()
+    parser.handle_starttag, parser.handle_data = (
+        lambda tag, attributes: tags.append((tag, dict(attributes))),
+        texts.append,
+    )
+    parser.feed((tmp_path / "report.html").read_text())
+    assert set(NAMES) <= set(texts)
+    assert not {"script", "link"} & {tag for tag, _ in tags}
+    assert [attributes["src"][:14] for tag, attributes in tags if tag == "img"] == ["data:image/png"] * 7
+    assert len(list(tmp_path.glob("*.png"))) == len(list(tmp_path.glob("*.pdf"))) == 7
+
+    for name in ("summary.csv", "curves.csv", "differences.csv"):
+        cells = {cell for row in csv.reader((tmp_path / name).read_text().splitlines()) for cell in row}
+        assert "'=1+1" in cells
+        assert "=1+1" not in cells
+    assert (
+        r"\_a \$\textbackslash{}frac\$ 5\% \& \textbar{}b\textbar{} {[}red]" in (tmp_path / "summary.tex").read_text()
+    )
+    assert r"\<script\>" in (tmp_path / "summary.md").read_text()
+
+    bm.compare(tiny, methods[2:], repeats=1, out=tmp_path)
+    assert not list(tmp_path.glob("sweep*"))
+    assert NAMES[2] in cli("report", tmp_path)[1]
+
+
+def test_a_method_keeps_its_look_and_no_two_look_alike():
+    styles = method_styles(["mine", *METHODS, *"abcdefgh"])
+    assert styles["hedged"] == method_styles(["hedged"])["hedged"]
+    assert len({(style["color"], style["linestyle"]) for style in styles.values()}) == len(styles)
+
+
+def test_held_out_errors_reach_the_signal_before_and_near_the_noise_after(make_logs):
+    logs = make_logs([1] + [20, 60] * 150, 5, rank=1, noise=0.5)
+    errors = held_out_errors(logs, {"learned": bm.EmpiricalBayes(), "pooled": bm.Pooled()}, 0)
+    before = np.sqrt(pd.Series(logs.reward**2).groupby(logs.task).mean().mean())
+    assert errors.to_numpy().ravel() == pytest.approx([before, 0.5 * np.sqrt(1.11), before, before], rel=0.04)

@@ -1,0 +1,74 @@
+import pytest
+
+import banditmeta as bm
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(text, encoding="utf-8"):
+        (tmp_path / "study.toml").write_text(text, encoding)
+        return bm.Study.load(tmp_path / "study.toml")
+
+    return load
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_file_resolves_to_parts_and_a_grid(load, tmp_path, encoding):
+    (tmp_path / "small.toml").write_text("dim = 8\nrounds = 7")
+    study = load(
+        """
+        methods = ["random", {name = "hedged", policy = {alpha = 2}},
+                   {name = "é", learner = "trace-norm", policy = "Greedy"},
+                   {learner = {kind = "EigenWeighting", source = {kind = "Moments", estimator = "split"}}}]
+        [environment]
+        file = "small.toml"
+        rounds = 3
+        [sweep]
+        past_tasks = [10, 20]
+        learner.penalty = [0.1]
+        "EigenWeighting.learner.source.rank" = [4]
+        """,
+        encoding,
+    )
+    first, second = study._points()
+    assert second.environment == bm.Gaussian(dim=8, rounds=3, past_tasks=20)
+    assert first.methods[1:] == (
+        bm.Method("hedged", bm.EmpiricalBayes(), bm.Hedged(alpha=2)),
+        bm.Method("é", bm.TraceNorm(penalty=0.1), bm.Greedy()),
+        bm.Method("EigenWeighting", bm.EigenWeighting(None, source=bm.Moments("split", rank=4)), bm.LinUCB()),
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("repeat = 3", "did you mean 'repeats'"),
+        ("repeats = '3'", "repeats: input should be a valid integer"),
+        ("repeats = 0", "repeats must be"),
+        ("repeats = 10_000_000", "limit"),
+        ("protocol = 'lifelog'", "did you mean 'lifelong'"),
+        ("methods = ['tracenorm']", "did you mean 'trace-norm'"),
+        ("methods = []", "methods is empty"),
+        ("methods = ['random', 'random']", "two methods"),
+        ("methods = [{name = 'a', lerner = 'Pooled'}]", "did you mean 'learner'"),
+        ("methods = [{learner = {kind = 'TraceNorm', penality = 1}}]", "did you mean 'penalty'"),
+        ("methods = [{policy = 'EpsilonGreedy'}]", "needs the setting 'epsilon'"),
+        ("methods = [{policy = 'mine.py:Mine'}]", "no such file"),
+        ("[environment]\npast_task = 3", "did you mean 'past_tasks'"),
+        ("[environment]\nkind = 'gausian'", "did you mean 'gaussian'"),
+        ("[sweep]\npast_task = [3]", "did you mean 'past_tasks'"),
+        ("[sweep]\nlearner.penality = [3]", "did you mean 'learner.penalty'"),
+        ("[sweep]\nrank = [3, 99]", "rank 99 is above"),
+        ("[sweep]\nrank = 3", "list of values"),
+        ("[sweep]\nrank = [3, 3]", "twice"),
+        ("seed = ", "line 1|end of document"),
+    ],
+)
+def test_a_faulty_file_is_refused_before_anything_runs(load, text, message):
+    with pytest.raises(ValueError, match=rf"study\.toml: .*({message})"):
+        load(text)
+
+
+def test_every_study_in_the_repository_loads(root):
+    files = [*root.glob("experiments/*.toml"), *root.glob("examples/*.toml")]
+    assert all(bm.Study.load(file)._points() for file in files)
