@@ -1,0 +1,1 @@
+"""The studies and scripts behind every published number: `python -m experiments [NAME ...]`."""

@@ -1,0 +1,95 @@
+"""Real users."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+import banditmeta as bm
+from banditmeta import fewshot
+from banditmeta.learners.units import feature_moment
+from experiments.lab import COLOURS, Lab, by_method, show
+
+
+def recommender(lab: Lab) -> None:
+    """Regret and mean rating on MovieLens 100K, over the feature sets and both ways to offer films"""
+    results = lab.study("recommender")
+    lab.save(results.plot())
+    show(by_method(results, ["arms", "features"]), 1)
+    show(by_method(results, ["arms", "features"], "reward"))
+
+
+def genres(lab: Lab) -> None:
+    """What the mean and the leading directions say about genres"""
+    logs = lab.movielens(features="content").sample(0).logs
+    prior = bm.EmpiricalBayes().fit(logs)
+    L = prior.factor[:, : min(prior.rank, 5)]
+    L = L * np.sign(L[1 + np.abs(L[1:-1]).argmax(axis=0), np.arange(L.shape[1])])  # A direction's sign is arbitrary.
+    stars, names = np.column_stack([prior.mean, L]).T[:, 1:], logs.schema.feature_names[1:]
+    with lab.figure("Stars added by a genre: for the mean user, and for one standard deviation of each direction") as (
+        axes,
+    ):
+        axes.figure.set_size_inches(8.5, 3.8)
+        axes.set_title(axes.get_title().replace("\n", " "))
+        image = axes.imshow(stars, cmap="PuOr_r", vmin=-np.abs(stars).max(), vmax=np.abs(stars).max(), aspect="auto")
+        axes.set_xticks(range(len(names)), names, rotation=45, ha="right")
+        axes.set_yticks(range(len(stars)), ["mean", *(f"direction {i + 1}" for i in range(L.shape[1]))])
+        axes.grid(visible=False)
+        axes.figure.colorbar(image, label="Stars")
+
+
+@dataclass
+class Remembered:
+    """Empirical Bayes, fitted once for the many values of R that ask for it."""
+
+    def __post_init__(self) -> None:
+        self.last: tuple[bm.TaskLogs, bm.Prior] | None = None
+
+    def __deepcopy__(self, memo: dict) -> "Remembered":
+        return self
+
+    def fit(self, logs: bm.TaskLogs) -> bm.Prior:
+        if self.last is None or self.last[0] is not logs:
+            self.last = logs, bm.EmpiricalBayes().fit(logs)
+        return self.last[1]
+
+
+def movielens_few_shot(lab: Lab) -> None:
+    """Figure 1(a)'s question on MovieLens: the error of the interpolator against R"""
+    environment, source, table = lab.movielens(arms=1, rounds=40), Remembered(), {}
+    directions, repeats = lab.grid([*range(1, 13), 14, 16, 19, 22, 26, 30]), len(lab.seeds(5))
+    with lab.figure("") as (axes,):
+        for colour, shots in zip(COLOURS, lab.grid([5, 10, 20]), strict=False):
+            methods = [
+                bm.Method(str(R), bm.EigenWeighting(shots, directions=R, source=source), bm.Greedy())
+                for R in directions
+            ]
+            methods += [bm.Method("posterior mean", source, bm.BayesGreedy()), "pooled"]
+            errors = bm.few_shot_error(environment, methods, shots, repeats=repeats).set_index("method")["error"]
+            curve = errors.iloc[:-2].set_axis(directions)
+            axes.plot(curve, color=colour, marker="o", label=f"{shots} ratings")
+            axes.axhline(errors["posterior mean"], color=colour, linestyle=":", linewidth=1)
+            table[shots] = {"R = 1": curve.iloc[0], f"R = {directions[-1]}": curve.iloc[-1], **errors.iloc[-2:]}
+        axes.set(xlabel="Directions kept, R", ylabel="Mean squared error (stars²)", ylim=(0.5, 4))
+    show(pd.DataFrame(table).T.rename_axis("ratings seen"))
+
+
+def alignment(lab: Lab) -> None:
+    """Figure 6's question on MovieLens: do users vary where the features do?"""
+    table = {}
+    for features in lab.grid(["content", "collaborative", "demographic"]):
+        logs = lab.movielens(features=features).sample(0).logs
+        tasks, moment = bm.EmpiricalBayes().fit(logs).covariance, feature_moment(logs)
+        table[features] = {
+            "with Σ_F": fewshot.alignment(tasks, moment),
+            "with the identity": fewshot.alignment(tasks, moment, against=np.eye(logs.dim)),
+            "effective rank of Σ_F": fewshot.effective_rank(moment),
+            "of the canonical covariance": fewshot.effective_rank(fewshot.canonical_covariance(tasks, moment)),
+        }
+    frame = pd.DataFrame(table).T.rename_axis("features")
+    with lab.figure("") as (axes,):
+        frame.iloc[:, :2].plot.bar(ax=axes, color=COLOURS[:2], rot=0, ylim=(0, 1.2), ylabel="Alignment", xlabel="")
+    show(frame)
+
+
+EXPERIMENTS = [recommender, genres, movielens_few_shot, alignment]
