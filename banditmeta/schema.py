@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 from typing import Any, Self
+from unicodedata import normalize
 
 
 def fold(text: object) -> str:
-    """The form in which names and categories are matched: without letter case or stray spaces."""
-    return " ".join(str(text).split()).casefold()
+    """The form in which names and categories are matched: without letter case, stray spaces or Unicode variants."""
+    return " ".join(normalize("NFKC", str(text)).split()).casefold()
 
 
 @dataclass(frozen=True)

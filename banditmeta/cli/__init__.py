@@ -1,6 +1,7 @@
 """The command line: options in, one library call, output. The library loads only once a command runs."""
 
 import errno
+import io
 import os
 import sys
 import warnings
@@ -20,6 +21,8 @@ def main(arguments: list[str] | None = None) -> None:
     """Every error is one line. Set `BANDITMETA_DEBUG` to see its traceback."""
     arguments = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
     kept = "; finished pieces are kept, so run the same command to go on" * (arguments[0] in ("compare", "run"))
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A terminal may lack some letters of the user's names.
+        sys.stdout.reconfigure(errors="replace")
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_: print(f"Note: {message}", file=sys.stderr)

@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.csv
 from charset_normalizer import from_bytes
 
+from banditmeta.frames.cells import refuse
 from banditmeta.frames.layout import MAX_FEATURES
 from banditmeta.schema import fold
 
@@ -58,10 +59,20 @@ def read_cells(text: str, wanted: Sequence[str]) -> tuple[pd.DataFrame, str]:
     if any(f'{separator} "' in line for line in head):  # Arrow sees a quote only at the very start of a cell.
         frame = frame.apply(lambda column: column.str.replace(r'^ +"([^"]*)" *$', r"\1", regex=True))
     frame.index, frame.columns = pd.Index(rows), pd.Index(names)
+    if b'"' in body:
+        _check_quotes(frame, separator)
     blank = np.ones(len(frame), dtype=bool)
     for _, column in frame.items():
         blank[blank] = column[blank].str.strip() == ""
     return frame[~blank] if blank.any() else frame, separator
+
+
+def _check_quotes(frame: pd.DataFrame, separator: str) -> None:
+    """A quote that is never closed swallows the rows after it, and may leave the number of cells right."""
+    whole_row = rf"[\r\n](?:[^\r\n{separator}]*[{separator}]){{{min(frame.shape[1] - 1, 50)}}}"
+    for _, column in frame.items():
+        if (swallowed := column.str.contains(whole_row).to_numpy(dtype=bool)).any():
+            refuse(column, swallowed, "runs on into the rows below; close its quote, or remove its line breaks")
 
 
 def _separator(head: list[str], wanted: Sequence[str]) -> str:

@@ -1,5 +1,6 @@
 """From a table to logs, and to the schema that remembers how."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ from banditmeta.schema import Column, Schema, fold
 
 #: Text is free text, not categories, if it has more values than this and most rows have their own.
 FEW_VALUES = 20
+FOOTER = r"(grand )?(totals?|sum|average|mean):?"
 
 
 def encode_logs(frame: pd.DataFrame, layout: Layout, separator: str | None = None) -> TaskLogs:
@@ -96,6 +98,8 @@ def _task_ids(column: pd.Series) -> tuple[NDArray[Any], Mask]:
     if cells.holds_numbers(column):
         return column.to_numpy(), np.isnan(cells.read_numbers(column))
     text = cells.as_text(column)
+    if re.fullmatch(FOOTER, fold(text.iloc[-1])) and (last := (text == text.iloc[-1]).to_numpy()).sum() == 1:
+        cells.refuse(column, last, "looks like a summary below the table; remove that row")
     return text.to_numpy(dtype=object), cells.matches(text, cells.MISSING) & ~cells.matches(text, "(?-i:Na|Nan)")
 
 
@@ -119,6 +123,8 @@ def _categories(column: pd.Series, *, declared: bool) -> tuple[Indices, list[str
             )
     if merged := [value for value in distinct[~missing] if spellings[fold(value)] != value]:
         tell(f"column {column.name!r}: read {merged[0]!r} as {spellings[fold(merged[0])]!r}, and so for all such")
+    if dotted := [value for key, value in spellings.items() if key[-1] in ".,;" and key[:-1] in spellings]:
+        tell(f"column {column.name!r}: {dotted[0]!r} and {dotted[0][:-1]!r} count as two categories")
     order = {key: code for code, key in enumerate(sorted(spellings))}
     recode = np.array([order.get(fold(value), -1) for value in distinct])
     return recode[codes], [spellings[key] for key in order]

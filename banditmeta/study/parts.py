@@ -26,7 +26,9 @@ KINDS: dict[str, Mapping[str, Callable[..., Any]]] = {
 
 def read_toml(path: Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(decode(path.read_bytes()))
+        if not (table := tomllib.loads(decode(path.read_bytes()))):
+            raise ValueError("it has no settings")
+        return table
     except (ValueError, OSError) as error:
         raise ValueError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
 

@@ -82,6 +82,13 @@ def test_spellings_of_a_category_are_merged_aloud(read):
         assert_clean(read(CLEAN.replace("1000,tea", "1000,TEA ")))
 
 
+def test_near_spellings_of_a_category_are_never_split_in_silence(read):
+    with pytest.warns(bm.DataWarning, match="read 'cafe"):
+        assert_clean(read(CLEAN.replace("0.125,café", "0.125,cafe\u0301")))
+    with pytest.warns(bm.DataWarning, match="two categories"):
+        read(CLEAN.replace("1000,tea", "1000,tea."))
+
+
 def test_numbers_are_read_to_the_last_bit(read, rng):
     table = pd.DataFrame({"user": 1, "x": rng.standard_normal(500) * 10.0 ** rng.integers(-20, 20, 500), "rating": 1})
     assert read(table.to_csv(index=False), intercept=False).features[:, 0].tolist() == table["x"].tolist()
@@ -106,6 +113,8 @@ def test_numbers_are_read_to_the_last_bit(read, rng):
         ("rating", "ratings", r"no column 'rating'; did you mean 'ratings'"),
         ("kind", "Price", r"columns 2 and 3 are both named"),
         ("kind", "", r"column 3 has no name"),
+        (",3.5", ',"3.5', r"row 3, column 'rating'.*close its quote"),
+        ("café,2\n", "café,2\nTotal,999,tea,10\n", r"row 6, column 'user'.*summary"),
         (CLEAN, "", "empty"),
         (CLEAN, "user,rating\n", "no rows"),
     ],

@@ -61,6 +61,7 @@ def test_a_file_resolves_to_parts_and_a_grid(load, tmp_path, encoding):
         ("[sweep]\nrank = [3, 99]", "rank 99 is above"),
         ("[sweep]\nrank = 3", "list of values"),
         ("[sweep]\nrank = [3, 3]", "twice"),
+        ("", "no settings"),
         ("seed = ", "line 1|end of document"),
     ],
 )
