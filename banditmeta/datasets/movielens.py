@@ -18,6 +18,7 @@ from banditmeta._checks import check_choice
 from banditmeta._files import FilePath
 from banditmeta.datasets.download import EDITIONS, fetch
 from banditmeta.datasets.text import decode, read_cells
+from banditmeta.frames import Layout, encode_logs
 from banditmeta.frames.layout import Header
 
 #: The ratings file of each edition, which also tells its layout.
@@ -101,22 +102,30 @@ def _find(root: Traversable) -> tuple[Traversable, str]:
     raise ValueError("it has no u.data, ratings.dat or ratings.csv, so it is not a MovieLens folder or zip")
 
 
-def _read_ratings(file: Traversable) -> pd.DataFrame:
-    """Strictly in GroupLens' layout, which lets 32 million rows be read as numbers at once."""
+def _rating_columns(file: Traversable) -> pd.DataFrame:
+    """GroupLens' own layouts are read as numbers at once, which 32 million rows need."""
     layouts: dict[str, dict[str, Any]] = {
         "u.data": {"sep": "\t", "header": None, "usecols": [0, 1, 2]},
         "ratings.dat": {"sep": ":", "header": None, "usecols": [0, 2, 4]},
-        "ratings.csv": {"usecols": ["userId", "movieId", "rating"]},
+        "ratings.csv": {"usecols": [0, 1, 2]},
     }
-    layout = layouts[file.name]
-    with _naming(file), file.open("rb") as content:
+    with file.open("rb") as content:
+        is_original = file.name != "ratings.csv" or content.readline().startswith(b"userId,movieId,rating,")
+    if not is_original:  # A spreadsheet has saved it again.
+        cells, separator = read_cells(decode(file.read_bytes()), ("userId", "rating"))
+        logs = encode_logs(cells, Layout("userId", "rating", ["movieId"], intercept=False), separator)
+        return pd.DataFrame(np.column_stack([logs.task.astype(float), logs.features, logs.reward]))
+    with file.open("rb") as content:
         try:
-            table = pd.read_csv(content, dtype=float, index_col=False, **layout)[layout["usecols"]].dropna(how="all")
+            table: pd.DataFrame = pd.read_csv(content, dtype=float, index_col=False, **layouts[file.name])
         except ValueError as error:
-            raise ValueError(
-                f"it is not as GroupLens wrote it ({error}); unpack it again, or use --env table"
-            ) from None
-        ratings: pd.DataFrame = table.set_axis(["user", "film", "rating"], axis=1)
+            raise ValueError(f"it is not as GroupLens wrote it ({error}); unpack it again") from None
+    return table.dropna(how="all")
+
+
+def _read_ratings(file: Traversable) -> pd.DataFrame:
+    with _naming(file):
+        ratings = _rating_columns(file).set_axis(["user", "film", "rating"], axis=1)
         sound = (ratings["user"] % 1 == 0) & (ratings["film"] % 1 == 0) & ratings["rating"].between(0.5, 5)
         if not sound.all():
             raise ValueError(f"rating number {sound.argmin() + 1} is not a user id, a film id and 0.5 to 5 stars")

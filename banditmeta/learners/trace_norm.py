@@ -101,7 +101,7 @@ class TraceNorm:
             gap=solution.gap,
             iterations=solution.iterations,
             converged=bool(solution.gap <= (self.tol or FIT_TOL)),
-            spectrum=units.spectrum(values**2 / logs.n_tasks),
+            spectrum=units.spectrum(np.pad(values**2 / logs.n_tasks, (0, units.dim - len(values)))),
         )
 
     def _solve(self, blocks: Blocks, penalty: float, tol: float, start: Array | None) -> Solution:

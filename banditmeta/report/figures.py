@@ -65,6 +65,8 @@ def regret_figure(results: Results) -> Figure:
 def sweep_figure(results: Results, key: str, column: str = "regret") -> Figure:
     """A column of the summary against one swept setting, with a panel for each combination of the others."""
     summary, styles = results.summary(), method_styles(results._methods)
+    if column == "rank_found":  # The rank of learning alone is just the dimension, and would flatten the rest.
+        summary = summary[summary["method"] != "no-transfer"].reset_index(drop=True)
     others = [other for other in results._sweep if other != key]
     titles = [_title({other: row[other] for other in others}) for row in summary.to_dict("records")]
     groups = dict(_thinned(list(summary.groupby(pd.Series(titles), sort=False))))
@@ -130,7 +132,9 @@ def spectrum_figure(results: Results) -> Figure | None:
     with panels(list(shown), width=4.8 if len(shown) == 1 else 3.6) as (figure, all_axes):
         for axes, runs in zip(all_axes, shown.values(), strict=True):
             firsts = {method: next(iter(outcomes.values())) for method, outcomes in runs.items()}
-            firsts = {method: outcome for method, outcome in firsts.items() if len(outcome.spectrum)}
+            # Methods that share a learner would hide each other: the first stands for them all.
+            owners = {outcome.spectrum.tobytes(): method for method, outcome in reversed(firsts.items())}
+            firsts = {method: o for method, o in firsts.items() if len(o.spectrum) and method in owners.values()}
             length = int(max(15, *(outcome.rank + 5 for outcome in firsts.values()), 0))
             for method, outcome in firsts.items():
                 values, rank = outcome.spectrum[:length], int(outcome.rank)

@@ -27,7 +27,7 @@ class Section(NamedTuple):
 
 def _sections(results: Results) -> Iterator[Section]:
     yield Section("regret", "Regret", "The mean over new tasks. Bands are 95% intervals over repeats.", results.plot())
-    has_ranks = results.summary()["rank_found"].notna().any()
+    has_ranks = results.summary().query("method != 'no-transfer'")["rank_found"].notna().any()
     for number, key in enumerate(results._sweep, 1):
         figure = figures.sweep_figure(results, key)
         yield Section(f"sweep-{number}-regret", f"Regret against {key}", "At the last round.", figure)

@@ -28,6 +28,13 @@ def test_every_layout_reads_alike_from_folder_and_zip(write_movielens, edition):
         assert data.users is None if edition != "1m" else data.users.loc[1].tolist() == [21, "F", "1"]
 
 
+def test_ratings_that_a_spreadsheet_saved_again(write_movielens):
+    folder = write_movielens("latest-small")
+    wanted, file = bm.read_movielens(folder).ratings, folder / "ratings.csv"
+    file.write_text("Ratings\n" + pd.read_csv(file, dtype={"rating": float}).to_csv(sep=";", decimal=",").upper())
+    pd.testing.assert_frame_equal(bm.read_movielens(folder).ratings, wanted)
+
+
 @pytest.mark.parametrize(
     ("file", "line", "message"),
     [

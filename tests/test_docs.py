@@ -1,0 +1,49 @@
+"""The docs' code runs, their links lead somewhere, and they list the whole public interface."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import banditmeta as bm
+
+ROOT = Path(__file__).parents[1]
+PAGES = sorted(ROOT.glob("docs/*.md"))
+BLOCK = re.compile(r"^```(python|sh|toml)\n(.*?)^```", re.DOTALL | re.MULTILINE)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if BLOCK.search(page.read_text("utf-8"))], ids=lambda p: p.name)
+def test_code_runs(page, tmp_path, monkeypatch):
+    for folder in ("examples", "environments"):
+        (tmp_path / folder).symlink_to(ROOT / folder)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+    scope = {"__name__": "__main__"}
+    for language, code in BLOCK.findall(page.read_text("utf-8")):
+        if language == "python":
+            exec(code, scope)
+        elif language == "toml":
+            (tmp_path / "shown.toml").write_text(code, "utf-8")
+            assert bm.Study.load("shown.toml").sweep
+        else:
+            done = subprocess.run(["sh", "-ec", code], capture_output=True, text=True, check=False)
+            assert (done.returncode, done.stderr) == (0, "")
+
+
+@pytest.mark.parametrize("page", [ROOT / "README.md", *PAGES], ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
+            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+
+
+def test_the_api_page_lists_every_public_name():
+    text = (ROOT / "docs/api.md").read_text("utf-8")
+    names = {*bm.__all__, *bm.fewshot.__all__, *bm.testing.__all__} - {"__version__"}
+    assert [name for name in names if not re.search(rf"\b{name}\b", text)] == []
