@@ -36,19 +36,19 @@ class Blocks:
 
     @classmethod
     def of(cls, units: Units, *, orthogonal: bool = False) -> "Blocks":
-        return cls.stack(units.logs, units.forward, units.reward_scale, orthogonal=orthogonal)
+        return cls.stack(units.logs, units.forward, units.reward, orthogonal=orthogonal)
 
     @classmethod
     def stack(
-        cls, logs: TaskLogs, forward: Array | None = None, reward_scale: float = 1, *, orthogonal: bool = False
+        cls, logs: TaskLogs, forward: Array | None = None, reward: Array | None = None, *, orthogonal: bool = False
     ) -> "Blocks":
-        """Stack x·forward and y/reward_scale. With `orthogonal`, rotate each task so that XXᵀ is diagonal."""
+        """Stack x·forward and `reward`, or the logs as they are. `orthogonal` makes each task's XXᵀ diagonal."""
+        reward = logs.reward if reward is None else reward
         blocks, leftover, starts = [], np.zeros(logs.n_tasks), logs.starts
         for tasks in _similar_tasks(logs.counts, logs.dim):
-            A = _reduced(logs, starts[tasks], logs.counts[tasks], forward)
+            A = _reduced(logs, reward, starts[tasks], logs.counts[tasks], forward)
             d = A.shape[2] - 1
-            X, y = A[:, :d, :d].copy(), A[:, :, d] / reward_scale
-            y, leftover[tasks] = y[:, :d].copy(), np.sum(y[:, d:] ** 2, axis=1)
+            X, y, leftover[tasks] = A[:, :d, :d].copy(), A[:, :d, d].copy(), np.sum(A[:, d:, d] ** 2, axis=1)
             if orthogonal:
                 U = np.linalg.eigh(X @ X.mT).eigenvectors
                 X, y = U.mT @ X, np.vecmat(y, U)
@@ -107,7 +107,7 @@ def _similar_tasks(counts: Indices, dim: int) -> Iterator[Indices]:
         start = stop
 
 
-def _reduced(logs: TaskLogs, starts: Indices, counts: Indices, forward: Array | None) -> Array:
+def _reduced(logs: TaskLogs, reward: Array, starts: Indices, counts: Indices, forward: Array | None) -> Array:
     """Some tasks' [X y], padded with zeros, on at most d + 1 rows. A huge task is taken a window at a time."""
     window = max(BATCH // logs.dim, 4 * logs.dim)
     A: Array = np.zeros((len(counts), 0, 1 + (logs.dim if forward is None else forward.shape[1])))
@@ -116,7 +116,7 @@ def _reduced(logs: TaskLogs, starts: Indices, counts: Indices, forward: Array | 
         padding = steps >= counts[:, None]
         rows = np.where(padding, 0, starts[:, None] + steps)
         X = logs.features[rows] if forward is None else project(logs.features[rows], forward)
-        new = np.dstack([X, logs.reward[rows]])
+        new = np.dstack([X, reward[rows]])
         new[padding] = 0
         A = np.hstack([A, new]) if first else new
         if A.shape[1] >= A.shape[2]:

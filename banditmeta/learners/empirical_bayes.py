@@ -58,7 +58,7 @@ class EmpiricalBayes:
     def refit(self, logs: TaskLogs, previous: Prior | None) -> Prior:
         """Like `fit`, but start from the directions of an earlier prior."""
         check_logs(logs, self.rank, previous)
-        units = Units.scaled(logs)
+        units = Units.standardised(logs)
         if self.rank == logs.dim:
             likelihood = Likelihood(Blocks.of(units))
             fit = _mixed_model(likelihood)

@@ -49,30 +49,54 @@ def root_mean_square(values: Array) -> Array:
     return np.where(rms > 0, rms, 1.0)
 
 
+def _intercept(logs: TaskLogs) -> int | None:
+    """A column that is constant and not zero, if there is one: of ones, if there is such."""
+    low, high = logs.features.min(axis=0), logs.features.max(axis=0)
+    constant = np.flatnonzero((low == high) & (low != 0))
+    return int(constant[np.argmax(low[constant] == 1)]) if len(constant) else None
+
+
 @dataclass(frozen=True)
 class Units:
-    """Features x·forward and rewards y/reward_scale, both of size about one.
+    """Features x·forward and rewards (y − offset)/reward_scale, both of size about one.
 
-    Features are never centred, which would change a model that has no intercept.
+    Centring would change a model that has no intercept. So only logs with a constant column are ever centred:
+    that column then carries the offsets, exactly.
     """
 
     logs: TaskLogs
     forward: Array
     feature_scale: Array
     reward_scale: float
+    offset: float = 0.0
+    intercept: int | None = None
 
     @classmethod
     def scaled(cls, logs: TaskLogs) -> "Units":
-        """Each feature divided by its root mean square."""
+        """Each feature, and the reward, divided by its root mean square."""
         scale = root_mean_square(logs.features)
         return cls(logs, np.diag(1 / scale), scale, float(root_mean_square(logs.reward)))
 
     @classmethod
-    def whitened(cls, logs: TaskLogs, moment: Array | None = None) -> "Units":
-        """Features with the identity as their second `moment`. Collinear directions are dropped."""
+    def standardised(cls, logs: TaskLogs) -> "Units":
+        """Scaled about their means if there is an intercept, or else a year would look like a second intercept."""
+        units, at = cls.scaled(logs), _intercept(logs)
+        if at is None or logs.n_rows < 2:
+            return units
+        mean = logs.features.mean(axis=0)
+        squares = sum(np.sum((logs.features[rows] - mean) ** 2, axis=0) for rows in row_batches(logs))
+        spread = np.sqrt(squares / logs.n_rows)
+        spread = np.where(spread > 1e-9 * units.feature_scale, spread, units.feature_scale)
+        forward = np.diag(1 / spread)
+        forward[at] -= np.where(np.arange(logs.dim) == at, 0, mean / spread / mean[at])
+        offset = float(logs.reward.mean())
+        return cls(logs, forward, units.feature_scale, float(root_mean_square(logs.reward - offset)), offset, at)
+
+    @classmethod
+    def whitened(cls, logs: TaskLogs) -> "Units":
+        """Features with the identity as their second moment. Collinear directions are dropped."""
         scale = root_mean_square(logs.features)
-        moment = feature_moment(logs) if moment is None else moment
-        values, vectors = np.linalg.eigh(moment / scale / scale[:, None])
+        values, vectors = np.linalg.eigh(feature_moment(logs) / scale / scale[:, None])
         if values[-1] <= 0:
             return cls.scaled(logs)
         keep = values > COLLINEAR * values[-1]
@@ -82,6 +106,10 @@ class Units:
     @property
     def dim(self) -> int:
         return int(self.forward.shape[1])
+
+    @property
+    def reward(self) -> Array:
+        return (self.logs.reward - self.offset) / self.reward_scale
 
     def inward(self, weights: Array) -> Array:
         """The user's weights, (d,) or (d, k), in these coordinates."""
@@ -98,8 +126,11 @@ class Units:
         """A prior in the user's units. A `rank` that collinear features cannot fill is padded with zeros."""
         missing = max((rank or 0) - factor.shape[1], 0)
         back = self.reward_scale * self.forward
+        mean = np.zeros(self.logs.dim) if mean is None else back @ mean
+        if self.intercept is not None:
+            mean[self.intercept] += self.offset / self.logs.features[0, self.intercept]
         return Prior(
-            np.zeros(self.logs.dim) if mean is None else back @ mean,
+            mean,
             np.pad(back @ factor, [(0, 0), (0, missing)]),
             self.reward_scale * max(noise, MIN_NOISE),
             rank=rank,

@@ -68,3 +68,14 @@ def test_reports_when_it_does_not_converge(make_logs, monkeypatch):
     monkeypatch.setattr(module, "RESTARTS", 1)
     with pytest.warns(bm.ConvergenceWarning):
         assert not bm.EmpiricalBayes(rank=2).fit(make_logs([10] * 40, 6)).diagnostics["converged"]
+
+
+@pytest.mark.parametrize("rank", [None, 4])
+def test_with_an_intercept_the_zero_of_a_feature_or_the_reward_does_not_matter(make_logs, rank):
+    base = make_logs([12] * 60, 3)
+    X = np.column_stack([base.features, np.ones(base.n_rows)])
+    moved = X + np.array([2020, 0, -50, 0])
+    plain = bm.EmpiricalBayes(rank=rank).fit(bm.TaskLogs(base.task, X, base.reward))
+    shifted = bm.EmpiricalBayes(rank=rank).fit(bm.TaskLogs(base.task, moved, base.reward + 1e4))
+    assert moved @ shifted.mean - 1e4 == pytest.approx(X @ plain.mean, abs=1e-3)
+    assert np.sum((moved @ shifted.factor) ** 2, axis=1) == pytest.approx(np.sum((X @ plain.factor) ** 2, axis=1), 1e-2)
