@@ -3,7 +3,8 @@
 import json
 import os
 import uuid
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
@@ -18,7 +19,7 @@ VERSIONS = {"prior": 1, "agent": 1, "study": 1, "piece": 1}
 
 def write_atomically(path: FilePath, content: bytes) -> None:
     """Leave either the old file or the whole new one, whatever stops the process."""
-    target = Path(path).resolve()
+    target = Path(path).expanduser().resolve()
     draft = target.with_name(f".{uuid.uuid4().hex}.part")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
@@ -70,7 +71,17 @@ def save_document(kind: str, body: Mapping[str, Any], path: FilePath) -> None:
 
 
 def load_document(kind: str, path: FilePath, build: Callable[[dict[str, Any]], T]) -> T:
-    return parse_document(kind, Path(path).read_bytes(), build, path)
+    return parse_document(kind, Path(path).expanduser().read_bytes(), build, path)
+
+
+@contextmanager
+def naming(path: FilePath, *faults: type[Exception]) -> Iterator[None]:
+    """Turn what goes wrong in reading a user's file into a ValueError that names it."""
+    expected: tuple[type[Exception], ...] = (ValueError, OSError, *faults)
+    try:
+        yield
+    except expected as error:
+        raise ValueError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
 
 
 def check_path(name: str, value: object) -> None:

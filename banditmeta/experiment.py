@@ -78,8 +78,9 @@ def run(
     manifest, work = plan(study if isinstance(study, Study) else Study.load(study))
     store = None if out is None else Store(Path(out).expanduser())
     with store.locked() if store else nullcontext():
+        held_a_study = store is not None and store.index.exists()
         results = Results(manifest, execute(manifest, work, store, jobs, scheduler, progress))
-        if store and results._outcomes:
+        if store and (results._outcomes or held_a_study):
             _write_report(results, store)
     if results.failures:
         raise StudyError(results)
@@ -105,4 +106,7 @@ def write_report(folder: FilePath) -> Results:
 def _write_report(results: Results, store: Store) -> None:
     from banditmeta.report import page  # Matplotlib loads only when it is needed.
 
-    page.write_report(results, store.folder)
+    if results._outcomes:
+        page.write_report(results, store.folder)
+    else:
+        page.remove_report(store.folder)

@@ -41,20 +41,20 @@ def held_out_errors(logs: TaskLogs, learners: dict[str, Learner], seed: int) -> 
 
     Every task counts the same. None if there is only one task.
     """
+    if logs.n_tasks < 2:
+        return None
     errors: dict[str, list[Array]] = {name: [] for name in learners}
     for held in task_folds(logs.n_tasks, seed):
         train, test = logs.select(~held), logs.select(held)
         for name, learner in learners.items():
             errors[name].append(_task_errors(refit(learner, train, None), test, np.random.default_rng(seed)))
-    if logs.n_tasks < 2:
-        return None
     rows = {name: np.sqrt(np.hstack(parts).mean(axis=1)) for name, parts in errors.items()}
     return pd.DataFrame.from_dict(rows, orient="index", columns=["before", "after"])
 
 
 def _task_errors(prior: Prior, logs: TaskLogs, rng: np.random.Generator) -> Array:
     """Each task's mean squared error on its test rows, (2, T): from the prior's mean, and after the shots."""
-    task = np.repeat(np.arange(logs.n_tasks), logs.counts)
+    task = logs._owners
     order = np.lexsort([rng.random(logs.n_rows), task])
     shots, is_test = np.minimum(logs.counts // 2, MOST_SHOTS), np.ones(logs.n_rows, dtype=bool)
     weights = np.empty((logs.n_tasks, logs.dim))

@@ -2,7 +2,7 @@
 
 import base64
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,8 +14,11 @@ from banditmeta.report import figures, tables
 from banditmeta.report.results import Results
 from banditmeta.report.style import render
 
-#: Figures that only some studies have. One left by an earlier study in the folder would mislead.
-_OPTIONAL = re.compile(r"(differences|spectrum|arrival|sweep-\d+-(regret|rank))\.(png|pdf)")
+#: The files of a report. One left by an earlier study in the folder would mislead.
+_OURS = re.compile(
+    r"(regret|spread|differences|spectrum|arrival|sweep-\d+-(regret|rank))\.(png|pdf)"
+    r"|(summary|curves|differences)\.csv|summary\.(md|tex)|report\.html"
+)
 
 
 class Section(NamedTuple):
@@ -58,7 +61,7 @@ def write_report(results: Results, folder: Path) -> None:
     for name, text in texts.items():
         write_atomically(folder / name, text.encode())
 
-    shown, written = [], set()
+    shown, written = [], {*texts, "report.html"}
     for section in _sections(results):
         if section.figure is None:
             continue
@@ -68,9 +71,7 @@ def write_report(results: Results, folder: Path) -> None:
             write_atomically(folder / f"{section.file}.{kind}", content)
             written.add(f"{section.file}.{kind}")
         shown.append((section, base64.b64encode(png).decode(), round(section.figure.get_figwidth() * 110)))
-    for path in folder.iterdir():
-        if _OPTIONAL.fullmatch(path.name) and path.name not in written:
-            path.unlink()
+    remove_report(folder, keep=written)
 
     templates = Environment(loader=PackageLoader("banditmeta.report", ""), autoescape=True, undefined=StrictUndefined)
     templates.filters["call"] = _as_call
@@ -78,6 +79,12 @@ def write_report(results: Results, folder: Path) -> None:
         results=results, manifest=results._manifest, table=table, sections=shown, most_panels=figures.MOST_PANELS
     )
     write_atomically(folder / "report.html", page.encode())
+
+
+def remove_report(folder: Path, keep: Container[str] = ()) -> None:
+    for path in folder.iterdir():
+        if _OURS.fullmatch(path.name) and path.name not in keep:
+            path.unlink()
 
 
 def _as_call(settings: Any) -> str:

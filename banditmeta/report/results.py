@@ -115,9 +115,8 @@ class Results:
         labels = {}
         for key, value in setting.values.items():
             short = key.removeprefix("environment.")
-            labels[f"environment.{short}" if short in _TAKEN else short] = (
-                str(value) if isinstance(value, list | dict) else value
-            )
+            name = f"environment.{short}" if short in _TAKEN else short
+            labels[name] = value if isinstance(value, int | float) else str(value)
         return labels
 
     def _runs(self, setting: Setting) -> dict[str, dict[int, Outcome]]:

@@ -66,6 +66,8 @@ class Study:
         if not isinstance(self.sweep, Mapping):
             raise ValueError("sweep must map each setting to a list of values")
         object.__setattr__(self, "sweep", {key: _values(key, values) for key, values in self.sweep.items()})
+        if twice := [key for key in self.sweep if f"environment.{key}" in self.sweep]:
+            raise ValueError(f"sweep: {twice[0]} and environment.{twice[0]} are the same setting; keep one")
         if (runs := prod(len(list(values)) for values in self.sweep.values()) * self.n_repeats) > MAX_RUNS:
             raise ValueError(f"the settings times the repeats are {runs:,}, and the limit is {MAX_RUNS:,}")
 

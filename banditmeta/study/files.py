@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from banditmeta._checks import suggest
-from banditmeta._files import FilePath
+from banditmeta._files import FilePath, naming
 from banditmeta.simulation.methods import METHODS, Method
 from banditmeta.study.definition import Study
 from banditmeta.study.parts import build, build_environment, changed, read_toml
@@ -47,9 +47,9 @@ def _validated(model: type[T], table: Mapping[str, Any]) -> T:
 
 
 def load_study(path: FilePath) -> Study:
-    path = Path(path)
+    path = Path(path).expanduser()
     content = read_toml(path)
-    try:
+    with naming(path):
         table = _validated(_StudyTable, content)
         methods = [m if isinstance(m, str) else build_method(m, path.parent) for m in table.methods or ()]
         sweep = {
@@ -65,8 +65,6 @@ def load_study(path: FilePath) -> Study:
             sweep=sweep,
         )
         study._points()
-    except ValueError as error:
-        raise ValueError(f"{path}: {error}") from None
     return study
 
 

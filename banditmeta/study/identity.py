@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
 from functools import cache
 from importlib.metadata import version
+from itertools import islice
 from pathlib import Path
 from platform import python_version
 from types import FunctionType, ModuleType
@@ -17,7 +18,11 @@ import numpy as np
 import pandas as pd
 
 from banditmeta._version import __version__
-from banditmeta.study.plugins import local_modules, source_digests
+from banditmeta.study.plugins import local_modules
+from banditmeta.study.sources import source_digests, values_read
+
+#: Of a folder that a plug-in names, this many files count.
+MOST_FILES = 10_000
 
 
 def digest(value: object) -> str:
@@ -40,25 +45,27 @@ def package_versions() -> dict[str, str]:
 class Identity:
     """A part's `settings` as JSON values, the user's `modules` behind it, and a `key` that changes with either.
 
-    If the part has a `dataset`, that is loaded and counts too. So does any file that a setting names.
+    If the part has a `dataset`, that is loaded and counts too. Otherwise any file or folder that it names does.
     """
 
     def __init__(self, part: object) -> None:
         self._code: list[object] = []
-        self._files: list[str] = []
+        self._paths: set[Path] = set()
         self._open: set[int] = set()
         self.settings = self._describe(part)
         data = self._describe(getattr(part, "dataset", None))
         self.modules: list[ModuleType] = local_modules(self._code)
-        files = [] if data else [_file_digest(name) for name in self._files]
-        self.key = digest([self.settings, data, files, source_digests(self.modules)])
+        values = sorted(digest([name, self._describe(value)]) for name, value in values_read(self.modules))
+        files = [] if data else sorted(_path_digest(path) for path in self._paths if self.modules or path.is_file())
+        self.key = digest([self.settings, data, files, values, source_digests(self.modules)])
 
     def _describe(self, value: Any) -> Any:
         if isinstance(value, np.generic):
             value = value.item()
         if isinstance(value, str | os.PathLike):
-            if os.path.isfile(value):  # noqa: PTH113 - unlike Path's, it takes any text without raising.
-                self._files.append(os.fspath(value))
+            # Unlike Path's, this `exists` takes any text without raising.
+            if os.path.exists(value) and (not isinstance(value, str) or value.strip("./")):  # noqa: PTH110
+                self._paths.add(Path(value))
             return os.fspath(value)
         if value is None or isinstance(value, int | float):
             return value if value is None or np.isfinite(float(value)) else repr(value)
@@ -91,9 +98,7 @@ class Identity:
         self._code += type(value).__mro__
         if is_dataclass(value):
             settings = {field.name: getattr(value, field.name, None) for field in fields(value)}
-        elif type(value).__module__ in {module.__name__ for module in local_modules([value])} and hasattr(
-            value, "__dict__"
-        ):
+        elif hasattr(value, "__dict__") and local_modules([value]):
             settings = {name: item for name, item in vars(value).items() if name != "dataset"}
         else:
             settings = {"state": _state_digest(value)}
@@ -107,6 +112,10 @@ def _state_digest(value: object) -> str:
         return os.urandom(16).hex()
 
 
-def _file_digest(name: str) -> str:
-    with Path(name).open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+def _path_digest(path: Path) -> str:
+    """Of a file's content, or of the names, sizes and dates of a folder's files."""
+    if path.is_file():
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    files = sorted(islice(filter(Path.is_file, path.rglob("*")), MOST_FILES))
+    return digest([(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files])

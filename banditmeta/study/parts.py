@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from banditmeta._checks import suggest
+from banditmeta._files import naming
 from banditmeta.datasets.text import decode
 from banditmeta.environments import ENVIRONMENTS, Environment
 from banditmeta.learners import LEARNERS, Learner
@@ -25,12 +26,10 @@ KINDS: dict[str, Mapping[str, Callable[..., Any]]] = {
 
 
 def read_toml(path: Path) -> dict[str, Any]:
-    try:
+    with naming(path):
         if not (table := tomllib.loads(decode(path.read_bytes()))):
             raise ValueError("it has no settings")
         return table
-    except (ValueError, OSError) as error:
-        raise ValueError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
 
 
 def settings_of(factory: Callable[..., Any]) -> list[str]:
@@ -97,7 +96,7 @@ def build_environment(spec: Spec, folder: Path, overrides: Mapping[str, Any] | N
         spec = {"file" if spec.lower().endswith(".toml") else "kind": spec}
     settings = _anchored(spec, folder)
     if "file" in settings:
-        file = folder / str(settings.pop("file"))
+        file = folder / Path(str(settings.pop("file"))).expanduser()
         named = _anchored(read_toml(file), file.parent)
         settings = {**named.pop("environment", {}), **named, **settings}
     settings = {"kind": "gaussian", **settings, **(overrides or {})}

@@ -9,6 +9,7 @@ import joblib
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
+from banditmeta.environments import Gaussian
 from banditmeta.frames import DataWarning
 from banditmeta.simulation.runs import Failure, Outcome
 from banditmeta.simulation.seeds import Seeds
@@ -31,6 +32,8 @@ def plan(study: Study) -> tuple[Manifest, list[Job]]:
                 if id(part) not in identities:
                     identities[id(part)] = Identity(part)
         manifest.notes += [str(warning.message) for warning in caught]
+        if point.protocol != "transfer" and _sizes_the_past(point.environment):
+            manifest.notes.append(f"the {point.protocol} protocol has no past logs; new_tasks is its number of tasks")
         world = identities[id(point.environment)]
         setting = Setting(Identity(point.values).settings, world.settings, point.protocol, {}, {})
         for method in point.methods:
@@ -44,6 +47,11 @@ def plan(study: Study) -> tuple[Manifest, list[Job]]:
                 jobs.setdefault((world.key, point.protocol, repeat), job).methods[key] = method, own
         manifest.settings.append(setting)
     return manifest, list(jobs.values())
+
+
+def _sizes_the_past(environment: object) -> bool:
+    usual = Gaussian.past_tasks, Gaussian.past_rounds
+    return isinstance(environment, Gaussian) and (environment.past_tasks, environment.past_rounds) != usual
 
 
 def execute(

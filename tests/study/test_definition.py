@@ -73,3 +73,17 @@ def test_a_faulty_file_is_refused_before_anything_runs(load, text, message):
 def test_every_study_in_the_repository_loads(root):
     files = [*root.glob("experiments/*.toml"), *root.glob("examples/*.toml")]
     assert all(bm.Study.load(file)._points() for file in files)
+
+
+def test_one_setting_cannot_be_swept_under_two_names(tiny):
+    with pytest.raises(ValueError, match="the same setting"):
+        bm.Study(tiny, sweep={"rank": [1], "environment.rank": [2]})
+
+
+def test_none_can_be_swept_and_drawn(tiny, tmp_path):
+    study = bm.Study(tiny, ["trace-norm"], repeats=1, sweep={"learner.rank": [None, 1]})
+    assert bm.run(study, out=tmp_path).summary()["learner.rank"].tolist() == ["None", 1]
+
+
+def test_sizes_that_a_protocol_ignores_are_pointed_out(tiny):
+    assert "no past logs" in bm.compare(tiny, ["random"], protocol="lifelong", repeats=1).notes[0]

@@ -2,6 +2,8 @@
 
 import json
 import os
+import subprocess
+import sys
 from dataclasses import replace
 
 import pandas as pd
@@ -11,6 +13,8 @@ import pytest
 import banditmeta as bm
 from banditmeta import experiment
 from banditmeta.study import workers
+from banditmeta.study.files import build_method
+from banditmeta.study.identity import Identity
 
 METHODS = ["random", "trace-norm"]
 POLICY = """
@@ -97,6 +101,46 @@ def test_a_changed_plugin_runs_again_and_a_failure_is_tried_again(cli, tmp_path,
     assert run("helper.ARM")[:2] == (0, ["Mine"])
     assert run("helper.ARM")[:2] == (0, [])
     assert run("helper.ARM", "ARM = 1")[:2] == (0, ["Mine"])
+
+
+def test_values_that_a_script_reads_count_and_its_others_do_not(tmp_path):
+    script = "import sys, time, banditmeta as bm\nstart, picks = time.time(), [int(sys.argv[1])]\n"
+    script += POLICY.replace("import helper", "").format("picks[0] if self.start else 0")
+    script += "from banditmeta.study.identity import Identity\nprint(Identity(Mine()).key)"
+    (tmp_path / "script.py").write_text(script)
+    first, again, other = (subprocess.check_output([sys.executable, tmp_path / "script.py", arm]) for arm in "001")
+    assert first == again != other
+
+
+class Reader:
+    def __init__(self, folder):
+        self.folder = folder
+
+
+def test_a_folder_that_a_plugin_names_counts(tmp_path):
+    first, again = (Identity(Reader(str(tmp_path))).key for _ in range(2))
+    (tmp_path / "new.csv").write_text("1")
+    assert first == again != Identity(Reader(str(tmp_path))).key
+
+
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_two_plugins_each_get_their_own_helper(tiny, tmp_path, jobs):
+    methods = []
+    for arm in "01":
+        (tmp_path / arm).mkdir()
+        (tmp_path / arm / "helper.py").write_text(f"def arm():\n    return {arm}")
+        (tmp_path / arm / "mine.py").write_text(POLICY.format("helper.arm()"))
+        methods.append(build_method({"name": arm, "learner": "none", "policy": f"{arm}/mine.py:Mine"}, tmp_path))
+    assert [method.policy.choose(None) for method in methods] == [0, 1]
+    assert bm.compare(tiny, methods, repeats=2, jobs=jobs).summary()["regret"].nunique() == 2
+
+
+def test_a_study_that_fails_whole_leaves_no_report_of_the_one_before(tiny, tmp_path):
+    bm.compare(tiny, ["random"], repeats=1, out=tmp_path)
+    (tmp_path / "notes.md").touch()
+    with pytest.raises(bm.StudyError):
+        bm.compare(tiny, [bm.Method("wide", bm.TraceNorm(rank=99), bm.Greedy())], repeats=1, out=tmp_path)
+    assert {path.name for path in tmp_path.glob("[!.]*")} == {"notes.md", "pieces", "study.json"}
 
 
 def test_a_full_disk_ends_in_one_line_and_loses_nothing(cli, tmp_path, played, monkeypatch):
