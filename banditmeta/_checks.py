@@ -44,6 +44,13 @@ def check_rank(name: str, rank: int | None, dim: int) -> None:
         raise ValueError(f"{name} {rank} is above the dimension {dim}")
 
 
+def as_generator(rng: Seed) -> np.random.Generator:
+    try:
+        return np.random.default_rng(rng)
+    except (TypeError, ValueError):
+        raise ValueError(f"rng must be a whole number of at least 0, a NumPy generator or None, not {rng!r}") from None
+
+
 def suggest(word: str, choices: Iterable[str]) -> str:
     """The end of an error message: the nearest right word, or else the list of them."""
     known = list(choices)

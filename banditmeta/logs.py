@@ -101,6 +101,11 @@ class TaskLogs:
         """The first row of each task, (T,)."""
         return np.cumsum(self.counts) - self.counts
 
+    @property
+    def _owners(self) -> Indices:
+        """Each row's task, as a position in `task_ids`, (n,)."""
+        return np.repeat(np.arange(self.n_tasks), self.counts)
+
     def by_task(self) -> Iterator[tuple[Array, Array]]:
         """Each task's features (n_t, d) and rewards (n_t,), in the order of `task_ids`."""
         for start, count in zip(self.starts, self.counts, strict=True):

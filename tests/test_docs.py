@@ -15,7 +15,9 @@ PAGES = sorted(ROOT.glob("docs/*.md"))
 BLOCK = re.compile(r"^```(python|sh|toml)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if BLOCK.search(page.read_text("utf-8"))], ids=lambda p: p.name)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if BLOCK.search(page.read_text("utf-8"))], ids=lambda p: p.name
+)
 def test_code_runs(page, tmp_path, monkeypatch):
     for folder in ("examples", "environments"):
         (tmp_path / folder).symlink_to(ROOT / folder)

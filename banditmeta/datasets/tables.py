@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from banditmeta._files import FilePath
+from banditmeta._files import FilePath, check_path, naming
 from banditmeta.datasets.text import MAX_COLUMNS, decode, read_cells
 from banditmeta.frames import Layout, encode_logs
 from banditmeta.frames.layout import check_width
@@ -43,15 +43,16 @@ def read_logs(
     categorical : list of str
         Columns to read as categories whatever they look like, such as postcodes.
     intercept : bool
-        Add a column of ones, unless the table has a constant column.
+        Add a column of ones, unless the table has one.
     drop_missing : bool
         Drop rows with a missing or infinite value, and report how many in a `DataWarning`.
     decimal : "." or ","
         Needed only where the file leaves it open, as when every number looks like 1,234.
     """
     layout = Layout(task, reward, features, ignore, categorical, intercept, drop_missing, decimal)
+    check_path("path", path)
     path = Path(path).expanduser()
-    try:
+    with naming(path, EOFError, zlib.error, csv.Error, pa.ArrowException):
         if not path.exists():
             raise ValueError("there is no such file")
         suffix = path.suffix.lower()
@@ -62,8 +63,6 @@ def read_logs(
         with gzip.open(path) if suffix == ".gz" else path.open("rb") as file:
             frame, separator = read_cells(decode(file.read()), (task, reward))
         return encode_logs(frame, layout, separator)
-    except (ValueError, OSError, EOFError, zlib.error, csv.Error, pa.ArrowException) as error:
-        raise ValueError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
 
 
 def _read_parquet(path: Path) -> pd.DataFrame:

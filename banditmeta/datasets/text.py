@@ -30,7 +30,7 @@ def decode(content: bytes) -> str:
     readings = from_bytes(content, cp_isolation=ENCODINGS, threshold=inf, enable_fallback=False)
     text = str(min(readings, key=lambda reading: ENCODINGS.index(reading.encoding), default="\0"))
     if "\0" in text:
-        raise ValueError("it is not text in UTF-8, UTF-16 or Windows-1252; save it as CSV in UTF-8")
+        raise ValueError("it is not UTF-8, Windows-1252, or UTF-16 with a byte-order mark; save it as text in UTF-8")
     return text
 
 
@@ -79,9 +79,16 @@ def _separator(head: list[str], wanted: Sequence[str]) -> str:
     """Judged on the lines that name the wanted columns: titles and decimal commas would only mislead."""
     lines = [line.strip() for line in head if line.strip()]
     named = [line for line in lines if all(fold(name) in fold(line) for name in wanted)]
+    fitting = [s for s in SEPARATORS if any(_names_all(line, s, wanted) for line in named)]
+    if len(fitting) == 1:
+        return fitting[0]
     sample = max(named or lines[:HEAD_ROWS], key=lambda line: max(map(line.count, SEPARATORS)), default="")
     dialect = clevercsv.Detector().detect(sample[:5000], delimiters=list(SEPARATORS)) if sample else None
     return dialect.delimiter if dialect and dialect.delimiter else ","
+
+
+def _names_all(line: str, separator: str, wanted: Sequence[str]) -> bool:
+    return set(map(fold, wanted)) <= {fold(cell).strip('"') for cell in line.split(separator)}
 
 
 def _parse(body: bytes, separator: str, width: int, header_row: int) -> tuple[pd.DataFrame, list[int]]:

@@ -12,6 +12,7 @@ from banditmeta._checks import (
     Seed,
     as_array,
     as_covariance,
+    as_generator,
     check_choice,
     check_integer,
     check_number,
@@ -97,7 +98,7 @@ class Gaussian:
             object.__setattr__(self, "feature_cov", tuple(frozen))
 
     def sample(self, rng: Seed) -> "GaussianWorld":
-        return GaussianWorld(self, np.random.default_rng(rng))
+        return GaussianWorld(self, as_generator(rng))
 
 
 class GaussianWorld:
@@ -141,7 +142,7 @@ class GaussianWorld:
         return TaskLogs(np.repeat(np.arange(T), n), X.reshape(T * n, s.dim), y.ravel())
 
     def episode(self, rng: Seed) -> "GaussianEpisode":
-        rng = np.random.default_rng(rng)
+        rng = as_generator(rng)
         return GaussianEpisode(self, self._tasks(self.settings.new_tasks, self.settings.off_subspace, rng), rng)
 
     def draw_arms(self, tasks: int, arms: int, rng: np.random.Generator) -> Array:

@@ -5,7 +5,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from banditmeta._checks import Array, Indices, Mask, Seed, check_choice
+from banditmeta._checks import Array, Indices, Mask, Seed, as_generator, check_choice
 from banditmeta._files import FilePath, check_path
 from banditmeta.datasets.movielens import MovieLensData, edition_key, read_movielens
 from banditmeta.environments import collaborative
@@ -60,7 +60,7 @@ class MovieLens(Replay):
         return data
 
     def sample(self, rng: Seed) -> ReplayWorld:
-        rng, data = np.random.default_rng(rng), self.dataset
+        rng, data = as_generator(rng), self.dataset
         user, rating = data.ratings["user"].to_numpy(), data.ratings["rating"].to_numpy()
         film = data.films.index.get_indexer(pd.Index(data.ratings["film"]))
         split = self._split(np.unique(user, return_counts=True)[1], rng)

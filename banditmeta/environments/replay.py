@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from banditmeta._checks import Array, Indices, Mask, Seed, check_integer
+from banditmeta._checks import Array, Indices, Mask, Seed, as_generator, check_integer
 from banditmeta.logs import TaskLogs
 
 PAST_SHARE = 0.8
@@ -40,10 +40,8 @@ class Replay:
             raise ValueError(f"past_tasks={n_past} leaves none of the {len(counts)} tasks to play")
         order = rng.permutation(len(counts))
         # The players come from the far end, so they stay the same when past_tasks is swept.
-        past, others = (
-            order[:n_past],
-            order[max(n_past, int(PAST_SHARE * len(counts)) * (not self.new_tasks)) :][::-1],
-        )
+        reserved = 0 if self.new_tasks else int(PAST_SHARE * len(counts))
+        past, others = order[:n_past], order[max(n_past, reserved) :][::-1]
         long_enough = counts[others] >= needed
         sizes = f"{rounds} rounds of {arms or 'all'} arms, which take {needed} rows"
         if long_enough.sum() < (self.new_tasks or 1):
@@ -81,9 +79,8 @@ def _rows(counts: Indices, tasks: Indices, most: int | None, rng: np.random.Gene
     """The rows of some tasks: all of them, or a random `most` of each."""
     keep = np.repeat(np.isin(np.arange(len(counts)), tasks), counts)
     if most is not None:
-        keep[_shuffled(counts, rng)[np.arange(len(keep)) - np.repeat(np.cumsum(counts) - counts, counts) >= most]] = (
-            False
-        )
+        place_in_task = np.arange(len(keep)) - np.repeat(np.cumsum(counts) - counts, counts)
+        keep[_shuffled(counts, rng)[place_in_task >= most]] = False
     return keep
 
 
@@ -107,7 +104,7 @@ class ReplayWorld:
             )
 
     def episode(self, rng: Seed) -> "ReplayEpisode":
-        return ReplayEpisode(self.players, self.arms, np.random.default_rng(rng))
+        return ReplayEpisode(self.players, self.arms, as_generator(rng))
 
 
 class ReplayEpisode:

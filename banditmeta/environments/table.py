@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from banditmeta._checks import Mask, Seed
+from banditmeta._checks import Mask, Seed, as_generator
 from banditmeta._files import FilePath, check_path
 from banditmeta.datasets import read_logs
 from banditmeta.environments.replay import Replay, ReplayWorld
@@ -47,6 +47,8 @@ class Table(Replay):
         if not isinstance(self.data, TaskLogs):
             check_path("data", self.data)
             Layout(**self._layout())
+        elif given := [f.name for f in fields(self) if f.name in self._layout() and getattr(self, f.name) != f.default]:
+            raise ValueError(f"{given[0]} tells how to read a file, and data is already a TaskLogs; leave it out")
 
     def _layout(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(Layout)}
@@ -58,11 +60,10 @@ class Table(Replay):
 
     def sample(self, rng: Seed) -> ReplayWorld:
         logs = self.dataset
-        split = self._split(logs.counts, np.random.default_rng(rng))
-        task = np.repeat(np.arange(logs.n_tasks), logs.counts)
+        split = self._split(logs.counts, as_generator(rng))
 
         def part(rows: Mask) -> TaskLogs:
-            tasks, counts = np.unique(task[rows], return_counts=True)
+            tasks, counts = np.unique(logs._owners[rows], return_counts=True)
             return TaskLogs._adopt(logs.task_ids[tasks], counts, logs.features[rows], logs.reward[rows], logs.schema)
 
         return ReplayWorld(part(split.past), part(split.players), split)

@@ -14,14 +14,17 @@ from banditmeta.schema import Column, Schema, fold
 
 
 def encode_arms(arms: Any, schema: Schema, name: str) -> Array:
-    """A frame, one row of it, or a dict of either, as (K, d). Columns are matched by name; others are ignored."""
+    """A frame, a row, a dict of either, or a list of rows, as (K, d).
+
+    Columns are matched by name; others are ignored.
+    """
     try:
         if not isinstance(arms, pd.DataFrame):
-            is_row = all(np.ndim(value) == 0 for _, value in arms.items())
+            is_row = not isinstance(arms, list) and all(np.ndim(value) == 0 for _, value in arms.items())
             arms = pd.DataFrame([arms] if is_row else arms)
         header = Header(arms)
         values = [_read(header.column(header.find(column.name)), column) for column in schema.columns]
-    except ValueError as error:
+    except (ValueError, TypeError, AttributeError) as error:
         raise ValueError(f"{name}: {error}") from None
     return assemble(schema, values, len(arms))
 

@@ -80,16 +80,31 @@ def choose_decimals(columns: Iterable[pd.Series], separator: str) -> list[str | 
             text = _as_number_text(column)
             comma_only = matches(text, number_pattern(",")) & ~matches(text, number_pattern("."))
             refuse(column, comma_only, "has a decimal comma, and other cells have a point; use one mark")
-        if len(own) == 1 or len(proven) == 1:
-            chosen.append(min(own if len(own) == 1 else proven))
-        else:
-            # 1.234 is the ordinary reading, except between semicolons, where points often group thousands.
-            doubtful = "[.,]" if separator == ";" or proven else ","
-            chosen.append(None if column.str.contains(doubtful).any() else ".")
+        chosen.append(min(own) if len(own) == 1 else _open_mark(column, proven, separator))
     return chosen
 
 
-def read_numbers(column: pd.Series, decimal: str | None = ".", way_out: str = "correct it") -> Array:
+def _open_mark(column: pd.Series, proven: set[str], separator: str) -> str | None:
+    """For a column whose cells read either way, as 1.234 does, given the marks that other columns have."""
+    text = as_text(column)
+    points, commas = text.str.contains(".", regex=False).any(), text.str.contains(",", regex=False).any()
+    if proven == {"."} or not (points or commas):
+        return "."
+    if proven == {","} and (separator == ";" or not points):
+        return ","
+    # 1.234 is the ordinary reading, except between semicolons, or beside whole numbers as in 950 and 1.200.
+    grouped = matches(text, r"[+-]?\d+").any() and matches(text, r".*\.\d\d0").any()
+    return None if proven or commas or separator == ";" or grouped else "."
+
+
+def truth_as_number(column: pd.Series) -> pd.Series:
+    """A column of true and false, such as clicks, as 1 and 0. Any other column is returned as it is."""
+    if holds_numbers(column) or not matches(text := as_text(column), f"true|false|{MISSING}").all():
+        return column
+    return text.str.lower().replace({"true": "1", "false": "0"})
+
+
+def read_numbers(column: pd.Series, decimal: str | None = ".") -> Array:
     """The column's numbers, with NaN where one is missing or infinite."""
     if holds_numbers(column):
         values = column.to_numpy(dtype=float, na_value=np.nan)
@@ -99,7 +114,7 @@ def read_numbers(column: pd.Series, decimal: str | None = ".", way_out: str = "c
         if decimal is None and (doubtful := is_number & matches(text, ".*[.,].*")).any():
             refuse(column, doubtful, "may have a decimal mark or a thousands mark; set decimal (--decimal)")
         if not is_number.all() and (words := ~is_number & ~matches(text, f"{MISSING}|{NOT_FINITE}")).any():
-            refuse(column, words, f"is not a number; {way_out}")
+            refuse(column, words, "is not a number; correct it")
         text = text.where(is_number).str.replace("[. ']" if decimal == "," else "[, ']", "", regex=True)
         values = text.str.replace(",", ".").astype("float64[pyarrow]").to_numpy(dtype=float, na_value=np.nan)
     return np.where(np.isfinite(values), values, np.nan)
@@ -117,11 +132,9 @@ def is_categorical(column: pd.Series, *, typed: bool, named: bool) -> bool:
     dated = f"is a date or a time; turn it into a number, such as an age in days, or {LEAVE_OUT}"
     if kind.startswith(("date", "time", "period")):
         refuse(column, column.notna().to_numpy(), dated)
-    named_as_date = not named and re.search(r"(?<![a-z])(date|datetime|timestamp)(?![a-z])", str(column.name).lower())
-    stamped = f"looks like a date; {LEAVE_OUT}, or list it in features (--features) to use it as a number"
     if holds_numbers(column):
-        if named_as_date and (late := read_numbers(column) > 10_000).any():
-            refuse(column, late, stamped)
+        if not named:
+            _refuse_stamps(column)
         return False
     if kind != "string" and (nested := column.map(lambda cell: np.ndim(cell) > 0 or isinstance(cell, dict))).any():
         refuse(column, nested.to_numpy(dtype=bool), f"holds several values; give each a column, or {LEAVE_OUT}")
@@ -132,7 +145,7 @@ def is_categorical(column: pd.Series, *, typed: bool, named: bool) -> bool:
     if words.any():
         if (dates := words & matches(text, DATE)).any():
             refuse(column, dates, dated)
-        if (dressed := words & matches(text, DRESSED)).any():
+        if (dressed := words & (matches(text, DRESSED) | _are_measures(text[words]))).any():
             refuse(column, dressed, f"is not a plain number; write plain numbers, or {AS_CATEGORIES}")
         if numbers.any():
             refuse(column, words, f"is a word in a column with numbers; correct it, or {AS_CATEGORIES}")
@@ -141,6 +154,23 @@ def is_categorical(column: pd.Series, *, typed: bool, named: bool) -> bool:
         refuse(column, numbers, f"is a number stored as text; convert the column, or {AS_CATEGORIES}")
     if (codes := matches(text, r"0\d+")).any():
         refuse(column, codes, f"has a leading zero, like a code; remove the zero, or {AS_CATEGORIES}")
-    if named_as_date and (late := matches(text, r"\d{5,}.*")).any():
-        refuse(column, late, stamped)
+    if not named:
+        _refuse_stamps(column)
     return False
+
+
+def _are_measures(text: pd.Series) -> bool:
+    """Whether these are whole numbers with one unit, such as 10kg: too many of them to be meant as categories."""
+    distinct = pd.Series(text.unique())
+    if len(distinct) <= 5 or not matches(distinct, r"-?\d+ ?[a-z°]{1,7}").all():
+        return False
+    return distinct.str.lower().str.lstrip("-0123456789 ").nunique() == 1
+
+
+def _refuse_stamps(column: pd.Series) -> None:
+    """Dates as numbers, such as 20240301 or seconds since 1970, are known by their size and their column's name."""
+    words = set(re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(column.name)).lower()))
+    digits = 5 if words & {"date", "datetime", "timestamp"} else 10 if words & {"at", "time", "ts", "created"} else 0
+    if digits and (late := matches(as_text(column), rf"\d{{{digits},}}.*")).any():
+        problem = f"looks like a date; {LEAVE_OUT}, or list it in features (--features) to use it as a number"
+        refuse(column, late, problem)

@@ -53,14 +53,11 @@ def encode_logs(frame: pd.DataFrame, layout: Layout, separator: str | None = Non
     if width * len(frame) > MAX_CELLS:
         raise ValueError(f"{len(frame):,} rows of {width} features pass the limit of {MAX_CELLS:,} cells; use fewer")
 
-    numeric = [p for p in (reward_at, *positions) if p not in texts]
-    marks = [layout.decimal or "."] * len(numeric)
-    decimals = (
-        cells.choose_decimals(map(columns.__getitem__, numeric), separator)
-        if separator and not layout.decimal
-        else marks
-    )
-    numbers = {p: cells.read_numbers(columns[p], mark) for p, mark in zip(numeric, decimals, strict=True)}
+    columns[reward_at] = cells.truth_as_number(columns[reward_at])
+    numbers = _numbers({p: columns[p] for p in (reward_at, *positions) if p not in texts}, layout, separator)
+    for p in positions:
+        if not named and p in numbers and len(frame) > FEW_VALUES and (np.diff(numbers[p]) == 1).all():
+            tell(f"column {header.names[p]!r} numbers the rows, and is used as a feature; {LEAVE_OUT}")
     ids, no_id = _task_ids(columns[task_at])
 
     gaps = {task_at: no_id} | {p: np.isnan(v) for p, v in numbers.items()} | {p: c < 0 for p, (c, _) in texts.items()}
@@ -71,8 +68,8 @@ def encode_logs(frame: pd.DataFrame, layout: Layout, separator: str | None = Non
         else (Column(header.names[p]), numbers[p][keep])
         for p in positions
     ]
-    has_constant = any(c.categories is None and v[0] != 0 and (v == v[0]).all() for c, v in parts)
-    schema = Schema(tuple(column for column, _ in parts), layout.intercept and not has_constant)
+    has_ones = any(column.categories is None and (values == 1).all() for column, values in parts)
+    schema = Schema(tuple(column for column, _ in parts), layout.intercept and not has_ones)
     if not schema.feature_names:
         raise ValueError("there is no feature column")
     features = assemble(schema, [values for _, values in parts], int(keep.sum()))
@@ -93,11 +90,25 @@ def assemble(schema: Schema, values: list[NDArray[Any]], rows: int) -> Array:
     return features
 
 
+def _numbers(columns: dict[int, pd.Series], layout: Layout, separator: str | None) -> dict[int, Array]:
+    marks: list[str | None] = [layout.decimal or "."] * len(columns)
+    if separator and not layout.decimal:
+        marks = cells.choose_decimals(columns.values(), separator)
+    return {p: cells.read_numbers(column, mark) for (p, column), mark in zip(columns.items(), marks, strict=True)}
+
+
 def _task_ids(column: pd.Series) -> tuple[NDArray[Any], Mask]:
     """Ids are never retyped, so 007 and 7 stay two tasks."""
+    rounded = "is an id that was rounded to a float, so tasks may have merged; export the ids as text"
     if cells.holds_numbers(column):
-        return column.to_numpy(), np.isnan(cells.read_numbers(column))
+        numbers = cells.read_numbers(column)
+        if column.dtype.kind == "f" and (inexact := np.abs(numbers) >= 2**53).any():
+            cells.refuse(column, inexact, rounded)
+        # Integers with a gap among them would come out as floats.
+        return column.to_numpy(dtype=object if column.hasnans else None), np.isnan(numbers)
     text = cells.as_text(column)
+    if (inexact := cells.matches(text, r"\d(?:[.,]\d+)?e\+\d\d")).any():
+        cells.refuse(column, inexact, rounded)
     if re.fullmatch(FOOTER, fold(text.iloc[-1])) and (last := (text == text.iloc[-1]).to_numpy()).sum() == 1:
         cells.refuse(column, last, "looks like a summary below the table; remove that row")
     return text.to_numpy(dtype=object), cells.matches(text, cells.MISSING) & ~cells.matches(text, "(?-i:Na|Nan)")

@@ -7,7 +7,7 @@ from typing import Any, Generic, Protocol, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from banditmeta._checks import Array, Indices, Seed, as_array, check_integer
+from banditmeta._checks import Array, Indices, Seed, as_array, as_generator, check_integer
 from banditmeta._files import FilePath, save_document
 from banditmeta.prior import Prior
 
@@ -52,6 +52,11 @@ class Rule(ABC, Generic[B]):
         return BatchAgent(self, prior, n_tasks, rng)
 
 
+def _has_names(value: Any) -> bool:
+    """Whether it is a frame, a row or a dict, or a list of rows or dicts."""
+    return hasattr(value[0] if isinstance(value, list) and value else value, "keys")
+
+
 class _Core:
     def __init__(self, policy: Rule[Any], prior: Prior, n_tasks: int, rng: Seed) -> None:
         if not isinstance(prior, Prior):
@@ -59,8 +64,17 @@ class _Core:
         check_integer("n_tasks", n_tasks, 1)
         self.policy, self.prior = policy, prior
         self._dim, self._n_tasks, self._tasks = prior.dim, n_tasks, np.arange(n_tasks)
-        self._rng = np.random.default_rng(rng)
+        self._rng = as_generator(rng)
         self._belief: Belief = policy._belief(prior, n_tasks)
+
+    def _read(self, name: str, value: Any, *shape: int | str) -> Array:
+        if self.prior.schema is not None and _has_names(value):
+            from banditmeta.frames import encode_arms  # Loads pandas, which arrays do not need.
+
+            value = encode_arms(value, self.prior.schema, name)
+            if len(shape) == 1 and len(value) == 1:
+                value = value[0]
+        return as_array(name, value, *shape)
 
     def _score(self, arms: Array) -> Array:
         if not arms.shape[1]:
@@ -104,15 +118,15 @@ class BatchAgent(_Core):
     def update(self, features: ArrayLike, rewards: ArrayLike) -> None:
         """Learn from one row for each task: `features` (M, d) and `rewards` (M,)."""
         self._belief.update(
-            as_array("features", features, self._n_tasks, self._dim), as_array("rewards", rewards, self._n_tasks)
+            self._read("features", features, self._n_tasks, self._dim), as_array("rewards", rewards, self._n_tasks)
         )
 
 
 class Agent(_Core):
     """Plays one task.
 
-    Arms are an array (K, d). If the prior has a schema they may also be a pandas frame in the user's own
-    columns, and one arm may be a row of it or a dict. Bad input raises and leaves the agent as it was.
+    Arms are an array (K, d). If the prior has a schema they may also be a pandas frame or a list of dicts in the
+    user's own columns, and one arm may be a row or a dict. Bad input raises and leaves the agent as it was.
     """
 
     def __init__(self, policy: Rule[Any], prior: Prior, rng: Seed) -> None:
@@ -149,12 +163,3 @@ class Agent(_Core):
             "generator": self._rng.bit_generator.state,
         }
         save_document("agent", body, path)
-
-    def _read(self, name: str, value: Any, *shape: int | str) -> Array:
-        if self.prior.schema is not None and hasattr(value, "keys"):
-            from banditmeta.frames import encode_arms  # Loads pandas, which arrays do not need.
-
-            value = encode_arms(value, self.prior.schema, name)
-            if len(shape) == 1 and len(value) == 1:
-                value = value[0]
-        return as_array(name, value, *shape)

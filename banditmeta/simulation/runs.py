@@ -46,7 +46,11 @@ def failure(part: object, error: BaseException) -> Failure:
     frames = traceback.walk_tb(error.__traceback__)
     own = [(f, line) for f, line in frames if f.f_globals.get("__name__") == type(part).__module__]
     is_ours = type(part).__module__.partition(".")[0] == "banditmeta"
-    place = f" ({Path(own[-1][0].f_code.co_filename).name}, line {own[-1][1]})" if own and not is_ours else ""
+    place = ""
+    if own and not is_ours:
+        frame, line = own[-1]
+        # On a worker, only `__file__` still names the user's file.
+        place = f" ({Path(frame.f_globals.get('__file__') or frame.f_code.co_filename).name}, line {line})"
     cause = " ".join(str(error).split())
     if "read-only" in cause or "WRITEABLE" in cause:
         cause += "; copy an array before changing it"

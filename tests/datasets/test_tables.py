@@ -115,6 +115,7 @@ def test_numbers_are_read_to_the_last_bit(read, rng):
         ("kind", "", r"column 3 has no name"),
         (",3.5", ',"3.5', r"row 3, column 'rating'.*close its quote"),
         ("café,2\n", "café,2\nTotal,999,tea,10\n", r"row 6, column 'user'.*summary"),
+        ("\nb,", "\n1.23457E+15,", r"row 5, column 'user'.*rounded"),
         (CLEAN, "", "empty"),
         (CLEAN, "user,rating\n", "no rows"),
     ],
@@ -147,6 +148,60 @@ def test_a_date_is_refused_unless_left_out(read, date):
     assert_clean(read(text, features=["price", "kind"]))
 
 
+@pytest.mark.parametrize("name", ["created_at", "eventTime", "ts", "orderDate"])
+def test_seconds_since_1970_are_a_date_and_a_duration_is_not(name):
+    with pytest.raises(ValueError, match=f"{name}.*looks like a date"):
+        bm.TaskLogs.from_frame(frame().assign(**{name: 1709251200}), task="user", reward="rating")
+    assert bm.TaskLogs.from_frame(frame().assign(watch_time=90_000), task="user", reward="rating").dim == 5
+
+
+@pytest.mark.parametrize("rows", ['a,1.234,"1,5"\nb,2.567,2', "a,950,1\nb,1.200,2"])
+def test_points_that_may_group_thousands_are_asked_about(read, rows):
+    with pytest.raises(ValueError, match=r"column 'x'.*--decimal"):
+        read(f"user,x,rating\n{rows}")
+
+
+def test_three_decimals_are_otherwise_decimals(read):
+    assert read("user,x,rating\na,1.200,1\nb,2.567,2").features[:, 1].tolist() == [1.2, 2.567]
+    assert read("user,x,rating\na,3,1\nb,2.567,2").features[:, 1].tolist() == [3, 2.567]
+
+
+def test_commas_in_the_names_do_not_hide_the_separator(read):
+    assert read("user;price, net, EUR, each;rating\na;1,5;2\n").features.tolist() == [[1, 1.5]]
+
+
+def test_true_and_false_rewards_are_one_and_zero(read):
+    assert read("user,x,rating\na,1,TRUE\na,2,false").reward.tolist() == [1, 0]
+    clicks = frame().assign(user=1, rating=[True, False, False, True])
+    assert bm.TaskLogs.from_frame(clicks, task="user", reward="rating").reward.tolist() == [1, 0, 0, 1]
+
+
+def test_long_ids_never_merge():
+    ids = pd.array([2**60, 2**60 + 1, None, 2**60], dtype="Int64")
+    with pytest.warns(bm.DataWarning, match="dropped 1"):
+        logs = bm.TaskLogs.from_frame(frame().assign(user=ids), task="user", reward="rating", drop_missing=True)
+    assert logs.task_ids.tolist() == [2**60, 2**60 + 1]
+    with pytest.raises(ValueError, match="rounded"):
+        bm.TaskLogs.from_frame(frame().assign(user=2.0**60), task="user", reward="rating")
+
+
+def test_measures_with_a_unit_are_not_categories(read):
+    table = pd.DataFrame({"user": 1, "rating": 1, "size": [f"{n} kg" for n in range(5, 15)], "view": ["2D", "3D"] * 5})
+    with pytest.raises(ValueError, match="'5 kg' is not a plain number"):
+        read(table.to_csv(index=False))
+    assert read(table.to_csv(index=False), ignore=["size"]).dim == 3
+
+
+def test_a_named_row_number_is_pointed_out(read):
+    with pytest.warns(bm.DataWarning, match="'index' numbers the rows"):
+        read(pd.DataFrame({"user": [1] * 30, "rating": 1}).reset_index().to_csv(index=False))
+
+
+def test_reading_options_are_refused_for_logs_that_are_read_already(read):
+    with pytest.raises(ValueError, match="features tells how to read a file"):
+        bm.Table(read(CLEAN), features=["price"])
+
+
 def test_an_open_decimal_mark_is_asked_for(read):
     text = "user;x;rating\na;1,234;1\nb;5;2\n"
     with pytest.raises(ValueError, match=r"row 2, column 'x'.*--decimal"):
@@ -161,6 +216,7 @@ def test_dropped_rows_are_counted_and_leave_no_trace(read):
 
 def test_the_intercept_is_added_unless_present_or_declined(read):
     assert read(CLEAN, intercept=False).schema.feature_names[0] == "price"
+    assert read("user,version,rating\na,3,1\n").schema.feature_names == ["intercept", "version"]
     assert read("user,one,x,rating\na,1,0,1\na,1,2,3\n").schema.feature_names == ["one", "x"]
 
 
@@ -211,7 +267,12 @@ def test_an_agent_takes_arms_in_the_users_own_columns(read, tmp_path):
     for row in (arms.iloc[0], arms.iloc[[0]], {"price": 3, "kind": "tea"}):
         named.update(row, 2.0)
         plain.update(encoded[0], 2.0)
-    assert named.scores(arms).tolist() == plain.scores(encoded).tolist()
+    for form in (arms, arms.to_dict("list"), arms.to_dict("records")):
+        assert named.scores(form).tolist() == plain.scores(encoded).tolist()
+    batches = [bm.LinUCB().start_batch(named.prior, 2) for _ in range(2)]
+    for batch, form in zip(batches, (arms, encoded), strict=True):
+        batch.update(form, [1.0, 2.0])
+    assert batches[0].weights.tolist() == batches[1].weights.tolist()
     for bad, message in [
         (
             arms.assign(**{"KIND ": ["tea", "tee"]}),

@@ -188,3 +188,11 @@ def test_bad_input_is_refused_and_changes_nothing(policy, rng):
             call()
     assert agent.scores(arms).tolist() == twin.scores(arms).tolist()
     assert team.weights == pytest.approx(np.tile(prior.mean, (2, 1)))
+
+
+@pytest.mark.parametrize("seed", ["seven", -1, 0.5])
+def test_a_bad_rng_is_named(seed):
+    with pytest.raises(ValueError, match="rng must be"):
+        bm.LinTS().start(bm.Prior([0], [[1]], 1), rng=seed)
+    with pytest.raises(ValueError, match="rng must be"):
+        bm.Gaussian().sample(seed)

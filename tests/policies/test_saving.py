@@ -104,3 +104,9 @@ def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
         bm.Prior([2], [[1]], 1).save(path)
     assert bm.Prior.load(path).mean == [1]
     assert list(tmp_path.iterdir()) == [path]
+
+
+def test_a_tilde_is_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    bm.Prior([1], [[1]], 1).save("~/p.json")
+    assert bm.Prior.load(tmp_path / "p.json").mean == bm.Prior.load("~/p.json").mean == [1]
