@@ -1,0 +1,47 @@
+"""Files as each format version wrote them. They never change, and must open for good.
+
+`expected.json` and `summary.csv` hold what the version that wrote them computed.
+"""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import banditmeta as bm
+
+V1 = Path(__file__).with_name("v1")
+EXPECTED = json.loads((V1 / "expected.json").read_text("utf-8"))
+
+
+def test_a_prior_opens_whole():
+    stored, prior = json.loads((V1 / "prior.json").read_text("utf-8")), bm.Prior.load(V1 / "prior.json")
+    for name in ("mean", "factor", "noise", "rank", "feature_scale"):
+        np.testing.assert_array_equal(getattr(prior, name), stored[name])
+    assert prior.schema == bm.Schema((bm.Column("colour", ("grün", "red")), bm.Column("size", None)), True)
+    assert prior.diagnostics["log_likelihood"] == stored["diagnostics"]["log_likelihood"]
+
+
+@pytest.mark.parametrize("name", EXPECTED["scores"])
+def test_an_agent_goes_on(name):
+    agent, arms = bm.load_agent(V1 / "agents" / f"{name}.json"), EXPECTED["arms"]
+    agent.update(arms[1], -1.0)
+    np.testing.assert_allclose(agent.scores(arms), EXPECTED["scores"][name], rtol=1e-9, atol=1e-12)
+
+
+def test_a_study_file_means_the_same():
+    study = bm.Study.load(V1 / "study.toml")
+    assert study.environment == bm.Gaussian(dim=4, rank=1, noise=0.25, past_tasks=20, new_tasks=3, rounds=4)
+    assert (study.protocol, study.repeats, study.seed) == ("transfer", 2, 7)
+    assert study.methods[1] == bm.Method("mine", bm.TraceNorm(rank=1), bm.LinUCB(alpha=1.0))
+    assert list(study.sweep["mine.policy.alpha"]) == [0.5, 2.0]
+
+
+def test_results_open_and_give_a_report(tmp_path):
+    folder, wanted = shutil.copytree(V1 / "stored", tmp_path / "stored"), pd.read_csv(V1 / "summary.csv")
+    pd.testing.assert_frame_equal(bm.load_results(folder).summary()[wanted.columns], wanted, check_dtype=False)
+    bm.write_report(folder)
+    assert "mine" in (folder / "report.html").read_text("utf-8")
