@@ -16,7 +16,9 @@ def command(arguments: str) -> None:
 
 
 def main() -> None:
-    header("command", "seconds")
-    runs = {"--help": 5, "compare": 2, "compare --repeats 100 --jobs 1": 1, "compare --repeats 100 --jobs 2": 1}
-    for arguments, repeats in runs.items():
-        row(f"`banditmeta {arguments}`", f"{fastest(partial(command, arguments), repeats)[0]:.2f}")
+    header("command", "seconds in each turn", "best")
+    commands = ["--help", "compare", "compare --repeats 100 --jobs 1", "compare --repeats 100 --jobs 2"]
+    # The commands take turns, so that a slow spell of the machine falls on all alike.
+    turns = [[fastest(partial(command, arguments), 1)[0] for arguments in commands] for _ in range(3)]
+    for arguments, *seconds in zip(commands, *turns, strict=True):
+        row(f"`banditmeta {arguments}`", ", ".join(f"{value:.2f}" for value in seconds), f"{min(seconds):.2f}")
