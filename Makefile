@@ -4,7 +4,7 @@ BIN = $(VENV)/bin
 # A MovieLens 100K folder or zip. Without one, the official archive is downloaded.
 DATA ?= $(if $(BANDITMETA_DATA),$(BANDITMETA_DATA)/ml-100k)
 
-.PHONY: demo test lint experiments benchmarks
+.PHONY: demo test lint experiments benchmarks mutants
 
 demo: $(VENV)/.base
 	$(BIN)/banditmeta compare
@@ -27,6 +27,9 @@ experiments: $(VENV)/.base
 benchmarks: $(VENV)/.benchmarks
 	$(BIN)/python -m benchmarks $(ARGS)
 
+mutants: $(VENV)/.mutants
+	$(BIN)/python tests/mutants.py $(ARGS)
+
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
 
@@ -34,6 +37,6 @@ $(VENV)/.base: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet -e .
 	@touch $@
 
-$(VENV)/.dev $(VENV)/.benchmarks: $(VENV)/.%: pyproject.toml | $(BIN)/pip
+$(VENV)/.dev $(VENV)/.benchmarks $(VENV)/.mutants: $(VENV)/.%: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet -e ".[$*]"
 	@touch $@ $(VENV)/.base

@@ -8,9 +8,19 @@ from banditmeta._version import __version__
 if TYPE_CHECKING:
     from banditmeta import baselines, fewshot, testing
     from banditmeta.datasets import read_logs, read_movielens
-    from banditmeta.environments import Gaussian, MovieLens, Table
+    from banditmeta.environments import Gaussian, MovieLens, RandomWorld, Table
     from banditmeta.evaluation import Evaluation, evaluate
-    from banditmeta.experiment import Results, Study, StudyError, compare, load_results, run, write_report
+    from banditmeta.experiment import (
+        Results,
+        Study,
+        StudyError,
+        Survey,
+        compare,
+        load_results,
+        run,
+        survey,
+        write_report,
+    )
     from banditmeta.frames import DataWarning
     from banditmeta.learners import (
         AlternatingLeastSquares,
@@ -56,10 +66,12 @@ __all__ = [
     "Pooled",
     "Popularity",
     "Prior",
+    "RandomWorld",
     "Results",
     "Schema",
     "Study",
     "StudyError",
+    "Survey",
     "Table",
     "TaskLogs",
     "TraceNorm",
@@ -75,6 +87,7 @@ __all__ = [
     "read_logs",
     "read_movielens",
     "run",
+    "survey",
     "testing",
     "write_report",
 ]  # fmt: skip

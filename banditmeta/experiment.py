@@ -1,6 +1,6 @@
 """The main job as a call: run a study, and report it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
@@ -10,14 +10,16 @@ from banditmeta._files import FilePath
 from banditmeta._progress import COMMAND
 from banditmeta.datasets.text import decode
 from banditmeta.environments import Environment
+from banditmeta.report.survey import write_survey
 from banditmeta.report.view import View
 from banditmeta.simulation import Method
 from banditmeta.study.definition import Study
 from banditmeta.study.results import Results
 from banditmeta.study.runner import Plan, Runner, execute
 from banditmeta.study.store import Store
+from banditmeta.study.survey import Survey, survey_study
 
-__all__ = ["Results", "Study", "StudyError", "compare", "load_results", "run", "write_report"]
+__all__ = ["Results", "Study", "StudyError", "Survey", "compare", "load_results", "run", "survey", "write_report"]
 
 
 class StudyError(ValueError):
@@ -86,14 +88,58 @@ def run(
     check_jobs(jobs)
     plan = Plan(study if isinstance(study, Study) else Study.load(study))
     text = None if isinstance(study, Study) else decode(Path(study).expanduser().read_bytes())
-    plan.manifest.origin |= {"command": COMMAND.get(), "study_file": text}
+    plan.manifest.origin["study_file"] = text
+    results = _execute(plan, jobs, scheduler, out, progress, fresh)
+    if results.failures:
+        raise StudyError(results)
+    return results
+
+
+def survey(
+    methods: Sequence[str | Method] = ("auto",),
+    *,
+    worlds: int | Iterable[int] = 60,
+    seed: int = 0,
+    jobs: int = 1,
+    scheduler: str | None = None,
+    out: FilePath | None = None,
+    progress: bool = True,
+    fresh: bool = False,
+) -> Survey:
+    """Play methods in random worlds beside a few simple ones, and tell where each is behind the best of those.
+
+    A method that fails in a world is left out there, and the result's `failures` say so. `run` explains the
+    arguments from `jobs` on.
+
+    Parameters
+    ----------
+    methods : list of names and `Method` values
+    worlds : int or list of int
+        How many, or which. A world is the same in every survey with this seed.
+    seed : int
+
+    Examples
+    --------
+    >>> found = survey(["hedged"], worlds=[2], progress=False)
+    >>> found.summary()["method"].tolist()
+    ['hedged', 'pooled', 'no-transfer', 'empirical-bayes', 'empirical-bayes-wide']
+    """
+    check_jobs(jobs)
+    study, surveyed = survey_study(methods, worlds, seed)
+    plan = Plan(study)
+    plan.manifest.origin["surveyed"] = surveyed
+    return Survey(_execute(plan, jobs, scheduler, out, progress, fresh))
+
+
+def _execute(
+    plan: Plan, jobs: int, scheduler: str | None, out: FilePath | None, progress: bool, fresh: bool
+) -> Results:
+    plan.manifest.origin["command"] = COMMAND.get()
     store = None if out is None else Store(Path(out).expanduser())
     with store.locked() if store else nullcontext():
         results = Results(plan.manifest, *execute(plan, Runner(store, jobs, scheduler, progress, fresh)))
         if store and results.outcomes:
             _write_report(results, store.folder)
-    if results.failures:
-        raise StudyError(results)
     return results
 
 
@@ -135,4 +181,9 @@ def write_report(
 def _write_report(results: Results, folder: Path, size: tuple[float, float] | None = None, **choices: Any) -> None:
     from banditmeta.report.folder import write_study  # Matplotlib loads only when it is needed.
 
-    results.notes += write_study(View(results, **choices), folder, size)
+    if not results.is_survey:
+        results.notes += write_study(View(results, **choices), folder, size)
+    elif any(choices.values()):
+        raise ValueError(f"{folder} holds a survey, whose report takes no methods, labels or baseline")
+    else:
+        results.notes += write_survey(Survey(results), folder, size)

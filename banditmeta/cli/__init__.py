@@ -39,7 +39,9 @@ def _stop(message: str, status: int) -> NoReturn:
 def main(arguments: list[str] | None = None) -> None:
     """Every error is one line. Set `BANDITMETA_DEBUG` to see its traceback."""
     arguments = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
-    kept = "; finished pieces are kept, so run the same command to go on" * (arguments[0] in ("compare", "run"))
+    kept = "; finished pieces are kept, so run the same command to go on" * (
+        arguments[0] in ("compare", "run", "survey")
+    )
     if isinstance(sys.stdout, io.TextIOWrapper):  # A terminal may lack some letters of the user's names.
         sys.stdout.reconfigure(errors="replace")
     token = COMMAND.set(["banditmeta", *arguments])

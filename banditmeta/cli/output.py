@@ -18,11 +18,13 @@ from banditmeta.evaluation.findings import Findings, choices
 from banditmeta.evaluation.held_out import MOST_SHOTS
 from banditmeta.logs import TaskLogs
 from banditmeta.prior import Prior
+from banditmeta.report import survey as survey_report
 from banditmeta.report.evaluation import Appraisal
 from banditmeta.report.tables import is_number, readable
 from banditmeta.report.view import View
 from banditmeta.schema import Column
 from banditmeta.study.results import Results
+from banditmeta.study.survey import Survey
 
 
 def _show_table(frame: pd.DataFrame, numbers: list[bool]) -> None:
@@ -46,6 +48,23 @@ def show_results(results: Results, folder: Path, **choices: Any) -> None:
         print(f"Reused {results.reused} of {len(results.manifest.keys)} pieces from {folder}; --fresh runs them again.")
     repeats = results.summary()["repeats"].max()
     print(f"Regret is per new {view.task}, over {repeats} repeat(s). The report is {folder / 'report.html'}")
+
+
+def show_survey(survey: Survey, folder: Path) -> None:
+    results, worlds = survey.results, survey.worlds()
+    if not len(worlds):
+        return
+    _show_table(table := survey_report.table(survey), is_number(table))
+    print("", survey_report.MEANING, *survey_report.verdict(survey), sep="\n")
+    for note in survey.notes:
+        print(f"Note: {note}")
+    if results.reused:
+        print(f"Reused {results.reused} of {len(results.manifest.keys)} pieces from {folder}; --fresh runs them again.")
+    if len(results.settings) == 1:
+        print(f"The world has {survey_report.described(worlds.iloc[0].to_dict())}.")
+    else:
+        print("To play one world alone, add --world NUMBER.")
+    print(f"The report is {folder / 'report.html'}")
 
 
 def show_evaluation(evaluation: Evaluation, folder: Path) -> None:

@@ -1,4 +1,4 @@
-"""The commands that measure regret: compare, run and report."""
+"""The commands that measure regret: compare, run, survey and report."""
 
 import sys
 import tomllib
@@ -17,7 +17,9 @@ app = Typer()
 @o.reads_a_table()
 def compare(
     table: dict[str, Any],
-    env: Annotated[str, Option(help="gaussian, movielens, table, FILE.toml or FILE.py:Class.")] = "gaussian",
+    env: Annotated[
+        str, Option(help="gaussian, movielens, table, random-world, FILE.toml or FILE.py:Class.")
+    ] = "gaussian",
     data: Annotated[str | None, Option(help="A MovieLens folder or zip, or a table.", metavar="PATH")] = None,
     edition: Annotated[
         str | None, Option(help="The MovieLens to download: 100k, 1m, 10m, 20m, 25m, 32m or latest-small.")
@@ -90,6 +92,43 @@ def run(
 
 
 @app.command()
+def survey(
+    worlds: Annotated[int, Option(help="How many random worlds to play.", metavar="N")] = 60,
+    world: Annotated[
+        list[int] | None, Option(help="Play only the world of this number. May be repeated.", metavar="N")
+    ] = None,
+    methods: Annotated[
+        str | None, Option(help="Named methods; by default auto, unless you add your own.", metavar="A,B")
+    ] = None,
+    policy: o.Policies = None,
+    learner: o.Learner = None,
+    seed: o.Seed = 0,
+    jobs: o.Jobs = 1,
+    scheduler: o.Scheduler = None,
+    out: o.Out = None,
+    fresh: o.Fresh = False,
+) -> None:
+    """Find the kinds of world in which a method is behind the best of a few simple ones."""
+    from banditmeta.cli.output import show_survey
+
+    surveyed = [*(o.names(methods) or []), *o.added_methods(learner, policy)] or ["auto"]
+    out = out or Path("results", "survey-world" if world else "survey")
+    found = bm.survey(
+        surveyed,
+        worlds=world or worlds,
+        seed=seed,
+        jobs=jobs,
+        scheduler=scheduler,
+        out=out,
+        progress=sys.stderr.isatty(),
+        fresh=fresh,
+    )
+    show_survey(found, out)
+    if found.failures:
+        raise ValueError("; ".join(found.failures[:3]) + "; the report lists more" * (len(found.failures) > 3))
+
+
+@app.command()
 def report(
     folder: Annotated[Path, Argument(metavar="DIR")],
     methods: Annotated[str | None, Option(help="Show only these.", metavar="A,B")] = None,
@@ -100,12 +139,15 @@ def report(
     figure_size: Annotated[str | None, Option(help="In inches, such as 5.5x3.", metavar="WxH")] = None,
 ) -> None:
     """Write the tables, figures and report.html of stored results."""
-    from banditmeta.cli.output import show_results
+    from banditmeta.cli.output import show_results, show_survey
 
     choices: dict[str, Any] = {"methods": o.names(methods), "labels": o.pairs("--label", label), "baseline": baseline}
     results = bm.write_report(folder, figure_size=o.inches(figure_size), **choices)
     results.notes += results.failures
-    show_results(results, folder, **choices)
+    if results.is_survey:
+        show_survey(bm.Survey(results), folder)
+    else:
+        show_results(results, folder, **choices)
 
 
 def _value(text: str) -> Any:

@@ -34,7 +34,8 @@ class Series(NamedTuple):
 
 @dataclass(frozen=True)
 class Chart:
-    """`kind` is "curves", "points" (with markers, at the values of a sweep) or "rows". Panels share their scales."""
+    """`kind` is "curves", "points" (with markers, at the values of a sweep), "rows" (one for each method) or "values"
+    (a row for each `x`, with a dot for each method). Panels share their scales."""
 
     file: str
     title: str

@@ -32,6 +32,8 @@ def draw(
     chart: Chart, methods: list[str], labels: Mapping[str, str], size: tuple[float, float] | None = None
 ) -> Figure:
     """A method's own name is always text. One of the `labels` may hold mathematics."""
+    if chart.kind == "values":
+        return _draw_values(chart, methods, size)
     styles, names = method_styles(methods), list(dict.fromkeys(name for own in chart.panels.values() for name in own))
     rows, alone = chart.kind == "rows", len(chart.panels) == 1
     if chart.kind == "curves" and all(len(own.x) > 1 for panel in chart.panels.values() for own in panel.values()):
@@ -63,6 +65,28 @@ def draw(
             texts = legend.get_texts()[::-1]
         for position, text in enumerate(texts):
             text.set_parse_math(names[position % len(names)] in labels)
+        if size:
+            figure.set_size_inches(size)
+    return figure
+
+
+def _draw_values(chart: Chart, methods: list[str], size: tuple[float, float] | None) -> Figure:
+    styles = method_styles(methods)
+    with panels(list(chart.panels), width=3.2, height=1.6 + 0.25 * len(methods)) as (figure, all_axes):
+        for axes, panel in zip(all_axes, chart.panels.values(), strict=True):
+            values = list(dict.fromkeys(value for series in panel.values() for value in series.x))
+            for name, series in panel.items():
+                beside = 0.6 * ((methods.index(name) + 0.5) / len(methods) - 0.5)
+                rows = [values.index(value) + beside for value in series.x]
+                axes.hlines(rows, series.low, series.high, colors=styles[name]["color"], linewidth=1.2)
+                axes.plot(series.y, rows, **styles[name] | {"linestyle": ""})
+            _name_rows([axes], values, zero=True)
+            if axes is not all_axes[0]:
+                axes.sharex(all_axes[0])
+        all_axes[0].autoscale(axis="x")
+        figure.supxlabel(chart.x_label, fontsize="medium")
+        handles = [Line2D([], [], **styles[name] | {"linestyle": "-"}) for name in methods]
+        figure.legend(handles, list(map(wrapped, methods)), loc="outside right upper")
         if size:
             figure.set_size_inches(size)
     return figure

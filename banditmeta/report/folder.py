@@ -17,15 +17,13 @@ from banditmeta.report.view import Ranking, View
 
 #: The files of a report. One left by an earlier study in the folder would mislead.
 _OURS = re.compile(
-    r"(regret|gaps|spread|differences|spectrum|arrival|cumulative|sweep-\d+-(regret|rank))\.(png|pdf)"
-    r"|(summary|curves|differences|tuned)\.csv|summary\.(md|tex)|report\.html"
+    r"(axes|regret|gaps|spread|differences|spectrum|arrival|cumulative|sweep-\d+-(regret|rank))\.(png|pdf)"
+    r"|(axes|worlds|summary|curves|differences|tuned)\.csv|summary\.(md|tex)|report\.html"
 )
 
 
 def write_study(view: View, folder: Path, size: tuple[float, float] | None) -> list[str]:
     """Returns a note for each file that could not be written."""
-    for inches in size or ():
-        check_number("a figure's width or height, in inches,", inches, 1, 40)
     figures.check_labels(view.labels)
     results, table, charts = view.results, tables.readable(view), charts_of(view)
     frames = {"summary": results.summary(), "curves": results.curves()}
@@ -35,7 +33,12 @@ def write_study(view: View, folder: Path, size: tuple[float, float] | None) -> l
     }
     texts |= {"summary.md": tables.to_markdown(table), "summary.tex": tables.to_latex(view)}
     files = {name: text.encode() for name, text in texts.items()} | drawn(charts, results.methods, view.labels, size)
-    notes = write_with_page(folder, files, _page(view, table, charts))
+    return replace_report(folder, files, _page(view, table, charts))
+
+
+def replace_report(folder: Path, files: dict[str, bytes], page: Page) -> list[str]:
+    """Like `write_with_page`, and remove what an earlier study's report left."""
+    notes = write_with_page(folder, files, page)
     for path in folder.iterdir():
         if _OURS.fullmatch(path.name) and path.name not in (*files, "report.html"):
             path.unlink()
@@ -45,6 +48,8 @@ def write_study(view: View, folder: Path, size: tuple[float, float] | None) -> l
 def drawn(
     charts: list[Chart], methods: list[str], labels: Mapping[str, str], size: tuple[float, float] | None = None
 ) -> dict[str, bytes]:
+    for inches in size or ():
+        check_number("a figure's width or height, in inches,", inches, 1, 40)
     files = {}
     for chart in charts:
         figure = figures.draw(chart, methods, labels, size)

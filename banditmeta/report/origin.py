@@ -42,12 +42,14 @@ def command_of(words: list[str] | None) -> str | None:
     return shlex.join(map(without_folders, words)) if words else None
 
 
-def recipe(manifest: Manifest) -> list[tuple[str, str]]:
-    """Titled pieces of text. A run that no command made gets the call of its first setting."""
+def recipe(manifest: Manifest, call: str | None = None) -> list[tuple[str, str]]:
+    """Titled pieces of text. A run that no command made gets the `call`, or else that of its first setting."""
     parts = {
         "Command": command_of(manifest.origin.get("command")),
         "Study file": without_folders(manifest.origin.get("study_file")),
     }
+    if call and not any(parts.values()):
+        parts["In Python"] = call
     if not any(parts.values()):
         first = manifest.settings[0]
         methods = [

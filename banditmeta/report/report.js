@@ -49,6 +49,16 @@ function rowTraces(row, name, series) {
   return [...bars, { x: y, y: [row], mode: "markers", marker, text, hovertemplate: "%{text}<extra></extra>" }];
 }
 
+function valueTrace(values, beside, name, series) {
+  const [x, y, low, high] = series;
+  const reach = (ends) => ends.map((end, at) => Math.abs((end ?? y[at]) - y[at]));
+  return {
+    x: y, y: x.map((value) => values.indexOf(value) + beside), mode: "markers", marker: { color: colour(name), size: 8 },
+    error_x: { array: reach(high), arrayminus: reach(low), color: colour(name), width: 0 },
+    text: y.map((_, at) => `${inert(looks.get(name).label)}: ${described(series, at)}`), hovertemplate: "%{text}<extra></extra>",
+  };
+}
+
 // One scale for all panels of a chart. It includes 0, and fits the methods that are picked.
 function sharedRange(chart) {
   if (chart.y_range && !hidden.size) return [...chart.y_range];
@@ -78,6 +88,12 @@ function drawPanel(chart, panel, plot) {
     const ticktext = rows.map((name) => inert(looks.get(name).label.replace(/^(.{23}).{2,}/u, "$1…")));
     Object.assign(layout.yaxis, { tickvals: [...rows.keys()], ticktext, range: [rows.length - 0.5, -0.5], showgrid: false, zeroline: false });
     Object.assign(layout, { height: 90 + 24 * rows.length, hovermode: "y" });
+    layout.xaxis.range = sharedRange(chart);
+  } else if (chart.kind === "values") {
+    const values = [...new Set(panel.flatMap(([, [x]]) => x))];
+    traces = shown.map(([name, series], at) => valueTrace(values, 0.6 * ((at + 0.5) / shown.length - 0.5), name, series));
+    Object.assign(layout.yaxis, { tickvals: [...values.keys()], ticktext: values.map(inert), range: [values.length - 0.5, -0.5], showgrid: false, zeroline: false });
+    Object.assign(layout, { height: 80 + (16 + 8 * shown.length) * values.length, hovermode: "closest" });
     layout.xaxis.range = sharedRange(chart);
   } else {
     traces = shown.reverse().flatMap(([name, series]) => curveTraces(chart, name, series));

@@ -44,6 +44,10 @@ class Results:
         self.sweep = list(self.labels(self.settings[0]))
         self.failures, self.notes = failure_lines(manifest, outcomes), note_lines(manifest, outcomes)
 
+    @property
+    def is_survey(self) -> bool:
+        return "surveyed" in self.manifest.origin
+
     def summary(self) -> pd.DataFrame:
         """A row for each setting and method.
 

@@ -55,6 +55,7 @@ class Manifest:
     #: The message and traceback of each piece that failed in the last run.
     failures: dict[str, dict[str, str]] = field(default_factory=dict)
     #: What reproduces it: the `command`, the `study_file`'s text and the `plugins`' file names, as far as known.
+    #: A survey also lists the methods that it is about, as `surveyed`.
     origin: dict[str, Any] = field(default_factory=dict)
 
     @property

@@ -158,3 +158,38 @@ def test_estimators_that_disagree_get_a_note(priced):
     logs = bm.TaskLogs.from_frame(priced, **ROLES, context=["price"])
     with pytest.warns(bm.DataWarning, match="snips .* and doubly-robust .* disagree"):
         bm.evaluate(logs, ["pooled"])
+
+
+def by_estimator(frame, policy):
+    summary = evaluated(frame, [bm.Method("mine", None, policy)], folds=2).summary().set_index("estimator")
+    return summary.assign(width=summary["ci_high"] - summary["ci_low"])
+
+
+def test_the_weights_correct_a_wrong_model(rng):
+    class FollowTheSign(Always):
+        def choose(self, arms):
+            return int(arms[0, 1] > 0)
+
+    # The model is additive in z and the item, and so sees nothing to gain. The truth is E|z|.
+    z, item = rng.standard_normal(3000), rng.integers(2, size=3000)
+    frame = pd.DataFrame({"user": np.arange(3000) // 10, "item": item, "z": z, "y": z * (2 * item - 1), "p": 0.5})
+    values = by_estimator(frame, FollowTheSign())["value"]
+    assert values[["direct", "doubly-robust"]].tolist() == pytest.approx([0, np.sqrt(2 / np.pi)], abs=0.08)
+
+
+def test_the_model_predicts_a_row_before_it_learns_from_it(rng):
+    # A user's reward is unknown in the first of their two rows, and known in the second.
+    level, item = np.repeat(rng.standard_normal(2000), 2), rng.integers(4, size=4000)
+    y = level + rng.normal(0, 0.1, 4000)
+    found = by_estimator(pd.DataFrame({"user": np.arange(4000) // 2, "item": item, "y": y, "p": 0.25}), Always())
+    # A user adds level/2 to the direct estimate, and (1 + w)·level/2 to the corrected one, where E (1 + w)² = 7.
+    widths = found.loc[["direct", "doubly-robust"], "width"] / found.loc["logged", "width"]
+    assert widths.tolist() == pytest.approx([0.5, np.sqrt(7) / 2], rel=0.1)
+
+
+def test_arms_are_in_the_order_of_the_ids_whichever_came_first(rng):
+    item = np.append([30, 10, 40, 20], rng.choice([10, 20, 30, 40], 1996))
+    frame = pd.DataFrame({"user": np.arange(2000) // 10, "item": item, "y": rng.normal(item, 1), "p": 0.25})
+    for position, item in enumerate([10, 20]):
+        values = by_estimator(frame, Always(position))["value"]
+        assert values[["snips", "direct", "doubly-robust"]].tolist() == pytest.approx([item] * 3, abs=0.2)

@@ -51,9 +51,10 @@ def test_results_open_and_give_a_report(tmp_path):
     assert "mine" in (folder / "report.html").read_text("utf-8")
 
 
-@pytest.mark.parametrize(("module", "names"), json.loads((V1 / "exports.json").read_text("utf-8")).items())
-def test_released_names_still_import(module, names):
-    assert [name for name in names if not hasattr(import_module(module), name)] == []
+@pytest.mark.parametrize("version", ["v1", "v2"])
+def test_released_names_still_import(version):
+    for module, names in json.loads((V1.with_name(version) / "exports.json").read_text("utf-8")).items():
+        assert [name for name in names if not hasattr(import_module(module), name)] == []
 
 
 def test_released_examples_run_unchanged(cli):
@@ -85,6 +86,39 @@ def test_priors_and_agents_of_version_2(name):
     assert agent.scores(arms) == pytest.approx(WANTED[name]["scores"])
     fresh = bm.LinUCB().start(bm.Prior.load(V2 / f"{name}-prior.json"), profile={"age": 55})
     assert fresh.predict(arms) == pytest.approx(WANTED[name]["predictions"])
+
+
+KINDS = json.loads((V2 / "kinds.json").read_text("utf-8"))
+POLICIES = [bm.Hedged(), bm.LinUCB(), bm.LinTS(scale=0.7), bm.Greedy(), bm.BayesGreedy(), bm.EpsilonGreedy(0.3)]
+
+
+def assert_goes_on(agent, wanted):
+    arms, own = wanted["arms"], wanted["policies"][type(agent.policy).__name__]
+    agent.update(arms[1], 1.0)
+    assert agent.scores(arms) == pytest.approx(own["scores"])
+    assert agent.predict(arms) == pytest.approx(own["predictions"])
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_every_kind_of_prior_of_version_2_plays_as_it_did(kind, tmp_path):
+    wanted, prior = KINDS[kind], bm.Prior.load(V2 / f"kinds/{kind}.json")
+    prior.save(tmp_path / "again.json")
+    for own in (prior, bm.Prior.load(tmp_path / "again.json")):
+        assert {name: np.asarray(getattr(own, name)).tolist() for name in wanted["fields"]} == wanted["fields"]
+        for policy in POLICIES:
+            agent = policy.start(own, rng=0, profile=wanted["profile"])
+            agent.update(wanted["arms"][0], 1.0)
+            agent.update(wanted["arms"][0], 0.0)
+            assert_goes_on(agent, wanted)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_every_kind_of_agent_of_version_2_goes_on(kind, tmp_path):
+    for policy in KINDS[kind]["stored"]:
+        agent = bm.load_agent(V2 / f"kinds/{kind}.{policy}.json")
+        agent.save(tmp_path / "again.json")
+        assert_goes_on(agent, KINDS[kind])
+        assert_goes_on(bm.load_agent(tmp_path / "again.json"), KINDS[kind])
 
 
 def test_tuning_and_traces_of_version_2():

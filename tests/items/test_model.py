@@ -161,3 +161,27 @@ def test_repeated_ratings_do_not_drive_the_noise_to_zero(with_ids, rng):
     with pytest.warns(bm.DataWarning, match="repeat an earlier row"):
         logs = with_ids(pd.DataFrame({"user": user, "film": film, "rating": known[user, film]}))
     assert bm.EmpiricalBayes().fit(logs).noise == pytest.approx(0.1 * logs.reward.std())
+
+
+def sparse_ratings(rng, noise):
+    """400 users rate 12 of 150 films each. The average user has a taste too. Also gives all true ratings."""
+    truth = rng.normal([1.5, 0], 1, (400, 2)) @ rng.standard_normal((2, 150))
+    user, film = np.repeat(np.arange(400), 12), rng.random((400, 150)).argsort()[:, :12].ravel()
+    return pd.DataFrame({"user": user, "film": film, "rating": rng.normal(truth[user, film], noise)}), truth
+
+
+def item_columns(logs, name):
+    table = logs.schema.items
+    return table.vectors[table.positions(range(150))][:, [name in own for own in table.feature_names]]
+
+
+def test_an_items_appeal_is_what_the_average_user_gives_it(with_ids, rng):
+    ratings, truth = sparse_ratings(rng, 0.3)
+    appeal = item_columns(with_ids(ratings), "item appeal")[:, 0] * ratings["rating"].std()
+    assert np.std(appeal - truth.mean(axis=0)) < 0.15
+
+
+def test_ratings_with_little_noise_give_nearly_exact_vectors(with_ids, rng):
+    ratings, truth = sparse_ratings(rng, 0.05)
+    X = np.column_stack([np.ones(150), item_columns(with_ids(ratings), "item factor")])
+    assert np.std(truth.T - X @ np.linalg.lstsq(X, truth.T)[0]) < 0.2

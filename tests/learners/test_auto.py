@@ -151,3 +151,9 @@ def test_short_tasks_keep_the_shared_mean(users, rng):
     frame = pd.DataFrame({"user": np.arange(4 * users) // 4, "item": item, "y": rng.normal(pays[item], 0.3)})
     prior = bm.Auto().fit(bm.TaskLogs.from_frame(frame, task="user", reward="y", item="item"))
     assert bm.Hedged().start(prior).predict([0, 1, 2, 3]) == pytest.approx(pays, abs=0.2)
+
+
+def test_drift_is_looked_for_only_in_rows_that_have_an_order(make_ratings, with_ids):
+    ratings = make_ratings(films=20, each=20)[0].sort_values("rating").assign(at=np.arange(4000))
+    assert bm.Auto().fit(with_ids(ratings, time="at")).drift > 0
+    assert bm.Auto().fit(with_ids(ratings.drop(columns="at"))).drift == 0

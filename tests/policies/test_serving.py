@@ -117,3 +117,25 @@ def test_what_a_request_cannot_use_gets_a_note(film_prior, make_ratings, with_id
         "users.csv lacks the column 'group'"
         in cli("recommend", "prior.json", "events.csv", "--profiles", "users.csv")[2]
     )
+
+
+def test_the_command_serves_the_moment_that_it_is_given(with_ids, rng, cli):
+    drink, night = rng.integers(2, size=(2, 2000))
+    frame = pd.DataFrame({"user": np.arange(2000) // 20, "film": np.array(["coffee", "cocoa"])[drink], "night": night})
+    frame["rating"] = rng.normal(drink == night, 0.5)
+    bm.EmpiricalBayes().fit(with_ids(frame, context=["night"])).save("prior.json")
+    frame[:1].assign(film="water").to_csv("events.csv", index=False)
+    for moment, best in ((0, "coffee"), (1, "cocoa")):
+        cli("recommend", "prior.json", "events.csv", "--context", f"night={moment}", "--top", 1)
+        assert pd.read_csv("recommendations.csv")["film"].tolist() == [best]
+
+
+def test_an_event_of_an_unknown_item_counts_as_an_average_one(film_prior, cli):
+    film_prior.save("prior.json")
+    pd.DataFrame({"user": 1, "film": ["new"] * 3, "rating": [5.0, 4.5, 4.8]}).to_csv("events.csv", index=False)
+    assert "never saw, such as 'new'" in cli("recommend", "prior.json", "events.csv", "--top", 60)[2]
+    found, agent = pd.read_csv("recommendations.csv"), bm.BayesGreedy().start(film_prior)
+    with pytest.warns(bm.DataWarning, match="never saw"):
+        agent.update(["new"] * 3, [5.0, 4.5, 4.8])
+    assert len(found) == 60
+    assert found["expected_reward"].to_numpy() == pytest.approx(agent.predict(found))

@@ -34,3 +34,12 @@ def test_a_learner_that_finds_nothing_says_so(tiny):
     assert (
         bm.compare(noise, ["trace-norm"], repeats=1).notes[0].startswith("trace-norm: the learner found no direction")
     )
+
+
+def test_the_rewards_unit_changes_no_published_algorithms_choices(make_logs, regrets):
+    logs, names = make_logs([20] * 60, 4), ["oful", "biased-oful", "ada-ts", "hier-ts"]
+    small, large = (
+        regrets(bm.Table(bm.TaskLogs(logs.task, logs.features, unit * logs.reward)), names, repeats=1) / unit
+        for unit in (1e-3, 1e3)
+    )
+    assert small.to_dict() == pytest.approx(large.to_dict(), rel=1e-3)

@@ -1,0 +1,113 @@
+"""The ways in which worlds differ, and the environment that picks a value for each."""
+
+import zlib
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from banditmeta._checks import Seed, as_generator, check_choice, check_integer, check_limit
+from banditmeta.environments.random_worlds.offers import FEATURES, OFFERS
+from banditmeta.environments.random_worlds.rewards import REWARDS
+from banditmeta.environments.random_worlds.tasks import KINDS
+from banditmeta.environments.random_worlds.world import LOGS, SIGNALS, World
+
+#: A value that is listed twice is drawn twice as often.
+AXES: dict[str, tuple[Any, ...]] = {
+    "offer": OFFERS,
+    "arms": (5, 30),
+    "dim": (5, 20, 50, 100),
+    "features": FEATURES,
+    "tasks": KINDS,
+    "mean": ("shared", "none"),
+    "change": ("none", "none", "drift", "strangers"),
+    "signal": tuple(SIGNALS),
+    "rewards": tuple(REWARDS),
+    "logs": tuple(LOGS),
+    "lengths": ("even", "uneven"),
+    "logging": ("uniform", "adaptive"),
+    "rounds": (20, 50, 200, 1000),
+}
+_SIZES = ("arms", "dim", "rounds")
+
+
+@dataclass(frozen=True, kw_only=True)
+class RandomWorld:
+    """World `number` of the survey with this `seed`. An axis that is set keeps its value; the others are drawn.
+
+    Parameters
+    ----------
+    number, seed : int
+    offer : "fresh", "fixed", "fixed with context" or "item ids"
+    arms, dim, rounds : int
+        The arms in a round, the features (a constant among them), and the rounds of a new task.
+    features : "standard", "correlated" or "mixed units"
+    tasks : "low rank", "clustered", "sparse", "unrelated" or "alike"
+    mean : "shared" or "none"
+    change : "none", "drift" or "strangers"
+        Tasks change as they play; or a quarter of the new tasks are unlike any past one.
+    signal : "weak" or "strong"
+    rewards : "normal", "heavy tails", "uneven noise", "stars", "clicks", "rare clicks", "counts" or "revenue"
+    logs : "a dozen tasks", "a hundred tasks" or "many short tasks"
+    lengths : "even" or "uneven"
+    logging : "uniform" or "adaptive"
+
+    Examples
+    --------
+    >>> world = RandomWorld(number=3, rewards="stars", logs="a dozen tasks", offer="fresh").sample(0)
+    >>> world.logs.n_tasks, float(world.logs.reward.max())
+    (12, 5.0)
+    """
+
+    number: int = 0
+    seed: int = 0
+    offer: str | None = None
+    arms: int | None = None
+    dim: int | None = None
+    features: str | None = None
+    tasks: str | None = None
+    mean: str | None = None
+    change: str | None = None
+    signal: str | None = None
+    rewards: str | None = None
+    logs: str | None = None
+    lengths: str | None = None
+    logging: str | None = None
+    rounds: int | None = None
+
+    knows_truth: ClassVar = False
+
+    def __post_init__(self) -> None:
+        check_integer("number", self.number)
+        check_integer("seed", self.seed)
+        for axis, value in self._given().items():
+            if axis in _SIZES:
+                check_integer(axis, value, 3 if axis == "dim" else 2)
+                check_limit(axis, value, 10 * max(AXES[axis]))
+            else:
+                check_choice(axis, value, dict.fromkeys(AXES[axis]))
+
+    def _given(self) -> dict[str, Any]:
+        return {axis: value for axis, value in vars(self).items() if axis in AXES and value is not None}
+
+    def settled(self) -> Self:
+        """With a value on every axis."""
+        values = {axis: self._drawn(axis) for axis in AXES} | self._given()
+        if values["tasks"] == "alike":  # What they have in common is their mean.
+            values["mean"] = "shared"
+        return replace(self, **values)
+
+    def _drawn(self, axis: str) -> Any:
+        """Each run of worlds takes an axis's values in a random order, so even a short survey meets them all."""
+        run, place = divmod(self.number, len(AXES[axis]))
+        rng = np.random.default_rng([self.seed, zlib.crc32(axis.encode()), run])
+        return AXES[axis][rng.permutation(len(AXES[axis]))[place]]
+
+    @property
+    def has_items(self) -> bool:
+        return self.settled().offer == "item ids"
+
+    def sample(self, rng: Seed) -> World:
+        # The settings of a study all get one generator, and the worlds of a survey must not share their luck.
+        own = np.random.default_rng([self.number, self.seed, int(as_generator(rng).integers(2**63))])
+        return World(self.settled(), own)
