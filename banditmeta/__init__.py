@@ -114,7 +114,8 @@ def __getattr__(name: str) -> Any:
         return import_module(f"banditmeta.{name}")
     if name in __all__:
         for module in _MODULES:
-            if (value := getattr(import_module(f"banditmeta.{module}"), name, None)) is not None:
+            value = getattr(import_module(f"banditmeta.{module}"), name, None)
+            if value is not None:
                 globals()[name] = value
                 return value
     raise AttributeError(f"module 'banditmeta' has no attribute {name!r}")

@@ -50,8 +50,10 @@ def check_limit(name: str, value: int, most: int) -> None:
 
 def check_size(axes: list[tuple[str, int]]) -> None:
     """Refuse an array with these named axes before it is made, if it would pass MOST_NUMBERS."""
-    if (count := prod([int(size) for _, size in axes])) > MOST_NUMBERS:
-        names, sizes = " × ".join(name for name, _ in axes), " × ".join(f"{size:,}" for _, size in axes)
+    count = prod([int(size) for _, size in axes])
+    if count > MOST_NUMBERS:
+        names = " × ".join(name for name, _ in axes)
+        sizes = " × ".join(f"{size:,}" for _, size in axes)
         raise ValueError(
             f"{names} is {sizes}, which would take {count * 8 / 1e9:,.0f} GB; the limit is "
             f"{MOST_NUMBERS:,} numbers in one array, so lower one of them"
@@ -78,7 +80,8 @@ def as_generator(rng: Seed) -> np.random.Generator:
 def suggest(word: str, choices: Iterable[str]) -> str:
     """The end of an error message: the nearest right word, or else the list of them."""
     known = list(choices)
-    if nearest := get_close_matches(word.casefold(), known, n=1):
+    nearest = get_close_matches(word.casefold(), known, n=1)
+    if nearest:
         return f"did you mean {nearest[0]!r}?"
     return "choose from " + ", ".join(known[:20]) + ", ..." * (len(known) > 20) if known else "there are none"
 

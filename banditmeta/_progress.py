@@ -10,5 +10,6 @@ COMMAND: ContextVar[list[str] | None] = ContextVar("command", default=None)
 
 
 def progress(stage: str, done: int = 0, total: int | None = None) -> None:
-    if listener := LISTENER.get():
+    listener = LISTENER.get()
+    if listener:
         listener(stage, done, total)

@@ -44,7 +44,8 @@ def one_blas_thread() -> Iterator[int]:
 
 def in_threads(work: Callable[[T], R], batches: Iterable[T]) -> list[R]:
     """`map`, on the threads that BLAS was allowed, for batches that spend their time outside Python."""
-    if len(batches := list(batches)) < 2:
+    batches = list(batches)
+    if len(batches) < 2:
         return list(map(work, batches))
     with one_blas_thread() as allowed, ThreadPoolExecutor(allowed) as pool:
         return list(pool.map(work, batches) if allowed > 1 else map(work, batches))

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from banditmeta._checks import Array, Indices, as_array, read_only
-from banditmeta.schema import Column, Schema, columns_from, names_of
+from banditmeta.schema import Column, columns_from, names_of
 
 ITEM_MEAN, POPULARITY = "item mean", "log popularity"
 
@@ -19,6 +19,14 @@ def id_key(value: object) -> str:
     if isinstance(value, float | np.floating) and float(value).is_integer():
         return str(int(value))
     return value.hex() if isinstance(value, bytes) else str(value).strip()
+
+
+def id_order(ids: NDArray[Any]) -> Indices:
+    """An order that depends on the ids alone, and is the same whether they came as numbers or as text."""
+    if ids.dtype.kind in "iu" and ids.min() >= 0:
+        return np.argsort(ids)
+    keys = [id_key(value).removesuffix(".0") for value in ids.tolist()]
+    return np.array(sorted(range(len(keys)), key=lambda at: (len(keys[at]), keys[at])))
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +52,8 @@ class Ids:
         if isinstance(ids, np.ndarray) and ids.dtype.kind == self.ids.dtype.kind == "i" and len(self.ids):
             found = self.order[np.searchsorted(self.ids, ids, sorter=self.order).clip(max=len(self.ids) - 1)]
             return np.where(self.ids[found] == ids, found, -1)
-        keys, find = map(id_key, ids.tolist() if isinstance(ids, np.ndarray) else ids), self._index.get
+        keys = map(id_key, ids.tolist() if isinstance(ids, np.ndarray) else ids)
+        find = self._index.get
         return np.array([at if (at := find(k)) is not None else find(k.removesuffix(".0"), -1) for k in keys], int)
 
 
@@ -55,6 +64,10 @@ class Catalogue(Ids):
     columns: tuple[Column, ...]
     content: Array
     labels: NDArray[Any] | None = None
+
+    def reordered(self, order: Indices) -> "Catalogue":
+        labels = None if self.labels is None else self.labels[order]
+        return Catalogue(self.name, read_only(self.ids[order]), self.columns, self.content[order], labels)
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,12 +116,15 @@ class ItemTable(Ids):
 
     @classmethod
     def from_document(cls, body: dict[str, Any]) -> Self:
-        ids, columns = id_array(body["ids"]), columns_from(body["columns"])
-        vectors, c = as_array("vectors", body["vectors"], len(ids), "e"), len(names_of(columns))
+        ids = id_array(body["ids"])
+        columns = columns_from(body["columns"])
+        vectors = as_array("vectors", body["vectors"], len(ids), "e")
+        c = len(names_of(columns))
         average = as_array("average", body["average"], c)
         from_content = as_array("from_content", body["from_content"], 1 + c, vectors.shape[1])
         usual = None if body.get("usual") is None else as_array("usual", body["usual"], len(ids), "f")
-        learnt, n_slopes = tuple(map(str, body["learnt"])), int(body["n_slopes"])
+        learnt = tuple(map(str, body["learnt"]))
+        n_slopes = int(body["n_slopes"])
         return cls(str(body["name"]), ids, learnt, vectors, n_slopes, columns, average, from_content, usual)
 
 
@@ -116,19 +132,3 @@ def id_array(ids: list[Any]) -> NDArray[Any]:
     """Whole numbers as integers, and any other mixture as it is."""
     whole = all(type(value) is int and abs(value) < 2**63 for value in ids)
     return read_only(np.array(ids, dtype=np.int64 if whole else object))
-
-
-def compose(schema: Schema, own: Array, vectors: Array | None) -> Array:
-    """The features (n, d) of rows with their `own` features, and their items' rows of `ItemTable.vectors`."""
-    crossing, parts = schema.crossing, [own]
-    context = own[:, list(crossing.context)] - np.array(crossing.centre) if crossing else own[:, :0]
-    if schema.items and vectors is not None:
-        parts.append(vectors[:, : schema.items.width])
-        if schema.items.n_slopes:
-            parts.append(np.vecdot(vectors[:, schema.items.width :], context)[:, None])
-    if crossing and crossing.partners:
-        partners = np.hstack(parts)[:, list(crossing.partners)]
-        parts.append(
-            (context[:, :, None] * partners[:, None, :]).reshape(len(own), context.shape[1] * partners.shape[1])
-        )
-    return np.concatenate(parts, axis=1)

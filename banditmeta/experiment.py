@@ -29,7 +29,8 @@ class StudyError(ValueError):
         more = len(results.failures) - 3
         super().__init__("; ".join(results.failures[:3]) + f"; and {more} more kinds of failure" * (more > 0))
         self.results = results
-        if trace := next(iter(results.manifest.failures.values()))["traceback"]:
+        trace = next(iter(results.manifest.failures.values()))["traceback"]
+        if trace:
             self.add_note(f"\nThe first failure:\n{trace}")
 
 
@@ -120,7 +121,7 @@ def survey(
 
     Examples
     --------
-    >>> found = survey(["hedged"], worlds=[2], progress=False)
+    >>> found = survey(["hedged"], worlds=[6], progress=False)
     >>> found.summary()["method"].tolist()
     ['hedged', 'pooled', 'no-transfer', 'empirical-bayes', 'empirical-bayes-wide']
     """

@@ -1,6 +1,6 @@
 """The options for reading a table, as one value. `read_logs`, `Table` and the command line all derive from it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, fields
 from itertools import combinations
 from typing import Any, Literal
@@ -36,6 +36,11 @@ class Layout:
     time: str | None = _option(None, COLUMN, "The column that orders each task's rows.")
     propensity: str | None = _option(None, COLUMN, "The column with the logging policy's chance of the item.")
     encoding: str | None = _option(None, "NAME", "The text files' encoding, such as cp1251.")
+
+    @classmethod
+    def among(cls, values: Mapping[str, Any]) -> "Layout":
+        """From a function's arguments or an object's fields, which include every option."""
+        return cls(**{name: values[name] for name in OPTIONS})
 
     @property
     def roles(self) -> dict[str, str]:

@@ -1,22 +1,23 @@
 """What past tasks left behind."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property, partial
 from numbers import Real
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from banditmeta._checks import Array, Indices, Mask, as_array, read_only
-from banditmeta.catalogue import Catalogue, Ids
+from banditmeta.catalogue import Catalogue, Ids, id_order
 from banditmeta.layout import Layout
 from banditmeta.schema import Schema, check_schema
 
 _BY_ROW = ("own_features", "reward", "time", "propensity", "item_codes")
 #: A prior over a few dozen features gains nothing from more rows, and their features would fill the memory.
 MOST_FITTED_ROWS = 2_000_000
+FEWEST_SAMPLED = 100
 
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
@@ -45,8 +46,15 @@ class TaskLogs:
 
     Notes
     -----
-    Logs with item ids or contexts hold only each row's `own_features`, and its position in the catalogue `items`.
-    The first use of `features`, `dim` or `schema` learns the item vectors, from these tasks alone.
+    Logs with item ids or contexts hold only each row's `own_features`, and its position in the catalogue `items`. Then
+    `needs_features` is true, and a learner asks `features.learning` for them. As a convenience, so do `features`, `dim`
+    and `schema` on their first use.
+
+    Examples
+    --------
+    >>> logs = TaskLogs(task=["b", "a", "b"], features=[[1, 0], [0, 1], [1, 1]], reward=[3, 4, 5])
+    >>> logs, logs.reward.tolist()
+    (TaskLogs(2 tasks, 3 rows, 2 features), [3.0, 5.0, 4.0])
     """
 
     task_ids: NDArray[Any]
@@ -59,8 +67,9 @@ class TaskLogs:
     propensity: Array | None = None
     items: Catalogue | None = None
     item_codes: Indices | None = None
-    encoder: "Callable[..., TaskLogs] | None" = None
+    needs_features: bool = False
     ordered: bool = True
+    is_in_id_order: bool = False
 
     def __init__(
         self,
@@ -93,45 +102,47 @@ class TaskLogs:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
     @staticmethod
-    def from_frame(frame: Any, *, task: str, reward: str, **options: Any) -> "TaskLogs":
+    def from_frame(
+        frame: Any,
+        *,
+        task: str,
+        reward: str,
+        features: Sequence[str] | None = None,
+        ignore: Sequence[str] = (),
+        categorical: Sequence[str] = (),
+        intercept: bool = True,
+        drop_missing: bool = False,
+        decimal: Literal[".", ","] | None = None,
+        item: str | None = None,
+        items: Any = None,
+        profiles: Any = None,
+        tags: Sequence[str] = (),
+        context: Sequence[str] = (),
+        time: str | None = None,
+        propensity: str | None = None,
+        encoding: str | None = None,
+    ) -> "TaskLogs":
         """Logs from a frame, with the options of `read_logs`."""
+        layout = Layout.among(locals())
         from banditmeta.datasets.tables import logs_from_frame  # Loads pandas, which arrays do not need.
 
-        return logs_from_frame(frame, Layout(task, reward, **options))
+        return logs_from_frame(frame, layout)
 
     @cached_property
-    def _encoded(self) -> "TaskLogs | None":
-        return self.encoder(self) if self.encoder else None
-
-    @property
-    def encoded(self) -> "TaskLogs":
-        """These logs with their features settled: a selection from them keeps the same item vectors."""
-        return self._encoded or self
-
-    @cached_property
-    def _sample(self) -> "TaskLogs | None":
-        if self.encoder is None or self.items is None or self.n_rows <= MOST_FITTED_ROWS:
-            return None
-        return self.encoder(self, self.some_tasks(MOST_FITTED_ROWS, np.ones(self.n_tasks, dtype=bool), 0))
-
-    @property
-    def for_fitting(self) -> "TaskLogs":
-        """`encoded`; or, for huge logs with ids, a sample of their tasks, with vectors learnt from them all."""
-        return self._sample or self.encoded
-
-    def some_tasks(self, rows: int, among: Mask, seed: int) -> Mask:
-        """Random ones with about so many rows in all, and at least 100 if there are."""
-        order = np.random.default_rng(seed).permutation(np.flatnonzero(among))
-        count = max(int(np.searchsorted(self.counts[order].cumsum(), rows, "right")), 100)
-        return np.isin(np.arange(self.n_tasks), order[:count])
-
-    @property
     def features(self) -> Array:
-        return self.encoded.own_features
+        if not self.needs_features:
+            return self.own_features
+        from banditmeta.features.learning import features_by_row  # Loads SciPy.
+
+        return read_only(features_by_row(self))
 
     @property
     def schema(self) -> Schema | None:
-        return self.encoded.own_schema
+        if not self.needs_features:
+            return self.own_schema
+        from banditmeta.features.learning import learn_features
+
+        return learn_features(self).own_schema
 
     @property
     def n_tasks(self) -> int:
@@ -143,7 +154,8 @@ class TaskLogs:
 
     @property
     def dim(self) -> int:
-        return int(self.features.shape[1])
+        schema = self.schema if self.needs_features else None
+        return len(schema.feature_names) if schema else int(self.own_features.shape[1])
 
     @property
     def task(self) -> NDArray[Any]:
@@ -174,7 +186,8 @@ class TaskLogs:
             raise ValueError("give either tasks, as a mask or positions, or ids")
         if ids is not None:
             ids = [ids] if isinstance(ids, str | Real) else list(ids)
-            if (tasks := Ids("task", self.task_ids).positions(ids)).min(initial=0) < 0:
+            tasks = Ids("task", self.task_ids).positions(ids)
+            if tasks.min(initial=0) < 0:
                 raise ValueError(f"there is no task {ids[tasks.argmin()]!r}")
         keep = np.zeros(self.n_tasks, dtype=bool)
         try:
@@ -185,25 +198,70 @@ class TaskLogs:
             raise ValueError("tasks selects no task")
         return self.take(np.repeat(keep, self.counts))
 
+    def some_tasks(self, rows: int, among: Mask | None = None, seed: int = 0) -> Mask:
+        """Random ones with about so many rows in all, and at least `FEWEST_SAMPLED` if there are."""
+        order = np.random.default_rng(seed).permutation(self.n_tasks if among is None else np.flatnonzero(among))
+        count = max(int(np.searchsorted(self.counts[order].cumsum(), rows, "right")), FEWEST_SAMPLED)
+        return np.isin(np.arange(self.n_tasks), order[:count])
+
+    @property
+    def extreme_tasks(self) -> Mask:
+        """The one with the lowest reward, and the one with the highest."""
+        return np.isin(np.arange(self.n_tasks), self.owners[[self.reward.argmin(), self.reward.argmax()]])
+
     def take(self, rows: Mask) -> "TaskLogs":
         """The logs of some rows."""
-        counts, own = np.bincount(self.owners[rows], minlength=self.n_tasks), self._fields()
-        for names, keep in ((_BY_ROW, rows), (("task_ids", "profiles"), counts > 0)):
-            own |= {name: own[name][keep] for name in names if own[name] is not None}
-        return self.adopt(**own | {"counts": counts[counts > 0]})
+        counts = np.bincount(self.owners[rows], minlength=self.n_tasks)
+        return self._indexed(rows, counts > 0, counts=counts[counts > 0])
 
-    def with_features(self, features: Array, schema: Schema | None) -> "TaskLogs":
-        return self.adopt(**self._fields() | {"own_features": features, "own_schema": schema, "encoder": None})
+    def in_id_order(self) -> tuple["TaskLogs", Indices | None]:
+        """The same logs, arranged by their content alone; and where each row came from, unless none has moved.
+
+        Tasks go by their ids, as the catalogue does. Rows that are not `ordered` go by item, then by a hash of their
+        features, and then by reward. Folds and samples are drawn by position, so this makes them follow the ids.
+        """
+        if self.is_in_id_order:
+            return self, None
+        tasks = id_order(self.task_ids)
+        key = np.repeat(np.argsort(tasks), self.counts)
+        if not self.ordered and self.items is not None and self.item_codes is not None:
+            key = key * len(self.items.ids) + self.item_codes
+        rows = np.argsort(key, kind="stable")
+        if not self.ordered and not np.diff(key[rows]).all():
+            irrational = 1e3 * np.sqrt(2 + np.arange(self.own_features.shape[1]))
+            hashes = np.sin(np.einsum("nd,d->n", self.own_features, irrational))  # BLAS would round by position.
+            rows = np.lexsort([self.reward, hashes, key])
+        if (np.diff(rows) > 0).all():
+            return self._changed(is_in_id_order=True), None
+        return self._indexed(rows, tasks, counts=self.counts[tasks], is_in_id_order=True), rows
+
+    def shuffled(self, seed: int) -> "TaskLogs":
+        """With each task's rows in a random order, which does not depend on their present one."""
+        logs, _ = self.unordered().in_id_order()
+        rows = np.lexsort([np.random.default_rng(seed).random(logs.n_rows), logs.owners])
+        return TaskLogs._indexed(logs, rows, slice(None), is_in_id_order=False)
 
     def unordered(self) -> "TaskLogs":
-        return self.adopt(**self._fields() | {"ordered": False})
+        return self._changed(ordered=False, is_in_id_order=False) if self.ordered else self
+
+    def with_features(self, features: Array, schema: Schema | None) -> "TaskLogs":
+        return self._changed(own_features=features, own_schema=schema, needs_features=False)
 
     def with_reward(self, reward: Array) -> "TaskLogs":
-        return self.adopt(**self.encoded._fields() | {"reward": reward})
+        return self._changed(reward=reward)
+
+    def _changed(self, **changes: Any) -> "TaskLogs":
+        return self.adopt(**self._fields() | changes)
+
+    def _indexed(self, rows: Any, tasks: Any, **changes: Any) -> "TaskLogs":
+        """With the fields that have an entry for each row indexed by `rows`, and likewise for `tasks`."""
+        indexes = dict.fromkeys(_BY_ROW, rows) | dict.fromkeys(("task_ids", "profiles"), tasks)
+        own = self._fields()
+        return self._changed(**{name: own[name][at] for name, at in indexes.items() if own[name] is not None} | changes)
 
     def __repr__(self) -> str:
         of_items = f", {len(self.items.ids)} items" if self.items else ""
-        features = "" if self.encoder else f", {self.dim} features"
+        features = "" if self.needs_features else f", {self.dim} features"
         return f"TaskLogs({self.n_tasks} tasks, {self.n_rows} rows{of_items}{features})"
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -1,8 +1,8 @@
 """What tasks share: the value that joins every learner to every policy."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import KW_ONLY, asdict, dataclass, fields, replace
+from functools import cached_property, partial
 from types import MappingProxyType
 from typing import Any, Self
 
@@ -12,15 +12,21 @@ from numpy.typing import ArrayLike
 from banditmeta._checks import Array, Mask, as_array, check_choice, check_integer, check_number, read_only
 from banditmeta._files import FilePath, load_document, save_document
 from banditmeta.catalogue import ItemTable
+from banditmeta.likelihoods import LIKELIHOODS, Likelihood, Normal
+from banditmeta.model import Component, Model
 from banditmeta.schema import Schema, check_schema
 
-LIKELIHOODS = ("gaussian", "student", "bernoulli")
+__all__ = ["LIKELIHOODS", "Prior"]
+
 _SINCE_VERSION_2 = ("profile_effect", "profile_mean", "feature_mean", "degrees", "drift", "weights")
 
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
-class Prior:
+class Prior(Component):
     """The belief that a task's weights are w ~ N(mean, factor·factorᵀ). Immutable.
+
+    Built-in agents play its `model`, which may be richer. `mean`, `factor` and `noise` are then its Gaussian summary
+    in units of reward, and changing them with `dataclasses.replace` changes the model to match.
 
     Parameters
     ----------
@@ -34,38 +40,37 @@ class Prior:
         By default all columns (at most d).
     schema : Schema, optional
         Lets an agent take arms in the user's own columns.
-    feature_scale : (d,), optional
-        Each feature's root mean square. `Hedged` measures directions in these units.
+    feature_scale, feature_mean : (d,), optional
+        Each feature's root mean square, and its mean. `Hedged` measures directions in these units.
     diagnostics : mapping, optional
-        What the learner reports of its fit. JSON values only, if the prior is to be saved.
+        What the learner reports of its fit, for people to read. JSON values only, if the prior is to be saved.
     profile_effect, profile_mean : (d, p) and (p,), optional
         A task of a known profile has the mean `mean` + profile_effect·(profile − profile_mean).
-    feature_mean : (d,), optional
-        With it, `Hedged` can tell the rewards' level from the rest of the mean.
-    likelihood : "gaussian", "student" or "bernoulli"
+    likelihood : "gaussian", "student" or "bernoulli", optional
         Student's t has `degrees` of freedom and the scale `noise`. Under "bernoulli", xᵀw is the log-odds of a 1.
-    drift : float
+    drift : float, optional
         After each row, w − mean becomes ρ(w − mean) + drift·fresh, for ρ² + drift² = 1 and a fresh draw.
     components, weights : priors and their chances, optional
-        A task comes from one of them. Built-in agents then play these, with this prior's likelihood and drift, and
-        `mean`, `factor` and `noise` are a plain Gaussian summary in units of reward, for every other policy.
+        A task comes from one of them. Without any, `mean`, `factor` and `noise` are themselves the one component.
+    model : Model, optional
+        Where the five arguments above are left out, they are as in this model.
+    briefing : mapping, optional
+        What the published algorithms are told, where that is more than the prior shows; see `Briefing`.
+
+    Examples
+    --------
+    >>> prior = Prior(mean=[1, 0], factor=[[0], [2]], noise=0.5)
+    >>> prior, prior.covariance.tolist()
+    (Prior(dim=2, rank=1, noise=0.5), [[0.0, 0.0], [0.0, 4.0]])
     """
 
-    mean: Array
-    factor: Array
-    noise: float
-    rank: int
+    _: KW_ONLY
     schema: Schema | None
     feature_scale: Array | None
-    diagnostics: Mapping[str, Any]
-    profile_effect: Array | None
-    profile_mean: Array | None
     feature_mean: Array | None
-    likelihood: str
-    degrees: float | None
-    drift: float
-    components: tuple["Prior", ...]
-    weights: Array
+    diagnostics: Mapping[str, Any]
+    model: Model
+    briefing: Mapping[str, Any]
 
     def __init__(
         self,
@@ -80,56 +85,72 @@ class Prior:
         profile_effect: ArrayLike | None = None,
         profile_mean: ArrayLike | None = None,
         feature_mean: ArrayLike | None = None,
-        likelihood: str = "gaussian",
+        likelihood: str | Likelihood | None = None,
         degrees: float | None = None,
-        drift: float = 0.0,
-        components: Sequence["Prior"] = (),
+        drift: float | None = None,
+        components: Sequence["Prior"] | None = None,
         weights: ArrayLike | None = None,
+        model: Model | None = None,
+        briefing: Mapping[str, Any] | None = None,
     ) -> None:
-        mean = as_array("mean", mean, "d")
-        if not len(mean):
-            raise ValueError("mean has no entries")
-        factor = as_array("factor", factor, len(mean), "k")
-        check_number("noise", noise, strict=True)
-        check_integer("rank", rank, optional=True)
-        if rank is not None and rank > min(factor.shape):
-            raise ValueError(f"rank {rank} is above what a factor of shape {factor.shape} can have")
-        check_schema(schema, len(mean))
-        if feature_scale is not None:
-            feature_scale = read_only(as_array("feature_scale", feature_scale, len(mean)).copy())
-            if feature_scale.min() <= 0:
-                raise ValueError("feature_scale must be positive")
-        if profile_effect is not None:
-            profile_effect = read_only(as_array("profile_effect", profile_effect, len(mean), "p").copy())
-            centre = np.zeros(profile_effect.shape[1]) if profile_mean is None else profile_mean
-            profile_mean = read_only(as_array("profile_mean", centre, profile_effect.shape[1]).copy())
-        if feature_mean is not None:
-            feature_mean = read_only(as_array("feature_mean", feature_mean, len(mean)).copy())
-        check_choice("likelihood", likelihood, LIKELIHOODS)
-        if likelihood == "student" or degrees is not None:
-            check_number("degrees", degrees, 0.5)
-        check_number("drift", drift, 0, 1)
+        summary = _checked_summary(mean, factor, noise, rank, profile_effect, profile_mean)
+        check_schema(schema, summary.dim)
+        scale = _frozen("feature_scale", feature_scale, summary.dim)
+        if scale is not None and scale.min() <= 0:
+            raise ValueError("feature_scale must be positive")
+
+        model = model or Model((summary,), np.ones(1), Normal(), 0.0, summary)
+        if components is not None:
+            model = replace(model, components=tuple(components) or (summary,), summary=summary)
+            model = replace(model, weights=_chances(weights, len(components)))
+        elif weights is not None:
+            model = replace(model, weights=_chances(weights, len(model.components) * (not model.is_own_summary)))
+        _check_components(() if model.is_own_summary else model.components, summary.dim)
+        model = model.with_summary(summary)
+        check_number("drift", 0 if drift is None else drift, 0, 1)
+        model = replace(
+            model,
+            weights=read_only(model.weights),
+            likelihood=_family(model.likelihood if likelihood is None else likelihood, degrees, model.likelihood),
+            drift=model.drift if drift is None else float(drift),
+        )
         vars(self).update(
-            mean=read_only(mean.copy()),
-            factor=read_only(factor.copy()),
-            noise=float(noise),
-            rank=min(factor.shape) if rank is None else int(rank),
+            vars(summary),
             schema=schema,
-            feature_scale=feature_scale,
+            feature_scale=scale,
+            feature_mean=_frozen("feature_mean", feature_mean, summary.dim),
             diagnostics=MappingProxyType(dict(diagnostics or {})),
-            profile_effect=profile_effect,
-            profile_mean=None if profile_effect is None else profile_mean,
-            feature_mean=feature_mean,
-            likelihood=likelihood,
-            degrees=degrees,
-            drift=float(drift),
-            components=tuple(components),
-            weights=_chances(tuple(components), weights, len(mean)),
+            model=model,
+            briefing=MappingProxyType(dict(briefing or {})),
         )
 
+    @classmethod
+    def of(cls, model: Model, **about: Any) -> Self:
+        """The prior of a model. `about` has what the model lacks, such as the `schema`."""
+        return cls(**vars(model.summary), model=model, **about)
+
     @property
-    def dim(self) -> int:
-        return len(self.mean)
+    def likelihood(self) -> str:
+        return self.model.likelihood.name
+
+    @property
+    def degrees(self) -> float | None:
+        return vars(self.model.likelihood).get("degrees")
+
+    @property
+    def drift(self) -> float:
+        return self.model.drift
+
+    @cached_property
+    def components(self) -> tuple["Prior", ...]:
+        """The model's, or none if this prior is the only one."""
+        units: dict[str, Any] = {"feature_scale": self.feature_scale, "feature_mean": self.feature_mean}
+        own = () if self.model.is_own_summary else self.model.components
+        return tuple(part if isinstance(part, Prior) else Prior(**vars(part) | units) for part in own)
+
+    @property
+    def weights(self) -> Array:
+        return self.model.weights[: len(self.components)]
 
     @property
     def basis(self) -> Array:
@@ -151,18 +172,12 @@ class Prior:
     @property
     def is_blank(self) -> bool:
         """Whether it scores all arms alike, for good."""
-        return not (self.factor.any() or self.mean[~self.constant_features].any() or self.components)
-
-    def shifts(self, profiles: Array) -> Array:
-        """What some profiles (..., p) add to the mean, (..., d)."""
-        if self.profile_effect is None or self.profile_mean is None:
-            return np.zeros((*profiles.shape[:-1], self.dim))
-        return (profiles - self.profile_mean) @ self.profile_effect.T
+        return self.model.is_own_summary and not (self.factor.any() or self.mean[~self.constant_features].any())
 
     def for_profile(self, profile: Array) -> Self:
         """The prior of a task with this encoded profile (p,)."""
-        components = [component.for_profile(profile) for component in self.components]
-        return replace(self, mean=self.mean + self.shifts(profile), profile_mean=profile, components=tuple(components))
+        model = self.model.for_profile(profile)
+        return replace(self, **vars(model.summary), model=model)
 
     def with_items(self, items: Any) -> Self:
         """A prior that also knows the new items in a frame of ids and content. Known items stay as they are."""
@@ -192,17 +207,31 @@ class Prior:
     @property
     def version(self) -> int:
         """The oldest format that holds it, so that older releases can read whatever they would read rightly."""
-        is_rich = self.profile_effect is not None or self.components or self.drift or self.likelihood != "gaussian"
-        return 2 if is_rich or (self.schema and not self.schema.is_plain) else 1
+        is_rich = self.components or self.drift or not self.model.likelihood.is_conjugate
+        return 2 if is_rich or self.profile_effect is not None or (self.schema and not self.schema.is_plain) else 1
 
     def document(self) -> dict[str, Any]:
-        components = [component.document() for component in self.components]
-        return {**vars(self), "schema": self.schema and self.schema.document(), "components": components}
+        """The briefing is stored among the diagnostics, where every version has it."""
+        return vars(self.model.summary) | {
+            "schema": self.schema and self.schema.document(),
+            "feature_scale": self.feature_scale,
+            "feature_mean": self.feature_mean,
+            "diagnostics": {**self.diagnostics, **({"briefing": self.briefing} if self.briefing else {})},
+            "likelihood": self.likelihood,
+            "likelihood_parameters": asdict(self.model.likelihood),
+            "degrees": self.degrees,
+            "drift": self.drift,
+            "components": [component.document() for component in self.components],
+            "weights": self.weights,
+        }
 
     @classmethod
     def from_document(cls, body: dict[str, Any]) -> Self:
         schema = body["schema"]
         items = ItemTable.from_document(schema["items"]) if schema and schema.get("items") else None
+        check_choice("likelihood", body["likelihood"], LIKELIHOODS)
+        diagnostics = dict(body["diagnostics"])
+        briefing = diagnostics.pop("briefing") if isinstance(diagnostics.get("briefing"), dict) else None
         return cls(
             body["mean"],
             body["factor"],
@@ -210,25 +239,74 @@ class Prior:
             rank=body["rank"],
             schema=schema and Schema.from_document(schema, items),
             feature_scale=body["feature_scale"],
-            diagnostics=body["diagnostics"],
-            likelihood=body["likelihood"],
+            diagnostics=diagnostics,
+            briefing=briefing,
+            likelihood=LIKELIHOODS[body["likelihood"]](**body.get("likelihood_parameters", {})),
             components=[cls.from_document(component) for component in body.get("components", ())],
             **{name: body[name] for name in _SINCE_VERSION_2 if name in body},
         )
 
     def __repr__(self) -> str:
-        more = f", {self.likelihood}" * (self.likelihood != "gaussian") + f", drift={self.drift:.2g}" * (self.drift > 0)
-        more += f", {len(self.components)} components" * (len(self.components) > 1)
-        return f"Prior(dim={self.dim}, rank={self.rank}, noise={self.noise:.3g}{more})"
+        facts = [f"dim={self.dim}", f"rank={self.rank}", f"noise={self.noise:.3g}"]
+        if not self.model.likelihood.is_conjugate:
+            facts.append(self.likelihood)
+        if self.drift:
+            facts.append(f"drift={self.drift:.2g}")
+        if len(self.components) > 1:
+            facts.append(f"{len(self.components)} components")
+        return f"Prior({', '.join(facts)})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return partial(Prior, **{**vars(self), "diagnostics": dict(self.diagnostics)}), ()
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        values.update(diagnostics=dict(self.diagnostics), briefing=dict(self.briefing))
+        return partial(Prior, **values), ()
 
 
-def _chances(components: tuple[Prior, ...], weights: ArrayLike | None, dim: int) -> Array:
-    if not all(isinstance(part, Prior) and part.dim == dim and not part.components for part in components):
-        raise ValueError(f"components must be priors of {dim} features, without components of their own")
-    chances = np.ones(len(components)) if weights is None else as_array("weights", weights, len(components))
+def _frozen(name: str, value: ArrayLike | None, *shape: int | str) -> Array | None:
+    return None if value is None else read_only(as_array(name, value, *shape).copy())
+
+
+def _checked_summary(
+    mean: ArrayLike, factor: ArrayLike, noise: float, rank: int | None, effect: Any, centre: ArrayLike | None
+) -> Component:
+    mean = read_only(as_array("mean", mean, "d").copy())
+    if not len(mean):
+        raise ValueError("mean has no entries")
+    factor = read_only(as_array("factor", factor, len(mean), "k").copy())
+    check_number("noise", noise, strict=True)
+    check_integer("rank", rank, optional=True)
+    if rank is not None and rank > min(factor.shape):
+        raise ValueError(f"rank {rank} is above what a factor of shape {factor.shape} can have")
+    summary = Component(mean, factor, float(noise), min(factor.shape) if rank is None else int(rank))
+    effect = _frozen("profile_effect", effect, len(mean), "p")
+    if effect is None:
+        return summary
+    centre = _frozen("profile_mean", np.zeros(effect.shape[1]) if centre is None else centre, effect.shape[1])
+    return replace(summary, profile_effect=effect, profile_mean=centre)
+
+
+def _check_components(components: tuple[Component, ...], dim: int) -> None:
+    for part in components:
+        if not isinstance(part, Component) or part.dim != dim or (isinstance(part, Prior) and part.components):
+            raise ValueError(f"components must be priors of {dim} features, without components of their own")
+
+
+def _chances(weights: ArrayLike | None, count: int) -> Array:
+    """Of `count` components; or if there are none, of the prior itself."""
+    chances = np.ones(count) if weights is None else as_array("weights", weights, count)
     if (chances <= 0).any():
         raise ValueError("weights must be positive")
-    return read_only(chances.copy() if abs(chances.sum() - 1) < 1e-12 else chances / (chances.sum() or 1))
+    if not count:
+        return np.ones(1)
+    return chances.copy() if abs(chances.sum() - 1) < 1e-12 else chances / chances.sum()
+
+
+def _family(likelihood: str | Likelihood, degrees: float | None, present: Likelihood) -> Likelihood:
+    """A name is that family as `present` has it, or else a new one. `degrees` counts only for a family that has it."""
+    is_new = not isinstance(likelihood, Likelihood) and likelihood != present.name
+    if not isinstance(likelihood, Likelihood):
+        check_choice("likelihood", likelihood, LIKELIHOODS)
+        likelihood = LIKELIHOODS[likelihood]() if is_new else present
+    if "degrees" in vars(likelihood) and (is_new or degrees is not None):
+        return type(likelihood)(**vars(likelihood) | {"degrees": degrees})
+    return likelihood

@@ -19,6 +19,11 @@ class Column:
 
     With `tags`, a cell may hold several categories. With a `length`, it holds that many numbers. One that
     `follows_item`, as a price does, differs from item to item, and may still vary within one.
+
+    Examples
+    --------
+    >>> Column("colour", ("blue", "red")).feature_names
+    ['colour=blue', 'colour=red']
     """
 
     name: str
@@ -68,7 +73,13 @@ class Crossing:
 @dataclass(frozen=True)
 class Schema:
     """What is behind the features, in order: an intercept if one was added, a row's own `columns`, its item's
-    vector from `items`, and the products of a `crossing`. `profile` has the columns that describe a task."""
+    vector from `items`, and the products of a `crossing`. `profile` has the columns that describe a task.
+
+    Examples
+    --------
+    >>> Schema((Column("size"),), intercept=True).feature_names
+    ['intercept', 'size']
+    """
 
     columns: tuple[Column, ...]
     intercept: bool = False
@@ -125,7 +136,8 @@ class Schema:
     @classmethod
     def from_document(cls, body: dict[str, Any], items: "ItemTable | None") -> Self:
         crossing = body.get("crossing") and Crossing(**{key: tuple(v) for key, v in body["crossing"].items()})
-        columns, profile = columns_from(body["columns"]), columns_from(body.get("profile", []))
+        columns = columns_from(body["columns"])
+        profile = columns_from(body.get("profile", []))
         roles = dict(body.get("roles", {}))
         return cls(columns, bool(body["intercept"]), items=items, crossing=crossing, profile=profile, roles=roles)
 

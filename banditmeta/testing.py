@@ -9,11 +9,13 @@ from typing import Any
 import numpy as np
 
 from banditmeta._checks import Array, Indices
+from banditmeta._optional import declared
 from banditmeta.environments import Environment
 from banditmeta.learners import Learner
 from banditmeta.learners.interface import refit
 from banditmeta.logs import TaskLogs
 from banditmeta.policies import Policy, Setting, SharingPolicy
+from banditmeta.policies.interface import PolicyExtras
 from banditmeta.prior import Prior
 from banditmeta.simulation.methods import check_part
 from banditmeta.simulation.outcomes import PartError, blaming
@@ -58,7 +60,8 @@ def check_policy(policy: Policy | SharingPolicy, *, dim: int = 6, prior: Prior |
     if prior is not None and not isinstance(prior, Prior):
         raise ValueError(f"prior must be a Prior, not {type(prior).__name__}")
     rng = np.random.default_rng(0)
-    mean, thin = rng.standard_normal(dim), rng.standard_normal((dim, 1))
+    mean = rng.standard_normal(dim)
+    thin = rng.standard_normal((dim, 1))
     usual = {
         "a full-rank prior": Prior(np.zeros(dim), np.eye(dim), 0.5),
         "a singular prior": Prior(mean, thin, 0.5),
@@ -67,17 +70,19 @@ def check_policy(policy: Policy | SharingPolicy, *, dim: int = 6, prior: Prior |
     }
     ways = ["concurrent", "lifelong", "transfer"] if shares(policy) else ["one agent a task", "batched if it can be"]
     for (situation, own), way in product(({"the given prior": prior} if prior else usual).items(), ways):
-        if way in getattr(policy, "refuses", ()):
+        if way in declared(PolicyExtras, policy).refuses:
             continue
         with _trying(policy, f"with {situation}, {way}"):
-            first, again = _play(_start(policy, own, way, 1), 0), _start(policy, own, way, 1)
+            first = _play(_start(policy, own, way, 1), 0)
+            again = _start(policy, own, way, 1)
             _play(_start(policy, own, way, 2), 1)
             fault = "one seed gave two courses of play: draw only from `rng`, and keep state in the agent"
             _require(_same(first, _play(again, 0)), fault)
 
 
 def _start(policy: Any, prior: Prior, way: str, seed: int) -> Adapter:
-    rng, data = np.random.default_rng(seed), np.random.default_rng(0)
+    rng = np.random.default_rng(seed)
+    data = np.random.default_rng(0)
     if not shares(policy):
         policy = SimpleNamespace(start=policy.start) if way == "one agent a task" else policy
         return Separate(policy, prior, Setting(prior.dim, 3, len(_ARMS)), rng)
@@ -87,10 +92,12 @@ def _start(policy: Any, prior: Prior, way: str, seed: int) -> Adapter:
 
 
 def _play(population: Adapter, seed: int) -> list[Array]:
-    rng, dim = np.random.default_rng(seed), population.setting.dim
+    rng = np.random.default_rng(seed)
+    dim = population.setting.dim
     chosen: list[Array] = []
     for first, stop in pairwise([0, *population.stops()]):
-        tasks, weights = np.arange(first, stop), rng.standard_normal((stop - first, dim))
+        tasks = np.arange(first, stop)
+        weights = rng.standard_normal((stop - first, dim))
         for n_arms in _ARMS:
             arms = rng.standard_normal((len(tasks), n_arms, dim))
             available = np.arange(n_arms) >= rng.integers(n_arms, size=(len(tasks), 1)) if n_arms == 9 else None
@@ -133,10 +140,10 @@ def check_environment(environment: Environment) -> None:
         again, other = (_transcript(Repeat(environment, Seeds(0, n))) for n in (0, 1))
         _require(_same(first, again), "two worlds from one seed differ: draw only from `rng`")
         _require(not _same(first, other), "two seeds give the same world, so repeats would all be alike")
-        if repeat.shared_offers:
+        if repeat.extras.shared_offers:
             fault = "shared_offers is set, but `step` changes the episode"
             _require(_same(first, _transcript(repeat, rival=True)), fault)
-        if hasattr(repeat.whole, "subset"):
+        if repeat.extras.subset:
             last = _transcript(repeat, repeat.tasks[-1:])[3:]
             same = all(np.allclose(a[-1:], b) for a, b in zip(first[3:], last, strict=True))
             _require(same, "a task meets other draws in a `subset` than among all tasks")
@@ -144,7 +151,8 @@ def check_environment(environment: Environment) -> None:
 
 def _transcript(repeat: Repeat, tasks: Indices | None = None, *, rival: bool = False) -> list[Array]:
     """All that a method sees when it takes the first arm; with `rival`, after another method took the last."""
-    prior, episode = repeat.true_prior, repeat.episode(repeat.tasks if tasks is None else tasks)
+    prior = repeat.true_prior
+    episode = repeat.episode(repeat.tasks if tasks is None else tasks)
     seen = [repeat.logs.features, repeat.logs.reward, np.zeros(0) if prior is None else prior.factor]
     for _ in range(repeat.rounds):
         arms, available = episode.offer()

@@ -7,7 +7,7 @@ import pandas as pd
 
 import banditmeta as bm
 from banditmeta import fewshot
-from banditmeta.learners.core.units import feature_moment
+from banditmeta.fitting.units import feature_moment
 from experiments.lab import COLOURS, Lab, by_method, show
 
 

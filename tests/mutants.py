@@ -21,9 +21,11 @@ from cosmic_ray.work_item import TestOutcome
 ROOT = Path(__file__).resolve().parents[1]
 #: Each numerical package, and the folders of tests that are run for it, the likeliest to fail first.
 TESTS = {
+    "likelihoods": "likelihoods policies fitting learners",
     "beliefs": "policies formats learners",
-    "items": "items learners evaluation",
-    "learners": "learners items simulation",
+    "features": "features evaluation policies",
+    "fitting": "fitting learners features",
+    "learners": "learners features simulation",
     "policies": "policies formats",
     "baselines": "baselines simulation",
     "evaluation": "evaluation cli learners",

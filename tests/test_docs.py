@@ -1,11 +1,14 @@
 """The docs' code runs, their links lead somewhere, and they list the whole public interface."""
 
+import doctest
 import os
 import re
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 
 import banditmeta as bm
@@ -49,3 +52,16 @@ def test_the_api_page_lists_every_public_name():
     text = (ROOT / "docs/api.md").read_text("utf-8")
     names = {*bm.__all__, *bm.baselines.__all__, *bm.fewshot.__all__, *bm.testing.__all__} - {"__version__"}
     assert [name for name in names if not re.search(rf"\b{name}\b", text)] == []
+
+
+PUBLIC = [getattr(module, name) for module in (bm, bm.baselines) for name in module.__all__]
+CLASSES = [own for own in PUBLIC if isinstance(own, type) and not issubclass(own, Exception)]
+
+
+@pytest.mark.parametrize("public", [*CLASSES, bm.survey], ids=lambda own: own.__name__)
+def test_every_public_class_has_an_example_that_runs(public):
+    names = vars(sys.modules[public.__module__]) | {"bm": bm, "np": np, "pd": pd}
+    example = doctest.DocTestParser().get_doctest(public.__doc__, names, public.__name__, None, None)
+    result = doctest.DocTestRunner().run(example)
+    assert result.attempted
+    assert not result.failed

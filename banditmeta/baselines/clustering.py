@@ -27,6 +27,14 @@ class CLUB(Baseline):
     c = √((1 + log(1 + n))/(1 + n)) after n rows. The score is xᵀw̄ + alpha·√(xᵀV̄⁻¹x·log(t + 1)) after t rows in all.
     It is told nothing, and the paper tunes both settings. Departures: the graph starts complete, not random; tasks
     that act together choose before any is updated; and an edge is judged only once both its tasks have acted.
+
+    Examples
+    --------
+    >>> method = bm.Method("mine", bm.baselines.Briefing(), CLUB())
+    >>> world = bm.Gaussian(dim=5, rank=2, mean_std=0.5, new_tasks=10, rounds=20)
+    >>> results = bm.compare(world, ["random", method], protocol="concurrent", repeats=1, progress=False)
+    >>> results.differences()["difference"].item() < 0
+    True
     """
 
     alpha: float = 0.25
@@ -45,13 +53,19 @@ class _Graph:
     separate = False
 
     def __init__(self, policy: CLUB, T: int, d: int) -> None:
-        self.policy, self.own, self.edges = policy, Ridges(T, d, 1, 1), np.ones((T, T), dtype=bool)
-        self.grams, self.sums, self.counts = np.zeros((T, d, d)), np.zeros((T, d)), np.zeros(T)
+        self.policy = policy
+        self.own = Ridges(T, d, 1, 1)
+        self.edges = np.ones((T, T), dtype=bool)
+        self.grams = np.zeros((T, d, d))
+        self.sums = np.zeros((T, d))
+        self.counts = np.zeros(T)
         self.labels: Any = np.zeros(T, dtype=int)
 
     def scores(self, tasks: Indices, arms: Array) -> Array:
-        pools, d = self.own.of(tasks).copy(), arms.shape[2]
-        if (joined := np.bincount(self.labels, self.counts > 0)[self.labels[tasks]] > (self.counts[tasks] > 0)).any():
+        pools = self.own.of(tasks).copy()
+        d = arms.shape[2]
+        joined = np.bincount(self.labels, self.counts > 0)[self.labels[tasks]] > (self.counts[tasks] > 0)
+        if joined.any():
             labels, at = np.unique(self.labels[tasks[joined]], return_inverse=True)
             members = csr_array(labels[:, None] == self.labels, dtype=float)
             root = inverse_cholesky((members @ self.grams.reshape(-1, d * d)).reshape(-1, d, d) + np.eye(d)).mT
@@ -65,7 +79,8 @@ class _Graph:
         self.grams[tasks] += outer(features, features)
         self.sums[tasks] += rewards[:, None] * features
         self.counts[tasks] += 1
-        acted, weights = np.flatnonzero(self.counts), self.own.matrix[..., -1]
+        acted = np.flatnonzero(self.counts)
+        weights = self.own.matrix[..., -1]
         width = self.policy.alpha2 * np.sqrt((1 + np.log1p(self.counts)) / (1 + self.counts))
         near = cdist(weights[tasks], weights[acted]) <= width[tasks, None] + width[acted]
         before = self.edges[np.ix_(tasks, acted)]

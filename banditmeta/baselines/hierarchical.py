@@ -13,7 +13,7 @@ from banditmeta._checks import Array, Indices
 from banditmeta.baselines.base import Baseline, Scorer
 from banditmeta.baselines.ridges import Ridges
 from banditmeta.beliefs.products import rewards_under
-from banditmeta.learners.core.blocks import Blocks
+from banditmeta.fitting.blocks import Blocks
 from banditmeta.logs import TaskLogs
 from banditmeta.policies import Setting
 
@@ -25,7 +25,16 @@ IN_TURN = {"concurrent": "each task starts from the finished ones, and none fini
 @dataclass(frozen=True)
 class HierTS(Baseline):
     """Every round, draw m given all rows so far, then each acting task's w given m (Hong, Kveton, Zaheer and
-    Ghavamzadeh 2022). A setting that is None is told. `scale` multiplies the draws' deviations; the papers have 1."""
+    Ghavamzadeh 2022). A setting that is None is told. `scale` multiplies the draws' deviations; the papers have 1.
+
+    Examples
+    --------
+    >>> method = bm.Method("mine", bm.baselines.Briefing(), HierTS(None, None, None))
+    >>> world = bm.Gaussian(dim=5, rank=2, mean_std=0.5, new_tasks=10, rounds=20)
+    >>> results = bm.compare(world, ["random", method], protocol="concurrent", repeats=1, progress=False)
+    >>> results.differences()["difference"].item() < 0
+    True
+    """
 
     mean_std: Any = 1.0
     task_std: Any = 0.1
@@ -46,13 +55,30 @@ class MTTS(HierTS):
 
     Departure: profiles are standardised, and a profile as a whole may move w as far as tasks differ, where the paper
     is given a prior for it.
+
+    Examples
+    --------
+    >>> method = bm.Method("mine", bm.baselines.Briefing(), MTTS(None, None, None))
+    >>> world = bm.Gaussian(dim=5, rank=2, mean_std=0.5, new_tasks=10, rounds=20)
+    >>> results = bm.compare(world, ["random", method], protocol="concurrent", repeats=1, progress=False)
+    >>> results.differences()["difference"].item() < 0
+    True
     """
 
 
 @dataclass(frozen=True)
 class AdaTS(HierTS):
     """Each task runs Thompson sampling from N(m̂, V + task_std²·I), where m's posterior is N(m̂, V) (Basu, Kveton,
-    Zaheer and Szepesvári 2021). It has no forced exploration."""
+    Zaheer and Szepesvári 2021). It has no forced exploration.
+
+    Examples
+    --------
+    >>> method = bm.Method("mine", bm.baselines.Briefing(), AdaTS(None, None, None))
+    >>> world = bm.Gaussian(dim=5, rank=2, mean_std=0.5, new_tasks=10, rounds=20)
+    >>> results = bm.compare(world, ["random", method], protocol="lifelong", repeats=1, progress=False)
+    >>> results.differences()["difference"].item() < 0
+    True
+    """
 
     refuses: ClassVar = IN_TURN
 
@@ -63,7 +89,16 @@ class AdaTS(HierTS):
 @dataclass(frozen=True)
 class MetaTS(HierTS):
     """Each task draws m once from its posterior, and runs Thompson sampling from N(m, task_std²·I) (Kveton et al.
-    2021). It has no forced exploration."""
+    2021). It has no forced exploration.
+
+    Examples
+    --------
+    >>> method = bm.Method("mine", bm.baselines.Briefing(), MetaTS(None, None, None))
+    >>> world = bm.Gaussian(dim=5, rank=2, mean_std=0.5, new_tasks=10, rounds=20)
+    >>> results = bm.compare(world, ["random", method], protocol="lifelong", repeats=1, progress=False)
+    >>> results.differences()["difference"].item() < 0
+    True
+    """
 
     refuses: ClassVar = IN_TURN
 
@@ -80,18 +115,24 @@ class Hierarchy:
     """
 
     def __init__(self, policy: HierTS, setting: Setting, *, by_profile: bool = False) -> None:
-        self.policy, self.dim, self.frozen = policy, setting.dim, setting.protocol == "transfer"
-        self.std, logs = max(policy.task_std, 1e-6 * policy.noise), setting.logs
+        self.policy = policy
+        self.dim = setting.dim
+        self.frozen = setting.protocol == "transfer"
+        self.std = max(policy.task_std, 1e-6 * policy.noise)
+        logs = setting.logs
         self.own = Ridges(setting.n_tasks, self.dim, 1, policy.noise / self.std)
         profiles = setting.profiles if by_profile and setting.profiles is not None else np.zeros((setting.n_tasks, 0))
-        self.centre, self.spread = profiles.mean(axis=0), np.where(profiles.std(axis=0) > 0, profiles.std(axis=0), 1)
-        self.traits, p = self._traits(profiles), profiles.shape[1]
+        self.centre = profiles.mean(axis=0)
+        self.spread = np.where(profiles.std(axis=0) > 0, profiles.std(axis=0), 1)
+        self.traits = self._traits(profiles)
+        p = profiles.shape[1]
         if self.dim * (1 + p) > MOST_SHARED:
             raise ValueError(
                 f"the features times the profile's give {self.dim * (1 + p):,}; the limit is {MOST_SHARED:,}"
             )
         stds = np.repeat([max(policy.mean_std, 1e-3 * self.std), *[self.std / np.sqrt(p or 1)] * p], self.dim)
-        self.precision, self.pull = np.diag(stds**-2.0), np.zeros(len(stds))
+        self.precision = np.diag(stds**-2.0)
+        self.pull = np.zeros(len(stds))
         if logs is not None:
             self._read(logs)
 
@@ -142,7 +183,8 @@ class _EveryRound:
     separate = False
 
     def __init__(self, hierarchy: Hierarchy, rng: np.random.Generator) -> None:
-        self.hierarchy, self.rng = hierarchy, rng
+        self.hierarchy = hierarchy
+        self.rng = rng
 
     def scores(self, tasks: Indices, arms: Array) -> Array:
         means = self.hierarchy.draw_means(tasks, self.rng, 1)
@@ -157,18 +199,26 @@ class _FromTheStart:
     """Plain Thompson sampling, from the prior that the hierarchy gives a task when it begins."""
 
     def __init__(self, hierarchy: Hierarchy, rng: np.random.Generator, *, draws_mean: bool) -> None:
-        self.hierarchy, self.rng, self.draws_mean, self.separate = hierarchy, rng, draws_mean, hierarchy.frozen
+        self.hierarchy = hierarchy
+        self.rng = rng
+        self.draws_mean = draws_mean
+        self.separate = hierarchy.frozen
         self.begun = np.zeros(len(hierarchy.traits), dtype=bool)
         self.ridges = Ridges(len(self.begun), hierarchy.dim, hierarchy.std, hierarchy.policy.noise)
 
     def _begin(self, tasks: Indices) -> None:
-        if not len(new := tasks[~self.begun[tasks]]):
+        new = tasks[~self.begun[tasks]]
+        if not len(new):
             return
-        h, d, self.begun[new] = self.hierarchy, self.hierarchy.dim, True
+        h = self.hierarchy
+        d = self.hierarchy.dim
+        self.begun[new] = True
         if self.draws_mean:
             self.ridges.matrix[new, :, -1] = h.draw_means(new, self.rng, len(new))
             return
-        (mean, root), traits, q = h.shared(), h.traits[new], h.traits.shape[1]
+        (mean, root) = h.shared()
+        traits = h.traits[new]
+        q = h.traits.shape[1]
         V = cho_solve((root, True), np.eye(len(mean))).reshape(q, d, q, d)
         spread = np.tensordot(traits[:, :, None] * traits[:, None, :], V, ([1, 2], [0, 2])) + h.std**2 * np.eye(d)
         self.ridges.matrix[new] = np.dstack([np.linalg.cholesky(spread), traits @ mean.reshape(q, d)])

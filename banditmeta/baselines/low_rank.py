@@ -10,10 +10,10 @@ import numpy as np
 from banditmeta._checks import Array, Indices
 from banditmeta.baselines.base import Baseline, Scorer
 from banditmeta.beliefs.products import rewards_under
-from banditmeta.learners.core.blocks import Block, Blocks, project
-from banditmeta.learners.core.factored import factorise, spectral_start
-from banditmeta.learners.core.proximal import solve_proximal
-from banditmeta.learners.core.subspace import task_coefficients
+from banditmeta.fitting.blocks import Block, Blocks, project
+from banditmeta.learners.solvers.factored import factorise, spectral_start
+from banditmeta.learners.solvers.proximal import solve_proximal
+from banditmeta.learners.solvers.subspace import task_coefficients
 from banditmeta.policies import Setting
 
 
@@ -41,6 +41,14 @@ class TraceNormBandit(_InStep):
 
     It is told the `noise`. Departure: the paper's λ has unknown constants. Here it is `level` times the λ that just
     silences pure noise, 2σ(√T + √d)/(T√n) for n rounds of features of size one.
+
+    Examples
+    --------
+    >>> method = bm.Method("mine", bm.baselines.Briefing(), TraceNormBandit())
+    >>> world = bm.Gaussian(dim=5, rank=2, mean_std=0.5, new_tasks=10, rounds=20)
+    >>> results = bm.compare(world, ["random", method], protocol="concurrent", repeats=1, progress=False)
+    >>> results.differences()["difference"].item() < 0
+    True
     """
 
     noise: Any = None
@@ -64,6 +72,14 @@ class MLinGreedy(_InStep):
 
     It is told the `rank`. Departure: the paper assumes the global minimum. This alternates from a spectral start,
     with a ridge of a hundredth of a row on α.
+
+    Examples
+    --------
+    >>> method = bm.Method("mine", bm.baselines.Briefing(), MLinGreedy())
+    >>> world = bm.Gaussian(dim=5, rank=2, mean_std=0.5, new_tasks=10, rounds=20)
+    >>> results = bm.compare(world, ["random", method], protocol="concurrent", repeats=1, progress=False)
+    >>> results.differences()["difference"].item() < 0
+    True
     """
 
     rank: Any = None
@@ -81,6 +97,14 @@ class AltGDMin(_InStep):
 
     The first B comes from Xᵀy without the rewards whose square is above nine times the mean, and the step is `step`
     over n·‖W‖₂². It is told the `rank`. Departure: every iteration uses all the epoch's rows, and not fresh ones.
+
+    Examples
+    --------
+    >>> method = bm.Method("mine", bm.baselines.Briefing(), AltGDMin())
+    >>> world = bm.Gaussian(dim=5, rank=2, mean_std=0.5, new_tasks=10, rounds=20)
+    >>> results = bm.compare(world, ["random", method], protocol="concurrent", repeats=1, progress=False)
+    >>> results.differences()["difference"].item() < 0
+    True
     """
 
     rank: Any = None
@@ -100,14 +124,16 @@ class AltGDMin(_InStep):
 
 
 def _blocks(X: Array, y: Array) -> Blocks:
-    return Blocks([Block(np.arange(len(X)), X, y)], np.full(len(X), X.shape[1]), np.zeros(len(X)))
+    counts = np.full(len(X), X.shape[1])
+    return Blocks([Block(np.arange(len(X)), X, y)], counts, np.zeros(len(X)), 1.0 * counts)
 
 
 class _Refitted:
     separate = False
 
     def __init__(self, policy: _InStep, setting: Setting) -> None:
-        self.policy, self.epochs = policy, policy.epochs(setting.rounds)
+        self.policy = policy
+        self.epochs = policy.epochs(setting.rounds)
         self.weights: Array = np.zeros((setting.n_tasks, setting.dim))
         self.rows: list[tuple[Array, Array]] = []
 
@@ -118,6 +144,7 @@ class _Refitted:
         if len(tasks) != len(self.weights):
             raise ValueError("all tasks must act in every round")
         self.rows.append((features[order := np.argsort(tasks)], rewards[order]))
-        if (first := self.epochs.get(len(self.rows))) is not None:
+        first = self.epochs.get(len(self.rows))
+        if first is not None:
             X, y = (np.stack(part, axis=1) for part in zip(*self.rows[first:], strict=True))
             self.weights = self.policy.fit(X, y, self.weights)

@@ -18,6 +18,14 @@ class OFUL(Baseline):
     With V = λI + Σxxᵀ and the ridge estimate ŵ, it plays the highest xᵀŵ + scale·β·√(xᵀV⁻¹x), where
     β = σ√(log det V − d log λ + 2 log 1/δ) + √λ·S. It is told the `noise` σ, and a `norm` S that bounds ‖w‖.
     The `penalty` λ is by default σ²d/S². The guarantee needs `scale=1`; a smaller one usually plays better.
+
+    Examples
+    --------
+    >>> method = bm.Method("mine", bm.baselines.Briefing(), OFUL())
+    >>> world = bm.Gaussian(dim=5, rank=2, mean_std=0.5, new_tasks=10, rounds=20)
+    >>> results = bm.compare(world, ["random", method], protocol="transfer", repeats=1, progress=False)
+    >>> results.differences()["difference"].item() < 0
+    True
     """
 
     noise: Any = None
@@ -39,6 +47,14 @@ class BiasedOFUL(OFUL):
     Past logs count as finished tasks. It is also told `task_std`, how far each weight differs between tasks.
     Departures: S is the size of w − h, task_std·√(d + d/n) after n tasks, where the paper has a bound with
     constants; and the estimates in h use OFUL's first penalty, so that they are not pulled toward h themselves.
+
+    Examples
+    --------
+    >>> method = bm.Method("mine", bm.baselines.Briefing(), BiasedOFUL())
+    >>> world = bm.Gaussian(dim=5, rank=2, mean_std=0.5, new_tasks=10, rounds=20)
+    >>> results = bm.compare(world, ["random", method], protocol="lifelong", repeats=1, progress=False)
+    >>> results.differences()["difference"].item() < 0
+    True
     """
 
     task_std: Any = None
@@ -56,15 +72,19 @@ class Ellipsoids:
 
     def __init__(self, policy: OFUL, setting: Setting) -> None:
         T, d = setting.n_tasks, setting.dim
-        self.policy, self.bias, self.bound = policy, np.zeros(d), policy.norm
-        self.ridges, self.begun = Ridges(T, d, 1, 1), np.zeros(T, dtype=bool)
+        self.policy = policy
+        self.bias = np.zeros(d)
+        self.bound = policy.norm
+        self.ridges = Ridges(T, d, 1, 1)
+        self.begun = np.zeros(T, dtype=bool)
         self.log_det, self.offset = np.zeros((2, T))
 
     def penalty(self) -> float:
         return float(self.policy.penalty or self.policy.noise**2 * len(self.bias) / self.bound**2)
 
     def _begin(self, tasks: Indices) -> None:
-        if len(new := tasks[~self.begun[tasks]]):
+        new = tasks[~self.begun[tasks]]
+        if len(new):
             self.ridges.matrix[new] = np.column_stack([np.eye(len(self.bias)) / np.sqrt(self.penalty()), self.bias])
             self.begun[new], self.offset[new] = True, np.sqrt(self.penalty()) * self.bound
 
@@ -86,7 +106,9 @@ class Ellipsoids:
 class _Biased(Ellipsoids):
     def __init__(self, policy: BiasedOFUL, setting: Setting) -> None:
         super().__init__(policy, setting)
-        self.task_std, self.finished, self.separate = policy.task_std, 0, setting.protocol == "transfer"
+        self.task_std = policy.task_std
+        self.finished = 0
+        self.separate = setting.protocol == "transfer"
         self.alone, ridge = Ridges(setting.n_tasks, setting.dim, self.penalty() ** -0.5, 1), self.penalty()
         if setting.logs is not None:
             pull = ridge * np.eye(setting.dim)

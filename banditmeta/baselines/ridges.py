@@ -11,7 +11,8 @@ class Ridges:
 
     def __init__(self, n_tasks: int, dim: int, std: float, noise: float) -> None:
         check_size([("new_tasks", n_tasks), ("dim", dim), ("dim", dim)])
-        self.matrix, self.noise = np.tile(std * np.eye(dim, dim + 1), (n_tasks, 1, 1)), noise
+        self.matrix = np.tile(std * np.eye(dim, dim + 1), (n_tasks, 1, 1))
+        self.noise = noise
 
     def of(self, tasks: Indices) -> Array:
         """A view if the tasks are a run, as the simulator's are, and else a copy."""

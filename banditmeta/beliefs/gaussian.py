@@ -1,14 +1,12 @@
 """The Gaussian posterior that the Bayesian policies share. The likelihood and the drift are parts of it."""
 
-from collections.abc import Callable
-from functools import partial
-
 import numpy as np
 
 from banditmeta._checks import Array, check_size
-from banditmeta.beliefs import likelihoods
 from banditmeta.beliefs.products import outer, rewards_under
-from banditmeta.prior import Prior
+from banditmeta.likelihoods import Likelihood
+from banditmeta.likelihoods.normal import log_normal
+from banditmeta.model import Component
 
 #: Tasks are worked on in batches whose matrices hold this many numbers, so that they stay in the cache.
 CACHE = 2**17
@@ -19,21 +17,23 @@ class Posterior:
 
     Potter's update of S costs O(k²), accepts a singular prior, and keeps the covariance positive where
     Sherman-Morrison does not. A thin factor is tracked in its own k coordinates. A wide one is tracked in
-    feature space, which saves projecting every arm. The likelihood and the drift are those of `whole`, if `prior`
-    is one of its components.
+    feature space, which saves projecting every arm.
     """
 
-    def __init__(self, prior: Prior, n_tasks: int, whole: Prior | None = None) -> None:
-        self.prior, self.whole, self.noise = prior, whole or prior, prior.noise
-        self.clicks, self.plain = self.whole.likelihood == "bernoulli", self.whole.likelihood == "gaussian"
+    def __init__(self, prior: Component, likelihood: Likelihood, drift: float, n_tasks: int) -> None:
+        self.prior = prior
+        self.noise = prior.noise
+        self.likelihood = likelihood
+        self.drift = drift
         d, k = prior.factor.shape
         root = prior.factor if k <= d else np.linalg.qr(prior.factor.T).R.T
         # One matrix holds S with the mean as a last column, so that one product scores an arm and one
         # rank-one step updates both. In thin form a last coordinate carries xᵀ·prior.mean, at weight 1.
         start = np.concatenate([root, prior.mean[:, None]], axis=1)
         self.projection: Array | None = None
-        if 2 * k < d or self.whole.drift:
-            self.projection, start = start, np.eye(start.shape[1])
+        if 2 * k < d or self.drift:
+            self.projection = start
+            start = np.eye(start.shape[1])
         check_size([("the tasks that play together (new_tasks)", n_tasks), ("the numbers in a belief", start.size)])
         self.matrix: Array = start[None].repeat(n_tasks, axis=0)
         #: In thin form, what each task's profile adds to the mean.
@@ -68,9 +68,6 @@ class Posterior:
             z[..., -1] += np.einsum("m...d,md->m...", x, self.shifts)
         return z
 
-    def _link(self, u: Array) -> Array:
-        return likelihoods.logistic(u) if self.clicks else u
-
     def moments(self, arms: Array) -> tuple[Array, Array]:
         """The mean and variance of each arm's xᵀw, (M, K) each."""
         z = self._project(arms)
@@ -87,7 +84,9 @@ class Posterior:
 
     def predict(self, arms: Array) -> Array:
         """Each arm's expected reward, (M, K)."""
-        return likelihoods.click_rate(*self.moments(arms)) if self.clicks else rewards_under(self.weights, arms)
+        if self.likelihood.is_linear:
+            return rewards_under(self.weights, arms)
+        return self.likelihood.expected_reward(*self.moments(arms))
 
     def upper_bound(self, arms: Array, alpha: float | Array) -> Array:
         """Each arm's reward if xᵀw is `alpha` standard deviations above its mean, (M, K)."""
@@ -95,13 +94,13 @@ class Posterior:
         bound = np.sqrt(variance, out=variance)
         bound *= alpha
         bound += mean
-        return self._link(bound)
+        return self.likelihood.mean(bound)
 
     def sample(self, arms: Array, rng: np.random.Generator, scale: float) -> Array:
         """Each arm's reward under one draw of w for each task, (M, K)."""
         draw = scale * rng.standard_normal(self.matrix.shape[::2])
         draw[:, -1] = 1
-        return self._link(rewards_under(self._in_features(np.matvec(self.matrix, draw)), arms))
+        return self.likelihood.mean(rewards_under(self._in_features(np.matvec(self.matrix, draw)), arms))
 
     def parts(self) -> list[tuple[Array, "Posterior"]]:
         """The Gaussian posteriors that this belief is a mixture of, each with its chance in each task."""
@@ -113,7 +112,7 @@ class Posterior:
 
     def update(self, features: Array, rewards: Array) -> None:
         """Take in one row for each task."""
-        if len(features) == 1 and self.plain and not self.whole.drift:
+        if len(features) == 1 and self.likelihood.is_conjugate and not self.drift:
             # With no axis of tasks, half of the arithmetic is on scalars, which is far quicker.
             condition(self.matrix[0], self._project(features)[0], rewards[0], self.noise)
         else:
@@ -121,23 +120,24 @@ class Posterior:
 
     def observe(self, features: Array, rewards: Array) -> Array:
         """Like `update`, and tell each reward's log-likelihood beforehand, (M,)."""
-        z, evidence = self._project(features), np.empty(len(rewards))
-        student = partial(likelihoods.student, scale=self.noise, degrees=self.whole.degrees or 1)
+        z = self._project(features)
+        evidence = np.empty(len(rewards))
         for part in self._parts():
             row = self.matrix[part], z[part], rewards[part]
-            if self.plain:
-                evidence[part] = likelihoods.gaussian_evidence(*condition(*row, self.noise))
+            if self.likelihood.is_conjugate:
+                evidence[part] = log_normal(*condition(*row, self.noise))
             else:
-                evidence[part] = match_moments(*row, likelihoods.bernoulli if self.clicks else student)
-            if self.whole.drift:
-                let_drift(self.matrix[part], self.whole.drift)
+                evidence[part] = match_moments(*row, self.noise, self.likelihood)
+            if self.drift:
+                let_drift(self.matrix[part], self.drift)
         return evidence
 
     def observe_history(self, features: Array, rewards: Array) -> float:
         """For one task: take in n rows, and tell their log-likelihood. Plain Gaussian rows take one factorisation."""
-        if self.whole.drift or not self.plain:
+        if self.drift or not self.likelihood.is_conjugate:
             return sum(self.observe(x[None], y[None]).item() for x, y in zip(features, rewards, strict=True))
-        matrix, k = self.matrix[0], self.matrix.shape[2] - 1
+        matrix = self.matrix[0]
+        k = self.matrix.shape[2] - 1
         rows = self.loadings(features[None])[0]
         rows[:, -1] = rewards - rows[:, -1]
         # RᵀR = I + rowsᵀ·rows. Cholesky is quicker, and QR keeps its accuracy when the rows dwarf the prior.
@@ -172,14 +172,18 @@ def condition(matrix: Array, z: Array, reward: Array, sigma: float) -> tuple[Arr
     return error, variance
 
 
-def match_moments(matrix: Array, z: Array, reward: Array, tilt: Callable[..., likelihoods.Tilt]) -> Array:
-    """`condition` for any likelihood, from its slope g and curvature κ. Returns the log-evidence.
+def match_moments(matrix: Array, z: Array, reward: Array, noise: float, likelihood: Likelihood) -> Array:
+    """`condition` for any likelihood, from its slope g and curvature κ (assumed-density filtering):
 
-    a += S f·g        S −= S f fᵀ·κ/(1 + √(1 − κ fᵀf))
+        a += S f·g        S −= S f fᵀ·κ/(1 + √(1 − κ fᵀf))
+
+    Returns the log-evidence.
     """
     f = np.vecmat(z, matrix)
-    mean, f[:, -1] = f[:, -1].copy(), 0
-    slope, curvature, evidence = tilt(mean, variance := np.vecdot(f, f), reward)
+    mean = f[:, -1].copy()
+    f[:, -1] = 0
+    variance = np.vecdot(f, f)
+    slope, curvature, evidence = likelihood.tilt(reward, mean, variance, noise)
     step = f * (curvature / (1 + np.sqrt(np.maximum(1 - curvature * variance, 0))))[:, None]
     step[:, -1] = -slope
     matrix -= outer(np.matvec(matrix, f), step)
@@ -188,6 +192,7 @@ def match_moments(matrix: Array, z: Array, reward: Array, tilt: Callable[..., li
 
 def let_drift(matrix: Array, drift: float) -> None:
     """One step of a Kalman filter's prediction, in the coordinates where the prior is N(0, I)."""
-    S, kept = matrix[:, :-1, :-1], 1 - drift**2
+    S = matrix[:, :-1, :-1]
+    kept = 1 - drift**2
     S[:] = np.linalg.cholesky(kept * S @ S.mT + max(drift**2, 1e-13) * np.eye(S.shape[1]))
     matrix[:, :-1, -1] *= np.sqrt(kept)

@@ -18,7 +18,8 @@ class LeastSquares:
     """
 
     def __init__(self, prior: Prior, n_tasks: int) -> None:
-        self.prior, self.mean = prior, prior.mean
+        self.prior = prior
+        self.mean = prior.mean
         self.factor = np.ascontiguousarray(prior.factor[:, : prior.rank])
         check_size([("the tasks that play together (new_tasks)", n_tasks), ("rank", prior.rank), ("rank", prior.rank)])
         self.alpha = np.zeros((n_tasks, prior.rank))

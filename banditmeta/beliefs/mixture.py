@@ -1,22 +1,23 @@
 """A posterior for each of several priors, weighted by how well each has predicted."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 
 from banditmeta._checks import Array
 from banditmeta.beliefs.gaussian import Posterior
 from banditmeta.beliefs.products import rewards_under
-from banditmeta.prior import Prior
+from banditmeta.model import Model
 
 
 class Mixture:
     """It answers as a `Posterior` does, with the weighted average of its components' answers."""
 
-    def __init__(self, components: Sequence[Prior], weights: Array, n_tasks: int, whole: Prior) -> None:
-        self.posteriors = [Posterior(component, n_tasks, whole) for component in components]
-        self.log_weights = np.tile(np.log(weights)[:, None], n_tasks)
-        self.noises = np.array([component.noise for component in components])
+    def __init__(self, model: Model, n_tasks: int) -> None:
+        self.likelihood = model.likelihood
+        self.posteriors = [Posterior(own, model.likelihood, model.drift, n_tasks) for own in model.components]
+        self.log_weights = np.tile(np.log(model.weights)[:, None], n_tasks)
+        self.noises = np.array([component.noise for component in model.components])
 
     @property
     def chances(self) -> Array:
@@ -32,7 +33,7 @@ class Mixture:
         return self._average(lambda posterior: posterior.weights)
 
     def predict(self, arms: Array) -> Array:
-        if not self.posteriors[0].clicks:
+        if self.likelihood.is_linear:
             return rewards_under(self.weights, arms)
         return self._average(lambda posterior: posterior.predict(arms))
 
@@ -75,7 +76,7 @@ class Mixture:
         return evidence
 
 
-def belief_of(prior: Prior, n_tasks: int) -> Posterior | Mixture:
-    if len(prior.components) > 1:
-        return Mixture(prior.components, prior.weights, n_tasks, prior)
-    return Posterior(prior.components[0] if prior.components else prior, n_tasks, prior)
+def belief_of(model: Model, n_tasks: int) -> Posterior | Mixture:
+    if len(model.components) > 1:
+        return Mixture(model, n_tasks)
+    return Posterior(model.components[0], model.likelihood, model.drift, n_tasks)

@@ -17,6 +17,8 @@ def outer(a: Array, b: Array) -> Array:
     if a.shape[1] < 16:
         return np.asarray(np.einsum("mi,mj->mij", a, b))
     # NumPy hands a product to BLAS only if the inner dimension is at least two.
-    left, right = np.zeros((len(a), 2, a.shape[1])), np.zeros((len(b), 2, b.shape[1]))
-    left[:, 0], right[:, 0] = a, b
+    left = np.zeros((len(a), 2, a.shape[1]))
+    right = np.zeros((len(b), 2, b.shape[1]))
+    left[:, 0] = a
+    right[:, 0] = b
     return left.mT @ right

@@ -65,9 +65,9 @@ def recommend(
     """Write each user's best unseen items, with their expected rewards."""
     from banditmeta._checks import check_integer, check_jobs
     from banditmeta.cli.output import showing_progress
-    from banditmeta.datasets.events import read_events
-    from banditmeta.policies.shelf import items_of
-    from banditmeta.recommending import write_recommendations
+    from banditmeta.serving.catalogue import items_of
+    from banditmeta.serving.events import read_events
+    from banditmeta.serving.users import write_recommendations
     from banditmeta.study.parts import build_rule
 
     o.check_out(out, prior=prior, events=events, profiles=profiles)
@@ -75,7 +75,8 @@ def recommend(
     check_integer("seed", seed)
     if out.suffix.lower() not in (".csv", ".parquet", ".pq"):
         raise ValueError(f"--out {out} must end in .csv or .parquet")
-    loaded, rule = bm.Prior.load(prior), build_rule(policy)
+    loaded = bm.Prior.load(prior)
+    rule = build_rule(policy)
     columns: dict[str, Any] = {"item": items_of(loaded).name, **(loaded.schema.roles if loaded.schema else {})}
     options = o.given(task=task, reward=reward, time=time, profiles=profiles, decimal=decimal, encoding=encoding)
     with showing_progress():

@@ -37,7 +37,8 @@ def given(**settings: Any) -> dict[str, Any]:
 
 
 def pairs(flag: str, texts: list[str] | None) -> dict[str, str]:
-    if wrong := [text for text in texts or () if "=" not in text]:
+    wrong = [text for text in texts or () if "=" not in text]
+    if wrong:
         raise ValueError(f"{flag} takes KEY=VALUE, not {wrong[0]!r}")
     return {key.strip(): value for key, _, value in (text.partition("=") for text in texts or ())}
 
@@ -45,7 +46,8 @@ def pairs(flag: str, texts: list[str] | None) -> dict[str, str]:
 def inches(text: str | None) -> tuple[float, float] | None:
     if text is None:
         return None
-    if not (found := re.fullmatch(r"(\d+\.?\d*) ?[xX×,] ?(\d+\.?\d*)", text.strip())):
+    found = re.fullmatch(r"(\d+\.?\d*) ?[xX×,] ?(\d+\.?\d*)", text.strip())
+    if not found:
         raise ValueError(f"--figure-size takes a width and a height in inches, such as 5.5x3, not {text!r}")
     return float(found[1]), float(found[2])
 
@@ -73,7 +75,8 @@ def reads_a_table(*required: str) -> Callable[[Callable[..., None]], Callable[..
         def run(**arguments: Any) -> None:
             table = {}
             for name, option in OPTIONS.items():
-                if (value := arguments.pop(name)) not in (None, False):
+                value = arguments.pop(name)
+                if value not in (None, False):
                     holds = option.metadata["holds"]
                     table[name] = not option.default if holds == FLAG else names(value) if holds == COLUMNS else value
             command(table, **arguments)
@@ -87,7 +90,8 @@ def reads_a_table(*required: str) -> Callable[[Callable[..., None]], Callable[..
 
 
 def _flag(name: str, required: bool) -> inspect.Parameter:
-    option, kind = OPTIONS[name], inspect.Parameter.KEYWORD_ONLY
+    option = OPTIONS[name]
+    kind = inspect.Parameter.KEYWORD_ONLY
     holds, meaning = option.metadata["holds"], option.metadata["help"]
     if holds == FLAG:
         flag = f"--{'no-' * bool(option.default)}{name.replace('_', '-')}"

@@ -16,6 +16,7 @@ from banditmeta._progress import COMMAND, LISTENER
 from banditmeta.evaluation.estimates import MEANING, Evaluation
 from banditmeta.evaluation.findings import Findings, choices
 from banditmeta.evaluation.held_out import MOST_SHOTS
+from banditmeta.features.learning import learn_features
 from banditmeta.logs import TaskLogs
 from banditmeta.prior import Prior
 from banditmeta.report import survey as survey_report
@@ -51,7 +52,8 @@ def show_results(results: Results, folder: Path, **choices: Any) -> None:
 
 
 def show_survey(survey: Survey, folder: Path) -> None:
-    results, worlds = survey.results, survey.worlds()
+    results = survey.results
+    worlds = survey.worlds()
     if not len(worlds):
         return
     _show_table(table := survey_report.table(survey), is_number(table))
@@ -93,7 +95,9 @@ def _listed(columns: tuple[Column, ...]) -> list[str]:
 
 
 def show_prior(prior: Prior, logs: TaskLogs, path: Path) -> None:
-    schema, findings = logs.for_fitting.schema, Findings(prior, logs.for_fitting)
+    learnt = learn_features(logs)
+    schema = learnt.schema
+    findings = Findings(prior, learnt)
     assert schema is not None
     items = [f"{schema.items.name} ({len(schema.items.ids):,} ids)"] if schema.items else []
     columns = items + _listed(schema.columns + (schema.items.columns if schema.items else ()))
@@ -106,7 +110,8 @@ def show_prior(prior: Prior, logs: TaskLogs, path: Path) -> None:
         print(f"  direction {number} ({share:.0%} of how tasks differ): {features}")
         if ends:
             print(f"    from {ends[0]}\n    to {ends[1]}")
-    if lines := findings.profile():
+    lines = findings.profile()
+    if lines:
         print(f"What the profile ({', '.join(_listed(schema.profile))}) changes:", *lines, sep="\n  ")
     print(f"Saved the prior to {path}", flush=True)
 

@@ -111,7 +111,7 @@ def survey(
     """Find the kinds of world in which a method is behind the best of a few simple ones."""
     from banditmeta.cli.output import show_survey
 
-    surveyed = [*(o.names(methods) or []), *o.added_methods(learner, policy)] or ["auto"]
+    surveyed: list[str | bm.Method] = [*(o.names(methods) or []), *o.added_methods(learner, policy)] or ["auto"]
     out = out or Path("results", "survey-world" if world else "survey")
     found = bm.survey(
         surveyed,

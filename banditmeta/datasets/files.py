@@ -1,26 +1,29 @@
 """From a file of any format to a frame, indexed by the row numbers that a spreadsheet shows."""
 
+import bz2
 import csv
+import gzip
 import json
 import lzma
 import zipfile
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.dataset
 import pyarrow.feather
 import pyarrow.parquet as pq
-from pandas.io.common import get_handle
 
 from banditmeta._checks import tell
 from banditmeta._files import naming
 from banditmeta.datasets.text import MAX_COLUMNS, decode, read_cells
 from banditmeta.frames.header import MAX_FEATURES, check_width
 
-COMPRESSED = (".gz", ".bz2", ".xz", ".zip")
+OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+COMPRESSED = (*OPENERS, ".zip")
 _FAULTS = EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, csv.Error, pa.ArrowException, KeyError
 
 
@@ -44,8 +47,19 @@ def read_table(path: Path, wanted: Sequence[str], encoding: str | None = None) -
 
 
 def _text(path: Path, encoding: str | None) -> str:
-    with get_handle(path, "rb", compression="infer", is_text=False) as file:
-        return decode(file.handle.read(), encoding, path.name)
+    return decode(_unpacked(path), encoding, path.name)
+
+
+def _unpacked(path: Path) -> bytes:
+    ending = path.suffix.lower()
+    if ending != ".zip":
+        with OPENERS.get(ending, open)(path, "rb") as file:
+            return bytes(file.read())
+    with zipfile.ZipFile(path) as archive:
+        names = archive.namelist()
+        if len(names) != 1:
+            raise ValueError(f"it holds {len(names)} files, and must hold one table")
+        return archive.read(names[0])
 
 
 def _json_lines(text: str) -> pd.DataFrame:
@@ -64,7 +78,8 @@ def _parquet(path: Path) -> pa.Table:
     keys = dict.fromkeys(part.name.partition("=")[0] for part in path.rglob("*=*") if part.is_dir())
     partitioning = pyarrow.dataset.partitioning(pa.schema(dict.fromkeys(keys, pa.string())), flavor="hive")
     dataset = pq.ParquetDataset(path, partitioning=partitioning)
-    if (width := len(dataset.schema)) > MAX_COLUMNS:
+    width = len(dataset.schema)
+    if width > MAX_COLUMNS:
         check_width(width - 2, MAX_FEATURES)
     table = dataset.read()
     for key in keys:

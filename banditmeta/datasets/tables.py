@@ -1,8 +1,9 @@
 """Users' own logs, and their tables of items and profiles."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import pyarrow as pa
 
@@ -14,7 +15,26 @@ from banditmeta.layout import Layout
 from banditmeta.logs import TaskLogs
 
 
-def read_logs(path: FilePath, *, task: str, reward: str, **options: Any) -> TaskLogs:
+def read_logs(
+    path: FilePath,
+    *,
+    task: str,
+    reward: str,
+    features: Sequence[str] | None = None,
+    ignore: Sequence[str] = (),
+    categorical: Sequence[str] = (),
+    intercept: bool = True,
+    drop_missing: bool = False,
+    decimal: Literal[".", ","] | None = None,
+    item: str | None = None,
+    items: Any = None,
+    profiles: Any = None,
+    tags: Sequence[str] = (),
+    context: Sequence[str] = (),
+    time: str | None = None,
+    propensity: str | None = None,
+    encoding: str | None = None,
+) -> TaskLogs:
     """Read a table with a row for each observation. Names are matched without letter case or stray spaces.
 
     Parameters
@@ -43,7 +63,7 @@ def read_logs(path: FilePath, *, task: str, reward: str, **options: Any) -> Task
     decimal, encoding : str
         Needed only where a file leaves them open, as when every number looks like 1,234.
     """
-    layout = Layout(task, reward, **options)
+    layout = Layout.among(locals())
     check_path("path", path)
     path = Path(path).expanduser()
     frame, separator = read_table(path, (task, reward), layout.encoding)
@@ -62,7 +82,8 @@ def logs_from_frame(frame: Any, layout: Layout) -> TaskLogs:
 def _sides(layout: Layout) -> list[Header | None]:
     headers: list[Header | None] = []
     for option, key in (("items", layout.item), ("profiles", layout.task)):
-        if isinstance(table := getattr(layout, option), str | os.PathLike):
+        table = getattr(layout, option)
+        if isinstance(table, str | os.PathLike):
             path = Path(table).expanduser()
             headers.append(Header(*read_table(path, [str(key)], layout.encoding), label=path.name))
         else:

@@ -6,20 +6,20 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import islice
-from math import inf
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
-from charset_normalizer import from_bytes
+from bs4.dammit import UnicodeDammit
 
 from banditmeta._checks import Indices, tell
 from banditmeta.frames.cells import refuse
 from banditmeta.frames.header import MAX_FEATURES
 from banditmeta.schema import fold
 
-ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+#: A byte-order mark decides. Without one, these are tried in order.
+ENCODINGS = ["utf-8", "windows-1252"]
 SEPARATORS = ",;\t|"
 #: The header must be among this many first rows.
 HEAD_ROWS = 50
@@ -36,12 +36,13 @@ def decode(content: bytes, encoding: str | None = None, name: str | None = None)
             return content.decode(encoding).removeprefix("\ufeff")
         except LookupError:
             raise ValueError(f"unknown encoding {encoding!r}; write it as Python does, such as cp1251") from None
-    # By our order, not by the library's score, which can prefer Windows-1252 for sound UTF-8.
-    readings = from_bytes(content, cp_isolation=ENCODINGS, threshold=inf, enable_fallback=False)
-    best = min(readings, key=lambda reading: ENCODINGS.index(reading.encoding), default=None)
-    if best is None or "\0" in (text := str(best)):
+    reading = UnicodeDammit(content, user_encodings=ENCODINGS)
+    text = reading.unicode_markup or ""
+    found = str(reading.original_encoding)
+    is_sound = found in (*ENCODINGS, reading.detector.sniffed_encoding) and not reading.contains_replacement_characters
+    if "\0" in text or (text and not is_sound):
         raise ValueError("it is not UTF-8, Windows-1252, or UTF-16 with a byte-order mark; set encoding (--encoding)")
-    if name and best.encoding == "cp1252" and (word := re.search(r"\w*[^\x00-\x7f]+\w*", text)):
+    if name and found == "windows-1252" and (word := re.search(r"\w*[^\x00-\x7f]+\w*", text)):
         tell(f"{name} is not UTF-8, and was read as Windows-1252; if {word[0]!r} is wrong, set encoding (--encoding)")
     return text
 
@@ -52,15 +53,21 @@ def read_cells(text: str, wanted: Sequence[str]) -> tuple[pd.DataFrame, str]:
     The header is the first row that names the `wanted` columns. Rows above it, and blank rows, are left out.
     """
     head = list(islice(io.StringIO(text[: 2**21], newline=""), 4 * HEAD_ROWS))
-    if (separator := _separator(head, wanted)) == " ":  # Runs of spaces line the columns up.
+    separator = _separator(head, wanted)
+    if separator == " ":  # Runs of spaces line the columns up.
         text = re.sub(r'(?m)("[^"\n]*")|^ +| +(?=\r?$)|( +)', lambda found: found[1] or "\t" * bool(found[2]), text)
-        head, separator = list(islice(io.StringIO(text[: 2**21], newline=""), 4 * HEAD_ROWS)), "\t"
-    reader, best = csv.reader(head, delimiter=separator, skipinitialspace=True), (-1, -1)
+        head = list(islice(io.StringIO(text[: 2**21], newline=""), 4 * HEAD_ROWS))
+        separator = "\t"
+    reader = csv.reader(head, delimiter=separator, skipinitialspace=True)
+    best = (-1, -1)
     for number, row in enumerate(islice(reader, HEAD_ROWS), 1):
         # If no row has every name, take the likeliest, so that the error can list the columns that there are.
         score = len(set(map(fold, wanted)) & set(map(fold, row))), sum(bool(cell.strip()) for cell in row)
         if score > best:
-            best, names, header_row, header_end = score, row, number, reader.line_num
+            best = score
+            names = row
+            header_row = number
+            header_end = reader.line_num
         if score[0] == len(wanted) and score[1] > 1:  # A title may be just the one wanted word.
             break
     if best[1] < 1:
@@ -69,14 +76,16 @@ def read_cells(text: str, wanted: Sequence[str]) -> tuple[pd.DataFrame, str]:
         raise ValueError(f"it has {len(names):,} columns, and the limit is {MAX_FEATURES:,} features; export fewer")
 
     above = "".join(head[:header_end])
-    body, has_quotes = pa.py_buffer(text.encode())[len(above.encode()) :], text.find('"', len(above)) >= 0
+    body = pa.py_buffer(text.encode())[len(above.encode()) :]
+    has_quotes = text.find('"', len(above)) >= 0
     del text  # A large file is then held once while it is parsed.
     table, rows = _parse(body, separator, len(names), header_row, has_quotes)
     del body
     frame = table.to_pandas(types_mapper=pd.ArrowDtype)
     if any(f'{separator} "' in line for line in head):  # Arrow sees a quote only at the very start of a cell.
         frame = frame.apply(lambda column: column.str.replace(r'^ +"([^"]*)" *$', r"\1", regex=True))
-    frame.index, frame.columns = pd.Index(rows), pd.Index(names)
+    frame.index = pd.Index(rows)
+    frame.columns = pd.Index(names)
     if has_quotes:
         _check_quotes(frame, separator)
     blank = (frame.iloc[:, 0].str.strip() == "").to_numpy(dtype=bool, copy=True)
@@ -89,7 +98,8 @@ def _check_quotes(frame: pd.DataFrame, separator: str) -> None:
     """A quote that is never closed swallows the rows after it, and may leave the number of cells right."""
     whole_row = rf"[\r\n](?:[^\r\n{separator}]*[{separator}]){{{min(frame.shape[1] - 1, 50)}}}"
     for _, column in frame.items():
-        if (swallowed := column.str.contains(whole_row).to_numpy(dtype=bool)).any():
+        swallowed = column.str.contains(whole_row).to_numpy(dtype=bool)
+        if swallowed.any():
             refuse(column, swallowed, "runs on into the rows below; close its quote, or remove its line breaks")
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from banditmeta._checks import Array, Indices, Mask
-from banditmeta.catalogue import compose
+from banditmeta.features.maps import features_of, positions_in
 from banditmeta.logs import TaskLogs
 
 #: For each arm of a round, this many random rows of the task are looked at.
@@ -17,7 +17,10 @@ class Contexts:
 
     def __init__(self, players: TaskLogs) -> None:
         assert players.schema is not None and players.schema.crossing is not None
-        self.players, self.schema, self.columns = players, players.schema, list(players.schema.crossing.context)
+        self.players = players
+        self.schema = players.schema
+        self.columns = list(players.schema.crossing.context)
+        self.items = positions_in(self.schema, players)
         values = players.features[:, self.columns]
         few = np.array([len(np.unique(column)) <= FEW_VALUES for column in values.T])
         self.kinds = np.unique(values[:, few], axis=0, return_inverse=True)[1].ravel()
@@ -36,9 +39,8 @@ class Contexts:
         """Of `rows` (m, K), all in the context of their task's first."""
         own = self.players.features[rows, : self.schema.item_features.start]
         own[..., self.columns] = own[:, :1, self.columns]
-        items, codes = self.schema.items, self.players.item_codes
-        vectors = None if items is None or codes is None else items.vectors[codes[rows.ravel()]]
-        return compose(self.schema, own.reshape(rows.size, -1), vectors).reshape(*rows.shape, -1)
+        items = None if self.items is None else self.items[rows.ravel()]
+        return features_of(self.schema, own.reshape(rows.size, -1), items).reshape(*rows.shape, -1)
 
     def notes(self, arms: int) -> list[str]:
         sizes = np.unique(np.column_stack([self.players.owners, self.kinds]), axis=0, return_counts=True)[1]

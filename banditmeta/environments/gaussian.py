@@ -1,6 +1,6 @@
 """Synthetic tasks that share a subspace."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any, ClassVar
 
 import numpy as np
@@ -19,7 +19,7 @@ from banditmeta._checks import (
     check_size,
 )
 from banditmeta.environments.synthetic import LOGGING_POLICIES, GaussianWorld
-from banditmeta.prior import LIKELIHOODS
+from banditmeta.likelihoods import LIKELIHOODS, Likelihood
 
 #: Learners take about dim³ steps.
 MOST_FEATURES = 10_000
@@ -72,6 +72,11 @@ class Gaussian:
         Makes the first feature a constant 1, and adds this to its weight: −3.5 gives about 3% of clicks.
     drift : float
         After each round, w − mean becomes ρ(w − mean) + drift·fresh, where ρ² + drift² = 1.
+
+    Examples
+    --------
+    >>> Gaussian(dim=8, past_tasks=30, past_rounds=10).sample(0).logs
+    TaskLogs(30 tasks, 300 rows, 8 features)
     """
 
     dim: int = 50
@@ -128,7 +133,8 @@ class Gaussian:
             raise ValueError("give either a feature_cov matrix or a correlation, not both")
         self._check_sizes()
         for name in ("feature_cov", "task_cov"):
-            if (given := getattr(self, name)) is not None:
+            given = getattr(self, name)
+            if given is not None:
                 is_diagonal = np.ndim(given) == 1
                 matrix = np.diag(as_array(name, given, self.dim)) if is_diagonal else given
                 matrix = as_covariance(name, matrix, self.dim)
@@ -150,8 +156,14 @@ class Gaussian:
         check_limit("rounds", self.rounds, MOST_ROUNDS)
 
     @property
+    def family(self) -> Likelihood:
+        """The likelihood, with those of these settings that are its parameters."""
+        family = LIKELIHOODS[self.likelihood]
+        return family(**{own.name: vars(self)[own.name] for own in fields(family) if own.name in vars(self)})
+
+    @property
     def is_linear(self) -> bool:
-        return self.likelihood != "bernoulli"
+        return self.family.is_linear
 
     knows_truth: ClassVar = True
 

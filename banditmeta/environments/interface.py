@@ -1,23 +1,19 @@
 """What an environment must have to run here."""
 
-from typing import Protocol
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from banditmeta._checks import Array, Indices, Mask
+from banditmeta._optional import declared
 from banditmeta.logs import TaskLogs
 from banditmeta.prior import Prior
+from banditmeta.schema import Schema
 
 
 class Episode(Protocol):
-    """All M new tasks in step. Each round is one `offer` and then one `step`.
-
-    An episode whose offers do not depend on the choices, and whose `step` changes and draws nothing, may set
-    `shared_offers = True`. All methods then play it together, and each round is drawn once.
-
-    An optional `subset(tasks)` gives a new episode of those tasks alone, from their first round, with the draws
-    that they would have met among all. Without it, tasks that play in turn each cost a whole episode.
-    """
+    """All M new tasks in step. Each round is one `offer` and then one `step`. See also `EpisodeExtras`."""
 
     def offer(self) -> tuple[Array, Mask | None]:
         """The arms (M, K, d), and which are available (M, K), or None if all are."""
@@ -27,7 +23,7 @@ class Episode(Protocol):
 
 
 class World(Protocol):
-    """One repeat: the past tasks' logs, and new tasks. It may have `notes`, lines of text for the user."""
+    """One repeat: the past tasks' logs, and new tasks. See also `WorldExtras`."""
 
     @property
     def logs(self) -> TaskLogs: ...
@@ -39,11 +35,7 @@ class World(Protocol):
 
 
 class Environment(Protocol):
-    """Settings from which worlds are drawn.
-
-    Optional: `knows_truth` saves drawing a world to see if it has a true prior, `usual_repeats` replaces the
-    default of 10, and `sizes_the_past` tells that the user set sizes which only the transfer protocol uses.
-    """
+    """Settings from which worlds are drawn. See also `EnvironmentExtras`."""
 
     @property
     def rounds(self) -> int | None:
@@ -52,5 +44,46 @@ class Environment(Protocol):
     def sample(self, rng: np.random.Generator, /) -> World: ...
 
 
+class EpisodeExtras(NamedTuple):
+    """What an episode may also have."""
+
+    #: Offers do not depend on the choices, and `step` changes and draws nothing. All methods then play it together.
+    shared_offers: bool = False
+    #: Gives a new episode of some tasks alone, from their first round, with the draws that they would have met among
+    #: all. Without it, tasks that play in turn each cost a whole episode.
+    subset: Callable[[Indices], Episode] | None = None
+    profiles: Array | None = None
+    task_ids: Any = None
+
+
+class WorldExtras(NamedTuple):
+    """What a world may also have."""
+
+    #: Lines of text for the user.
+    notes: Sequence[str] = ()
+    rounds: int | None = None
+    #: Of the arms' features.
+    schema: Schema | None = None
+    #: Whether the order of a task's rounds means anything. A replay offers rows at random.
+    ordered: bool = True
+
+
+class EnvironmentExtras(NamedTuple):
+    """What an environment may also have."""
+
+    #: Whether its worlds have a true prior. If None, one is drawn to see.
+    knows_truth: bool | None = None
+    is_linear: bool = True
+    has_items: bool = False
+    usual_repeats: int = 10
+    #: The user set sizes which only the transfer protocol uses.
+    sizes_the_past: bool = False
+    #: On real data: from a repeat's generator and another, a world for tuning made of that repeat's past tasks alone.
+    sample_within_past: Callable[[np.random.Generator, np.random.Generator], World] | None = None
+
+
 def rounds_of(environment: Environment, world: World) -> int:
-    return int(environment.rounds or getattr(world, "rounds"))  # noqa: B009
+    rounds = environment.rounds or declared(WorldExtras, world).rounds
+    if rounds is None:
+        raise ValueError("neither the environment nor its world has `rounds`")
+    return int(rounds)

@@ -35,6 +35,12 @@ class MovieLens(Replay):
     rounds : int
     past_tasks, past_rounds, new_tasks : int, optional
         Use only this many past users, ratings of each, and players.
+
+    Examples
+    --------
+    >>> films = MovieLens("data/ml-100k", arms=5)  # It is read on first use, as by `compare(films)`.
+    >>> films.arms, films.rounds
+    (5, 30)
     """
 
     data: FilePath | None = None

@@ -9,8 +9,9 @@ import numpy as np
 from banditmeta._checks import Array, Indices, Mask, Seed, as_generator, check_integer
 from banditmeta.environments.contexts import CANDIDATES, Contexts
 from banditmeta.environments.streams import Streams
+from banditmeta.features.learning import learn_features
+from banditmeta.features.maps import encode_like
 from banditmeta.frames.twins import twins
-from banditmeta.items import encode_like
 from banditmeta.logs import TaskLogs
 
 PAST_SHARE = 0.8
@@ -54,7 +55,8 @@ class Replay:
 
     def sample(self, rng: Seed) -> "ReplayWorld":
         world = self.world_of(self._distinct, as_generator(rng), self.by_time)
-        if dropped := self.replayed.n_rows - self._distinct.n_rows:
+        dropped = self.replayed.n_rows - self._distinct.n_rows
+        if dropped:
             world.notes.append(f"the replay leaves out {dropped:,} rows that repeat another, which would give it away")
         return world
 
@@ -68,14 +70,16 @@ class Replay:
         """The players' item vectors come from the past tasks alone."""
         past, players, *rest = self._divide(logs, rng, by_time)
         # A replay offers rows in random order, so no learner should expect them in any other.
-        learnt = _at_most(past, self.past_rounds, rng).unordered().for_fitting
+        learnt = _at_most(past, self.past_rounds, rng).unordered()
+        learnt = learn_features(learnt) if learnt.needs_features else learnt
         return ReplayWorld(learnt, encode_like(players, learnt.schema), *rest)  # type: ignore[arg-type]
 
     def _divide(
         self, logs: TaskLogs, rng: np.random.Generator, by_time: bool
     ) -> tuple[TaskLogs, TaskLogs, int | None, int, list[str]]:
         """The past, the players, the arms and rounds, and notes."""
-        counts, order = logs.counts, rng.permutation(logs.n_tasks)
+        counts = logs.counts
+        order = rng.permutation(logs.n_tasks)
         arms, rounds = self._sizes(counts)
         needed = rounds if arms is None else rounds + arms - 1
         sizes = f"{rounds} rounds of {arms or 'all'} arms, which take {needed} rows"
@@ -92,7 +96,8 @@ class Replay:
             )
         short = np.count_nonzero(counts < needed)
         note = f"{short:,} of {len(counts):,} tasks are too short to play {sizes}; they can only be past tasks"
-        players, known = able[: self.new_tasks], np.repeat(np.isin(np.arange(len(counts)), past), counts)
+        players = able[: self.new_tasks]
+        known = np.repeat(np.isin(np.arange(len(counts)), past), counts)
         if time is not None and not (known := known & (time < time[logs.starts[players]].min())).any():
             raise ValueError('no row is older than the first of the new tasks, so split="time" leaves no past')
         return logs.take(known), logs.select(players), arms, rounds, [note] * bool(short)
@@ -131,10 +136,16 @@ class ReplayWorld:
     """One split of the tasks. Real data has no true prior."""
 
     true_prior = None
+    ordered = False
 
     def __init__(self, logs: TaskLogs, players: TaskLogs, arms: int | None, rounds: int, notes: list[str]) -> None:
-        self.logs, self.players, self.arms, self.rounds = logs, players, arms, rounds
-        self.notes, self.starts, self.schema = notes, players.starts, logs.schema
+        self.logs = logs
+        self.players = players
+        self.arms = arms
+        self.rounds = rounds
+        self.notes = notes
+        self.starts = players.starts
+        self.schema = logs.schema
         self.contexts = Contexts(players) if self.schema and self.schema.crossing else None
         if self.contexts:
             if arms is None:
@@ -160,7 +171,10 @@ class ReplayEpisode:
     """
 
     def __init__(self, world: ReplayWorld, tasks: Indices, streams: Streams) -> None:
-        self.world, self.tasks, self.streams, self.round = world, tasks, streams, 0
+        self.world = world
+        self.tasks = tasks
+        self.streams = streams
+        self.round = 0
         self.counts = world.players.counts[tasks]
         # A slot is a row of one of these tasks. Each task's slots lie together, from its start.
         self.starts = np.cumsum(self.counts) - self.counts
@@ -193,7 +207,8 @@ class ReplayEpisode:
         chosen = np.arange(len(choices)), choices
         self.played[self.slots[chosen]] = True
         self.round += 1
-        if (players := self.world.players).items and players.item_codes is not None:
+        players = self.world.players
+        if players.items and players.item_codes is not None:
             self.played_items = players.items.ids[players.item_codes[self.rows[self.slots[chosen]]]]
         return rewards[chosen], best - rewards[chosen]
 

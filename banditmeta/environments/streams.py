@@ -7,7 +7,8 @@ from banditmeta._checks import Array, Indices
 
 class Streams:
     def __init__(self, key: int, tasks: Indices) -> None:
-        self.key, self.tasks = key, tasks
+        self.key = key
+        self.tasks = tasks
         self._generators: list[np.random.Generator] = []
 
     def subset(self, positions: Indices) -> "Streams":
@@ -18,7 +19,8 @@ class Streams:
         """The next `count` numbers of each task, (m, count), from "random" or "standard_normal"."""
         if not self._generators:
             self._generators = [np.random.Generator(np.random.SFC64([self.key, t])) for t in self.tasks.tolist()]
-        numbers, fill = np.empty((len(self.tasks), count)), getattr(np.random.Generator, law)
+        numbers = np.empty((len(self.tasks), count))
+        fill = getattr(np.random.Generator, law)
         for generator, row in zip(self._generators, numbers, strict=True):
             fill(generator, out=row)
         return numbers

@@ -5,12 +5,12 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtr, stdtrit
 
 from banditmeta._checks import Array, Indices, Seed, as_generator
-from banditmeta.beliefs.likelihoods import logistic
 from banditmeta.environments.streams import Streams
+from banditmeta.likelihoods import Likelihood
 from banditmeta.logs import TaskLogs
+from banditmeta.model import TypicalArm, summarise
 from banditmeta.policies import BayesGreedy, LinTS, LinUCB, Rule
 from banditmeta.prior import Prior
 
@@ -26,7 +26,9 @@ class Tasks:
     """Some tasks' weights (T, d), the `anchors` that they drift about, and their profiles (T, p)."""
 
     def __init__(self, weights: Array, anchors: Array, profiles: Array) -> None:
-        self.weights, self.anchors, self.profiles = weights, anchors, profiles
+        self.weights = weights
+        self.anchors = anchors
+        self.profiles = profiles
 
     def __getitem__(self, tasks: Indices) -> "Tasks":
         return Tasks(self.weights[tasks], self.anchors[tasks], self.profiles[tasks])
@@ -41,6 +43,7 @@ class GaussianWorld:
 
     def __init__(self, settings: Any, rng: np.random.Generator) -> None:
         self.settings = s = settings
+        self.likelihood: Likelihood = s.family
         d, r = s.dim, s.rank
         direction = rng.standard_normal(d)
         self.factor = np.linalg.qr(rng.standard_normal((d, r))).Q * s.signal / np.sqrt(max(r, 1))
@@ -53,7 +56,8 @@ class GaussianWorld:
         options = np.random.default_rng(direction.view(np.uint64))
         mean = s.mean_norm * direction / np.linalg.norm(direction) + s.mean_std * options.standard_normal(d)
         level = np.eye(1, d)[0] * (s.level or 0)
-        self.past_mean, self.mean = level + mean, level + _turned(mean, s.mean_angle, options.standard_normal(d))
+        self.past_mean = level + mean
+        self.mean = level + _turned(mean, s.mean_angle, options.standard_normal(d))
         self.effect = s.profile_norm * options.standard_normal((d, s.profile_dim)) / np.sqrt(d * s.profile_dim or 1)
         self.centres = options.standard_normal((s.clusters or 0, self.factor.shape[1])) @ self.factor.T
         self.fixed: Array | None = np.eye(d) if s.arm_law == "independent" else None
@@ -62,19 +66,23 @@ class GaussianWorld:
         #: A root of the covariance about a task's anchor.
         self.own_root = np.hstack([self.factor * (not s.clusters), s.tail_std * np.eye(d, d * (s.tail_std > 0))])
         self.past = self._tasks(s.past_tasks, self.past_mean, 0, rng)
-        self.past_weights, self._logs_seed = self.past.weights, rng.integers(2**63)
+        self.past_weights = self.past.weights
+        self._logs_seed = rng.integers(2**63)
 
     @cached_property
     def true_prior(self) -> Prior:
         """That of the new tasks. Those that leave the subspace count only in the covariance."""
         s, d = self.settings, self.settings.dim
         tail = np.sqrt(s.tail_std**2 + s.off_subspace * self.spread**2) * np.eye(d)
-        tail, mean, shared = tail[:, : d * tail.any()], self.mean, self.factor
+        tail = tail[:, : d * tail.any()]
+        mean = self.mean
+        shared = self.factor
         if s.clusters:
             mean = mean + self.centres.mean(axis=0)
             _, sizes, directions = np.linalg.svd(self.centres - self.centres.mean(axis=0), full_matrices=False)
             shared = (directions.T * sizes / np.sqrt(s.clusters))[:, : min(s.clusters - 1, shared.shape[1])]
-        shared, effect = np.sqrt(1 - s.off_subspace) * shared, self.effect if s.profile_dim else None
+        shared = np.sqrt(1 - s.off_subspace) * shared
+        effect = self.effect if s.profile_dim else None
         prior = Prior(
             mean,
             np.hstack([shared, tail]),
@@ -83,25 +91,30 @@ class GaussianWorld:
             feature_scale=self.feature_scale,
             feature_mean=None if s.level is None else np.eye(1, d)[0],
             profile_effect=effect,
-            diagnostics={"mean_std": s.mean_std} if s.mean_std and not (s.mean_norm or s.level) else None,
+            briefing={"facts": {"mean_std": s.mean_std}} if s.mean_std and not (s.mean_norm or s.level) else None,
         )
         components = [Prior(self.mean + c, tail, prior.noise, profile_effect=effect) for c in self.centres]
-        if s.likelihood == "bernoulli":  # The plain part is the tangent of the logistic curve at the usual rate.
-            rate, components = float(logistic(np.array(s.level or 0))), components or [prior]
-            slope, constant = rate * (1 - rate), np.eye(1, d)[0] * (s.level is not None)
-            linear = slope * (mean - constant * (s.level or 0)) + rate * constant
-            prior = replace(prior, mean=linear, factor=slope * prior.factor, noise=np.sqrt(slope))
-            prior = replace(prior, profile_effect=None if effect is None else slope * effect)
-        rich = {"likelihood": s.likelihood, "degrees": s.degrees if s.likelihood == "student" else None}
-        return replace(prior, components=tuple(components), weights=None, drift=s.drift, **rich)  # type: ignore[arg-type]
+        model = Prior(
+            **vars(prior.model.summary), components=components, likelihood=self.likelihood, drift=s.drift
+        ).model
+        if not self.likelihood.is_linear:  # The summary is the link's tangent at the usual level.
+            one = np.eye(1, d)[0] * (s.level is not None)
+            at_level = TypicalArm(one, np.outer(one, one), one)
+            model = replace(model, summary=summarise([prior], np.ones(1), self.likelihood, at_level))
+        return replace(prior, **vars(model.summary), model=model)
 
     @cached_property
     def logs(self) -> TaskLogs:
-        s, rng, tasks = self.settings, np.random.default_rng(self._logs_seed), self.past
+        s = self.settings
+        rng = np.random.default_rng(self._logs_seed)
+        tasks = self.past
         T, n = s.past_tasks, s.past_rounds
-        y, agent = rng.standard_normal((T, n)), None
-        if (policy := LOGGING_POLICIES[s.logging_policy]) is not None:
-            X, alone = np.empty((T, n, s.dim)), np.sqrt(np.mean(tasks.weights**2)) * np.eye(s.dim)
+        y = rng.standard_normal((T, n))
+        agent = None
+        policy = LOGGING_POLICIES[s.logging_policy]
+        if policy is not None:
+            X = np.empty((T, n, s.dim))
+            alone = np.sqrt(np.mean(tasks.weights**2)) * np.eye(s.dim)
             agent = policy.start_batch(Prior(np.zeros(s.dim), alone, max(s.noise, 1e-6)), T, rng=rng)
         elif self.fixed is None:
             X = self.arms_from(rng.standard_normal((T, n, s.dim)))
@@ -111,7 +124,7 @@ class GaussianWorld:
             if agent is not None:
                 arms = self.arms_from(rng.standard_normal((T, s.arms, s.dim)))
                 X[:, t] = arms[np.arange(T), agent.choose(arms)]
-            y[:, t] = self.paid(self.expected(X[:, t, None], tasks)[:, 0], y[:, t])
+            y[:, t] = self.likelihood.draw(np.matvec(X[:, t, None], tasks.weights)[:, 0], y[:, t], s.noise)
             if agent is not None:
                 agent.update(X[:, t], y[:, t])
             if s.drift:
@@ -135,27 +148,18 @@ class GaussianWorld:
             arms[..., 0] = 1
         return arms
 
-    def expected(self, arms: Array, tasks: Tasks) -> Array:
-        scores: Array = np.matvec(arms, tasks.weights)
-        return logistic(scores) if self.settings.likelihood == "bernoulli" else scores
-
-    def paid(self, expected: Array, normals: Array) -> Array:
-        """Every kind of noise comes from one normal draw, so that all methods share their luck."""
-        s = self.settings
-        if s.likelihood == "bernoulli":
-            return np.asarray(ndtr(normals) < expected, dtype=float)
-        return np.asarray(
-            expected + s.noise * (stdtrit(s.degrees, ndtr(normals)) if s.likelihood == "student" else normals)
-        )
-
     def _tasks(self, count: int, mean: Array, off_subspace: float, rng: np.random.Generator) -> Tasks:
-        s, (d, r) = self.settings, self.factor.shape
+        s = self.settings
+        (d, r) = self.factor.shape
         inside = rng.standard_normal((count, r)) @ self.factor.T
-        anywhere, leaves = self.spread * rng.standard_normal((count, d)), rng.random((count, 1)) < off_subspace
-        tail, profiles = s.tail_std * rng.standard_normal((count, d)), rng.standard_normal((count, s.profile_dim))
+        anywhere = self.spread * rng.standard_normal((count, d))
+        leaves = rng.random((count, 1)) < off_subspace
+        tail = s.tail_std * rng.standard_normal((count, d))
+        profiles = rng.standard_normal((count, s.profile_dim))
         anchors = mean + profiles @ self.effect.T
         if s.clusters:
-            anchors, inside = anchors + self.centres[rng.integers(s.clusters, size=count)] * ~leaves, 0 * inside
+            anchors = anchors + self.centres[rng.integers(s.clusters, size=count)] * ~leaves
+            inside = 0 * inside
         return Tasks(anchors + np.where(leaves, anywhere, inside) + tail, anchors, profiles)
 
 
@@ -163,8 +167,12 @@ class GaussianEpisode:
     shared_offers = True
 
     def __init__(self, world: GaussianWorld, tasks: Tasks, streams: Streams) -> None:
-        self.world, self.first, self.tasks, self.streams = world, tasks, tasks, streams
-        self.weights, self.profiles = tasks.weights, tasks.profiles if world.settings.profile_dim else None
+        self.world = world
+        self.first = tasks
+        self.tasks = tasks
+        self.streams = streams
+        self.weights = tasks.weights
+        self.profiles = tasks.profiles if world.settings.profile_dim else None
 
     def subset(self, tasks: Indices) -> "GaussianEpisode":
         return GaussianEpisode(self.world, self.first[tasks], self.streams.subset(tasks))
@@ -173,15 +181,19 @@ class GaussianEpisode:
         s, root = self.world.settings, self.world.own_root
         draws = self.streams.draw("standard_normal", s.arms * s.dim + 1)
         arms = self.world.arms_from(np.ascontiguousarray(draws[:, 1:]).reshape(-1, s.arms, s.dim))
-        self.weights, self.expected = self.tasks.weights, self.world.expected(arms, self.tasks)
-        self.best, self.normals = self.expected.max(axis=1), draws[:, 0]
+        self.weights = self.tasks.weights
+        self.eta = np.matvec(arms, self.weights)
+        self.expected = self.world.likelihood.mean(self.eta)
+        self.best = self.expected.max(axis=1)
+        self.normals = draws[:, 0]
         if s.drift:
             self.tasks = self.tasks.drifted(s.drift, self.streams.draw("standard_normal", root.shape[1]) @ root.T)
         return arms, None
 
     def step(self, choices: Indices) -> tuple[Array, Array]:
-        chosen = self.expected[np.arange(len(choices)), choices]
-        return self.world.paid(chosen, self.normals), self.best - chosen
+        chosen = np.arange(len(choices)), choices
+        rewards = self.world.likelihood.draw(self.eta[chosen], self.normals, self.world.settings.noise)
+        return rewards, self.best - self.expected[chosen]
 
 
 def _turned(mean: Array, degrees: float, other: Array) -> Array:
@@ -195,11 +207,13 @@ def _turned(mean: Array, degrees: float, other: Array) -> Array:
 
 def _feature_root(settings: Any) -> tuple[Array | None, Array]:
     """A square root of the arms' covariance, or None for the identity; and each feature's scale."""
-    root, scale = None, np.ones(settings.dim)
+    root = None
+    scale = np.ones(settings.dim)
     if settings.feature_cov is not None or settings.correlation:
         given = scale if settings.feature_cov is None else np.array(settings.feature_cov)
         std = np.sqrt(given if given.ndim == 1 else np.diag(given))
-        scale, lag = np.where(std > 0, std, 1), np.arange(settings.dim)
+        scale = np.where(std > 0, std, 1)
+        lag = np.arange(settings.dim)
         unit = (
             float(settings.correlation) ** abs(lag - lag[:, None])
             if given.ndim == 1

@@ -34,6 +34,12 @@ class Table(Replay, Layout, _Source):
         Use only this many past tasks, rows of each, and players.
     split : "random" or "time"
         With "time", the tasks that began last are the new ones, and only rows from before them are learnt from.
+
+    Examples
+    --------
+    >>> logs = bm.Gaussian(dim=8, rank=2).sample(0).logs
+    >>> Table(logs, arms=5, rounds=10).sample(0).logs
+    TaskLogs(160 tasks, 3200 rows, 8 features)
     """
 
     split: Literal["random", "time"] = field(default="random", kw_only=True)

@@ -25,14 +25,27 @@ class Terms(NamedTuple):
 
 
 class Evaluation:
-    """What `evaluate` returns. `notes` has what a reader should know, beginning with the `warnings`."""
+    """What `evaluate` returns. `notes` has what a reader should know, beginning with the `warnings`.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> frame = pd.DataFrame({"user": np.arange(2000) // 10, "offer": rng.integers(2, size=2000), "chance": 0.5})
+    >>> frame["spent"] = rng.normal(frame["offer"], 0.1)
+    >>> logs = bm.TaskLogs.from_frame(frame, task="user", item="offer", reward="spent", propensity="chance")
+    >>> bm.evaluate(logs, ["item-mean"], folds=2).summary()["value"].round(1).tolist()
+    [0.5, 1.0, 1.0, 1.0, 1.0]
+    """
 
     def __init__(self, logs: TaskLogs, terms: dict[str, Terms], predicted: Array, notes: list[str]) -> None:
         assert logs.propensity is not None and logs.items is not None
-        self._owners, y, ones = logs.owners, logs.reward, np.ones(logs.n_rows)
+        self._owners = logs.owners
+        y = logs.reward
+        ones = np.ones(logs.n_rows)
         self.sizes = {"tasks": logs.n_tasks, "rows": logs.n_rows, "items": len(logs.items.ids)}
         self.words = {**(logs.own_schema.roles if logs.own_schema else {}), "item": logs.items.name}
-        self._logged, self.warnings = self._ratio(y, ones), list[str]()
+        self._logged = self._ratio(y, ones)
+        self.warnings = list[str]()
         self._rows = [self._row("logging", "logged", self._logged, logs.n_rows)]
         for name, (chance, direct) in terms.items():
             w = chance / logs.propensity
@@ -66,7 +79,9 @@ class Evaluation:
 
     def _row(self, method: str, estimator: str, estimate: tuple[float, Array], effective: float) -> dict[str, object]:
         value, errors = estimate
-        lift, half, lift_half = value - self._logged[0], _half_width(errors), _half_width(errors - self._logged[1])
+        lift = value - self._logged[0]
+        half = _half_width(errors)
+        lift_half = _half_width(errors - self._logged[1])
         return {
             "method": method,
             "estimator": estimator,
@@ -77,8 +92,10 @@ class Evaluation:
         }
 
     def _doubts(self, w: Array, y: Array) -> list[str]:
-        doubts, unusual = [], y != np.median(y)
-        if (rows := _effective(w)) < FEW_ROWS:
+        doubts = []
+        unusual = y != np.median(y)
+        rows = _effective(w)
+        if rows < FEW_ROWS:
             doubts.append(f"only {rows:.0f} effective rows of {len(w):,}, so even the intervals are rough")
         elif (rewards := _effective(w[unusual])) < FEW_REWARDS:
             doubts.append(

@@ -5,12 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from banditmeta._checks import Array
-from banditmeta.catalogue import compose
-from banditmeta.learners.core.units import Units, feature_moment
+from banditmeta.features.maps import features_of
+from banditmeta.fitting.units import Units, feature_moment
 from banditmeta.logs import TaskLogs
-from banditmeta.policies.reading import encoded_context
 from banditmeta.prior import Prior
 from banditmeta.schema import names_of
+from banditmeta.serving.requests import encoded_context
 
 #: Only the items with the most rows are named: a reader knows them, and their vectors are sure.
 BEST_KNOWN, NAMED = 300, 3
@@ -26,7 +26,8 @@ class Direction(NamedTuple):
 
 class Findings:
     def __init__(self, prior: Prior, logs: TaskLogs) -> None:
-        self.prior, self.logs = prior, logs
+        self.prior = prior
+        self.logs = logs
         #: From weights to loadings on standardised features, in which the intercept is a task's level.
         self.standard = np.linalg.inv(Units.standardised(logs).forward)
         self.names = logs.schema.feature_names if logs.schema else [f"x{i}" for i in range(logs.dim)]
@@ -35,13 +36,14 @@ class Findings:
             counts = np.bincount(logs.item_codes)
             known = np.argsort(-counts, kind="stable")[: min(BEST_KNOWN, np.count_nonzero(counts))]
             own = np.tile(encoded_context(prior, None), (len(known), 1))
-            self.items = compose(logs.schema, own, logs.schema.items.vectors[known])
+            self.items = features_of(logs.schema, own, known)
             labels = logs.items.labels
             self.labels = [str((labels is not None and labels[i]) or logs.items.ids[i]) for i in known]
 
     def directions(self, most: int = 5) -> list[Direction]:
         factor = self.prior.factor
-        variance, found = np.sum(factor * (feature_moment(self.logs) @ factor), axis=0), []
+        variance = np.sum(factor * (feature_moment(self.logs) @ factor), axis=0)
+        found = []
         for weights, own in zip(factor.T[: min(self.prior.rank, most)], variance, strict=False):
             if own > 0:
                 weights = weights * np.sign(max(self.standard @ weights, key=abs))
@@ -50,7 +52,9 @@ class Findings:
 
     def profile(self, most: int = 5) -> list[str]:
         """A line for each of the profile's values that move the ranking most, and one for fields that do nothing."""
-        effect, profiles, schema = self.prior.profile_effect, self.logs.profiles, self.logs.schema
+        effect = self.prior.profile_effect
+        profiles = self.logs.profiles
+        schema = self.logs.schema
         if profiles is None or schema is None:
             return []
         if effect is None:
@@ -63,7 +67,8 @@ class Findings:
         shifts = steps @ effect.T
         arms = self.items if len(self.items) else self.logs.features[:: 1 + self.logs.n_rows // 1000]
         weight = (arms @ shifts.T).std(axis=0) * np.sqrt(np.where(is_category, profiles.mean(axis=0), 0.5))
-        names, lines = names_of(schema.profile), []
+        names = names_of(schema.profile)
+        lines = []
         for j in np.argsort(-weight)[: min(most, np.count_nonzero(weight > 0))]:
             ends = self._ends(shifts[j])
             change = f"likes {ends[0]} more, and {ends[1]} less" if ends else self._features(shifts[j])
@@ -76,32 +81,32 @@ class Findings:
         return ", ".join(f"{loading[i]:+.2f} {self.names[i]}" for i in np.argsort(-np.abs(loading))[:4])
 
     def _ends(self, weights: Array) -> tuple[str, ...]:
-        order, count = np.argsort(self.items @ weights), min(NAMED, len(self.items) // 2)
+        order = np.argsort(self.items @ weights)
+        count = min(NAMED, len(self.items) // 2)
         return tuple("; ".join(self.labels[i] for i in end[:count]) for end in (order[::-1], order) if count)
 
 
 def choices(prior: Prior) -> list[str]:
     """What `Auto` chose, in words, and what each choice gained. Nothing for another learner's prior."""
-    if (gains := prior.diagnostics.get("gains")) is None:
+    gains = prior.diagnostics.get("gains")
+    if gains is None:
         return []
-    count, few = prior.diagnostics["components"], prior.diagnostics["simple_priors"]
-    noise = {
-        "gaussian": "Gaussian; heavier tails would not help",
-        "student": f"Student's t with {prior.degrees or 0:g} degrees of freedom, so outliers count for little",
-        "bernoulli": "rewards are 0 or 1, so predictions are probabilities (logistic)",
-    }
+    count = prior.diagnostics["components"]
+    few = prior.diagnostics["simple_priors"]
     shares = ", ".join(f"{weight:.0%}" for weight in prior.weights[:count] / (prior.weights[:count].sum() or 1))
     half_life = np.log(0.25) / np.log1p(-(min(prior.drift or 0.5, 0.999) ** 2))
     still = "none found" if prior.diagnostics["ordered"] else "not looked for, since the rows have no time (--time)"
     moving = f"{prior.drift:.2g}, so half of a taste is gone after {half_life:.0f} rows"
     said = {
-        "likelihood": f"Noise: {noise[prior.likelihood]}",
+        "likelihood": f"Noise: {prior.model.likelihood.describe()}",
         "components": f"Kinds of task: {count} ({shares})" if count > 1 else "Kinds of task: one",
         "drift": f"Drift: {moving if prior.drift else still}",
     }
     gained = {name: f"; a row's reward becomes {_likelier(gain)}" for name, gain in gains.items()}
+    if "spread" in gains:
+        said["spread"] = "Spread: narrowed, since a task's few large rewards tell little of its others"
     lines = [line + gained.get(name, "") for name, line in said.items()]
-    return lines + [f"Small logs: {few} simple prior(s) carry the uncertainty"] * bool(few)
+    return lines + [f"Small logs: {few + 1} components carry the uncertainty about how much tasks differ"] * bool(few)
 
 
 def _likelier(gain: float) -> str:

@@ -9,12 +9,13 @@ import numpy as np
 
 from banditmeta._checks import Array, Indices, check_integer, is_built_in, tell
 from banditmeta._progress import progress
-from banditmeta.catalogue import compose
+from banditmeta.catalogue import id_order
 from banditmeta.evaluation.estimates import Evaluation, Terms
-from banditmeta.items import encode_like
+from banditmeta.features.learning import learn_features
+from banditmeta.features.maps import as_arms, encode_like, positions_in
+from banditmeta.fitting.blocks import similar_tasks, task_folds
 from banditmeta.learners import Auto
-from banditmeta.learners.core.blocks import similar_tasks, task_folds
-from banditmeta.learners.empirical_bayes import is_binary
+from banditmeta.likelihoods import simplest_likelihood
 from banditmeta.logs import TaskLogs
 from banditmeta.policies import BayesGreedy, Setting
 from banditmeta.prior import Prior
@@ -46,14 +47,18 @@ def evaluate(
     _check(logs, resolved, folds, seed)
     assert logs.propensity is not None
     terms = {method.name: Terms(*np.empty((2, logs.n_rows))) for method in resolved}
-    predicted, notes = np.empty(logs.n_rows), list[str]()
+    predicted = np.empty(logs.n_rows)
+    notes = list[str]()
     # One model of the mean reward serves every method. Student's t would predict the median.
-    model = Auto(likelihood="bernoulli" if is_binary(logs.reward) else "gaussian", components=1, drift=0)
-    masks = task_folds(logs.n_tasks, seed, folds=folds, enough=logs.n_tasks)
+    model = Auto(likelihood=simplest_likelihood(logs.reward).name, components=1, drift=0)
+    places = np.argsort(id_order(logs.task_ids))
+    masks = [mask[places] for mask in task_folds(logs.n_tasks, seed, folds=folds, enough=logs.n_tasks)]
     for number, held in enumerate(masks):
         progress("Walking the logs", number, len(masks))
-        train, seeds = logs.select(~held).for_fitting, Seeds(seed, number)
-        walk, rows = _Walk(logs.select(held), train), np.repeat(held, logs.counts)
+        train = learn_features(logs.select(~held))
+        seeds = Seeds(seed, number)
+        walk = _Walk(logs.select(held), train)
+        rows = np.repeat(held, logs.counts)
         players = {method.name: walk.enter(method, seeds, notes) for method in resolved}
         predicted[rows], found = walk.run(Learning().fit(model, train), players)
         for name, own in found.items():
@@ -78,7 +83,8 @@ def _check(logs: TaskLogs, methods: tuple[Method, ...], folds: int, seed: int) -
         raise ValueError("the logs need item ids; name their column with item (--item)")
     if logs.n_tasks < 2:
         raise ValueError("priors come from other tasks, so the logs need at least two")
-    if (pairs := logs.n_rows * len(logs.items.ids)) > MOST_PAIRS:
+    pairs = logs.n_rows * len(logs.items.ids)
+    if pairs > MOST_PAIRS:
         raise ValueError(f"the rows times the items are {pairs:,}, and the limit is {MOST_PAIRS:,}; use fewer tasks")
     for method in methods:
         if isinstance(method.learner, Oracle) or method.refusal("transfer"):
@@ -101,19 +107,24 @@ class _Walk:
 
     def __init__(self, held: TaskLogs, train: TaskLogs) -> None:
         assert train.schema is not None and train.schema.items is not None
-        self.train, self.schema, self.own = train, train.schema, held.own_features
-        self.logs, order = encode_like(held, train.schema), train.schema.items.order
-        self.vectors, self.logged = train.schema.items.vectors[order], np.argsort(order)[held.item_codes]
-        self.usual = None if (usual := train.schema.items.usual) is None else usual[order]
+        self.train = train
+        self.schema = train.schema
+        self.own = held.own_features
+        self.logs = encode_like(held, train.schema)
+        #: The arms, as positions in the schema's table; and each row's arm.
+        self.items = train.schema.items.order
+        self.logged = np.argsort(self.items)[positions_in(train.schema, held)]
         self.setting = Setting(train.dim, held.n_tasks, int(held.counts.max()), train, held.profiles, "transfer")
 
     def enter(self, method: Method, seeds: Seeds, notes: list[str]) -> tuple[object, Adapter]:
         policy: Any = deepcopy(method.policy)
-        learning, prior = Learning(), default_prior(self.train.dim)
+        learning = Learning()
+        prior = default_prior(self.train.dim)
         if method.learner is not None and not isinstance(method.learner, Oracle):
             prior = learning.fit(method.learner, self.train)
         notes += [f"{method.name}: {note}" for note in learning.notes]
-        prior, rng = prior if prior.schema else replace(prior, schema=self.schema), seeds.rng("policy", method.name)
+        prior = prior if prior.schema else replace(prior, schema=self.schema)
+        rng = seeds.rng("policy", method.name)
         with blaming(policy):
             if shares(policy):
                 return policy, Sharing(policy, prior, self.setting, rng)
@@ -123,16 +134,22 @@ class _Walk:
 
     def run(self, model: Prior, players: dict[str, tuple[object, Adapter]]) -> tuple[Array, dict[str, Terms]]:
         """The model's prediction for each logged row, and each player's terms."""
-        logs, predicted = self.logs, np.empty(self.logs.n_rows)
+        logs = self.logs
+        predicted = np.empty(self.logs.n_rows)
         terms = {name: Terms(*np.empty((2, logs.n_rows))) for name in players}
-        for tasks in self._groups(alone=any(getattr(player, "copies", False) for _, player in players.values())):
+        for tasks in self._groups(alone=any(player.copies for _, player in players.values())):
             profiles = None if model.profile_effect is None or logs.profiles is None else logs.profiles[tasks]
-            modeller, each = BayesGreedy().start_batch(model, len(tasks), profiles=profiles), np.arange(len(tasks))
+            modeller = BayesGreedy().start_batch(model, len(tasks), profiles=profiles)
+            each = np.arange(len(tasks))
             for step in range(logs.counts[tasks].max()):
                 # A task that has ended goes through its last row again, and that is not counted.
-                live, rows = step < logs.counts[tasks], logs.starts[tasks] + np.minimum(step, logs.counts[tasks] - 1)
-                arms, row = self._arms(rows), (logs.features[rows], logs.reward[rows])
-                expected, logged, counted = modeller.predict(arms), self.logged[rows], rows[live]
+                live = step < logs.counts[tasks]
+                rows = logs.starts[tasks] + np.minimum(step, logs.counts[tasks] - 1)
+                arms = self._arms(rows)
+                row = (logs.features[rows], logs.reward[rows])
+                expected = modeller.predict(arms)
+                logged = self.logged[rows]
+                counted = rows[live]
                 predicted[counted] = expected[each, logged][live]
                 modeller.update(*row)
                 for name, (policy, player) in players.items():
@@ -146,7 +163,7 @@ class _Walk:
         return predicted, terms
 
     def _groups(self, *, alone: bool) -> Iterator[Indices]:
-        size = 1 if alone else max(AT_ONCE // (max(len(self.vectors), self.logs.dim) * self.logs.dim), 1)
+        size = 1 if alone else max(AT_ONCE // (max(len(self.items), self.logs.dim) * self.logs.dim), 1)
         for tasks in similar_tasks(self.logs.counts, 1):
             yield from np.array_split(tasks, -(-len(tasks) // size))
 
@@ -155,8 +172,5 @@ class _Walk:
 
         The logged item is no exception: arms that gave away which one was logged would bias every estimate.
         """
-        K, own = len(self.vectors), np.repeat(self.own[rows, None], len(self.vectors), axis=1)
-        if self.usual is not None:
-            own[..., self.schema.following_features] = self.usual
-        arms = compose(self.schema, own.reshape(len(rows) * K, own.shape[2]), np.tile(self.vectors, (len(rows), 1)))
-        return arms.reshape(len(rows), K, -1)
+        own = np.repeat(self.own[rows], len(self.items), axis=0)
+        return as_arms(self.schema, own, np.tile(self.items, len(rows))).reshape(len(rows), len(self.items), -1)

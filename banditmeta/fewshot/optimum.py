@@ -19,13 +19,15 @@ def optimal_theta(variances: ArrayLike, noise: float, shots: int, *, theta_min: 
     s = as_array("variances", variances, "R")
     check_number("noise", noise)
     check_integer("shots", shots, 1)
-    R, m = len(s), shots
+    R = len(s)
+    m = shots
     if m >= R:
         raise ValueError(f"θ is defined only for more directions than shots, not for {R} and {m}")
     if s.min() < 0:
         raise ValueError("variances must not be negative")
     check_number("theta_min", theta_min, 0, m / R)
-    low, high = theta_min, 1 - theta_min * (R - m) / m
+    low = theta_min
+    high = 1 - theta_min * (R - m) / m
     theta = np.full(R, m / R)
     if high - low < 1e-12 or not s.any():
         return theta
@@ -39,7 +41,8 @@ def optimal_theta(variances: ArrayLike, noise: float, shots: int, *, theta_min: 
         total = s + max(risk_of_theta(theta, s, noise**2, m) / m, 1e-12 * s.max())
         bracket = np.log(total.min()) - 40, np.log(total.max()) + 1
         log_C = brentq(lambda x, total: theta_at(x, total).sum() - m, *bracket, args=(total,), xtol=1e-15)
-        before, theta = theta, theta_at(log_C, total)
+        before = theta
+        theta = theta_at(log_C, total)
         if np.abs(theta - before).max() < 1e-12:
             break
     return theta

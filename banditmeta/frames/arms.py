@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from banditmeta._checks import Array, Indices, suggest, tell
-from banditmeta.catalogue import ItemTable, compose, id_array, id_key
+from banditmeta.catalogue import ItemTable, id_array, id_key
+from banditmeta.features.maps import compose
 from banditmeta.frames import cells
 from banditmeta.frames.request import Request
 from banditmeta.schema import Column, Schema, fold
@@ -32,7 +33,8 @@ def own_features(request: Request, schema: Schema) -> Array:
 def item_vectors(request: Request, table: ItemTable) -> Array:
     """A known item's learnt vector, or what a new one's content predicts. Content that is given is used."""
     at = table.positions(ids := _ids(request, table))
-    vectors, new = table.vectors[at], at < 0
+    vectors = table.vectors[at]
+    new = at < 0
     shown = slice(len(table.learnt), table.width)
     if new.any():
         vectors[new] = table.unrated(request.read(table.columns, table.average)[new])
@@ -64,7 +66,8 @@ def encode_fields(value: Any, columns: Sequence[Column], average: Array, name: s
         if request.names and len(absent) == len(columns):
             raise ValueError(f"the prior has no field {request.names[0]!r}; {suggest(request.names[0], absent)}")
         for field in request.names:
-            if (hint := suggest(field, absent)).startswith("did you mean"):
+            hint = suggest(field, absent)
+            if hint.startswith("did you mean"):
                 tell(f"{name}: the field {field!r} is not used; {hint}")
         return request.read(columns, average) if request.names else average[None]
     except (ValueError, TypeError, AttributeError) as error:
@@ -73,7 +76,8 @@ def encode_fields(value: Any, columns: Sequence[Column], average: Array, name: s
 
 def encode_context(value: Any, schema: Schema, average: Array) -> Array:
     """`encode_fields`, with a note for a field that the prior knows, but not as part of the moment."""
-    values, request = encode_fields(value, schema.columns, average, "context"), Request(value)
+    values = encode_fields(value, schema.columns, average, "context")
+    request = Request(value)
     moment = {fold(column.name) for column in schema.columns if not column.follows_item}
     of_items = [*schema.columns, *(schema.items.columns if schema.items else ())]
     for columns, place in ((schema.profile, "the profile"), (of_items, "among, for each item")):
@@ -88,9 +92,11 @@ def with_items(table: ItemTable, own_columns: Sequence[Column], items: Any) -> I
     request = Request(items if named else {table.name: list(items)})
     ids = _ids(request, table)
     keys = pd.Series(list(map(id_key, ids)))
-    if (again := keys.duplicated().to_numpy()).any():
+    again = keys.duplicated().to_numpy()
+    if again.any():
         cells.refuse(request.series(table.name), again, "is there twice; keep one")
-    if absent := [column.name for column in table.columns if not request.has(column.name)]:
+    absent = [column.name for column in table.columns if not request.has(column.name)]
+    if absent:
         tell(f"the new items lack {', '.join(map(repr, absent))}, which counts as the average")
     new: Indices = np.flatnonzero(table.positions(ids) < 0)
     whole = table.ids.dtype.kind == "i"

@@ -67,7 +67,8 @@ def split_tags(cell: Any) -> list[Any]:
     """The values in a list, in a|b, or in a list that was written out as text."""
     if isinstance(cell, np.ndarray | list | tuple | set):
         return [value for value in (cell.tolist() if isinstance(cell, np.ndarray) else cell) if value not in (None, "")]
-    if is_missing(text := category_text(cell)):
+    text = category_text(cell)
+    if is_missing(text):
         return []
     if text[0] + text[-1] in ("[]", "{}"):
         inner = " ".join(text[1:-1].split())

@@ -51,10 +51,12 @@ def assemble(parts: Sequence[Part], rows: Indices, *, intercept: bool = False) -
     features = np.zeros((len(rows), intercept + sum(part.column.width for part in parts)))
     # In pieces that stay in the cache, since the columns are written one by one.
     for start in range(0, len(rows), step := 4096):
-        piece, at = features[start : start + step], int(intercept)
+        piece = features[start : start + step]
+        at = int(intercept)
         piece[:, :at] = 1
         for part in parts:
-            values, block = part.values[rows[start : start + step]], piece[:, at : at + part.column.width]
+            values = part.values[rows[start : start + step]]
+            block = piece[:, at : at + part.column.width]
             if part.holds_codes:
                 block[np.arange(len(values)), values] = 1
                 block[values < 0] = np.nan
@@ -68,7 +70,8 @@ def read_parts(
     header: Header, positions: list[int], layout: Layout, numbers: Sequence[pd.Series] = (), *, most: int
 ) -> tuple[list[Part], list[Array]]:
     """The feature columns, and some other columns of `numbers`, which share the file's decimal mark."""
-    declared, tags = set(map(fold, layout.categorical)), set(map(fold, layout.tags))
+    declared = set(map(fold, layout.categorical))
+    tags = set(map(fold, layout.tags))
     parts: dict[int, Part] = {}
     proven: set[str] = set()
     # Text first: a table past the limits is refused before its numbers are read.
@@ -84,7 +87,8 @@ def read_parts(
             kinds.refuse_stamps(column)
         plain = None if p in parts or layout.decimal == "," else header.plain_numbers(p)
         if plain is not None and numerals.has_decimal_point(column):
-            parts[p], proven = Part(Column(header.names[p]), plain), {"."}
+            parts[p] = Part(Column(header.names[p]), plain)
+            proven = {"."}
             del column
             header.forget_text(p)
     width = len(positions) + sum(part.column.width - 1 for part in parts.values())
@@ -136,9 +140,11 @@ def _spellings(column: pd.Series, values: Iterable[str]) -> dict[str, str]:
                 f"column {column.name!r} has {len(values):,} categories, and the limit is {MAX_CATEGORIES}; "
                 f"group the rare ones, or {LEAVE_OUT}; {AS_ITEMS}"
             )
-    if merged := [value for value in values if spellings[fold(value)] != value]:
+    merged = [value for value in values if spellings[fold(value)] != value]
+    if merged:
         tell(f"column {column.name!r}: read {merged[0]!r} as {spellings[fold(merged[0])]!r}, and so for all such")
-    if dotted := [value for key, value in spellings.items() if key[-1] in ".,;" and key[:-1] in spellings]:
+    dotted = [value for key, value in spellings.items() if key[-1] in ".,;" and key[:-1] in spellings]
+    if dotted:
         tell(f"column {column.name!r}: {dotted[0]!r} and {dotted[0][:-1]!r} count as two categories")
     return dict(sorted(spellings.items()))
 
@@ -160,9 +166,11 @@ def _tags(column: pd.Series) -> Part:
     spellings = _spellings(column, dict.fromkeys(map(cells.category_text, chain(*lists))))
     if not spellings:
         raise ValueError(f"column {column.name!r} has no values; fill it, or {LEAVE_OUT}")
-    if joined := [tag for tag in spellings.values() if any(fold(p) in spellings for p in cells.other_splits(tag))]:
+    joined = [tag for tag in spellings.values() if any(fold(p) in spellings for p in cells.other_splits(tag))]
+    if joined:
         tell(f"column {column.name!r}: {joined[0]!r} counts as one tag; to make it several, put | between them")
-    order, indicators = {key: at for at, key in enumerate(spellings)}, np.zeros((len(lists), len(spellings)), bool)
+    order = {key: at for at, key in enumerate(spellings)}
+    indicators = np.zeros((len(lists), len(spellings)), bool)
     for row, values in zip(indicators, lists, strict=True):
         row[[order[fold(cells.category_text(value))] for value in values]] = True
     return Part(Column(str(column.name), tuple(spellings.values()), tags=True), indicators[codes])

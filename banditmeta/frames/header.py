@@ -41,7 +41,9 @@ class Header:
     """
 
     def __init__(self, frame: Any, separator: str | None = None, label: str = "") -> None:
-        self.frame, self.separator, self.label = as_pandas(frame), separator, label
+        self.frame = as_pandas(frame)
+        self.separator = separator
+        self.label = label
         self.names = [" ".join(str(name).split()) for name in self.frame.columns]
         self.positions: dict[str, list[int]] = {}
         for position, name in enumerate(self.names):
@@ -100,7 +102,8 @@ class Header:
 
 
 def _cast(text: Any) -> Array | None:
-    numbers, step = np.empty(len(text)), 2**16
+    numbers = np.empty(len(text))
+    step = 2**16
 
     def is_plain(rows: slice) -> bool:
         try:

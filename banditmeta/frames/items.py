@@ -13,7 +13,7 @@ from banditmeta.catalogue import Catalogue, id_array, id_key
 from banditmeta.frames import cells
 from banditmeta.frames.columns import FEW_VALUES, Part, assemble
 from banditmeta.frames.header import MAX_ITEMS
-from banditmeta.frames.sides import Side
+from banditmeta.frames.sides import SideTable
 from banditmeta.layout import Layout
 from banditmeta.schema import fold
 
@@ -24,7 +24,7 @@ REPEATS = 50
 
 
 def catalogue_of(
-    parts: list[Part], tasks: Indices, codes: Indices, side: Side, layout: Layout, name: str, is_text: bool
+    parts: list[Part], tasks: Indices, codes: Indices, side: SideTable, layout: Layout, name: str, is_text: bool
 ) -> tuple[list[Part], Catalogue]:
     """The columns that are the rows' own, and the items. A column that only repeats a fact of the item is content."""
     if len(side.ids) > MAX_ITEMS:
@@ -32,7 +32,9 @@ def catalogue_of(
     first = np.zeros(rated := int(codes.max()) + 1, dtype=int)
     first[codes[::-1]] = np.arange(len(codes))[::-1]
     repeats_tell = len(codes) - rated >= max(FEW_VALUES, rated / 10)
-    own, moved, context = [], [], set(map(fold, layout.context))
+    own = []
+    moved = []
+    context = set(map(fold, layout.context))
     for part in parts:
         if fold(part.column.name) in context or (part.values == part.values[0]).all():
             own.append(part)
@@ -48,11 +50,13 @@ def catalogue_of(
 
 def _marked(part: Part, tasks: Indices, codes: Indices) -> Part:
     """Ranking all items at one price would take away what makes the cheap ones good."""
-    name, rows = part.column.name, np.random.default_rng(0).choice(len(codes), min(len(codes), SAMPLE), replace=False)
+    name = part.column.name
+    rows = np.random.default_rng(0).choice(len(codes), min(len(codes), SAMPLE), replace=False)
     values = pd.DataFrame(assemble([part], rows))
     if (_explained(values, tasks[rows]) or 0) > 1 - 1e-9:  # It describes the task.
         return part
-    if (share := _explained(values, codes[rows])) is not None and share < FOLLOWS:
+    share = _explained(values, codes[rows])
+    if share is not None and share < FOLLOWS:
         return part
     why = "items seldom repeat" if share is None else f"the item explains {share:.0%} of it"
     tell(
@@ -64,8 +68,10 @@ def _marked(part: Part, tasks: Indices, codes: Indices) -> Part:
 
 def _explained(values: pd.DataFrame, groups: Indices) -> float | None:
     """The share of the variance that lies between groups: 0 if that may be chance, and None if too few repeat."""
-    grouped, total = values.groupby(groups), float(values.var(ddof=0).sum()) * len(values)
-    if (repeats := len(values) - grouped.ngroups) < min(REPEATS, grouped.ngroups):
+    grouped = values.groupby(groups)
+    total = float(values.var(ddof=0).sum()) * len(values)
+    repeats = len(values) - grouped.ngroups
+    if repeats < min(REPEATS, grouped.ngroups):
         return None
     if grouped.ngroups < 2 or not total:
         return 0

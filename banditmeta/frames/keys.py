@@ -29,7 +29,8 @@ def read_ids(column: pd.Series) -> tuple[Indices, NDArray[Any]]:
         if column.dtype.kind == "f":
             numbers = numerals.read_numbers(column)
             exact = 2 ** (np.finfo(f"f{getattr(column.dtype, 'itemsize', 8)}").nmant + 1)
-            if (inexact := np.abs(numbers) >= exact).any():
+            inexact = np.abs(numbers) >= exact
+            if inexact.any():
                 cells.refuse(column, inexact, ROUNDED)
             column = column.mask(np.isnan(numbers))
         numbered, ids = pd.factorize(column)
@@ -45,10 +46,8 @@ def read_ids(column: pd.Series) -> tuple[Indices, NDArray[Any]]:
     if re.fullmatch(FOOTER, fold(text[codes[-1]])) and (last := codes == codes[-1]).sum() == 1:
         cells.refuse(column, last, "looks like a summary below the table; remove that row")
     present = ~cells.matches(text, cells.MISSING) | cells.matches(text, "(?-i:Na|Nan|None)")
-    if (
-        twins := text.str.contains(".", regex=False)
-        & text.str.replace(r"\.0+$|\.$", "", regex=True).duplicated(keep=False)
-    ).any():
+    twins = text.str.contains(".", regex=False) & text.str.replace(r"\.0+$|\.$", "", regex=True).duplicated(keep=False)
+    if (twins).any():
         twin = text[twins].iloc[0]
         tell(f"column {column.name!r}: {twin.rpartition('.')[0]!r} and {twin!r} count as two ids, and so for all such")
     return np.where(present, np.cumsum(present) - 1, -1)[codes], text[present].to_numpy(dtype=object)
@@ -70,15 +69,18 @@ def read_times(column: pd.Series, decimal: str | None) -> tuple[NDArray[Any], Ma
         return numerals.read_numbers(column, decimal), missing
     text = text.mask(missing)
     dates = pd.to_datetime(text, format="ISO8601", utc=True, errors="coerce")
-    if (other := dates.isna() & ~missing).any():
-        if (yearless := other & ~text.str.contains(r"\d{4}|\d[-/. ].+[-/., ]\d\d\b", na=False)).any():
+    other = dates.isna() & ~missing
+    if other.any():
+        yearless = other & ~text.str.contains(r"\d{4}|\d[-/. ].+[-/., ]\d\d\b", na=False)
+        if yearless.any():
             cells.refuse(column, yearless.to_numpy(), "is neither a number nor a date with its year")
         with warnings.catch_warnings(action="ignore"):
             first = _day_first(column, text)
             dates = dates.mask(
                 other, pd.to_datetime(text[other], format="mixed", dayfirst=first, utc=True, errors="coerce")
             )
-    if (unread := dates.isna().to_numpy() & ~missing).any():
+    unread = dates.isna().to_numpy() & ~missing
+    if unread.any():
         cells.refuse(column, unread, "is neither a number nor a date; write dates as 2024-03-01")
     return dates.dt.tz_localize(None).to_numpy(), missing
 

@@ -46,16 +46,19 @@ def is_categorical(column: pd.Series, *, typed: bool) -> bool:
     numbers = matches(text, f"{number_pattern('.')}|{number_pattern(',')}")
     words = ~numbers if numbers.all() else ~numbers & ~matches(text, f"{MISSING}|{NOT_FINITE}")
     if words.any():
-        if (dates := words & matches(text, DATE)).any():
+        dates = words & matches(text, DATE)
+        if dates.any():
             refuse(column, dates, dated)
-        if (dressed := words & (matches(text, DRESSED) | _are_measures(text[words]))).any():
+        dressed = words & (matches(text, DRESSED) | _are_measures(text[words]))
+        if dressed.any():
             refuse(column, dressed, f"is not a plain number; write plain numbers, or {AS_CATEGORIES}")
         if numbers.any():
             refuse(column, words, f"is a word in a column with numbers; correct it, or {AS_CATEGORIES}")
         return True
     if typed and numbers.any():
         refuse(column, numbers, f"is a number stored as text; convert the column, or {AS_CATEGORIES}")
-    if (codes := matches(text, r"0\d+")).any():
+    codes = matches(text, r"0\d+")
+    if codes.any():
         refuse(column, codes, f"has a leading zero, like a code; remove the zero, or {AS_CATEGORIES}")
     return False
 

@@ -7,13 +7,13 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from banditmeta._checks import Indices, Mask, suggest, tell
+from banditmeta.catalogue import id_order
 from banditmeta.frames import cells, notes, numerals
 from banditmeta.frames.columns import Part, assemble, read_parts
 from banditmeta.frames.header import LEAVE_OUT, MAX_FEATURES, Header, check_width
 from banditmeta.frames.items import catalogue_of
 from banditmeta.frames.keys import read_ids, read_times
 from banditmeta.frames.sides import join
-from banditmeta.items import encode
 from banditmeta.layout import Layout
 from banditmeta.logs import TaskLogs
 from banditmeta.schema import Crossing, Schema, fold
@@ -40,8 +40,12 @@ def encode_logs(
 
     parts, catalogue = rows.parts, None
     if layout.item:
-        side, codes = join(items, "item", layout.item, rows.item_ids, layout), rows.by_row["item_codes"]
+        side = join(items, "item", layout.item, rows.item_ids, layout)
+        codes = rows.by_row["item_codes"]
         parts, catalogue = catalogue_of(parts, rows.tasks, codes, side, layout, rows.item_column, rows.is_text)
+        by_id = id_order(catalogue.ids)
+        catalogue = catalogue.reordered(by_id)
+        rows.by_row["item_codes"] = np.argsort(by_id).astype(np.int32)[codes]
     people = join(profiles, "task", str(layout.task), rows.task_ids, layout)
     has_ones = any(
         part.column.categories is None and part.column.width == 1 and (part.values == 1).all() for part in parts
@@ -61,7 +65,7 @@ def encode_logs(
         profiles=people.values if people.columns else None,
         items=catalogue,
         ordered=layout.item is None or layout.time is not None,
-        encoder=encode if catalogue or crossing else None,
+        needs_features=bool(catalogue or crossing),
         **{name: values[rows.order] for name, values in rows.by_row.items()},
     )
 
@@ -90,7 +94,8 @@ class Rows:
         if layout.propensity and (wrong := (by_row["propensity"] <= 0) | (by_row["propensity"] > 1)).any():
             cells.refuse(column["propensity"], wrong, "is not a propensity, which is above 0 and at most 1")
 
-        self.is_text, self.parts = header.separator is not None, [part.where(keep) for part in parts]
+        self.is_text = header.separator is not None
+        self.parts = [part.where(keep) for part in parts]
         self.by_row = {name: values if keep.all() else values[keep] for name, values in by_row.items()}
         self.tasks, self.task_ids = _still_used(*ids["task"], keep)
         self.order = np.lexsort([self.by_row["time"], self.tasks] if layout.time else [self.tasks])

@@ -89,7 +89,8 @@ def on_rows(header: Header, kept: Mask, tasks: Indices, parts: list[Part], by_ro
         *(own for name, own in by_row.items() if name != "reward"),
         *(p.values for p in parts if p.values.ndim == 1),
     ]
-    if (again := twins(tasks, reward, others)) is not None:
+    again = twins(tasks, reward, others)
+    if again is not None:
         tell(
             f"{again.sum():,} of {len(again):,} rows repeat an earlier row, such as row {index[int(again.argmax())]}; "
             "each counts as fresh evidence, so remove them if they were exported twice"
@@ -102,7 +103,8 @@ def numbers_of(parts: list[Part]) -> dict[str, Array]:
 
 def on_outliers(index: pd.Index, numbers: dict[str, Array]) -> None:
     for name, values in numbers.items():
-        if (row := _outlier(values)) is not None:
+        row = _outlier(values)
+        if row is not None:
             tell(f"row {index[row]}: {name} is {values[row]:g}, so far from the others that it sways the fit; check it")
 
 
@@ -126,7 +128,8 @@ def _outlier(values: Array) -> int | None:
     if len(values) < FEW_VALUES:
         return None
     centre = np.median(values[:: 1 + len(values) // 1000])
-    squares, few = np.square(values - centre), 1 + len(values) // 500
+    squares = np.square(values - centre)
+    few = 1 + len(values) // 500
     total = squares.sum()
     if squares.max() < total / 2 / few or not total:
         return None

@@ -36,7 +36,8 @@ def decimal_marks(column: pd.Series, plain: bool) -> set[str]:
     if plain and not column.str.contains(".", regex=False).any():
         return {".", ","}
     text = as_number_text(column)
-    point, comma = matches(text, number_pattern(".")), matches(text, number_pattern(","))
+    point = matches(text, number_pattern("."))
+    comma = matches(text, number_pattern(","))
     return {mark for mark, own, other in ((".", point, comma), (",", comma, point)) if not (other & ~own).any()}
 
 

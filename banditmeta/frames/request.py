@@ -26,14 +26,18 @@ class Request:
         self.frame: Any = None
         if hasattr(value, "columns"):
             self.frame = frame = as_pandas(value)
-            names, self.n_rows = frame.columns.tolist(), len(frame)
+            names = frame.columns.tolist()
+            self.n_rows = len(frame)
             # pandas hands out a small frame whole sooner than a few of its columns.
             self._cells = frame.to_numpy(dtype=object).T.tolist() if len(names) * self.n_rows <= SMALL_FRAME else None
         else:
             columns = _columns(value)
-            if len(lengths := set(map(len, columns.values()))) > 1:
+            lengths = set(map(len, columns.values()))
+            if len(lengths) > 1:
                 raise ValueError("its columns differ in length")
-            names, self._cells, self.n_rows = list(columns), list(columns.values()), max(lengths, default=0)
+            names = list(columns)
+            self._cells = list(columns.values())
+            self.n_rows = max(lengths, default=0)
         self.names = list(map(str, names))
         self.positions = {_fold(name): at for at, name in enumerate(self.names)}
 
@@ -56,9 +60,11 @@ class Request:
 
     def read(self, columns: Sequence[Column], average: Array | None = None) -> Array:
         """(n, width). With an `average`, it stands for whatever is missing; otherwise that is an error."""
-        values, at = np.full((self.n_rows, sum(column.width for column in columns)), np.nan), 0
+        values = np.full((self.n_rows, sum(column.width for column in columns)), np.nan)
+        at = 0
         for column in columns:
-            block, at = values[:, at : at + column.width], at + column.width
+            block = values[:, at : at + column.width]
+            at = at + column.width
             if average is None or self.has(column.name):
                 read = _several if column.tags or column.length else _categories if column.categories else _numbers
                 read(self, column, block, average is not None)
@@ -94,7 +100,8 @@ def _numbers(request: Request, column: Column, block: Array, _: bool) -> None:
     if values.dtype.kind not in "fiub" or values.ndim != 1:
         given = numerals.truth_as_number(request.series(column.name))
         # A comma in text could be either mark, and there is no file to tell which.
-        if (commas := cells.matches(cells.as_text(given), ".*,.*")).any():
+        commas = cells.matches(cells.as_text(given), ".*,.*")
+        if commas.any():
             cells.refuse(given, commas, "is not a plain number; convert the column")
         values = numerals.read_numbers(given)
     block[:, 0] = values
@@ -107,7 +114,8 @@ def _codes(column: Column) -> dict[str, int]:
 
 
 def _categories(request: Request, column: Column, block: Array, averaged: bool) -> None:
-    given, known = request.cells(column.name), _codes(column)
+    given = request.cells(column.name)
+    known = _codes(column)
     at, distinct = pd.factorize(pd.Series(given), use_na_sentinel=False) if len(given) > 200 else (slice(None), given)
     distinct = np.asarray(distinct, dtype=object).tolist() if hasattr(distinct, "dtype") else distinct
     texts = [cell if type(cell) is str else cells.category_text(cell) for cell in distinct]
@@ -117,12 +125,14 @@ def _categories(request: Request, column: Column, block: Array, averaged: bool) 
         empty = np.array([cells.is_missing(text) for text in texts])[at] & (codes < 0)
         block[codes < 0] = np.nan if averaged else 1 / column.width
         block[empty] = np.nan
-        if (new := (codes < 0) & ~empty).any():
+        new = (codes < 0) & ~empty
+        if new.any():
             _tell_new(column, np.array(texts, dtype=object)[at][new.argmax()], "counts as an average one")
 
 
 def _several(request: Request, column: Column, block: Array, _: bool) -> None:
-    known, new = _codes(column), []
+    known = _codes(column)
+    new = []
     for row, (features, cell) in enumerate(zip(block, request.cells(column.name), strict=True)):
         values = cells.split_tags(cell)
         if column.tags:
@@ -131,7 +141,8 @@ def _several(request: Request, column: Column, block: Array, _: bool) -> None:
             features[[known[_fold(tag)] for tag in tags if _fold(tag) in known]] = 1
             new += [tag for tag in tags if _fold(tag) not in known]
         elif values:
-            if (numbers := cells.as_floats(values)) is None or len(numbers) != column.length:
+            numbers = cells.as_floats(values)
+            if numbers is None or len(numbers) != column.length:
                 problem = f"is not a list of {column.length} numbers"
                 cells.refuse(request.series(column.name), np.arange(len(block)) == row, problem)
             features[:] = numbers

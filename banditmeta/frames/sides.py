@@ -17,7 +17,7 @@ from banditmeta.layout import Layout
 from banditmeta.schema import Column, fold
 
 
-class Side(NamedTuple):
+class SideTable(NamedTuple):
     """The logs' ids and then the table's others; and for each, its values (n, c) and perhaps a label."""
 
     ids: NDArray[Any]
@@ -26,10 +26,10 @@ class Side(NamedTuple):
     labels: NDArray[Any] | None = None
 
 
-def join(header: Header | None, kind: str, key: str, ids: NDArray[Any], layout: Layout) -> Side:
+def join(header: Header | None, kind: str, key: str, ids: NDArray[Any], layout: Layout) -> SideTable:
     """What a table of this `kind`, "item" or "task", says of `ids`. What it does not say is the average."""
     if header is None:
-        return Side(ids, (), np.zeros((len(ids), 0)))
+        return SideTable(ids, (), np.zeros((len(ids), 0)))
     with naming(header.label):
         own_ids = unique_ids(header.column(at := header.find(key)))
         positions = header.features(layout, {at})
@@ -40,19 +40,22 @@ def join(header: Header | None, kind: str, key: str, ids: NDArray[Any], layout: 
     notes.on_side_table(header, parts, layout)
     values = assemble(parts, np.arange(len(own_ids)))
     average = np.nanmean(values, axis=0)
-    if gaps := [f"{count:,} in {part.column.name!r}" for part in parts if (count := part.missing.sum())]:
+    gaps = [f"{count:,} in {part.column.name!r}" for part in parts if (count := part.missing.sum())]
+    if gaps:
         tell(f"{header.label}: missing values count as the average ({', '.join(gaps)})")
     rows = Ids(key, own_ids).positions(ids)
-    if (lacking := rows < 0).any():
+    lacking = rows < 0
+    if lacking.any():
         tell(
             f"{header.label} lacks {lacking.sum():,} of the {len(ids):,} {kind}s in the logs, such as "
             f"{ids[lacking].tolist()[0]!r}; they count as average"
         )
     if kind == "item":  # Items that nobody has rated can be served too.
         others = np.setdiff1d(np.arange(len(own_ids)), rows)
-        ids, rows = np.array([*ids.tolist(), *own_ids[others].tolist()], dtype=object), np.append(rows, others)
+        ids = np.array([*ids.tolist(), *own_ids[others].tolist()], dtype=object)
+        rows = np.append(rows, others)
     values = np.vstack([np.where(np.isnan(values), average, values), average])[rows]
-    return Side(ids, tuple(part.column for part in parts), values, _labels(header, {at, *positions}, rows))
+    return SideTable(ids, tuple(part.column for part in parts), values, _labels(header, {at, *positions}, rows))
 
 
 def unique_ids(column: pd.Series) -> NDArray[Any]:
@@ -61,7 +64,8 @@ def unique_ids(column: pd.Series) -> NDArray[Any]:
     codes, ids = read_ids(column)
     if (codes < 0).any():
         cells.refuse(column, codes < 0, "is a missing id; fill it in, or remove the row")
-    if (again := codes != np.arange(len(codes))).any():
+    again = codes != np.arange(len(codes))
+    if again.any():
         cells.refuse(column, again, f"is the id of row {column.index[codes[again.argmax()]]} too; keep one")
     return ids
 

@@ -21,10 +21,12 @@ def twins(task: NDArray[Any], reward: NDArray[Any], others: list[NDArray[Any]]) 
         key = _joined(key, values)
         if number == min(3, len(others)) and _repeats(key) < len(task) / 20:  # Most tables are cleared by now.
             return None
-    again, whole = _repeats(key), pd.Series(_joined(key, reward))
+    again = _repeats(key)
+    whole = pd.Series(_joined(key, reward))
     if _repeats(whole.to_numpy()) < len(task) / 20:
         return None
-    repeated, sizes = whole.duplicated().to_numpy(), whole.value_counts().to_numpy()
+    repeated = whole.duplicated().to_numpy()
+    sizes = whole.value_counts().to_numpy()
     # Where rewards take many values, one task rarely gives an arm the same one twice. Where they take few it
     # often does, but only a doubled export has nearly every row an even number of times.
     counts = pd.Series(reward).value_counts()

@@ -3,11 +3,11 @@ from dataclasses import KW_ONLY, dataclass
 import numpy as np
 
 from banditmeta._checks import check_integer, check_number
-from banditmeta.learners.core.blocks import Blocks
-from banditmeta.learners.core.factored import factorise, spectral_start
-from banditmeta.learners.core.subspace import fit_within
-from banditmeta.learners.core.units import Units
+from banditmeta.fitting.blocks import Blocks
+from banditmeta.fitting.units import Units
 from banditmeta.learners.interface import check_logs, warn_unconverged
+from banditmeta.learners.solvers.factored import factorise, spectral_start
+from banditmeta.learners.solvers.subspace import fit_within
 from banditmeta.logs import TaskLogs
 from banditmeta.prior import Prior
 
@@ -19,6 +19,12 @@ class AlternatingLeastSquares:
     The problem is not convex; the search starts from the leading eigenvectors of the tasks' Xᵀy. It overfits
     when tasks have barely more rows than `rank`. It stops when a sweep lowers the loss by less than `tol`,
     relatively, and gives a `ConvergenceWarning` if `max_iterations` comes first.
+
+    Examples
+    --------
+    >>> world = bm.Gaussian(dim=8, rank=2).sample(0)
+    >>> AlternatingLeastSquares(rank=2).fit(world.logs).subspace_error(world.true_prior) < 0.1
+    True
     """
 
     rank: int

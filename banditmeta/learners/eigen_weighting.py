@@ -6,10 +6,10 @@ from banditmeta._checks import Array, Indices, check_integer, check_rank
 from banditmeta.fewshot.covariances import Reduction, reduction
 from banditmeta.fewshot.interpolator import shortest_fit
 from banditmeta.fewshot.optimum import candidate_directions, least_risk_directions, weighted
-from banditmeta.learners.core.blocks import project
-from banditmeta.learners.core.units import feature_moment, root_mean_square
+from banditmeta.fitting.blocks import project
+from banditmeta.fitting.units import feature_moment, root_mean_square
 from banditmeta.learners.empirical_bayes import EmpiricalBayes
-from banditmeta.learners.interface import Learner, check_logs, refit
+from banditmeta.learners.interface import Learner, check_logs, in_content_order, refit
 from banditmeta.logs import TaskLogs
 from banditmeta.prior import Prior
 
@@ -36,6 +36,12 @@ class EigenWeighting:
         Estimates Σ_T. The paper's choice is `Moments("split", rank=d)`.
     seed : int
         Draws the held-out tasks and their rows.
+
+    Examples
+    --------
+    >>> logs = bm.Gaussian(dim=8, rank=2).sample(0).logs
+    >>> EigenWeighting(shots=3, directions=5).fit(logs).factor.shape
+    (8, 5)
     """
 
     shots: int | None = None
@@ -55,19 +61,19 @@ class EigenWeighting:
         return self.refit(logs, None)
 
     def refit(self, logs: TaskLogs, previous: Prior | None) -> Prior:
-        """Like `fit`, but give the source a warm start from the directions that it found for `previous`."""
-        logs, previous = check_logs(logs, previous=previous)
+        """The same as `fit`: an earlier Λ does not tell which of its directions the source had found."""
+        logs, _ = check_logs(logs, previous=previous)
+        logs = in_content_order(logs)
         check_rank("directions", self.directions, logs.dim)
         shots = self.shots or max(int(np.median(logs.counts)) // 2, 1)
-        if previous is not None:
-            rank = min(previous.diagnostics.get("source_rank", previous.rank), previous.rank)
-            previous = Prior(previous.mean, previous.factor[:, :rank], previous.noise)
-        source, whole = self._estimate(logs, previous)
+        source, whole = self._estimate(logs)
         directions, chosen_by = self.directions, "setting"
         if directions is None:
-            directions, chosen_by = self._held_out_directions(logs, shots), "held-out tasks"
+            directions = self._held_out_directions(logs, shots)
+            chosen_by = "held-out tasks"
         if directions is None:
-            directions, chosen_by = least_risk_directions(whole, shots), "risk formula"
+            directions = least_risk_directions(whole, shots)
+            chosen_by = "risk formula"
 
         factor = weighted(whole.keep(directions), shots)
         size = np.vdot(factor, feature_moment(logs) @ factor)
@@ -88,8 +94,8 @@ class EigenWeighting:
             },
         )
 
-    def _estimate(self, logs: TaskLogs, previous: Prior | None = None) -> tuple[Prior, Reduction]:
-        source = refit(self.source, logs, previous)
+    def _estimate(self, logs: TaskLogs) -> tuple[Prior, Reduction]:
+        source = refit(self.source, logs, None)
         return source, reduction(source.covariance, feature_moment(logs), source.noise)
 
     def _held_out_directions(self, logs: TaskLogs, shots: int) -> int | None:

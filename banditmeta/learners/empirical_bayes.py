@@ -2,16 +2,19 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from banditmeta._checks import Array, check_integer, tell
+from banditmeta._checks import check_integer, tell
 from banditmeta._threads import one_blas_thread
-from banditmeta.learners.core.adaptation import tempered
-from banditmeta.learners.core.blocks import Blocks
-from banditmeta.learners.core.likelihood import Likelihood, Model
-from banditmeta.learners.core.maximiser import Fit, Maximiser, inverse_root
-from banditmeta.learners.core.population import Fitted, first_guess, fit_population, less_profiles
-from banditmeta.learners.core.units import Units
+from banditmeta.fitting.blocks import Blocks
+from banditmeta.fitting.candidate import Candidate
+from banditmeta.fitting.judge import Judge
+from banditmeta.fitting.loop import Fit, fit_population
+from banditmeta.fitting.marginal import MarginalLikelihood, Parameters
+from banditmeta.fitting.maximiser import Maximiser, Optimum, inverse_root
+from banditmeta.fitting.profiles import profile_effect, profile_shifts
+from banditmeta.fitting.sites import Sites
+from banditmeta.fitting.units import Units
 from banditmeta.learners.interface import FEWEST_TASKS, check_logs, warn_unconverged
-from banditmeta.learners.item_baselines import ItemMean
+from banditmeta.likelihoods import Bernoulli, Normal
 from banditmeta.logs import TaskLogs
 from banditmeta.prior import Prior
 
@@ -38,6 +41,12 @@ class EmpiricalBayes:
     -----
     The prior's `diagnostics` hold `converged`, `iterations`, `log_likelihood`, `leftover_std` (τ, in units of
     reward for each scaled feature) and `spectrum`.
+
+    Examples
+    --------
+    >>> logs = bm.Gaussian(dim=8, rank=2).sample(0).logs
+    >>> EmpiricalBayes().fit(logs).rank
+    2
     """
 
     rank: int | None = None
@@ -56,41 +65,39 @@ class EmpiricalBayes:
         logs, previous = check_logs(logs, self.rank, previous)
         if logs.n_tasks < FEWEST_TASKS:
             tell(f"a prior from only {logs.n_tasks} task(s) is too sure of itself; Auto is safe on so few")
-        elif is_binary(logs.reward) and min(logs.reward.mean(), 1 - logs.reward.mean()) < RARE:
+        elif Bernoulli().admits(logs.reward).all() and min(logs.reward.mean(), 1 - logs.reward.mean()) < RARE:
             tell("clicks this rare make a linear fit invent directions and predict rates below 0; Auto models them")
-        return summarised(fit_gaussian(logs, self.rank, self.seed, previous))
+        best = Candidate.plain(_mixed_model(logs)) if self.rank == logs.dim else self._judged(logs, previous)
+        if not best.fit.optimum.converged:
+            warn_unconverged(f"EmpiricalBayes did not converge in {best.fit.optimum.iterations} iterations")
+        return best.prior()
+
+    def _judged(self, logs: TaskLogs, previous: Prior | None) -> Candidate:
+        def first(logs: TaskLogs, previous: Prior | None = None) -> Candidate:
+            return Candidate.plain(fit_population(logs, Normal(), self.seed, self.rank, previous))
+
+        judge = Judge(first(logs, previous), first, self.seed)
+        judge.consider("spread", Candidate.with_less_spread)
+        return judge.best
 
 
-def is_binary(reward: Array) -> bool:
-    return bool(((reward == 0) | (reward == 1)).all())
+def _mixed_model(logs: TaskLogs) -> Fit:
+    """Plain maximum likelihood at full rank, with no prior, no τ and no calibration."""
+    sites = Sites.exact(Units.standardised(logs))
+    marginal = MarginalLikelihood(Blocks.of(sites.units))
+    optimum = _maximum(marginal)
+    effect = profile_effect(marginal, optimum.parameters, logs)
+    if effect is not None and effect.any():
+        marginal = marginal.less(profile_shifts(effect, logs))
+        optimum = _maximum(marginal)
+    return Fit(Normal(), sites, marginal, effect, optimum, optimum.parameters)
 
 
-def fit_gaussian(logs: TaskLogs, rank: int | None, seed: int, previous: Prior | None) -> Fitted:
-    units = Units.standardised(logs)
-    if rank == logs.dim:
-        likelihood = Likelihood(Blocks.of(units))
-        effect, likelihood = less_profiles(likelihood, (fit := _mixed_model(likelihood)).model, units)
-        fit = _mixed_model(likelihood) if effect is not None and effect.any() else fit
-        return Fitted(units, likelihood, fit.model, fit, effect, [])
-    likelihood = Likelihood(Blocks.of(units, orthogonal=True))
-    found = fit_population(units, likelihood, *first_guess(units, likelihood, previous), rank, seed)
-    if logs.schema and logs.schema.items:
-        plain = units.inward(ItemMean().fit(logs).mean)
-        found = replace(found, model=tempered(units, found.model, found.folds, found.shifts, plain, seed))
-    return found
-
-
-def summarised(found: Fitted) -> Prior:
-    if not found.fit.converged:
-        warn_unconverged(f"EmpiricalBayes did not converge in {found.fit.iterations} iterations")
-    loss = found.likelihood.loss(found.model)[0] + found.units.logs.n_rows * np.log(found.units.reward_scale)
-    return found.prior(converged=found.fit.converged, iterations=found.fit.iterations, log_likelihood=float(-loss))
-
-
-def _mixed_model(likelihood: Likelihood) -> Fit:
-    d = likelihood.blocks.dim
-    start = Model(np.zeros(d), inverse_root(2 * d * likelihood.blocks.moment()), 0.0, 0.5)
-    maximise = Maximiser(mean_precision=0, free_tau=False)
-    rough = replace(maximise, tolerance=1.0)(likelihood, start)
-    fit = replace(maximise, tolerance=1e-3)(likelihood, rough.model)
-    return fit._replace(iterations=rough.iterations + fit.iterations)
+def _maximum(marginal: MarginalLikelihood) -> Optimum:
+    """Roughly at first, so that the exact search starts with a good preconditioner."""
+    d = marginal.blocks.dim
+    start = Parameters(np.zeros(d), inverse_root(2 * d * marginal.blocks.moment()), 0.0, 0.5)
+    maximise = Maximiser(mean_precision=np.zeros(d), free_tau=False)
+    rough = replace(maximise, tolerance=1.0)(marginal, start)
+    exact = replace(maximise, tolerance=1e-3)(marginal, rough.parameters)
+    return exact._replace(iterations=rough.iterations + exact.iterations)

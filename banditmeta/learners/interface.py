@@ -1,11 +1,14 @@
 """What a learner must have to run here, and what the built-in ones have in common."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from banditmeta._checks import check_rank, tell
-from banditmeta.learners.core.units import root_mean_square
+from banditmeta._optional import declared
+from banditmeta.features.learning import learn_features
+from banditmeta.fitting.units import root_mean_square
 from banditmeta.logs import TaskLogs
 from banditmeta.prior import Prior
 
@@ -15,9 +18,21 @@ BLANK = "the learner found no direction and no mean, so play is at random; try e
 
 
 class Learner(Protocol):
-    """Settings that turn logs into a prior. An optional `refit(logs, previous)` may start from an earlier one."""
+    """Settings that turn logs into a prior. See also `LearnerExtras`."""
 
     def fit(self, logs: TaskLogs, /) -> Prior: ...
+
+
+class LearnerExtras(NamedTuple):
+    """What a learner may also have."""
+
+    #: Like `fit`, from an earlier prior as a start.
+    refit: Callable[[TaskLogs, Prior], Prior] | None = None
+    #: The tasks, and the rows of each, from which it is safe to call.
+    fewest_tasks: int | None = None
+    fewest_rows: int = 1
+    #: From the number of features to a prior for play before any logs. Only built-in learners are asked.
+    first_prior: Callable[[int], Prior] | None = None
 
 
 class ConvergenceWarning(UserWarning):
@@ -39,7 +54,8 @@ def refit(learner: Learner, logs: TaskLogs, previous: Prior | None) -> Prior:
 
     The prior gets the logs' schema, with its item vectors, and their features' sizes, even if a plug-in left those out.
     """
-    warm, logs = getattr(learner, "refit", None), logs.for_fitting
+    warm = declared(LearnerExtras, learner).refit
+    logs = learn_features(logs) if logs.needs_features else logs
     prior = learner.fit(logs) if warm is None or previous is None else warm(logs, previous)
     if not isinstance(prior, Prior):
         raise ValueError(f"fit must return a Prior, not {type(prior).__name__}")
@@ -54,8 +70,13 @@ def check_logs(logs: TaskLogs, rank: int | None = None, previous: Prior | None =
     """The logs to fit, and `previous` if it can start that fit. After a new category, say, it cannot."""
     if not isinstance(logs, TaskLogs):
         raise ValueError(f"logs must be a TaskLogs, not {type(logs).__name__}")
-    logs = logs.for_fitting
+    logs = learn_features(logs)
     check_rank("rank", rank, logs.dim)
     if previous is not None and not isinstance(previous, Prior):
         raise ValueError(f"previous must be a Prior, not {type(previous).__name__}")
     return logs, previous if previous is not None and previous.dim == logs.dim else None
+
+
+def in_content_order(logs: TaskLogs) -> TaskLogs:
+    """For a learner that draws a number for each row: a table's rows in an order that the file's does not change."""
+    return logs.unordered().in_id_order()[0] if logs.schema and logs.time is None else logs

@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from banditmeta.catalogue import ITEM_MEAN, POPULARITY
-from banditmeta.learners.core.units import Units
+from banditmeta.fitting.units import Units
 from banditmeta.learners.interface import check_logs
 from banditmeta.logs import TaskLogs
 from banditmeta.prior import Prior
@@ -14,7 +14,15 @@ from banditmeta.prior import Prior
 
 @dataclass(frozen=True)
 class ItemMean:
-    """Rank by each item's mean reward, shrunk toward the overall mean as far as the marginal likelihood says."""
+    """Rank by each item's mean reward, shrunk toward the overall mean as far as the marginal likelihood says.
+
+    Examples
+    --------
+    >>> frame = pd.DataFrame({"user": [1, 1, 2, 2, 3], "film": ["a", "b", "a", "b", "b"], "stars": [5, 2, 4, 1, 2]})
+    >>> logs = bm.TaskLogs.from_frame(frame, task="user", item="film", reward="stars")
+    >>> bm.BayesGreedy().start(ItemMean().fit(logs)).recommend()
+    ['a', 'b']
+    """
 
     fewest_tasks: ClassVar = 1
 
@@ -25,7 +33,15 @@ class ItemMean:
 
 @dataclass(frozen=True)
 class Popularity:
-    """Rank by how many rows each item has. Rewards are predicted along a rising line in the log of that."""
+    """Rank by how many rows each item has. Rewards are predicted along a rising line in the log of that.
+
+    Examples
+    --------
+    >>> frame = pd.DataFrame({"user": [1, 1, 2, 2, 3], "film": ["a", "b", "a", "b", "b"], "stars": [5, 2, 4, 1, 2]})
+    >>> logs = bm.TaskLogs.from_frame(frame, task="user", item="film", reward="stars")
+    >>> bm.BayesGreedy().start(Popularity().fit(logs)).recommend()
+    ['b', 'a']
+    """
 
     fewest_tasks: ClassVar = 1
 
@@ -44,7 +60,8 @@ def _position(logs: TaskLogs, name: str) -> int:
 
 
 def _rank_by(logs: TaskLogs, position: int, slope: float) -> Prior:
-    units, mean = Units.scaled(logs), np.zeros(logs.dim)
+    units = Units.scaled(logs)
+    mean = np.zeros(logs.dim)
     residual = logs.reward - slope * logs.features[:, position]
     if units.intercept is not None:
         mean[units.intercept] = residual.mean() / logs.features[0, units.intercept]

@@ -6,10 +6,10 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from banditmeta._checks import Array, Indices, check_choice, check_integer
-from banditmeta.learners.core.blocks import Blocks
-from banditmeta.learners.core.subspace import residual_noise
-from banditmeta.learners.core.units import Units, task_average, weighted_gram
-from banditmeta.learners.interface import check_logs, noted_if_blank
+from banditmeta.fitting.blocks import Blocks
+from banditmeta.fitting.units import Units, task_average, weighted_gram
+from banditmeta.learners.interface import check_logs, in_content_order, noted_if_blank
+from banditmeta.learners.solvers.subspace import residual_noise
 from banditmeta.logs import TaskLogs
 from banditmeta.prior import Prior
 
@@ -104,6 +104,12 @@ class Moments:
         (`squares`) or have their signs flipped (the others).
     seed : int
         Draws the null.
+
+    Examples
+    --------
+    >>> logs = bm.Gaussian(dim=8, rank=2).sample(0).logs
+    >>> Moments("pairs").fit(logs).rank
+    2
     """
 
     estimator: Literal["squares", "pairs", "split", "means"] = "squares"
@@ -128,9 +134,11 @@ class Moments:
 
     def fit(self, logs: TaskLogs) -> Prior:
         logs, _ = check_logs(logs, self.rank)
+        logs = in_content_order(logs)
         units = Units.whitened(logs)
         logs = logs.with_reward(logs.reward - units.offset)
-        statistic, weights = ESTIMATORS[self.estimator](logs), task_average(logs)
+        statistic = ESTIMATORS[self.estimator](logs)
+        weights = task_average(logs)
         inverse_n = float(np.mean(1 / logs.counts))
         bias, gain = {"squares": (1, 2), "means": (inverse_n, 1 + inverse_n)}.get(self.estimator, (0, 1))
 
@@ -144,7 +152,8 @@ class Moments:
         values, vectors = values[::-1], vectors[:, ::-1]
         rank = self.rank
         if rank is None:
-            rng, order = np.random.default_rng(self.seed), 1 if logs.n_rows > MANY_ROWS else 5
+            rng = np.random.default_rng(self.seed)
+            order = 1 if logs.n_rows > MANY_ROWS else 5
             tops = [np.linalg.eigvalsh(canonical(self._null(logs.reward, rng)))[-1] for _ in range(20 * order - 1)]
             rank = int(np.count_nonzero(values > max(sorted(tops)[-order], 0) + 1e-12))
         basis = vectors[:, :rank]

@@ -5,10 +5,10 @@ from scipy.optimize import minimize
 
 from banditmeta._checks import Array
 from banditmeta._threads import one_blas_thread
-from banditmeta.learners.core.blocks import Blocks
-from banditmeta.learners.core.likelihood import Likelihood, Model
-from banditmeta.learners.core.maximiser import fit_isotropic
-from banditmeta.learners.core.units import MIN_NOISE, Units
+from banditmeta.fitting.blocks import Blocks
+from banditmeta.fitting.marginal import MarginalLikelihood, Parameters
+from banditmeta.fitting.maximiser import fit_isotropic
+from banditmeta.fitting.units import MIN_NOISE, Units
 from banditmeta.learners.interface import check_logs
 from banditmeta.logs import TaskLogs
 from banditmeta.prior import Prior
@@ -20,30 +20,40 @@ class NoTransfer:
 
     A constant feature has a variance of its own. The variances and the noise maximise the marginal likelihood, so
     the baseline is well tuned.
+
+    Examples
+    --------
+    >>> logs = bm.Gaussian(dim=8, rank=2).sample(0).logs
+    >>> NoTransfer().fit(logs).rank
+    8
     """
 
     @one_blas_thread()
     def fit(self, logs: TaskLogs) -> Prior:
         logs, _ = check_logs(logs)
         units = Units.standardised(logs)
-        likelihood = Likelihood(Blocks.of(units, orthogonal=True))
-        fit = fit_isotropic(likelihood)
-        model = fit.model if units.intercept is None else _with_own_levels(likelihood, fit.model, units.intercept)
+        marginal = MarginalLikelihood(Blocks.of(units, orthogonal=True))
+        fit = fit_isotropic(marginal)
+        model = (
+            fit.parameters if units.intercept is None else _with_own_levels(marginal, fit.parameters, units.intercept)
+        )
         # A variance of exactly zero would leave an agent unable to learn.
         variances = max(model.tau2, 1 / (logs.n_rows * logs.dim)) + np.sum(model.L**2, axis=1)
         return units.prior(np.diag(np.sqrt(variances)), np.sqrt(model.sigma2), converged=fit.converged)
 
 
-def _with_own_levels(likelihood: Likelihood, start: Model, intercept: int) -> Model:
-    axis, T = np.eye(len(start.mean))[:, [intercept]], likelihood.blocks.n_tasks
+def _with_own_levels(marginal: MarginalLikelihood, start: Parameters, intercept: int) -> Parameters:
+    axis = np.eye(len(start.mean))[:, [intercept]]
+    T = marginal.blocks.n_tasks
 
-    def model(logs_of_variances: Array) -> Model:
+    def model(logs_of_variances: Array) -> Parameters:
         level, tau2, sigma2 = np.exp(logs_of_variances)
-        return Model(start.mean, axis * np.sqrt(level), tau2, sigma2)
+        return Parameters(start.mean, axis * np.sqrt(level), tau2, sigma2)
 
     def objective(point: Array) -> tuple[float, Array]:
-        loss, g = likelihood.loss(at := model(point))
+        loss, g = marginal.loss(at := model(point))
         return loss / T, np.array([np.vdot(g.L, at.L) / 2, g.tau2 * at.tau2, g.sigma2 * at.sigma2]) / T
 
-    first, bounds = np.log([0.1, max(start.tau2, 1e-4), start.sigma2]), [(2 * np.log(MIN_NOISE), 5)] * 3
+    first = np.log([0.1, max(start.tau2, 1e-4), start.sigma2])
+    bounds = [(2 * np.log(MIN_NOISE), 5)] * 3
     return model(minimize(objective, first, jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-6).x)

@@ -3,8 +3,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from banditmeta._checks import Array, check_integer
-from banditmeta.learners.core.blocks import task_folds
-from banditmeta.learners.core.units import Units, row_batches
+from banditmeta.fitting.blocks import task_folds
+from banditmeta.fitting.units import Units, row_batches
 from banditmeta.learners.interface import check_logs
 from banditmeta.logs import TaskLogs
 from banditmeta.prior import Prior
@@ -18,6 +18,12 @@ class Pooled:
     """The baseline of one model for everyone: a ridge fit as the mean, at rank 0.
 
     The penalty and the noise come from five folds of held-out tasks (of rows, if there is one task).
+
+    Examples
+    --------
+    >>> logs = bm.Gaussian(dim=8, rank=2).sample(0).logs
+    >>> Pooled().fit(logs).factor.shape
+    (8, 0)
     """
 
     seed: int = 0
@@ -39,7 +45,8 @@ class Pooled:
                 part = joined[fold[rows]]
                 gram += part.T @ part
 
-        total, penalties = grams.sum(axis=0), PENALTIES * logs.n_rows
+        total = grams.sum(axis=0)
+        penalties = PENALTIES * logs.n_rows
         errors = np.zeros(len(penalties))
         for gram in grams:
             W = np.vstack([_ridge(total - gram, penalties), -np.ones(len(penalties))])

@@ -4,18 +4,18 @@ from typing import Literal
 import numpy as np
 
 from banditmeta._checks import Array, check_choice, check_integer, check_number
-from banditmeta.learners.core.blocks import Block, Blocks, task_folds
-from banditmeta.learners.core.likelihood import Likelihood
-from banditmeta.learners.core.proximal import (
+from banditmeta.fitting.blocks import Block, Blocks, task_folds
+from banditmeta.fitting.marginal import MarginalLikelihood
+from banditmeta.fitting.units import Units
+from banditmeta.learners.interface import check_logs, in_content_order, noted_if_blank, warn_unconverged
+from banditmeta.learners.solvers.proximal import (
     Solution,
     noise_level,
     solve_cvxpy,
     solve_proximal,
     zeroing_penalty,
 )
-from banditmeta.learners.core.subspace import fit_within, residual_noise
-from banditmeta.learners.core.units import Units
-from banditmeta.learners.interface import check_logs, noted_if_blank, warn_unconverged
+from banditmeta.learners.solvers.subspace import fit_within, residual_noise
 from banditmeta.logs import TaskLogs
 from banditmeta.prior import Prior
 
@@ -48,6 +48,12 @@ class TraceNorm:
         Reaching it gives a `ConvergenceWarning`.
     seed : int
         Draws the noise for "auto" and the folds for "cv".
+
+    Examples
+    --------
+    >>> logs = bm.Gaussian(dim=8, rank=2).sample(0).logs
+    >>> TraceNorm().fit(logs).rank
+    2
     """
 
     penalty: float | Literal["auto", "cv"] = "auto"
@@ -82,7 +88,7 @@ class TraceNorm:
     def refit(self, logs: TaskLogs, previous: Prior | None) -> Prior:
         """Like `fit`, but "auto" starts from the noise of an earlier prior, and so needs fewer solves."""
         logs, previous = check_logs(logs, self.rank, previous)
-        units = Units.whitened(logs)
+        units = Units.whitened(in_content_order(logs))
         blocks = Blocks.of(units)
         balanced = _balanced(blocks)
         W = None
@@ -127,11 +133,13 @@ class TraceNorm:
         return solve_proximal(blocks, penalty, 1e-3, min(self.max_iterations, 500), start).weights
 
     def _auto_penalty(self, blocks: Blocks, balanced: Blocks, noise: float) -> tuple[float, Array | None]:
-        level, W = MARGIN * noise_level(balanced, self.seed), None
+        level = MARGIN * noise_level(balanced, self.seed)
+        W = None
         for _ in range(10):
             W = self._rough(balanced, level * noise, W)
             # Without noise, a penalty of zero would leave the rank undecided.
-            before, noise = noise, max(residual_noise(blocks, _directions(W)[1]), 0.01)
+            before = noise
+            noise = max(residual_noise(blocks, _directions(W)[1]), 0.01)
             if abs(noise - before) < 0.02 * before:
                 break
         return level * noise, W
@@ -145,8 +153,10 @@ class TraceNorm:
         multiples = 1.25 * (zeroing_penalty(balanced) or level) / level * PATH_RATIO ** np.arange(40)
         losses = np.zeros(len(multiples))
         for held in folds:
-            train, test = balanced.select(~held), Likelihood(blocks.select(held))
-            fold_level, W = noise_level(train, self.seed), None
+            train = balanced.select(~held)
+            test = MarginalLikelihood(blocks.select(held))
+            fold_level = noise_level(train, self.seed)
+            W = None
             path = np.full(len(multiples), np.inf)
             for step, multiple in enumerate(multiples):
                 W = self._rough(train, multiple * fold_level, W)

@@ -10,11 +10,11 @@ from numpy.typing import ArrayLike
 from banditmeta._checks import Array, Indices, Seed, as_array, as_generator, check_integer, tell
 from banditmeta._files import FilePath
 from banditmeta.catalogue import id_key
-from banditmeta.policies.reading import checked_rewards, encoded_profiles, encoded_rows
 from banditmeta.policies.saving import write_agent
-from banditmeta.policies.shelf import Shelf, id_list, items_of, offered, shelf_of
 from banditmeta.policies.ties import best_of, chances_of, top_of
 from banditmeta.prior import Prior
+from banditmeta.serving.catalogue import CatalogueArms, catalogue_arms, id_list, items_of, offered
+from banditmeta.serving.requests import checked_rewards, encoded_profiles, encoded_rows
 
 
 class Belief(Protocol):
@@ -58,7 +58,7 @@ class Rule(ABC, Generic[B]):
         """That each arm is played, (M, K). This is right for a rule whose scores are not drawn."""
         return chances_of(self._scores(belief, arms, np.random.default_rng(0)))
 
-    def _shortlist(self, belief: B, shelf: Shelf, k: int, excluded: Indices) -> Indices | None:
+    def _shortlist(self, belief: B, catalogue: CatalogueArms, k: int, excluded: Indices) -> Indices | None:
         """For one task: items among which the best k must be, if they can be told without scoring all."""
         return None
 
@@ -76,8 +76,11 @@ class _Core:
         if not isinstance(prior, Prior):
             raise ValueError(f"prior must be a Prior, such as a learner's fit(logs), not {type(prior).__name__}")
         check_integer("n_tasks", n_tasks, 1)
-        self.policy, self.prior = policy, prior
-        self._dim, self._n_tasks = prior.dim, n_tasks
+        self.policy = policy
+        self.prior = prior
+        self._dim = prior.dim
+        self._n_tasks = n_tasks
+        self._bounds = prior.model.likelihood.bounds
         self.rng = as_generator(rng)
         self.belief: Belief = policy._belief(prior, n_tasks)
         self.profiles = encoded_profiles(prior, profiles, n_tasks)
@@ -94,7 +97,7 @@ class _Core:
 
     def _predict(self, arms: Array) -> Array:
         expected = self.belief.predict(arms) if arms.size else np.zeros(arms.shape[:2])
-        return expected.clip(0, 1) if self.prior.likelihood == "bernoulli" else expected  # `Greedy` is always linear.
+        return expected.clip(*self._bounds)  # `Greedy` is always linear.
 
 
 def _some(arms: Array) -> Array:
@@ -131,7 +134,8 @@ class BatchAgent(_Core):
         mask = np.asarray(available)
         if mask.dtype != bool or mask.shape != arms.shape[:2]:
             raise ValueError(f"available must be booleans of shape {arms.shape[:2]}")
-        if not (offered := mask.any(axis=1)).all():
+        offered = mask.any(axis=1)
+        if not offered.all():
             raise ValueError(f"available leaves task {offered.argmin()} with no arm")
         return best_of(np.where(mask, self._score(arms), -np.inf), self.rng)
 
@@ -192,27 +196,32 @@ class Agent(_Core):
             The logs' columns that are not the item's. One that is missing counts as its average.
         """
         check_integer("k", k, 1)
-        table, shelf = items_of(self.prior), shelf_of(self.prior, context)
+        table = items_of(self.prior)
+        catalogue = catalogue_arms(self.prior, context)
         exclude = id_list("exclude", exclude, table.name)
         if among is None:
-            if (excluded := table.positions(exclude)).min(initial=0) < 0:
+            excluded = table.positions(exclude)
+            if excluded.min(initial=0) < 0:
                 tell(f"exclude has ids that the prior never saw, such as {id_key(exclude[excluded.argmin()])!r}")
-            return list(table.ids[self.best_on(shelf, k, excluded[excluded >= 0])].tolist())
-        ids, features = offered(self.prior, shelf, among, exclude)
+            return list(table.ids[self.best_on(catalogue, k, excluded[excluded >= 0])].tolist())
+        ids, features = offered(self.prior, catalogue, among, exclude)
         return [ids[position] for position in self.rank(features, k)] if ids else []
 
-    def best_on(self, shelf: Shelf, k: int, excluded: Indices) -> Indices:
+    def best_on(self, catalogue: CatalogueArms, k: int, excluded: Indices) -> Indices:
         """`recommend`, in positions among the prior's items."""
-        if (few := self.policy._shortlist(self.belief, shelf, k, excluded)) is not None:
-            return few[top_of(self._score(shelf.features[None, few])[0], k, self.rng)]
-        scores = self._score(shelf.features[None])[0]
+        few = self.policy._shortlist(self.belief, catalogue, k, excluded)
+        if few is not None:
+            return few[top_of(self._score(catalogue.features[None, few])[0], k, self.rng)]
+        scores = self._score(catalogue.features[None])[0]
         scores[excluded] = -np.inf
         return top_of(scores, k, self.rng)
 
     def update(self, features: Any, reward: Any) -> None:
         """Learn that an arm paid a reward, or that n arms paid n rewards, oldest first."""
         if isinstance(reward, float) or not np.ndim(reward):
-            is_sound = isinstance(reward, float) and abs(reward) < 1e150 and self.prior.likelihood != "bernoulli"
+            is_sound = (
+                isinstance(reward, float) and abs(reward) < 1e150 and self._bounds[0] <= reward <= self._bounds[1]
+            )
             y = np.array([reward]) if is_sound else checked_rewards(self.prior, "reward", reward)[None]
             self.belief.update(self._read("features", features, self._dim)[None], y)
         elif len(reward) or len(features):

@@ -1,7 +1,8 @@
 """What a policy must have to run here."""
 
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -62,3 +63,25 @@ class SharingPolicy(Protocol):
     def start_population(
         self, prior: Prior, setting: Setting, *, rng: np.random.Generator | None = None
     ) -> Population: ...
+
+
+class PolicyExtras(NamedTuple):
+    """What a policy may also have."""
+
+    start_batch: Callable[..., Any] | None = None
+    start_population: Callable[..., Population] | None = None
+    #: The protocols that it cannot play, each with the reason.
+    refuses: Mapping[str, str] = {}
+    #: For each setting, the values that tuning tries.
+    grid: Mapping[str, Sequence[Any]] = {}
+    #: The facts that it takes from a briefing.
+    asks: Sequence[str] = ()
+
+
+class AgentExtras(NamedTuple):
+    """What an agent or a population may also have."""
+
+    #: From arms to the chance that each is chosen.
+    probabilities: Callable[[Array], Array] | None = None
+    #: Is told of tasks that play no more.
+    finish: Callable[[Indices], object] | None = None

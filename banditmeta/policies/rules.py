@@ -11,9 +11,9 @@ from banditmeta.beliefs.hedging import Hedge
 from banditmeta.beliefs.least_squares import LeastSquares
 from banditmeta.beliefs.mixture import Mixture, belief_of
 from banditmeta.policies.agent import Rule
-from banditmeta.policies.shelf import Shelf
 from banditmeta.policies.ties import chances_of, kth_highest, win_chances
 from banditmeta.prior import Prior
+from banditmeta.serving.catalogue import CatalogueArms
 
 Bayesian: TypeAlias = Posterior | Mixture
 
@@ -24,6 +24,14 @@ class Greedy(Rule[LeastSquares]):
 
     The policy of Cella, Lounici, Pacreau and Pontil (2023). It ignores the noise and whatever lies outside
     the subspace, so its regret grows linearly on tasks that are only nearly low-rank.
+
+    Examples
+    --------
+    >>> prior = bm.Prior(mean=[1, 0], factor=[[0], [2]], noise=1)
+    >>> agent = Greedy().start(prior)
+    >>> agent.update([0, 1], 5.0)
+    >>> agent.weights.tolist()
+    [1.0, 5.0]
     """
 
     def _belief(self, prior: Prior, n_tasks: int) -> LeastSquares:
@@ -38,12 +46,21 @@ class PosteriorRule(Rule[Bayesian]):
     """A rule that scores arms from the posterior."""
 
     def _belief(self, prior: Prior, n_tasks: int) -> Bayesian:
-        return belief_of(prior, n_tasks)
+        return belief_of(prior.model, n_tasks)
 
 
 @dataclass(frozen=True)
 class BayesGreedy(PosteriorRule):
-    """Play the arm with the highest posterior mean. It explores only as far as the arms vary."""
+    """Play the arm with the highest posterior mean. It explores only as far as the arms vary.
+
+    Examples
+    --------
+    >>> prior = bm.Prior(mean=[1, 0], factor=[[0], [2]], noise=1)
+    >>> agent = BayesGreedy().start(prior)
+    >>> agent.update([0, 1], 5.0)
+    >>> agent.weights.round(2).tolist()
+    [1.0, 4.0]
+    """
 
     def _scores(self, belief: Bayesian, arms: Array, rng: np.random.Generator) -> Array:
         return belief.predict(arms)
@@ -62,19 +79,20 @@ class _Optimistic(PosteriorRule):
     def _scores(self, belief: Bayesian, arms: Array, rng: np.random.Generator) -> Array:
         return belief.upper_bound(arms, self._alpha(belief))
 
-    def _shortlist(self, belief: Bayesian, shelf: Shelf, k: int, excluded: Indices) -> Indices | None:
+    def _shortlist(self, belief: Bayesian, catalogue: CatalogueArms, k: int, excluded: Indices) -> Indices | None:
         """Gaussian rows never widen a posterior, so the prior's deviation bounds each item's bonus."""
         parts = [(float(chance[0]), own) for chance, own in belief.parts()]
-        if not parts[0][1].plain or len(shelf.features) < len(excluded) + 20 * k:
+        if not belief.likelihood.is_conjugate or len(catalogue.features) < len(excluded) + 20 * k:
             return None
-        bound, alpha = shelf.features @ belief.weights[0], np.asarray(self._alpha(belief)).item()
+        bound = catalogue.features @ belief.weights[0]
+        alpha = np.asarray(self._alpha(belief)).item()
         for chance, own in parts:
-            bound += (1 + 1e-6) * alpha * chance * shelf.deviations(own.prior)
+            bound += (1 + 1e-6) * alpha * chance * catalogue.deviations(own.prior)
         bound[excluded] = -np.inf
         # Every sixteenth item tells roughly where the highest bounds begin, without a partial sort of all.
         likely = np.flatnonzero(bound >= kth_highest(bound[::16], k))
         likely = likely[bound[likely] > -np.inf]
-        least = kth_highest(belief.upper_bound(shelf.features[None, likely], alpha)[0], k)
+        least = kth_highest(belief.upper_bound(catalogue.features[None, likely], alpha)[0], k)
         return np.flatnonzero(bound >= least - 1e-9 * abs(least))
 
 
@@ -84,6 +102,12 @@ class LinUCB(_Optimistic):
 
     LinUCB (Li, Chu, Langford and Schapire 2010) with one weight vector for all arms, started from the prior.
     A fixed `alpha` carries no worst-case guarantee.
+
+    Examples
+    --------
+    >>> prior = bm.Prior(mean=[1, 0], factor=[[0], [2]], noise=1)
+    >>> LinUCB(alpha=1).start(prior).scores([[1, 0], [0, 1]]).tolist()
+    [1.0, 2.0]
     """
 
 
@@ -92,6 +116,12 @@ class LinTS(PosteriorRule):
     """Thompson sampling: draw one w from the posterior each round, and play the best arm under it.
 
     `scale` multiplies the draw's deviation from the posterior mean.
+
+    Examples
+    --------
+    >>> prior = bm.Prior(mean=[1, 0], factor=[[0], [2]], noise=1)
+    >>> LinTS().start(prior).probabilities([[1, 0], [0, 1]]).round(1).tolist()
+    [0.7, 0.3]
     """
 
     scale: float = 1.0
@@ -108,7 +138,14 @@ class LinTS(PosteriorRule):
 
 @dataclass(frozen=True)
 class EpsilonGreedy(PosteriorRule):
-    """Play a random arm with probability `epsilon`, and otherwise the highest posterior mean."""
+    """Play a random arm with probability `epsilon`, and otherwise the highest posterior mean.
+
+    Examples
+    --------
+    >>> prior = bm.Prior(mean=[1, 0], factor=[[0], [2]], noise=1)
+    >>> EpsilonGreedy(0.5).start(prior).probabilities([[1, 0], [0, 1]]).tolist()
+    [0.75, 0.25]
+    """
 
     epsilon: float
 
@@ -125,10 +162,17 @@ class EpsilonGreedy(PosteriorRule):
 
 @dataclass(frozen=True)
 class Uniform(PosteriorRule):
-    """Play a random arm. It learns nothing: its estimate of w stays at the prior's mean."""
+    """Play a random arm. It learns nothing: its estimate of w stays at the prior's mean.
+
+    Examples
+    --------
+    >>> prior = bm.Prior(mean=[1, 0], factor=[[0], [2]], noise=1)
+    >>> Uniform().start(prior).probabilities([[1, 0], [0, 1]]).tolist()
+    [0.5, 0.5]
+    """
 
     def _belief(self, prior: Prior, n_tasks: int) -> Bayesian:
-        return Posterior(Prior(prior.mean, prior.factor[:, :0], prior.noise), n_tasks)
+        return belief_of(Prior(prior.mean, prior.factor[:, :0], prior.noise).model, n_tasks)
 
     def _scores(self, belief: Bayesian, arms: Array, rng: np.random.Generator) -> Array:
         return np.zeros(arms.shape[:2])
@@ -141,6 +185,14 @@ class Hedged(_Optimistic):
     One more posterior starts from what learning alone would assume, with a weight of 0.05. The score averages the
     upper bounds by each prior's posterior probability. After r plays that repeat the arm before, the bonus is
     √(1 + 2·log(1 + r)) times as wide, so that it does not settle on the wrong one of a few fixed arms.
+
+    Examples
+    --------
+    >>> prior = bm.Prior(mean=[1, 0], factor=[[0], [2]], noise=1)
+    >>> agent = Hedged().start(prior)
+    >>> agent.update([[1, 0]] * 10, [-3.0] * 10)  # The prior is sure that this arm pays 1.
+    >>> agent.predict([[1, 0]]).round().tolist()
+    [-3.0]
     """
 
     def _belief(self, prior: Prior, n_tasks: int) -> Bayesian:

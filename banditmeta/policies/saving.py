@@ -32,7 +32,8 @@ def write_agent(path: FilePath, agent: Any) -> None:
 def read_agent(path: FilePath, policies: Mapping[str, Callable[..., Any]]) -> Any:
     def restore(body: dict[str, Any]) -> Any:
         policy = policies[body["policy"]["name"]](**body["policy"]["settings"])
-        prior, rng = Prior.from_document(body["prior"]), _generator(body["generator"])
+        prior = Prior.from_document(body["prior"])
+        rng = _generator(body["generator"])
         agent = policy.start(prior, rng=rng, profile=body.get("profile"))
         state = _hedged_of_version_1(body["state"], agent.prior) if "log_odds" in body["state"] else body["state"]
         for name, array in agent.belief.state().items():

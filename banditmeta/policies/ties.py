@@ -36,7 +36,8 @@ def top_of(scores: Array, k: int, rng: np.random.Generator) -> Indices:
     least = kth_highest(scores, k)
     near = np.flatnonzero(scores >= least - TIE * abs(least) if least > -np.inf else scores > least)
     near = near[np.argsort(-scores[near], kind="stable")]
-    if (tied := -np.diff(scores[near]) <= TIE * np.abs(scores[near][1:])).any():
+    tied = -np.diff(scores[near]) <= TIE * np.abs(scores[near][1:])
+    if tied.any():
         near = near[np.lexsort([rng.random(len(near)), np.append(0, np.cumsum(~tied))])]
     return near[:k]
 
@@ -50,7 +51,8 @@ def win_chances(loadings: Array, scale: float) -> Array:
 
     The draws are fixed ones, so the answer depends on the belief alone. One more is shared by all arms that can win.
     """
-    (_, K, width), chances = loadings.shape, np.empty(loadings.shape[:2])
+    (_, K, width) = loadings.shape
+    chances = np.empty(loadings.shape[:2])
     normals = _normals(width - 1)[: int(np.clip(4_000_000 // K, 1000, DRAWS))]
     for arms, own in zip(loadings, chances, strict=True):
         # Arms that move together never change their order, so only the best of them can win.

@@ -59,7 +59,8 @@ def charts_of(view: View) -> list[Chart]:
 
 class _Charts:
     def __init__(self, view: View) -> None:
-        self.view, self.per = view, f"per {view.task}"
+        self.view = view
+        self.per = f"per {view.task}"
         self.bands = " Bands are 95% intervals over repeats." * view.has_intervals
 
     def _panels(self, series: Callable[[Ranking, str], Series | None], protocol: str | None = None) -> dict[str, Any]:
@@ -69,7 +70,9 @@ class _Charts:
         return {title: panel for title, panel in panels.items() if panel}
 
     def all(self) -> Iterator[Chart]:
-        view, task, per = self.view, self.view.task, self.per
+        view = self.view
+        task = self.view.task
+        per = self.per
         panels = self._panels(lambda ranking, name: _curve(list(map(_by_round, ranking.runs[name].values()))))
         caption = f"The mean over each new {task}.{self.bands}"
         yield Chart("regret", "Regret", caption, "curves", "Round", f"Cumulative regret {per}", panels)
@@ -86,7 +89,8 @@ class _Charts:
             f"The sum over every {task} so far. A curve that flattens has learnt from the earlier ones.{self.bands}"
         )
         yield Chart("cumulative", "Regret over the whole run", caption, "curves", order, "Cumulative regret", panels)
-        panels, caption = self._panels(_arrival, "lifelong"), f"In up to 20 groups.{self.bands}"
+        panels = self._panels(_arrival, "lifelong")
+        caption = f"In up to 20 groups.{self.bands}"
         yield Chart("arrival", "Regret by order of arrival", caption, "curves", order, f"Regret {per}", panels)
         baseline = view.label(view.baseline)
         caption = (
@@ -102,7 +106,8 @@ class _Charts:
             "",
             panels,
         )
-        caption, panels = "The median, the middle half, and the 5th to 95th percentile.", self._panels(_spread)
+        caption = "The median, the middle half, and the 5th to 95th percentile."
+        panels = self._panels(_spread)
         yield Chart("spread", f"From one {task} to another", caption, "rows", f"Regret of one {task}", "", panels)
         caption = "What each learner found in its first repeat, as a share of its own strongest direction."
         caption += " Of methods that share a fit, one is drawn."

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from banditmeta.datasets.writing import to_csv
 from banditmeta.evaluation.estimates import MEANING, Evaluation
 from banditmeta.report.origin import command_of
 from banditmeta.report.view import listing
@@ -26,7 +27,8 @@ MEASURES = {
 
 class Appraisal:
     def __init__(self, evaluation: Evaluation) -> None:
-        self.evaluation, summary = evaluation, evaluation.summary()
+        self.evaluation = evaluation
+        summary = evaluation.summary()
         self.reward = evaluation.words.get("reward", "reward")
         self.main = summary[summary["estimator"] == MAIN].sort_values("value", ascending=False, kind="stable")
         place = {name: at for at, name in enumerate(["logging", *self.main["method"]])}
@@ -57,7 +59,8 @@ class Appraisal:
         return pd.DataFrame(rows)
 
     def finding(self) -> str:
-        best, ahead = self.main.iloc[0], list(self.main["method"][self.main["lift_low"] > 0])
+        best = self.main.iloc[0]
+        ahead = list(self.main["method"][self.main["lift_low"] > 0])
         verdict = (
             f"Clearly above the logging policy: {listing(ahead)}."
             if ahead
@@ -75,19 +78,19 @@ class Appraisal:
         from banditmeta.report import charts, page, tables  # Matplotlib loads only when it is needed.
         from banditmeta.report.folder import drawn, write_with_page
 
-        table, names, evaluation = self.table(), list(self.main["method"]), self.evaluation
+        table = self.table()
+        names = list(self.main["method"])
+        evaluation = self.evaluation
         panels: dict[str, Any] = {}
         for row in self.summary[1:].to_dict("records"):
             title = row["estimator"] + " (rests on the model)" * (row["rests_on"] == "model")
             panels.setdefault(title, {})[row["method"]] = charts.Series(
                 [], [row["lift"]], [row["lift_low"]], [row["lift_high"]]
             )
-        caption, label = (
-            "Bars are 95% intervals. Right is better.",
-            f"Lift in {self.reward}",
-        )
+        caption = "Bars are 95% intervals. Right is better."
+        label = f"Lift in {self.reward}"
         chart = charts.Chart("lift", "Lift over the logging policy", caption, "rows", label, "", panels)
-        texts = {"evaluation.csv": tables.to_csv(self.summary), "evaluation.tex": tables.plain_latex(table)}
+        texts = {"evaluation.csv": to_csv(self.summary), "evaluation.tex": tables.plain_latex(table)}
         versions = ", ".join(f"{name} {version}" for name, version in package_versions().items())
         shown = page.Page(
             title="What each method would have earned",

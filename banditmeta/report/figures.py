@@ -34,8 +34,10 @@ def draw(
     """A method's own name is always text. One of the `labels` may hold mathematics."""
     if chart.kind == "values":
         return _draw_values(chart, methods, size)
-    styles, names = method_styles(methods), list(dict.fromkeys(name for own in chart.panels.values() for name in own))
-    rows, alone = chart.kind == "rows", len(chart.panels) == 1
+    styles = method_styles(methods)
+    names = list(dict.fromkeys(name for own in chart.panels.values() for name in own))
+    rows = chart.kind == "rows"
+    alone = len(chart.panels) == 1
     if chart.kind == "curves" and all(len(own.x) > 1 for panel in chart.panels.values() for own in panel.values()):
         styles = {name: style | {"marker": ""} for name, style in styles.items()}
     height = 0.9 + 0.25 * len(names) if rows else max(3.5 if alone else 3.0, 0.2 * len(names) * (len(chart.panels) < 4))
@@ -79,13 +81,13 @@ def _draw_values(chart: Chart, methods: list[str], size: tuple[float, float] | N
                 beside = 0.6 * ((methods.index(name) + 0.5) / len(methods) - 0.5)
                 rows = [values.index(value) + beside for value in series.x]
                 axes.hlines(rows, series.low, series.high, colors=styles[name]["color"], linewidth=1.2)
-                axes.plot(series.y, rows, **styles[name] | {"linestyle": ""})
+                axes.plot(series.y, rows, color=styles[name]["color"], marker=styles[name]["marker"], linestyle="")
             _name_rows([axes], values, zero=True)
             if axes is not all_axes[0]:
                 axes.sharex(all_axes[0])
         all_axes[0].autoscale(axis="x")
         figure.supxlabel(chart.x_label, fontsize="medium")
-        handles = [Line2D([], [], **styles[name] | {"linestyle": "-"}) for name in methods]
+        handles = [Line2D([], [], color=styles[name]["color"], marker=styles[name]["marker"]) for name in methods]
         figure.legend(handles, list(map(wrapped, methods)), loc="outside right upper")
         if size:
             figure.set_size_inches(size)

@@ -8,6 +8,7 @@ import pandas as pd
 
 from banditmeta._checks import check_number
 from banditmeta._files import write_atomically
+from banditmeta.datasets.writing import to_csv
 from banditmeta.report import figures, tables
 from banditmeta.report.charts import MOST_PANELS, Chart, charts_of
 from banditmeta.report.origin import as_call, recipe, without_folders
@@ -25,12 +26,12 @@ _OURS = re.compile(
 def write_study(view: View, folder: Path, size: tuple[float, float] | None) -> list[str]:
     """Returns a note for each file that could not be written."""
     figures.check_labels(view.labels)
-    results, table, charts = view.results, tables.readable(view), charts_of(view)
+    results = view.results
+    table = tables.readable(view)
+    charts = charts_of(view)
     frames = {"summary": results.summary(), "curves": results.curves()}
     frames |= {"differences": results.differences(baseline=view.baseline), "tuned": results.tuned()}
-    texts = {
-        f"{name}.csv": tables.to_csv(_shown(view, own)) for name, own in frames.items() if name != "tuned" or len(own)
-    }
+    texts = {f"{name}.csv": to_csv(_shown(view, own)) for name, own in frames.items() if name != "tuned" or len(own)}
     texts |= {"summary.md": tables.to_markdown(table), "summary.tex": tables.to_latex(view)}
     files = {name: text.encode() for name, text in texts.items()} | drawn(charts, results.methods, view.labels, size)
     return replace_report(folder, files, _page(view, table, charts))
@@ -61,7 +62,8 @@ def drawn(
 
 def write_with_page(folder: Path, files: dict[str, bytes], page: Page) -> list[str]:
     """A file that is locked, as by a spreadsheet on Windows, does not stop the others."""
-    html, notes = page.render({name: own for name, own in files.items() if not name.endswith(".png")}), []
+    html = page.render({name: own for name, own in files.items() if not name.endswith(".png")})
+    notes = []
     for name, content in (files | {"report.html": html}).items():
         try:
             write_atomically(folder / name, content)
@@ -78,7 +80,9 @@ def _shown(view: View, frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def _page(view: View, table: pd.DataFrame, charts: list[Chart]) -> Page:
-    results, manifest, first = view.results, view.results.manifest, view.rankings[0]
+    results = view.results
+    manifest = view.results.manifest
+    first = view.rankings[0]
     name = first.setting.environment["class"]
     data = first.setting.environment.get("data") if name == "Table" else None
     thinned = f"Charts show at most {MOST_PANELS} of the {len(view.rankings)} settings."
@@ -123,7 +127,9 @@ def _settings(view: View, ranking: Ranking) -> list[tuple[str, str]]:
 
 
 def _measures(view: View) -> dict[str, str]:
-    task, arm, reward = view.task, view.arm, view.reward
+    task = view.task
+    arm = view.arm
+    reward = view.reward
     return {
         "regret": f"Each round, a new {task} gets several choices of {arm}. Regret is the best {reward} on offer "
         "less the chosen one's, summed over the rounds. Lower is better.",

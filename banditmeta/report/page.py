@@ -57,7 +57,8 @@ class Page:
         )
         values: dict[str, Any] = {"page": self, "numbers": is_number(self.table), "data": data, "most_rows": MOST_ROWS}
         values |= {"plotly": get_plotlyjs().replace("</script", r"<\/script")}
-        template, links = templates.get_template("report.html.jinja"), dict.fromkeys(files, "")
+        template = templates.get_template("report.html.jinja")
+        links = dict.fromkeys(files, "")
         room = MOST_BYTES - len(template.render(values, links=links).encode())
         for name in sorted(files, key=lambda name: len(files[name])):
             link = f"data:{TYPES[PurePath(name).suffix]};base64,{base64.b64encode(files[name]).decode()}"

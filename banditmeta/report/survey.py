@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from banditmeta.datasets.writing import to_csv
 from banditmeta.environments.random_worlds import AXES
 from banditmeta.report.charts import Chart, Series
 from banditmeta.report.origin import recipe
@@ -42,7 +43,8 @@ def table(survey: Survey) -> pd.DataFrame:
 
 def verdict(survey: Survey) -> list[str]:
     """A few sentences for each method: how often it is behind, in which kinds of world, and where most."""
-    worlds, by_axis = survey.worlds(), survey.by_axis()
+    worlds = survey.worlds()
+    by_axis = survey.by_axis()
     lines = []
     for name in survey.methods:
         own = worlds[worlds["method"] == name]
@@ -70,15 +72,17 @@ def described(world: dict[Any, Any]) -> str:
 
 def write_survey(survey: Survey, folder: Path, size: tuple[float, float] | None = None) -> list[str]:
     """Returns a note for each file that could not be written."""
-    from banditmeta.report import page, tables  # Matplotlib loads only when it is needed.
+    from banditmeta.report import page  # Matplotlib loads only when it is needed.
     from banditmeta.report.folder import drawn, replace_report
 
-    results, worlds, shown = survey.results, survey.worlds(), table(survey)
+    results = survey.results
+    worlds = survey.worlds()
+    shown = table(survey)
     frames = {"summary": survey.summary(), "worlds": worlds, "axes": survey.by_axis()}
-    files = {f"{name}.csv": tables.to_csv(frame).encode() for name, frame in frames.items()}
+    files = {f"{name}.csv": to_csv(frame).encode() for name, frame in frames.items()}
     charts = [_chart(frames["axes"])] if len(frames["axes"]) else []
     worst = {
-        f"The worst worlds of {name}": [
+        f"The worst worlds of {name!s}": [
             (f"world {row['world']}: {row['gap']:.3f} behind {row['best']}", described(row))
             for row in own.nlargest(WORST_WORLDS, "gap").to_dict("records")
         ]

@@ -31,9 +31,11 @@ def readable(view: View) -> pd.DataFrame:
     rows = []
     for ranking in view.rankings:
         for name, runs in ranking.runs.items():
-            (regret, *ends), (gap, *gap_ends) = ranking.regret[name], ranking.gaps.get(name, [np.nan] * 3)
+            (regret, *ends) = ranking.regret[name]
+            (gap, *gap_ends) = ranking.gaps.get(name, [np.nan] * 3)
             measures = [[o.reward.mean(), o.rank, o.subspace_error, o.fit_seconds] for o in runs.values()]
-            formats, described = (f".{view.decimals + 1}f", ".1f", ".3f", ".2f"), ranking.setting.methods[name]
+            formats = (f".{view.decimals + 1}f", ".1f", ".3f", ".2f")
+            described = ranking.setting.methods[name]
             means = [
                 "" if np.isnan(v) else format(v, f) for v, f in zip(np.mean(measures, axis=0), formats, strict=True)
             ]
@@ -65,19 +67,6 @@ def is_number(table: pd.DataFrame) -> list[bool]:
     """Which columns are set flush right."""
     last_label = list(table.columns).index("method")
     return [at > last_label and name not in TEXT for at, name in enumerate(table.columns)]
-
-
-def to_csv(frame: pd.DataFrame, *, header: bool = True) -> str:
-    """Text that a spreadsheet would run as a formula gets an apostrophe before it."""
-
-    def inert(cell: object) -> object:
-        return f"'{cell}" if isinstance(cell, str) and re.match(r"\s*[=+\-@]|[\t\r]", cell) else cell
-
-    texts = {name: column.map(inert) for name, column in frame.items() if column.dtype.kind == "O"}
-    safe = frame.assign(**{str(name): column for name, column in texts.items()})
-    return safe.set_axis([inert(name) for name in frame.columns], axis=1).to_csv(
-        index=False, header=header, lineterminator="\n"
-    )
 
 
 def to_markdown(table: pd.DataFrame) -> str:

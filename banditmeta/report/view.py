@@ -13,7 +13,7 @@ from banditmeta.simulation.intervals import mean_interval
 from banditmeta.simulation.methods import PUBLISHED
 from banditmeta.simulation.outcomes import Outcome
 from banditmeta.study.results import Results, paired_differences
-from banditmeta.study.store import Setting
+from banditmeta.study.store import StoredPoint
 
 BASELINES = {"random", "popularity", "item-mean", "no-transfer", "pooled", *PUBLISHED}
 
@@ -22,7 +22,7 @@ BASELINES = {"random", "popularity", "item-mean", "no-transfer", "pooled", *PUBL
 class Ranking:
     """One setting. `runs` are in order of regret, and `gaps` are paired, to the `best` method that is no oracle."""
 
-    setting: Setting
+    setting: StoredPoint
     labels: dict[str, Any]
     runs: dict[str, dict[int, Outcome]]
     regret: dict[str, tuple[float, ...]]
@@ -55,7 +55,9 @@ class View:
             raise ValueError(f"methods must be a list, such as [{methods!r}]")
         for name in [*(methods or ()), *(labels or ())]:
             check_choice("method", name, results.methods)
-        self.results, self.labels, self.given_baseline = results, dict(labels or {}), baseline
+        self.results = results
+        self.labels = dict(labels or {})
+        self.given_baseline = baseline
         self.rankings = [
             own for setting in results.settings if (own := self._rank(setting, methods or results.methods))
         ]
@@ -73,7 +75,7 @@ class View:
         least = min((own[0] for r in self.rankings for own in r.regret.values() if own[0] > 0), default=1)
         self.decimals = int(np.clip(2 - np.floor(np.log10(least)), 0, 12))
 
-    def _rank(self, setting: Setting, methods: Sequence[str]) -> Ranking | None:
+    def _rank(self, setting: StoredPoint, methods: Sequence[str]) -> Ranking | None:
         runs = {name: own for name, own in self.results.runs(setting).items() if name in methods}
         if not runs:
             return None
@@ -106,20 +108,23 @@ class View:
         return [overall, *(f"{r.title}: {self._finding(r)}" for r in self.rankings if len(self.rankings) <= most)]
 
     def _finding(self, ranking: Ranking) -> str:
-        best, others = ranking.best, [name for name in ranking.contenders[1:] if name in ranking.gaps]
+        best = ranking.best
+        others = [name for name in ranking.contenders[1:] if name in ranking.gaps]
         amount = f"{self.number(ranking.regret[best][0])} per new {self.task}"
         text = f"{self.label(best)} has {f'the least regret, {amount}' if others else f'a regret of {amount}'}."
         rivals = [
             name for name in others if (name == self.given_baseline if self.given_baseline else name in BASELINES)
         ]
         if rivals and ranking.regret[rivals[0]][0] > 0:
-            (gap, *ends), total = ranking.gaps[rivals[0]], ranking.regret[rivals[0]][0]
+            (gap, *ends) = ranking.gaps[rivals[0]]
+            total = ranking.regret[rivals[0]][0]
             whose = "the baseline" if self.given_baseline else "the strongest baseline"
             whose = whose if best not in BASELINES or self.given_baseline else "the next baseline"
             interval = f" (95% interval {span})" if (span := self.span(*ends)) else ""
             text += f" That is {gap / total:.0%} below {whose}, {self.label(rivals[0])}: "
             text += f"less by {self.number(gap)}{interval}."
-        if ties := [self.label(name) for name in ranking.ties]:
+        ties = [self.label(name) for name in ranking.ties]
+        if ties:
             text += f" {listing(ties)} tie{'s' * (len(ties) == 1)} for best."
         elif others and not np.isnan(ranking.gaps[others[0]][1]):
             text += " No other method ties with it."
@@ -135,7 +140,8 @@ def words_of(environment: Mapping[str, Any]) -> tuple[str, str, str]:
     if environment["class"] == "MovieLens":
         return "user", "film", "rating"
     names = environment if environment["class"] == "Table" else {}
-    if isinstance(logs := names.get("data"), dict):
+    logs = names.get("data")
+    if isinstance(logs, dict):
         names = {**(logs.get("own_schema") or {}).get("roles", {}), "item": (logs.get("items") or {}).get("name")}
     task, arm, reward = (
         re.sub(r"(?i)[ _-]ids?$|(?-i:I[dD]$)|^ids?$", "", str(names.get(part) or "")) or usual

@@ -10,7 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from banditmeta._checks import Array, Indices, check_size, is_built_in
+from banditmeta._optional import declared
 from banditmeta.baselines import Briefing
+from banditmeta.environments.interface import WorldExtras
 from banditmeta.learners import Learner
 from banditmeta.learners.interface import BLANK
 from banditmeta.policies import Setting
@@ -28,7 +30,9 @@ class Entrant:
     """A failure inside `guard` ends this method alone."""
 
     def __init__(self, method: Method, repeat: Repeat, traces: bool = False) -> None:
-        self.method, self.repeat, self.learning = method, repeat, Learning()
+        self.method = method
+        self.repeat = repeat
+        self.learning = Learning()
         self.regret, self.reward = np.zeros((2, repeat.rounds))
         self.task_regret = np.zeros(repeat.n_tasks)
         self.failure: Failure | None = None
@@ -62,11 +66,13 @@ class Entrant:
         briefed = isinstance(learner, Briefing)
         if isinstance(learner, Oracle) or (briefed and is_linear(self.repeat.true_prior)):
             with blaming(learner):
-                if (truth := self.repeat.true_prior) is None:
+                truth = self.repeat.true_prior
+                if truth is None:
                     raise ValueError("this environment does not know its true prior")
             self.learning.prior = truth
         elif learner is not None and (setting.logs is not None or briefed):
-            if (key := _fit_key(learner)) not in fits:
+            key = _fit_key(learner)
+            if key not in fits:
                 self.learning.prior = self.learning.fit(learner, self.repeat.logs)
                 fits[key] = self.learning
             self.learning = replace(fits[key], notes=list(fits[key].notes))
@@ -101,7 +107,7 @@ class Entrant:
             self._subspace_error(prior),
             self.learning.seconds,
             spectrum,
-            tuple(dict.fromkeys([*map(str, getattr(self.repeat.world, "notes", ())), *own])),
+            tuple(dict.fromkeys([*map(str, declared(WorldExtras, self.repeat.world).notes), *own])),
             self.repeat.about,
             self._trace(prior),
         )
@@ -121,7 +127,7 @@ class Entrant:
 
 def is_linear(truth: Prior | None) -> bool:
     """Whether the published algorithms, which all assume linear rewards, can be told facts from it."""
-    return truth is not None and truth.likelihood != "bernoulli"
+    return truth is not None and truth.model.likelihood.is_linear
 
 
 def _fit_key(learner: Learner) -> object:

@@ -80,8 +80,10 @@ def _one_repeat(repeat: Repeat, methods: Sequence[Method], counts: list[int]) ->
 
 def _random_rows(repeat: Repeat) -> tuple[Array, Array]:
     """Features (rounds, M, d) and rewards (rounds, M) from uniform play."""
-    episode, rng = repeat.episode(repeat.tasks), repeat.seeds.rng("shots")
-    X, y = np.empty((repeat.rounds, repeat.n_tasks, repeat.dim)), np.empty((repeat.rounds, repeat.n_tasks))
+    episode = repeat.episode(repeat.tasks)
+    rng = repeat.seeds.rng("shots")
+    X = np.empty((repeat.rounds, repeat.n_tasks, repeat.dim))
+    y = np.empty((repeat.rounds, repeat.n_tasks))
     for t in range(repeat.rounds):
         arms, available = episode.offer()
         choices = np.where(True if available is None else available, rng.random(arms.shape[:2]), -1).argmax(axis=1)

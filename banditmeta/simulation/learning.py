@@ -10,8 +10,10 @@ from time import perf_counter
 import numpy as np
 
 from banditmeta._checks import Array, Indices, Mask, check_size, is_built_in
+from banditmeta._optional import declared
+from banditmeta.environments.interface import WorldExtras
 from banditmeta.learners import Learner, NoTransfer
-from banditmeta.learners.interface import BLANK, FEWEST_TASKS, refit
+from banditmeta.learners.interface import BLANK, FEWEST_TASKS, LearnerExtras, refit
 from banditmeta.logs import TaskLogs
 from banditmeta.policies import Setting
 from banditmeta.prior import Prior
@@ -23,7 +25,7 @@ DEFAULT = "the default prior"
 
 
 def default_prior(dim: int) -> Prior:
-    return Prior(np.zeros(dim), np.eye(dim) / np.sqrt(dim), 1.0, diagnostics={"default": True})
+    return Prior(np.zeros(dim), np.eye(dim) / np.sqrt(dim), 1.0, briefing={"facts": {"rank": None}})
 
 
 @dataclass
@@ -57,12 +59,16 @@ class Refitting(Separate):
         self, method: Method, learner: Learner, setting: Setting, rng: np.random.Generator, world: object
     ) -> None:
         check_size([("new_tasks", setting.n_tasks), ("rounds", setting.rounds), ("features", setting.dim)])
-        self.schema, self.ordered = getattr(world, "schema", None), not hasattr(world, "players")
-        first = getattr(learner, "first_prior", None) if is_built_in(learner) else None
+        self.world = declared(WorldExtras, world)
+        self.extras = declared(LearnerExtras, learner)
+        first = self.extras.first_prior if is_built_in(learner) else None
         super().__init__(deepcopy(method.policy), (first or default_prior)(setting.dim), setting, rng)
-        self.learner, self.learning, self.lifelong = learner, Learning(), setting.protocol == "lifelong"
-        asked = method.fewest_tasks or getattr(learner, "fewest_tasks", None)
-        self.fewest, self.waits_for_rows = asked or FEWEST_TASKS, asked is None
+        self.learner = learner
+        self.learning = Learning()
+        self.lifelong = setting.protocol == "lifelong"
+        asked = method.fewest_tasks or self.extras.fewest_tasks
+        self.fewest = asked or FEWEST_TASKS
+        self.waits_for_rows = asked is None
         self.total = setting.n_tasks if self.lifelong else setting.rounds
         self.marks = _schedule(self.total, method.growth, self.fewest if self.lifelong else FEWEST_TASKS)
         self.groups: list[list[tuple[Array, Array]]] = []
@@ -107,17 +113,21 @@ class Refitting(Separate):
         """
         X, y = (np.concatenate([np.stack([r[i] for r in group], axis=1) for group in self.groups]) for i in (0, 1))
         T, n, d = X.shape
-        profiles, learning = None if self.setting.profiles is None else self.setting.profiles[:T], self.learning
-        logs = TaskLogs(np.repeat(np.arange(T), n), X.reshape(-1, d), y.ravel(), schema=self.schema, profiles=profiles)
-        logs = logs if self.ordered else logs.unordered()  # A replay offers rows in random order.
+        profiles = None if self.setting.profiles is None else self.setting.profiles[:T]
+        learning = self.learning
+        logs = TaskLogs(
+            np.repeat(np.arange(T), n), X.reshape(-1, d), y.ravel(), schema=self.world.schema, profiles=profiles
+        )
+        logs = logs if self.world.ordered else logs.unordered()
         enough = bool(y.size >= 2 * max(T, d))
-        if self.fewest <= T and (enough or not self.waits_for_rows) and n >= getattr(self.learner, "fewest_rows", 1):
+        if self.fewest <= T and (enough or not self.waits_for_rows) and n >= self.extras.fewest_rows:
             learning.prior = learning.fit(self.learner, logs, learning.prior)
             subspace = Prior(learning.prior.mean, learning.prior.factor[:, : learning.prior.rank], 1)
             learning.refits.append((T if self.lifelong else n, subspace))
             learning.notes[:] = [note for note in learning.notes if note != BLANK]  # Then another stands in.
             if not learning.prior.is_blank:
-                self.prior, self.stand_in = learning.prior, None
+                self.prior = learning.prior
+                self.stand_in = None
                 return True
         if enough:
             self.prior = learning.fit(NoTransfer(), logs)

@@ -33,7 +33,8 @@ def play(repeat: Repeat, tasks: Indices, entrants: list[Entrant]) -> None:
                 entrant.population.update(tasks, features, rewards)
                 if t + 1 == repeat.rounds:
                     entrant.population.finish(tasks)
-        if not (entrants := [entrant for entrant in entrants if not entrant.failure]):
+        entrants = [entrant for entrant in entrants if not entrant.failure]
+        if not entrants:
             return
 
 
@@ -61,11 +62,12 @@ def simulate(
             together: dict[tuple[object, tuple[int, ...]], list[Entrant]] = {}
             for entrant in entrants:
                 if not entrant.failure:
-                    key = repeat.shared_offers or entrant, (0, *entrant.population.stops())
+                    key = bool(repeat.extras.shared_offers) or entrant, (0, *entrant.population.stops())
                     together.setdefault(key, []).append(entrant)
             for (_, stops), own in together.items():
                 for first, stop in pairwise(stops):
-                    if own := [entrant for entrant in own if not entrant.failure]:
+                    own = [entrant for entrant in own if not entrant.failure]
+                    if own:
                         play(repeat, repeat.tasks[first:stop], own)
             return [entrant.outcome() for entrant in entrants]
     except PartError as error:

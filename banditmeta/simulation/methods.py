@@ -5,6 +5,7 @@ from dataclasses import KW_ONLY, dataclass
 
 from banditmeta import baselines as b
 from banditmeta._checks import check_choice, check_integer, check_number
+from banditmeta._optional import declared
 from banditmeta.learners import (
     ITEM_LEARNERS,
     Auto,
@@ -19,11 +20,19 @@ from banditmeta.learners import (
     TraceNorm,
 )
 from banditmeta.policies import BayesGreedy, Greedy, Hedged, LinTS, LinUCB, Policy, SharingPolicy, Uniform
+from banditmeta.policies.interface import PolicyExtras
 
 
 @dataclass(frozen=True)
 class Oracle:
-    """In place of a learner: the environment's true prior."""
+    """In place of a learner: the environment's true prior.
+
+    Examples
+    --------
+    >>> told = bm.Method("told", Oracle(), bm.LinTS())
+    >>> bm.compare(bm.Gaussian(dim=5, new_tasks=10), [told], repeats=1, progress=False).summary()["told"].item()
+    'the true prior'
+    """
 
 
 @dataclass(frozen=True)
@@ -38,6 +47,12 @@ class Method:
         Without past logs, refit whenever the tasks or rounds have grown by this ratio; at 1, after each.
     fewest_tasks : int, optional
         Call the learner from this many tasks on. By default 10, or what the learner says.
+
+    Examples
+    --------
+    >>> mine = Method("mine", bm.TraceNorm(), bm.LinTS())
+    >>> bm.compare(bm.Gaussian(dim=5, new_tasks=10), [mine], repeats=1, progress=False).methods
+    ['mine']
     """
 
     name: str
@@ -58,19 +73,22 @@ class Method:
 
     def refusal(self, protocol: str) -> str | None:
         """Why it cannot play a protocol, if so."""
-        refuses = getattr(self.policy, "refuses", None)
+        refuses = declared(PolicyExtras, self.policy).refuses
         return refuses.get(protocol) if isinstance(refuses, Mapping) else None
 
     def told(self, *, knows_truth: bool) -> str:
         """What it knows beforehand that other methods must learn."""
         if isinstance(self.learner, Oracle):
             return "the true prior"
-        asks = getattr(self.policy, "asks", None) if isinstance(self.learner, b.Briefing) else None
+        asks = declared(PolicyExtras, self.policy).asks if isinstance(self.learner, b.Briefing) else None
         return f"{'true' if knows_truth else 'fitted'} {', '.join(asks)}" if asks else ""
 
     @property
     def reads_logs(self) -> bool:
-        return hasattr(self.learner, "fit") or hasattr(self.policy, "start_population")
+        return (
+            not isinstance(self.learner, Oracle | None)
+            or declared(PolicyExtras, self.policy).start_population is not None
+        )
 
 
 def check_part(kind: str, part: object, *methods: str) -> None:

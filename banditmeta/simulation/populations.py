@@ -1,22 +1,32 @@
 """Any policy as a population, with a plug-in kept at arm's length."""
 
+import inspect
 from contextlib import suppress
 from copy import deepcopy
 from numbers import Integral
+from types import FunctionType, MethodType
 from typing import Any
 
 import numpy as np
 
 from banditmeta._checks import Array, Indices, Mask, as_array, is_built_in, read_only
+from banditmeta._optional import declared
 from banditmeta.policies import Setting
+from banditmeta.policies.interface import AgentExtras, PolicyExtras
 from banditmeta.prior import Prior
 
 
 class Adapter:
     """A population as the simulator holds it: one that also says which tasks it can play together."""
 
+    #: Whether each task plays a copy of its own, and so alone.
+    copies = False
+
     def __init__(self, policy: Any, prior: Prior, setting: Setting, rng: np.random.Generator) -> None:
-        self.policy, self.prior, self.setting, self.rng = policy, prior, setting, rng
+        self.policy = policy
+        self.prior = prior
+        self.setting = setting
+        self.rng = rng
 
     def stops(self) -> list[int]:
         """Tasks play in groups, one group after another: 0 up to the first stop, then up to the next, and so on."""
@@ -42,7 +52,9 @@ class Separate(Adapter):
     agents: Any = None
 
     def start(self, tasks: Indices) -> None:
-        policy, prior, profiles = self.policy, self.prior, self.setting.profiles
+        policy = self.policy
+        prior = self.prior
+        profiles = self.setting.profiles
         if profiles is not None and prior.profile_effect is not None:
             if is_built_in(policy):
                 self.agents = policy.start_batch(prior, len(tasks), rng=self.rng, profiles=profiles[tasks])
@@ -65,9 +77,11 @@ class Separate(Adapter):
     def probabilities(self, tasks: Indices, arms: Array) -> Array:
         if self.agents is None:
             self.start(tasks)
-        if isinstance(self.agents, _Looped) and all(hasattr(agent, "probabilities") for agent in self.agents.agents):
+        if isinstance(self.agents, _Looped) and all(
+            declared(AgentExtras, agent).probabilities for agent in self.agents.agents
+        ):
             found = [a.probabilities(read_only(own.copy())) for a, own in zip(self.agents.agents, arms, strict=True)]
-        elif hasattr(self.agents, "probabilities"):
+        elif declared(AgentExtras, self.agents).probabilities:
             found = self.agents.probabilities(*_shown(self.policy, arms))
         else:
             return super().probabilities(tasks, arms)
@@ -107,7 +121,7 @@ class Sharing(Adapter):
         self.playing.update(*_shown(self.policy, tasks, features, rewards))
 
     def finish(self, tasks: Indices) -> None:
-        if hasattr(self.playing, "finish"):
+        if declared(AgentExtras, self.playing).finish:
             self.playing.finish(*_shown(self.policy, tasks))
         self.playing = None
 
@@ -116,25 +130,29 @@ class Sharing(Adapter):
         kept = {id(value): value for value in (self.prior, self.setting, self.setting.logs, self.rng)}
         with suppress(Exception):
             copy = deepcopy(self.first, kept)
-            if not getattr(copy.update, "__closure__", None) and not getattr(copy.choose, "__closure__", None):
+            if not _is_closure(copy.update) and not _is_closure(copy.choose):
                 return copy
         # It cannot be copied, or may keep state in a closure, which a copy would share.
         return deepcopy(self.policy).start_population(self.prior, self.setting, rng=self.rng)
 
 
+def _is_closure(method: object) -> bool:
+    return isinstance(method, FunctionType | MethodType) and bool(inspect.getclosurevars(method).nonlocals)
+
+
 def usable(prior: Prior, rewards: Array) -> Array:
     """Early logs of counts may hold only 0 and 1. A prior of clicks then takes a later 2 for a click."""
-    return rewards.clip(0, 1) if prior.likelihood == "bernoulli" else rewards
+    return rewards.clip(*prior.model.likelihood.bounds)
 
 
 def shares(policy: object) -> bool:
-    return callable(getattr(policy, "start_population", None))
+    return callable(declared(PolicyExtras, policy).start_population)
 
 
 def is_batched(policy: object) -> bool:
     """Not if a subclass changes `start` alone: the `start_batch` that it inherits would ignore that."""
     nearest = next((vars(c) for c in type(policy).__mro__ if {"start", "start_batch"} & vars(c).keys()), None)
-    return getattr(policy, "start_batch", None) is not None and (nearest is None or "start_batch" in nearest)
+    return declared(PolicyExtras, policy).start_batch is not None and (nearest is None or "start_batch" in nearest)
 
 
 class _Looped:
@@ -164,7 +182,8 @@ def _shown(policy: object, *arrays: Any) -> tuple[Any, ...]:
 
 
 def _checked(chosen: object, arms: Array, available: Mask | None) -> Indices:
-    choices, (M, K, _) = np.array(chosen), arms.shape
+    choices = np.array(chosen)
+    (M, K, _) = arms.shape
     if choices.shape != (M,) or choices.dtype.kind not in "iu" or not 0 <= choices.min() <= choices.max() < K:
         raise ValueError(f"choose must return {M} indices from 0 to {K - 1}")
     if available is not None and not available[np.arange(M), choices].all():

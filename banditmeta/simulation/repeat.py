@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from banditmeta._checks import MOST_ROUNDS, Array, Indices, Mask, as_array, check_integer, check_limit, read_only
-from banditmeta.environments.interface import Environment, Episode, rounds_of
+from banditmeta._optional import declared
+from banditmeta.environments.interface import Environment, EnvironmentExtras, Episode, EpisodeExtras, rounds_of
 from banditmeta.logs import TaskLogs
 from banditmeta.prior import Prior
 from banditmeta.simulation.seeds import Seeds
@@ -16,19 +17,21 @@ class Repeat:
 
     def __init__(self, environment: Environment, seeds: Seeds) -> None:
         self.seeds = seeds
-        if seeds.trial and hasattr(environment, "sample_within_past"):
-            self.world = environment.sample_within_past(seeds._replace(trial=0).rng("world"), seeds.rng("world"))
+        within_past = declared(EnvironmentExtras, environment).sample_within_past
+        if seeds.trial and within_past:
+            self.world = within_past(seeds._replace(trial=0).rng("world"), seeds.rng("world"))
         else:
             self.world = environment.sample(seeds.rng("world"))
         self.rounds = rounds_of(environment, self.world)
         check_integer("rounds", self.rounds, 1)
         check_limit("rounds", self.rounds, MOST_ROUNDS)
         self.whole: Any = self.world.episode(seeds.rng("episode"))
-        self.shared_offers = bool(getattr(self.whole, "shared_offers", False))
         self.n_tasks, self.arms, self.dim = as_array("offered arms", self.whole.offer()[0], "M", "K", "d").shape
         if not self.n_tasks:
             raise ValueError("the episode has no tasks")
-        self.tasks, self.profiles = np.arange(self.n_tasks), getattr(self.whole, "profiles", None)
+        self.tasks = np.arange(self.n_tasks)
+        self.extras = declared(EpisodeExtras, self.whole)
+        self.profiles = self.extras.profiles
         if self.profiles is not None:
             self.profiles = read_only(as_array("profiles", self.profiles, self.n_tasks, "p").copy())
 
@@ -36,9 +39,10 @@ class Repeat:
     def about(self) -> dict[str, Any]:
         """The sizes that were really used, and the new tasks' own ids if they have any."""
         sizes = {"new_tasks": self.n_tasks, "rounds": self.rounds, "arms": self.arms, "features": self.dim}
-        if isinstance(past := getattr(self.world, "__dict__", {}).get("logs"), TaskLogs):  # Not drawn just for this.
+        past = getattr(self.world, "__dict__", {}).get("logs")
+        if isinstance(past, TaskLogs):  # Not drawn just for this.
             sizes |= {"past_tasks": past.n_tasks, "past_rows": past.n_rows}
-        ids = getattr(self.whole, "task_ids", None)
+        ids = self.extras.task_ids
         return {"sizes": sizes, "task_ids": None if ids is None else list(map(plain_id, np.asarray(ids).tolist()))}
 
     @property
@@ -57,8 +61,8 @@ class Repeat:
 
     def episode(self, tasks: Indices) -> Episode:
         """Some tasks, from their first round."""
-        if hasattr(self.whole, "subset"):
-            return _Checked(self.whole.subset(tasks), len(tasks), self.dim)
+        if self.extras.subset:
+            return _Checked(self.extras.subset(tasks), len(tasks), self.dim)
         whole = _Checked(self.world.episode(self.seeds.rng("episode")), self.n_tasks, self.dim)
         return whole if len(tasks) == self.n_tasks else _Hiding(whole, tasks)
 
@@ -69,7 +73,9 @@ def plain_id(value: object) -> object:
 
 class _Checked:
     def __init__(self, episode: Episode, n_tasks: int, dim: int) -> None:
-        self.episode, self.n_tasks, self.dim = episode, n_tasks, dim
+        self.episode = episode
+        self.n_tasks = n_tasks
+        self.dim = dim
 
     @property
     def played_items(self) -> Any:
@@ -93,7 +99,8 @@ class _Hiding:
     """Some tasks of an episode that can only play all. The others take their first arm, and are not counted."""
 
     def __init__(self, whole: Episode, tasks: Indices) -> None:
-        self.whole, self.tasks = whole, tasks
+        self.whole = whole
+        self.tasks = tasks
 
     def offer(self) -> tuple[Array, Mask | None]:
         arms, available = self.whole.offer()

@@ -9,7 +9,9 @@ from typing import Any
 
 from banditmeta._checks import check_choice, check_integer
 from banditmeta._files import FilePath, naming
+from banditmeta._optional import declared
 from banditmeta.environments import Environment
+from banditmeta.environments.interface import EnvironmentExtras
 from banditmeta.simulation.entrants import PROTOCOLS
 from banditmeta.simulation.methods import PUBLISHED, Method, check_part, default_methods, resolve_methods
 from banditmeta.simulation.outcomes import blaming
@@ -59,6 +61,12 @@ class Study:
         those. `repeats` sets how many worlds each candidate plays.
     traces : bool
         Keep each repeat's prior, choices, rewards and refits. See `Results`.
+
+    Examples
+    --------
+    >>> study = Study(bm.Gaussian(dim=5, new_tasks=10), ["no-transfer"], repeats=1, sweep={"noise": [0.1, 1.0]})
+    >>> bm.run(study, progress=False).summary()["noise"].tolist()
+    [0.1, 1.0]
     """
 
     environment: Environment
@@ -83,9 +91,11 @@ class Study:
         object.__setattr__(self, "sweep", {key: listed(f"sweep: {key}", values) for key, values in self.sweep.items()})
         if not isinstance(self.traces, bool):
             raise ValueError(f"traces must be true or false, not {self.traces!r}")
-        if twice := [key for key in self.sweep if f"environment.{key}" in self.sweep]:
+        twice = [key for key in self.sweep if f"environment.{key}" in self.sweep]
+        if twice:
             raise ValueError(f"sweep: {twice[0]} and environment.{twice[0]} are the same setting; keep one")
-        if (runs := prod(len(list(values)) for values in self.sweep.values()) * self.n_repeats) > MAX_RUNS:
+        runs = prod(len(list(values)) for values in self.sweep.values()) * self.n_repeats
+        if runs > MAX_RUNS:
             raise ValueError(f"the settings times the repeats are {runs:,}, and the limit is {MAX_RUNS:,}")
 
     @staticmethod
@@ -100,7 +110,7 @@ class Study:
 
     @property
     def n_repeats(self) -> int:
-        return self.repeats or int(getattr(self.environment, "usual_repeats", 10))
+        return self.repeats or int(declared(EnvironmentExtras, self.environment).usual_repeats)
 
     def points(self) -> list[Point]:
         """The grid, with every setting checked."""
@@ -108,7 +118,8 @@ class Study:
         named = [method.name for method in given if isinstance(method, Method)]
         group = [name for name in PUBLISHED if name not in named] if "published" in given else []
         methods = resolve_methods([own for m in given for own in (group if m == "published" else [m])])
-        grids, points = Grids(self.tune, methods, list(self.sweep)), []
+        grids = Grids(self.tune, methods, list(self.sweep))
+        points = []
         for values in product(*self.sweep.values()):
             point = Point(
                 dict(zip(self.sweep, values, strict=True)), self.environment, methods, self.protocol, {}, grids
@@ -139,12 +150,14 @@ def _resolved(methods: Any) -> tuple[str | Method, ...]:
     if isinstance(methods, str) or not isinstance(methods, Iterable) or "published" not in (methods := list(methods)):
         return resolve_methods(methods)
     others = [method for method in methods if method != "published"]
-    resolved, at = resolve_methods(others) if others else (), methods.index("published")
+    resolved = resolve_methods(others) if others else ()
+    at = methods.index("published")
     return (*resolved[:at], "published", *resolved[at:])
 
 
 def knows_truth(environment: Environment) -> bool:
-    if (knows := getattr(environment, "knows_truth", None)) is None:
+    knows = declared(EnvironmentExtras, environment).knows_truth
+    if knows is None:
         with blaming(environment):
             knows = environment.sample(Seeds(0, 0).rng("world")).true_prior is not None
     return knows
@@ -152,7 +165,7 @@ def knows_truth(environment: Environment) -> bool:
 
 def usual_methods(environment: Environment) -> tuple[Method, ...]:
     """The oracles are among them only if the environment knows its true prior, and likewise for item ids."""
-    return default_methods(oracles=knows_truth(environment), items=getattr(environment, "has_items", False))
+    return default_methods(oracles=knows_truth(environment), items=declared(EnvironmentExtras, environment).has_items)
 
 
 def _is_environments(key: str) -> bool:

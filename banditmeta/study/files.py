@@ -13,9 +13,11 @@ from banditmeta.study.settings import ROLES, SCHEDULE, flat
 
 def study_settings(table: Mapping[str, Any], folder: Path) -> dict[str, Any]:
     settings = {**table, "environment": build_environment(table.get("environment", "gaussian"), folder)}
-    if isinstance(methods := table.get("methods"), list):
+    methods = table.get("methods")
+    if isinstance(methods, list):
         settings["methods"] = [build_method(m, folder) if isinstance(m, dict) else m for m in methods]
-    if isinstance(sweep := table.get("sweep"), dict):
+    sweep = table.get("sweep")
+    if isinstance(sweep, dict):
         settings["sweep"] = {
             key: [anchored(key, value, folder) for value in values] if isinstance(values, list) else values
             for key, values in flat(sweep)
@@ -31,7 +33,8 @@ def build_method(table: Mapping[str, Any], folder: Path) -> Method:
     """What is left out comes from the named method `like`, or from that of its name, or from `empirical-bayes`."""
     for key in table:
         check_choice("key", key, ("name", "like", *ROLES, *SCHEDULE))
-    name, has_parts = table.get("name"), bool(table.keys() & ROLES)
+    name = table.get("name")
+    has_parts = bool(table.keys() & ROLES)
     if "like" in table:
         check_choice("method", table["like"], NAMED)
         return _changed(NAMED[table["like"]], {"name": table["like"], **table}, folder)
@@ -50,7 +53,8 @@ def build_method(table: Mapping[str, Any], folder: Path) -> Method:
 def _changed(base: Method, table: Mapping[str, Any], folder: Path) -> Method:
     parts = {key: table.get(key, getattr(base, key)) for key in (*ROLES, *SCHEDULE)}
     for role in table.keys() & ROLES:
-        spec, usual = table[role], getattr(base, role)
+        spec = table[role]
+        usual = getattr(base, role)
         only_settings = isinstance(spec, dict) and "kind" not in spec and usual is not None
         parts[role] = changed(usual, spec) if only_settings else build(role, spec, folder)
     return Method(table.get("name") or "+".join(type(parts[role]).__name__ for role in ROLES if role in table), **parts)

@@ -24,14 +24,16 @@ def note_lines(manifest: Manifest, outcomes: dict[str, Outcome]) -> list[str]:
     """Each note once. One that several methods have, behind their names, is given for them together."""
     keys, methods = manifest.keys, manifest.methods
     found = _merge_alike(note for key in keys if key in outcomes for note in outcomes[key].notes)
-    if other := _other_versions(manifest, outcomes.values()):
+    other = _other_versions(manifest, outcomes.values())
+    if other:
         found.append(f"some pieces were computed with {', '.join(other)}, so their last digits may differ")
     owners: dict[str, list[str]] = {}
     for note in dict.fromkeys([*manifest.notes, *found]):
         own = [method for method in methods if note.startswith(f"{method}: ")][:1]
         owners.setdefault(note.removeprefix(f"{own[0]}: ") if own else note, []).extend(own)
     notes = [f"{_who(own, manifest)}: {text}" if own else text for text, own in owners.items()]
-    if missing := len(set(keys) - outcomes.keys() - manifest.failures.keys()):
+    missing = len(set(keys) - outcomes.keys() - manifest.failures.keys())
+    if missing:
         notes.append(f"{missing} of {len(keys)} pieces are missing or damaged; run the study again")
     return notes
 

@@ -30,7 +30,8 @@ KINDS: dict[str, Mapping[str, Callable[..., Any]]] = {
 
 def read_toml(path: Path) -> dict[str, Any]:
     with naming(path):
-        if not (table := tomllib.loads(decode(path.read_bytes()))):
+        table = tomllib.loads(decode(path.read_bytes()))
+        if not table:
             raise ValueError("it has no settings")
         return table
 
@@ -42,7 +43,8 @@ def settings_of(factory: Callable[..., Any]) -> list[str]:
 
 def construct(factory: Callable[..., Any], settings: Mapping[str, Any]) -> Any:
     """Call a class with settings. An unknown or missing one is refused by name, with the nearest right one."""
-    name, parameters = factory.__name__, inspect.signature(factory).parameters
+    name = factory.__name__
+    parameters = inspect.signature(factory).parameters
     takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
     for key in settings:
         if key not in parameters and not takes_any:
@@ -60,7 +62,8 @@ def construct(factory: Callable[..., Any], settings: Mapping[str, Any]) -> Any:
 def changed(part: Any, changes: Mapping[str, Any]) -> Any:
     """A copy of a part with some settings changed. A dotted key reaches a part within it."""
     names = settings_of(type(part)) if hasattr(part, "__dict__") else []
-    if missing := [name for name in names if not hasattr(part, name)]:
+    missing = [name for name in names if not hasattr(part, name)]
+    if missing:
         raise ValueError(f"to be swept, {type(part).__name__} must keep {missing[0]!r} as an attribute of that name")
     settings = {name: getattr(part, name) for name in names}
     for key, value in changes.items():
@@ -89,7 +92,8 @@ def build(role: str, spec: Spec, folder: Path) -> Any:
     if factory is None:
         raise ValueError(f"unknown {role} {kind!r}; {suggest(kind, KINDS[role])}")
     for setting in fields(factory) if is_dataclass(factory) else ():
-        holds, value = setting.metadata.get("holds"), settings.get(setting.name)
+        holds = setting.metadata.get("holds")
+        value = settings.get(setting.name)
         if holds in KINDS and value is not None:
             settings[setting.name] = build(holds, value, folder)
         elif holds == COLUMNS and isinstance(value, str):
@@ -135,7 +139,8 @@ def build_learner(name: str) -> Learner:
 
 
 def build_rule(name: str) -> Rule[Any]:
-    if not isinstance(policy := build("policy", name, Path()), Rule):
+    policy = build("policy", name, Path())
+    if not isinstance(policy, Rule):
         able = [own for own, rule in POLICIES.items() if all(field.default is not MISSING for field in fields(rule))]
         raise ValueError(f"{name} cannot rank a catalogue; choose from {', '.join(able)}")
     return policy

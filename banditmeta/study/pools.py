@@ -50,10 +50,12 @@ def _deaf_children() -> Iterator[None]:
 
 def in_pool(jobs: list[Job], workers: int) -> Generator[Finished]:
     """A process that dies takes the pool along. The jobs that were under way then run again, method by method."""
-    environments, waiting = _pack_environments(jobs), list(jobs)
+    environments = _pack_environments(jobs)
+    waiting = list(jobs)
     while waiting:
         yield from _until_broken(waiting, environments, workers)
-        suspects, waiting = [own for job in waiting[:workers] for own in job.one_by_one()], waiting[workers:]
+        suspects = [own for job in waiting[:workers] for own in job.one_by_one()]
+        waiting = waiting[workers:]
         while suspects:
             yield from _until_broken(suspects, environments, 1)
             if suspects:
@@ -74,7 +76,8 @@ def _until_broken(jobs: list[Job], environments: dict[str, bytes], workers: int)
             fill()
         while running:
             future = next(as_completed(running))
-            finished, done = future.result(), running.pop(future)
+            finished = future.result()
+            done = running.pop(future)
             jobs[:] = [job for job in jobs if job is not done]
             with suppress(BrokenExecutor):
                 fill()

@@ -12,7 +12,7 @@ from banditmeta.catalogue import id_array
 from banditmeta.simulation.intervals import mean_interval
 from banditmeta.simulation.outcomes import Outcome, Trace
 from banditmeta.study.notes import failure_lines, note_lines
-from banditmeta.study.store import Manifest, Setting
+from banditmeta.study.store import Manifest, StoredPoint
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -35,14 +35,23 @@ class Results:
         One line for each way in which pieces failed.
     reused : int
         How many pieces this run took from its folder, and did not play.
+
+    Examples
+    --------
+    >>> results = bm.compare(bm.Gaussian(dim=5, new_tasks=10), ["random", "no-transfer"], repeats=2, progress=False)
+    >>> results.summary().set_index("method")["regret"].idxmin()
+    'no-transfer'
     """
 
     def __init__(self, manifest: Manifest, outcomes: dict[str, Outcome], reused: int = 0) -> None:
-        self.manifest, self.outcomes, self.reused = manifest, outcomes, reused
+        self.manifest = manifest
+        self.outcomes = outcomes
+        self.reused = reused
         self.settings = manifest.settings
         self.methods = manifest.methods
         self.sweep = list(self.labels(self.settings[0]))
-        self.failures, self.notes = failure_lines(manifest, outcomes), note_lines(manifest, outcomes)
+        self.failures = failure_lines(manifest, outcomes)
+        self.notes = note_lines(manifest, outcomes)
 
     @property
     def is_survey(self) -> bool:
@@ -155,7 +164,7 @@ class Results:
         ran = list(dict.fromkeys(labels["method"] for labels, _ in self._each())) or self.methods
         return "no-transfer" if "no-transfer" in ran else str(ran[0])
 
-    def labels(self, setting: Setting) -> dict[str, Any]:
+    def labels(self, setting: StoredPoint) -> dict[str, Any]:
         """The swept values under their column names."""
         labels = {}
         for key, value in setting.values.items():
@@ -164,7 +173,7 @@ class Results:
             labels[name] = value if isinstance(value, int | float) else str(value)
         return labels
 
-    def runs(self, setting: Setting) -> dict[str, dict[int, Outcome]]:
+    def runs(self, setting: StoredPoint) -> dict[str, dict[int, Outcome]]:
         """The finished pieces of a setting, by method and repeat."""
         runs = {
             method: {repeat: self.outcomes[key] for repeat, key in enumerate(keys) if key in self.outcomes}
@@ -196,7 +205,8 @@ def regret_curve(outcomes: dict[int, Outcome]) -> tuple[Array, Array, Array]:
 
 
 def paired_differences(runs: dict[str, dict[int, Outcome]], baseline: str) -> dict[str, tuple[float, ...]]:
-    base, gaps = runs.get(baseline, {}), {}
+    base = runs.get(baseline, {})
+    gaps = {}
     for method, outcomes in runs.items():
         if method != baseline and (both := sorted(outcomes.keys() & base.keys())):
             paired = _totals({r: outcomes[r] for r in both}) - _totals({r: base[r] for r in both})

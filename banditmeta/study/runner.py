@@ -12,7 +12,9 @@ import numpy as np
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
+from banditmeta._optional import declared
 from banditmeta.baselines import Briefing
+from banditmeta.environments.interface import EnvironmentExtras
 from banditmeta.frames import DataWarning
 from banditmeta.simulation.methods import Method
 from banditmeta.simulation.outcomes import Failure, Outcome
@@ -20,7 +22,7 @@ from banditmeta.simulation.seeds import Seeds
 from banditmeta.study.definition import Point, Study, knows_truth
 from banditmeta.study.identity import Identity, code_digest, digest, package_versions
 from banditmeta.study.pools import in_pool, in_process, on_cluster
-from banditmeta.study.store import Manifest, Setting, Store
+from banditmeta.study.store import Manifest, Store, StoredPoint
 from banditmeta.study.workers import Finished, Job
 
 
@@ -38,7 +40,8 @@ class Runner:
         found: Finished = dict(self.store.read_pieces(list(job_of))) if self.store and not self.fresh else {}
         for key in found:
             del job_of[key].methods[key]
-        reused, missing = len(found), list({id(job): job for job in job_of.values() if job.methods}.values())
+        reused = len(found)
+        missing = list({id(job): job for job in job_of.values() if job.methods}.values())
         workers = min(joblib.cpu_count() if self.workers == -1 else self.workers, len(missing))
         if self.scheduler and missing:
             results = on_cluster(missing, self.scheduler)
@@ -65,7 +68,8 @@ class Plan:
     """Making one checks every setting and loads the data. A piece that two settings share runs once."""
 
     def __init__(self, study: Study) -> None:
-        self.study, self.points = study, study.points()
+        self.study = study
+        self.points = study.points()
         self.manifest = Manifest(int(study.seed), int(study.n_repeats), package_versions(), [])
         self.seeds = [Seeds(self.manifest.seed, repeat) for repeat in range(self.manifest.repeats)]
         self.jobs: dict[tuple[object, ...], Job] = {}
@@ -84,7 +88,7 @@ class Plan:
         self.jobs = {}
         for point, own in zip(self.points, trials, strict=True):
             world = self._identity(point.environment)
-            setting = Setting(Identity(point.values).settings, world.settings, point.protocol, {}, {})
+            setting = StoredPoint(Identity(point.values).settings, world.settings, point.protocol, {}, {})
             self.manifest.settings.append(setting)
             self.manifest.notes += _notes_on(point)
             for method in point.methods:
@@ -101,7 +105,8 @@ class Plan:
         return self._identities[id(part)][1]
 
     def _piece(self, point: Point, method: Method, seeds: Seeds, traces: bool = False) -> str:
-        world, own = self._identity(point.environment), self._identity(method)
+        world = self._identity(point.environment)
+        own = self._identity(method)
         key = digest([code_digest(), world.key, own.key, point.protocol, seeds, traces])
         job = Job(point.environment, world, point.protocol, seeds, traces, {})
         self.jobs.setdefault((world.key, point.protocol, seeds), job).methods[key] = method, own
@@ -116,11 +121,12 @@ class Plan:
         ]
 
     def _described(self, point: Point, method: Method, chosen: list[dict[str, Any]]) -> dict[str, Any]:
-        own, environment = self._identity(method), point.environment
+        own = self._identity(method)
+        environment = point.environment
         truly = (
             isinstance(method.learner, Briefing)
             and knows_truth(environment)
-            and getattr(environment, "is_linear", True)
+            and declared(EnvironmentExtras, environment).is_linear
         )
         described = {key: value for key, value in own.settings.items() if key not in ("class", "name")}
         described |= {"told": method.told(knows_truth=truly), "plugin": bool(own.modules)}
@@ -143,7 +149,7 @@ def _best(
 
 def _notes_on(point: Point) -> list[str]:
     notes = []
-    if point.protocol != "transfer" and getattr(point.environment, "sizes_the_past", False):
+    if point.protocol != "transfer" and declared(EnvironmentExtras, point.environment).sizes_the_past:
         notes.append(f"the {point.protocol} protocol has no past logs; new_tasks is its number of tasks")
     for reason in dict.fromkeys(point.left_out.values()):
         names = ", ".join(name for name, own in point.left_out.items() if own == reason)

@@ -35,7 +35,7 @@ PIECE = pa.schema({
 
 
 @dataclass
-class Setting:
+class StoredPoint:
     """One point of the sweep: its swept values, its resolved settings, and each method's key for each repeat."""
 
     values: dict[str, Any]
@@ -50,7 +50,7 @@ class Manifest:
     seed: int
     repeats: int
     versions: dict[str, str]
-    settings: list[Setting]
+    settings: list[StoredPoint]
     notes: list[str] = field(default_factory=list)
     #: The message and traceback of each piece that failed in the last run.
     failures: dict[str, dict[str, str]] = field(default_factory=dict)
@@ -69,7 +69,8 @@ class Manifest:
 
 class Store:
     def __init__(self, folder: Path) -> None:
-        self.folder, self.index = folder, folder / "study.json"
+        self.folder = folder
+        self.index = folder / "study.json"
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -81,7 +82,8 @@ class Store:
         if not _takes(lock):
             # A file system without locks looks like another run, except that it refuses a new file's lock too.
             with tempfile.TemporaryDirectory(dir=self.folder) as scratch:
-                if not _takes(probe := FileLock(Path(scratch, "lock"))):
+                probe = FileLock(Path(scratch, "lock"))
+                if not _takes(probe):
                     raise ValueError(f"the file system of {self.folder} has no file locks; write the results elsewhere")
                 probe.release()
             print(f"Another run is writing to {self.folder}; waiting for it.", file=sys.stderr)
@@ -156,9 +158,11 @@ def _trace_cells(trace: Trace) -> dict[str, Any]:
         cells["items"] = trace.items.ravel() if trace.items.dtype != object else list(map(str, trace.items.flat))
     if trace.prior:
         try:
-            cells["prior"] = dump_document("prior", trace.prior.document())
+            cells["prior"] = dump_document("prior", trace.prior.document(), trace.prior.version)
         except ValueError:  # A plug-in's diagnostics may be anything.
-            cells["prior"] = dump_document("prior", replace(trace.prior, diagnostics={}).document())
+            cells["prior"] = dump_document(
+                "prior", replace(trace.prior, diagnostics={}).document(), trace.prior.version
+            )
     return cells
 
 
@@ -170,7 +174,7 @@ def _trace(row: dict[str, Any], rounds: int) -> Trace:
 
 
 def _manifest(body: dict[str, Any]) -> Manifest:
-    settings = [Setting(**setting) for setting in body["settings"]]
+    settings = [StoredPoint(**setting) for setting in body["settings"]]
     return Manifest(
         body["seed"],
         body["repeats"],

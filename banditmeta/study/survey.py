@@ -14,7 +14,7 @@ from banditmeta.simulation.intervals import mean_interval
 from banditmeta.simulation.methods import NAMED, Method
 from banditmeta.study.definition import Study
 from banditmeta.study.results import Results
-from banditmeta.study.store import Setting
+from banditmeta.study.store import StoredPoint
 
 #: What anyone would try first: one model for all, learning alone, and one Gaussian prior at two bonuses.
 SIMPLE = {name: NAMED[name] for name in ("pooled", "no-transfer", "empirical-bayes")}
@@ -58,6 +58,12 @@ class Survey:
         What a reader should know. The simple methods' own notes are left out.
     results : Results
         The study behind it.
+
+    Examples
+    --------
+    >>> found = bm.survey(["pooled"], worlds=[6], progress=False)
+    >>> found.by_axis().columns[:4].tolist()
+    ['method', 'axis', 'value', 'gap']
     """
 
     def __init__(self, results: Results) -> None:
@@ -130,5 +136,5 @@ def _gaps(rows: pd.DataFrame) -> dict[str, float]:
     return dict(zip(_GAPS, measures, strict=True))
 
 
-def _world_of(setting: Setting) -> RandomWorld:
+def _world_of(setting: StoredPoint) -> RandomWorld:
     return RandomWorld(**{field.name: setting.environment[field.name] for field in fields(RandomWorld)}).settled()

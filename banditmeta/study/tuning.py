@@ -7,6 +7,9 @@ from numbers import Real
 from typing import Any
 
 from banditmeta._checks import check_choice, check_integer, check_limit
+from banditmeta._optional import declared
+from banditmeta.environments.interface import EnvironmentExtras
+from banditmeta.policies.interface import PolicyExtras
 from banditmeta.simulation.methods import Method
 from banditmeta.simulation.seeds import Seeds
 from banditmeta.study.settings import check_key, flat, listed, own_path, with_settings
@@ -21,7 +24,8 @@ class Grids:
         if not isinstance(tune, Mapping | bool):
             raise ValueError("tune must map each setting to a list of values, or be true")
         given = dict(flat({"published": tune} if isinstance(tune, bool) else tune))
-        self.repeats, self.values = given.pop("repeats", None), dict[str, dict[str, list[Any]]]()
+        self.repeats = given.pop("repeats", None)
+        self.values = dict[str, dict[str, list[Any]]]()
         try:
             check_integer("repeats", self.repeats, 1, optional=True)
             check_limit("repeats", self.repeats or 1, MOST_CANDIDATES)
@@ -44,7 +48,7 @@ class Grids:
             if values is not True:
                 own = {path: listed(key, values)} if (path := own_path(method, key)) else {}
             else:
-                usual = getattr(method.policy, "grid", {}) if key in ("published", method.name) else {}
+                usual = declared(PolicyExtras, method.policy).grid if key in ("published", method.name) else {}
                 own = {f"policy.{name}": list(grid) for name, grid in usual.items()}
             if own:
                 self.values[method.name] = self.values.get(method.name, {}) | own
@@ -53,7 +57,8 @@ class Grids:
 
     def _check(self, method: Method, swept: Sequence[str]) -> None:
         grid = self.values.get(method.name, {})
-        if both := [key for key in swept if own_path(method, key) in grid]:
+        both = [key for key in swept if own_path(method, key) in grid]
+        if both:
             raise ValueError(f"{both[0]} is swept too; keep one")
         check_limit(f"the size of {method.name}'s grid", prod(map(len, grid.values())), MOST_CANDIDATES)
         self.candidates(method)
@@ -69,7 +74,7 @@ class Grids:
 
         On real data a repeat's new tasks are among another's past ones, so each repeat must choose for itself.
         """
-        is_real = hasattr(environment, "sample_within_past")
+        is_real = declared(EnvironmentExtras, environment).sample_within_past is not None
         count = self.repeats or (1 if is_real else 3)
         return [Seeds(seeds.seed, seeds.repeat * is_real, trial) for trial in range(1, count + 1)]
 

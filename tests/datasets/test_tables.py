@@ -1,4 +1,5 @@
 import gzip
+import inspect
 import io
 import re
 
@@ -7,6 +8,7 @@ import pandas as pd
 import pytest
 
 import banditmeta as bm
+from banditmeta.layout import OPTIONS
 
 CLEAN = "user,price,kind,rating\n007,1.5,café,4\n7,-2.25,tea,3.5\n007,1000,tea,1\nb,0.125,café,2\n"
 SEMICOLONS = CLEAN.replace(",", ";").replace(".", ",")
@@ -283,3 +285,10 @@ def test_an_agent_takes_arms_in_the_users_own_columns(read, tmp_path):
     ]:
         with pytest.raises(ValueError, match=message):
             named.choose(bad)
+
+
+@pytest.mark.parametrize("reader", [bm.read_logs, bm.TaskLogs.from_frame])
+def test_the_signatures_name_every_option_with_its_default(reader):
+    _, *parameters = inspect.signature(reader).parameters.values()
+    defaults = {own.name: None if own.default is own.empty else own.default for own in parameters}
+    assert defaults == {name: option.default for name, option in OPTIONS.items()}

@@ -47,16 +47,18 @@ def test_the_second_task_already_gains():
     assert regret[1] < 2.5
 
 
-def test_one_wild_reward_changes_little():
-    logs, arms = replace(PLAIN, past_tasks=300).sample(0).logs, np.random.default_rng(0).standard_normal((50, 10))
-    found = []
-    for reward in (logs.reward, np.where(np.arange(6000) == 77, -999, logs.reward)):
-        prior = bm.Auto().fit(bm.TaskLogs(logs.task, logs.features, reward))
-        agent = bm.Hedged().start(prior)
-        agent.update(logs.features[:8], logs.reward[:8])
-        found.append(agent.scores(arms))
-        assert prior.noise < 0.6
-    assert np.linalg.norm(found[1] - found[0]) < 0.1 * np.linalg.norm(found[0])
+@pytest.mark.parametrize("wild", [-999, 1e9])
+def test_one_wild_reward_costs_at_most_two_per_cent_of_regret(wild):
+    class Spoilt:
+        def fit(self, logs):
+            reward = np.where(np.arange(logs.n_rows) == 77, wild, logs.reward)
+            return bm.Auto().fit(bm.TaskLogs(logs.task, logs.features, reward))
+
+    methods = ["auto", bm.Method("spoilt", Spoilt(), bm.Hedged())]
+    results = bm.compare(replace(PLAIN, new_tasks=200), methods, repeats=5, traces=True)
+    clean, spoilt = results.summary()["regret"]
+    assert spoilt < 1.02 * clean
+    assert max(prior.noise for prior in results.priors()["prior"]) < 0.6
 
 
 def test_a_random_intercept_agrees_with_quadrature(rng):
@@ -70,12 +72,23 @@ def test_a_random_intercept_agrees_with_quadrature(rng):
     assert [found.mean.item(), found.covariance.item() ** 0.5] == pytest.approx(minimize(loss, [0, 1]).x, abs=0.03)
 
 
-def test_rare_noise_has_no_directions_and_a_keen_user_outgrows_it(rng):
-    X = np.column_stack([np.ones(8000), rng.standard_normal((8000, 7))])
-    logs = bm.TaskLogs(np.arange(8000) // 20, X, rng.random(8000) < 0.01)
+def rare_noise(seed, dim):
+    rng = np.random.default_rng(seed)
+    X = np.column_stack([np.ones(8000), rng.standard_normal((8000, dim - 1))])
+    return bm.TaskLogs(np.arange(8000) // 20, X, rng.random(8000) < 0.01)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_rare_noise_has_no_directions_and_keeps_its_rate(seed):
+    logs = rare_noise(seed, 20)
     prior = bm.Auto().fit(logs)
-    assert (prior.rank, len(prior.components), prior.drift) == (0, 1, 0)
-    assert bm.LinUCB().start(prior).predict(X).min() > 0
+    assert (prior.rank, prior.diagnostics["components"], prior.drift) == (0, 1, 0)
+    assert bm.LinUCB().start(prior).predict(logs.features).mean() == pytest.approx(logs.reward.mean(), rel=0.05)
+
+
+def test_a_keen_user_outgrows_a_prior_of_rare_clicks(rng):
+    logs = rare_noise(0, 8)
+    X, prior = logs.features, bm.Auto().fit(logs)
     with pytest.warns(bm.DataWarning, match="clicks this rare"):
         plain = bm.EmpiricalBayes().fit(logs)
     for agent in (bm.LinUCB().start(prior), bm.LinUCB().start(plain), bm.Hedged().start(bm.Pooled().fit(logs))):
@@ -83,10 +96,12 @@ def test_rare_noise_has_no_directions_and_a_keen_user_outgrows_it(rng):
         assert agent.predict(X[:1]) == pytest.approx(0.5, abs=0.06)
 
 
-def test_probabilities_are_calibrated_at_three_per_cent():
+@pytest.mark.parametrize("seed", range(3))
+def test_each_fifth_of_the_probabilities_is_within_a_quarter(seed):
+    """One world's clicks can show no less. The experiment `safeguards` pools ten."""
     world = bm.Gaussian(
         dim=5, rank=1, likelihood="bernoulli", level=-4, past_tasks=400, past_rounds=60, new_tasks=1500
-    ).sample(0)
+    ).sample(seed)
     agent, episode, pairs = bm.BayesGreedy().start_batch(bm.Auto().fit(world.logs), 1500), world.episode(0), []
     for _ in range(30):
         arms = episode.offer()[0]
@@ -110,6 +125,15 @@ def test_mostly_zero_amounts_are_not_taken_for_outliers(make_logs, rng):
     logs = make_logs([30] * 100, 3, rank=1)
     amounts = np.where(logs.reward > 1.2, rng.lognormal(3, 1, 3000), 0)
     assert bm.Auto().fit(bm.TaskLogs(logs.task, logs.features, amounts)).likelihood == "gaussian"
+    with pytest.warns(bm.DataWarning, match="most rewards are 0, so Student's t takes every other"):
+        bm.Auto(likelihood="student", components=1, drift=0).fit(bm.TaskLogs(logs.task, logs.features, amounts))
+
+
+def test_drifting_clicks_keep_their_rate():
+    logs = bm.Gaussian(dim=4, likelihood="bernoulli", level=-3, signal=1.5, drift=0.3, past_rounds=50).sample(0).logs
+    prior = bm.Auto().fit(logs)
+    assert prior.drift == pytest.approx(0.3, rel=0.3)
+    assert bm.LinUCB().start(prior).predict(logs.features).mean() == pytest.approx(logs.reward.mean(), rel=0.05)
 
 
 def test_fit_says_what_it_chose(cli):
@@ -153,7 +177,9 @@ def test_short_tasks_keep_the_shared_mean(users, rng):
     assert bm.Hedged().start(prior).predict([0, 1, 2, 3]) == pytest.approx(pays, abs=0.2)
 
 
-def test_drift_is_looked_for_only_in_rows_that_have_an_order(make_ratings, with_ids):
-    ratings = make_ratings(films=20, each=20)[0].sort_values("rating").assign(at=np.arange(4000))
+def test_drift_is_looked_for_only_in_rows_that_have_an_order(make_ratings, with_ids, rng):
+    ratings = make_ratings(films=20, each=20, taste=0)[0]
+    ratings["rating"] += rng.standard_normal(200)[ratings["user"]] + rng.standard_normal(4000)
+    ratings = ratings.sort_values("rating").assign(at=np.arange(4000))
     assert bm.Auto().fit(with_ids(ratings, time="at")).drift > 0
     assert bm.Auto().fit(with_ids(ratings.drop(columns="at"))).drift == 0

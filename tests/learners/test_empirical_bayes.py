@@ -8,10 +8,10 @@ from scipy.stats import multivariate_normal
 from statsmodels.regression.mixed_linear_model import MixedLM
 
 import banditmeta as bm
-from banditmeta.learners.core import maximiser as module
-from banditmeta.learners.core.blocks import Blocks, task_folds
-from banditmeta.learners.core.calibration import calibrate
-from banditmeta.learners.core.likelihood import Likelihood, Model
+from banditmeta.fitting import maximiser as module
+from banditmeta.fitting.blocks import Blocks, task_folds
+from banditmeta.fitting.calibration import calibrate
+from banditmeta.fitting.marginal import MarginalLikelihood, Parameters
 
 
 def dense_log_likelihood(logs, mean, covariance, noise):
@@ -23,14 +23,14 @@ def dense_log_likelihood(logs, mean, covariance, noise):
 
 def test_likelihood_and_gradient_match_the_dense_formula(make_logs, rng):
     logs = make_logs([1, 2, 4, 5, 5, 6, 17, 20], 5)
-    model = Model(rng.standard_normal(5), rng.standard_normal((5, 2)), 0.3, 0.7)
-    step = Model(rng.standard_normal(5), rng.standard_normal((5, 2)), 0.5, -0.4)
+    model = Parameters(rng.standard_normal(5), rng.standard_normal((5, 2)), 0.3, 0.7)
+    step = Parameters(rng.standard_normal(5), rng.standard_normal((5, 2)), 0.5, -0.4)
 
     def dense(t):
         mean, L, tau2, sigma2 = (a + t * b for a, b in zip(model, step, strict=True))
         return -dense_log_likelihood(logs, mean, L @ L.T + tau2 * np.eye(5), np.sqrt(sigma2))
 
-    loss, gradient = Likelihood(Blocks.stack(logs, orthogonal=True)).loss(model)
+    loss, gradient = MarginalLikelihood(Blocks.stack(logs, orthogonal=True)).loss(model)
     assert loss == pytest.approx(dense(0))
     slope = sum(np.vdot(a, b) for a, b in zip(gradient, step, strict=True))
     assert slope == pytest.approx((dense(1e-6) - dense(-1e-6)) / 2e-6, rel=1e-5)
@@ -85,23 +85,27 @@ def test_with_an_intercept_the_zero_of_a_feature_or_the_reward_does_not_matter(m
 
 
 def test_the_penalised_gradient_in_the_optimisers_coordinates_matches_differences(make_logs, rng):
-    likelihood = Likelihood(Blocks.stack(make_logs([3, 9] * 6, 4), orthogonal=True))
-    maximise = module.Maximiser(mean_precision=3, restricted=True)
-    start = Model(rng.standard_normal(4), rng.standard_normal((4, 2)), 2.0, 0.7)
+    likelihood = MarginalLikelihood(Blocks.stack(make_logs([3, 9] * 6, 4), orthogonal=True))
+    maximise = module.Maximiser(mean_precision=np.arange(1.0, 5), restricted=True)
+    start = Parameters(rng.standard_normal(4), rng.standard_normal((4, 2)), 2.0, 0.7)
     chart = module._Chart(likelihood.information(start), 12, start, maximise)
     point = 0.1 * rng.standard_normal(chart.size)
-    steps = [[maximise.penalised(likelihood, chart.model(point + h * e))[0] for h in (1e-6, -1e-6)] for e in np.eye(14)]
-    slope = chart.slope(model := chart.model(point), maximise.penalised(likelihood, model)[1])
+    steps = [
+        [maximise.penalised(likelihood, chart.parameters(point + h * e))[0] for h in (1e-6, -1e-6)] for e in np.eye(14)
+    ]
+    slope = chart.slope(model := chart.parameters(point), maximise.penalised(likelihood, model)[1])
     assert slope == pytest.approx(np.dot(steps, [1, -1]) / 2e-6, abs=1e-5)
 
 
 def test_calibration_finds_the_scales_that_held_out_tasks_like_best(make_logs, rng):
     base = make_logs([6] * 20, 3, rank=3)
     logs = bm.TaskLogs(base.task, base.features, base.reward + base.features[:, 0])
-    given = Model(np.array([3.0, 0, 0]), np.array([[0], [4.0], [1]]), 0.3, 0.2)
+    given = Parameters(np.array([3.0, 0, 0]), np.array([[0], [4.0], [1]]), 0.3, 0.2)
     blocks = Blocks.stack(logs, orthogonal=True)
-    unchanged = Mock(side_effect=lambda likelihood, model, info: module.Fit(model, 0, 0, True), least_noise=1e-4)
-    found, _ = calibrate(Likelihood(blocks), unchanged, given, 0)
+    unchanged = Mock(
+        side_effect=lambda likelihood, model, info: module.Optimum(model, 0, 0, True), least_noise=1e-4, free_sigma=True
+    )
+    found = calibrate(MarginalLikelihood(blocks), unchanged, given, np.zeros(3), 0)
 
     def loss(p):
         covariance = p[1] ** 2 * given.L @ given.L.T + p[2] * np.eye(3)

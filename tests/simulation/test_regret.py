@@ -79,7 +79,8 @@ def test_movielens_100k(regrets, real_data):
     assert regret[EB] <= min(0.6 * regret["random"], 0.95 * regret["pooled"], 0.9 * regret["trace-norm"])
 
 
-def test_shuffled_ratings_leave_nothing_to_learn(regrets, real_data, tmp_path, rng):
+def test_shuffled_ratings_give_no_method_four_per_cent(regrets, real_data, tmp_path, rng):
+    """One repeat can show no less. The experiment `safeguards` has ten."""
     shutil.copyfile(real_data / "ml-100k/u.item", tmp_path / "u.item")
     ratings = pd.read_csv(real_data / "ml-100k/u.data", sep="\t", header=None)
     ratings[2] = rng.permutation(ratings[2])

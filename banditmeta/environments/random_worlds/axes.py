@@ -10,7 +10,7 @@ from banditmeta._checks import Seed, as_generator, check_choice, check_integer, 
 from banditmeta.environments.random_worlds.offers import FEATURES, OFFERS
 from banditmeta.environments.random_worlds.rewards import REWARDS
 from banditmeta.environments.random_worlds.tasks import KINDS
-from banditmeta.environments.random_worlds.world import LOGS, SIGNALS, World
+from banditmeta.environments.random_worlds.world import LOGS, SIGNALS, SurveyWorld
 
 #: A value that is listed twice is drawn twice as often.
 AXES: dict[str, tuple[Any, ...]] = {
@@ -107,7 +107,7 @@ class RandomWorld:
     def has_items(self) -> bool:
         return self.settled().offer == "item ids"
 
-    def sample(self, rng: Seed) -> World:
+    def sample(self, rng: Seed) -> SurveyWorld:
         # The settings of a study all get one generator, and the worlds of a survey must not share their luck.
         own = np.random.default_rng([self.number, self.seed, int(as_generator(rng).integers(2**63))])
-        return World(self.settled(), own)
+        return SurveyWorld(self.settled(), own)

@@ -9,11 +9,12 @@ import pandas as pd
 from scipy.special import ndtr
 
 from banditmeta._checks import Array, DataWarning, Indices, Seed, as_generator
-from banditmeta.catalogue import compose
 from banditmeta.environments.random_worlds.offers import Offer, Offers
 from banditmeta.environments.random_worlds.rewards import REWARDS
 from banditmeta.environments.random_worlds.tasks import Tastes
 from banditmeta.environments.streams import Streams
+from banditmeta.features.learning import learn_features
+from banditmeta.features.maps import features_of
 from banditmeta.logs import TaskLogs
 
 #: The past tasks, and a typical one's rows.
@@ -27,9 +28,9 @@ EXPLORING = 0.2
 
 
 class Round:
-    """One round of m tasks with `weights` (m, d), from each one's `World.draws` standard normal numbers."""
+    """One round of m tasks with `weights` (m, d), from each one's `SurveyWorld.draws` standard normal numbers."""
 
-    def __init__(self, world: "World", weights: Array, normals: Array) -> None:
+    def __init__(self, world: "SurveyWorld", weights: Array, normals: Array) -> None:
         self.law = world.law
         self.luck = ndtr(normals[:, :2].T)
         self.offer = world.offers.offer(normals[:, 2:])
@@ -41,7 +42,7 @@ class Round:
         return self.law.paid(self.scores[chosen], self.traits[chosen], *self.luck)
 
 
-class World:
+class SurveyWorld:
     """`axes` is a `RandomWorld` with a value on every axis."""
 
     true_prior = None
@@ -68,7 +69,7 @@ class World:
             return TaskLogs(task, self.offers.columns(latent), reward)
         frame = pd.DataFrame({"task": task, "item": item, "reward": reward, "time": np.arange(len(task))})
         with warnings.catch_warnings(action="ignore", category=DataWarning):  # These columns are ours.
-            return TaskLogs.from_frame(frame, task="task", reward="reward", item="item", time="time").for_fitting
+            return learn_features(TaskLogs.from_frame(frame, task="task", reward="reward", item="item", time="time"))
 
     def _past_rows(self, rng: np.random.Generator) -> tuple[Indices, Array, Indices, Array]:
         """Each row's task, true features, item and reward, in order of time.
@@ -107,34 +108,33 @@ class World:
         schema = self.logs.schema
         assert schema is not None and schema.items is not None
         at = schema.items.positions(np.arange(len(self.offers.catalogue)))
-        vectors = np.where(at[:, None] < 0, schema.items.unrated(schema.items.average), schema.items.vectors[at])
-        return compose(schema, np.ones((len(at), 1)), vectors)
+        return features_of(schema, np.ones((len(at), 1)), at)
 
     def seen(self, offer: Offer) -> Array:
         """The features that a method gets, (m, K, dim)."""
         return self._item_features[offer.items] if self.axes.offer == "item ids" else self.offers.columns(offer.latent)
 
-    def episode(self, rng: Seed) -> "Episode":
+    def episode(self, rng: Seed) -> "SurveyEpisode":
         rng = np.random.default_rng([self._play_seed, int(as_generator(rng).integers(2**63))])
         # Short runs have more tasks, so that every world's regret is about as sure.
         n_tasks = int(np.clip(1400 / np.sqrt(self.rounds), 20, 300))
         weights, anchors = self.tastes.draw(n_tasks, rng)
         if self.axes.change == "strangers":
             weights[::4] = anchors[::4] = rng.standard_normal(weights[::4].shape) / np.sqrt(weights.shape[1])
-        return Episode(self, weights, anchors, Streams(int(rng.integers(2**63)), np.arange(n_tasks)))
+        return SurveyEpisode(self, weights, anchors, Streams(int(rng.integers(2**63)), np.arange(n_tasks)))
 
 
-class Episode:
+class SurveyEpisode:
     shared_offers = True
 
-    def __init__(self, world: World, weights: Array, anchors: Array, streams: Streams) -> None:
+    def __init__(self, world: SurveyWorld, weights: Array, anchors: Array, streams: Streams) -> None:
         self.world = world
         self.first = self.weights = weights
         self.anchors = anchors
         self.streams = streams
 
-    def subset(self, tasks: Indices) -> "Episode":
-        return Episode(self.world, self.first[tasks], self.anchors[tasks], self.streams.subset(tasks))
+    def subset(self, tasks: Indices) -> "SurveyEpisode":
+        return SurveyEpisode(self.world, self.first[tasks], self.anchors[tasks], self.streams.subset(tasks))
 
     def offer(self) -> tuple[Array, None]:
         world = self.world

@@ -1,0 +1,20 @@
+"""From logs to the model's parameters. Read in this order:
+
+units        coordinates in which features and rewards are of size one
+blocks       uneven tasks as a few dense arrays
+sites        any likelihood's rows as weighted Gaussian rows
+marginal     the likelihood of Gaussian rows, with each task's w integrated out
+maximiser    its maximum at one rank
+rank         the search for the rank
+profiles     what a task's profile adds to its mean
+loop         the one loop: sites, then parameters, until neither moves
+calibration  the parameters' shrinkage, by cross-validation
+predictive   a new task's prior, with the parameters' own uncertainty
+spread       how far an agent should follow its own rewards
+components   kinds of task
+drift        tasks that change
+candidate    a fit with those parts, as a `Model`
+judge        whether a step makes a candidate better, on tasks that it never saw; by the rule in `significance`
+
+A task's *level* is its weight on the constant feature, the intercept.
+"""

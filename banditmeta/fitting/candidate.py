@@ -1,0 +1,92 @@
+"""A fitted population with its other parts, and the steps that make it richer. A step that finds nothing returns it."""
+
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
+
+import numpy as np
+
+from banditmeta._checks import Array
+from banditmeta.fitting.components import fit_components
+from banditmeta.fitting.drift import fit_drift
+from banditmeta.fitting.loop import Fit, fit_population
+from banditmeta.fitting.marginal import Parameters
+from banditmeta.fitting.predictive import predictive
+from banditmeta.fitting.rank import PENALTY_PER_PARAMETER
+from banditmeta.fitting.sites import SAMPLE_ROWS, with_same_rate
+from banditmeta.fitting.spread import fit_spread, narrowed
+from banditmeta.likelihoods import Likelihood
+from banditmeta.logs import TaskLogs
+from banditmeta.model import Component, Model, summarise
+from banditmeta.prior import Prior
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """The `components` are the terms of the model's mixture, in the fit's units.
+
+    At first there is one for each τ² that `predictive` leaves open. A narrower spread, and several `kinds` of task with
+    a component each, start again from the fit's calibrated parameters, and must win without that mixture.
+    """
+
+    fit: Fit
+    components: list[Component]
+    weights: Array
+    kinds: int = 1
+    drift: float = 0.0
+
+    @classmethod
+    def of(cls, logs: TaskLogs, likelihood: Likelihood, seed: int, previous: Prior | None = None) -> Self:
+        """The simplest under this likelihood: one kind of task, which does not change."""
+        fit = fit_population(logs, likelihood, seed, previous=previous)
+        return cls(fit, *predictive(fit))
+
+    @classmethod
+    def plain(cls, fit: Fit) -> Self:
+        """The fitted Gaussian alone, with its parameters taken as known."""
+        return cls(fit, [fit.component(fit.parameters)], np.ones(1))
+
+    def may_gain_from(self, likelihood: Likelihood) -> bool:
+        """Whether that is worth a fit, by a quick look at this one's cavities."""
+        logs = self.fit.units.logs
+        rows = self.fit.rows_of(logs.some_tasks(SAMPLE_ROWS) | logs.extreme_tasks, self.fit.parameters)
+        parameters = len(fields(likelihood)) + 1  # Its own, and a scale.
+        return likelihood.gain_over_normal(*rows) > PENALTY_PER_PARAMETER * parameters
+
+    def with_less_spread(self) -> Self:
+        scale = fit_spread(self.fit)
+        return self if scale == 1 else self.plain(replace(self.fit, parameters=narrowed(self.fit, scale)))
+
+    def with_likelihood(self, likelihood: Likelihood, seed: int) -> Self:
+        return self.of(self.fit.units.logs, likelihood, seed)
+
+    def with_kinds(self, count: int | None, seed: int) -> Self:
+        kinds, weights = fit_components(self.fit, count, seed)
+        if len(kinds) == 1:
+            return self
+        return replace(self, components=list(map(self.fit.component, kinds)), weights=weights, kinds=len(kinds))
+
+    def with_drift(self, given: float | None, seed: int) -> Self:
+        drift, signal, noise = fit_drift(self.fit, given, seed)
+        if not drift:
+            return self
+        components = []
+        for own in self.components:
+            still = Parameters(own.mean, own.factor, 0.0, own.noise**2)
+            moving = with_same_rate(
+                still._replace(L=np.sqrt(signal) * own.factor), still, self.fit.likelihood, self.fit.units
+            )
+            components.append(replace(own, mean=moving.mean, factor=moving.L, noise=np.sqrt(noise) * own.noise))
+        return replace(self, components=components, drift=drift)
+
+    def model(self) -> Model:
+        """In the user's units."""
+        units, likelihood = self.fit.units, self.fit.likelihood
+        components = tuple(map(units.outward, self.components))
+        summary = components[0]
+        if len(components) > 1 or not likelihood.is_conjugate:
+            summary = summarise(components, self.weights, likelihood, units.users_arm)
+            summary = replace(summary, rank=self.fit.parameters.rank)
+        return Model(components, self.weights, likelihood, self.drift, summary)
+
+    def prior(self, **diagnostics: Any) -> Prior:
+        return Prior.of(self.model(), diagnostics=self.fit.diagnostics() | diagnostics, **self.fit.units.about)

@@ -1,1 +1,0 @@
-"""What `Auto` may add to a Gaussian fit. Each part works on weighted Gaussian rows, so any of them combine."""

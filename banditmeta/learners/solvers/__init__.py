@@ -1,0 +1,1 @@
+"""The optimisers behind the learners that find a subspace first."""

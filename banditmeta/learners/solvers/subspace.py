@@ -1,0 +1,44 @@
+"""From a subspace to a whole prior: how tasks vary inside it, and how much noise is left."""
+
+import numpy as np
+
+from banditmeta._checks import Array
+from banditmeta.fitting.blocks import Blocks, project
+from banditmeta.fitting.marginal import MarginalLikelihood, Parameters
+from banditmeta.fitting.maximiser import Maximiser
+
+
+def task_coefficients(Z: Array, y: Array, ridge: float = 1e-9) -> Array:
+    """Each task's least-squares α in a stack. The ridge only makes it unique, for features of size one."""
+    return np.linalg.solve(Z.mT @ Z + ridge * np.eye(Z.shape[2]), np.vecmat(y, Z)[..., None])[..., 0]
+
+
+def residual_noise(blocks: Blocks, basis: Array) -> float:
+    """σ from the residuals of each task's fit in `basis`, on N − r(T + d − r) degrees of freedom.
+
+    Only as many leading columns are used as leave a tenth of the rows free.
+    """
+    N, d = blocks.n_rows, blocks.dim
+    for r in range(basis.shape[1], -1, -1):
+        freedom = N - np.minimum(blocks.counts, r).sum() - r * (d - r)
+        if freedom >= N / 10:
+            break
+    squares = blocks.leftover.sum()
+    for _, X, y in blocks:
+        Z = project(X, basis[:, :r])
+        squares += np.sum((y - np.matvec(Z, task_coefficients(Z, y))) ** 2)
+    return float(np.sqrt(squares / freedom))
+
+
+def fit_within(blocks: Blocks, basis: Array) -> Parameters:
+    """The most likely zero-mean model inside an orthonormal `basis` of whitened features."""
+    r = basis.shape[1]
+    sigma2 = max(residual_noise(blocks, basis), 0.01) ** 2
+    if not r:
+        return Parameters(np.zeros(blocks.dim), basis, 0.0, sigma2)
+    start = Parameters(np.zeros(r), np.eye(r) * np.sqrt(max(1 - sigma2, 0.1) / r), 0.0, sigma2)
+    model = Maximiser(free_tau=False, tolerance=0.2)(MarginalLikelihood(blocks.within(basis)), start).parameters
+    # No direction is left without variance, or the factor would not span the subspace.
+    U, s, _ = np.linalg.svd(model.L)
+    s = np.maximum(s, np.sqrt(model.sigma2 / blocks.n_rows))
+    return Parameters(np.zeros(blocks.dim), basis @ U * s, 0.0, model.sigma2)

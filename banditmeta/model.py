@@ -1,0 +1,146 @@
+"""The one model, as a value:
+
+    w ~ Σ_c π_c N(μ_c + H_c·(profile − centre), F_c F_cᵀ)        η = xᵀw        y ~ likelihood(η)
+
+A plain Gaussian prior is the case of one component and a normal likelihood.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from banditmeta._checks import Array
+from banditmeta.likelihoods import Likelihood
+from banditmeta.likelihoods.quadrature import LEAST_VARIANCE, expectation
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Component:
+    """w ~ N(mean + profile_effect·(profile − profile_mean), factor·factorᵀ), with rewards of the scale `noise`.
+
+    `mean` is (d,) and `factor` (d, k), whose first `rank` columns span the shared subspace. `profile_effect` is (d, p).
+    """
+
+    mean: Array
+    factor: Array
+    noise: float
+    rank: int = 0
+    profile_effect: Array | None = None
+    profile_mean: Array | None = None
+
+    @property
+    def dim(self) -> int:
+        return len(self.mean)
+
+    def shifts(self, profiles: Array) -> Array:
+        """What some profiles (..., p) add to the mean, (..., d)."""
+        if self.profile_effect is None or self.profile_mean is None:
+            return np.zeros((*profiles.shape[:-1], self.dim))
+        return (profiles - self.profile_mean) @ self.profile_effect.T
+
+    def for_profile(self, profile: Array) -> Self:
+        """For a task with this encoded profile (p,)."""
+        return replace(self, mean=self.mean + self.shifts(profile), profile_mean=profile)
+
+
+class TypicalArm(NamedTuple):
+    """The features' `mean` (d,) and second `moment` (d, d); and `one` (d,), with xᵀone = 1, or zeros if none has."""
+
+    mean: Array
+    moment: Array
+    one: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """What the built-in agents play.
+
+    Attributes
+    ----------
+    components, weights
+        The kinds of task, and their chances π.
+    drift
+        After each row, w − μ becomes ρ(w − μ) + drift·fresh, for ρ² + drift² = 1 and a fresh draw of w − μ.
+    summary
+        One Gaussian in units of reward, for policies that know no more. `summarise` derives it.
+    """
+
+    components: tuple[Component, ...]
+    weights: Array
+    likelihood: Likelihood
+    drift: float
+    summary: Component
+
+    @property
+    def is_own_summary(self) -> bool:
+        return self.components[0] is self.summary
+
+    def for_profile(self, profile: Array) -> Self:
+        summary = self.summary.for_profile(profile)
+        components = (summary,) if self.is_own_summary else tuple(c.for_profile(profile) for c in self.components)
+        return replace(self, components=components, summary=summary)
+
+    def with_summary(self, new: Component) -> Self:
+        """The model that has this summary. A new mean moves every component, and a new noise scales each one's.
+
+        A new factor tells anew how tasks differ, so it leaves one component.
+        """
+        if self.is_own_summary:
+            return replace(self, components=(new,), summary=new)
+        old = self.summary
+        components = self.components
+        weights = self.weights
+        whole = merged(components, weights)
+        sizes = np.linalg.norm(old.factor), np.linalg.norm(whole.factor)
+        slope = 1.0 if self.likelihood.is_linear or not all(sizes) else float(sizes[0] / sizes[1])
+        if not np.array_equal(new.factor, old.factor):
+            components = (replace(whole, factor=new.factor / slope, rank=new.rank),)
+            weights = np.ones(1)
+        if not _same(new.profile_effect, old.profile_effect) or not _same(new.profile_mean, old.profile_mean):
+            effect = None if new.profile_effect is None else new.profile_effect / slope
+            components = tuple(replace(c, profile_effect=effect, profile_mean=new.profile_mean) for c in components)
+        if new.noise != old.noise or not np.array_equal(new.mean, old.mean):
+            shift = (new.mean - old.mean) / slope
+            ratio = new.noise / old.noise if self.likelihood.is_linear else 1
+            components = tuple(replace(c, mean=c.mean + shift, noise=c.noise * ratio) for c in components)
+        return replace(self, components=components, weights=weights, summary=new)
+
+
+def _same(first: Array | None, second: Array | None) -> bool:
+    return first is second if first is None or second is None else np.array_equal(first, second)
+
+
+def merged(components: Sequence[Component], weights: Array) -> Component:
+    """The Gaussian with a mixture's mean μ = Σ π_c μ_c and covariance Σ π_c (F_c F_cᵀ + (μ_c − μ)(μ_c − μ)ᵀ)."""
+    first = components[0]
+    if len(components) == 1:
+        return first
+    mean = weights @ [c.mean for c in components]
+    roots = [np.sqrt(w) * np.column_stack([c.factor, c.mean - mean]) for w, c in zip(weights, components, strict=True)]
+    factor = np.linalg.qr(np.hstack(roots).T).R.T
+    noise = float(np.sqrt(weights @ [c.noise**2 for c in components]))
+    return Component(mean, factor, noise, first.rank, first.profile_effect, first.profile_mean)
+
+
+def summarise(components: Sequence[Component], weights: Array, likelihood: Likelihood, arm: TypicalArm) -> Component:
+    """The mixture as one Gaussian, with the link as the straight line that fits it best over a typical arm's η:
+
+    E[y | η] ≈ a + b·η        b = Cov(y, η)/Var η        noise² = E Var[y | η]
+    """
+    whole = merged(components, weights)
+    factor = whole.factor
+    if len(components) > 1:  # The strongest directions come first.
+        factor = factor @ np.linalg.eigh(factor.T @ arm.moment @ factor).eigenvectors[:, ::-1]
+    m = np.asarray(arm.mean @ whole.mean)
+    second = whole.mean @ arm.moment @ whole.mean + np.vdot(factor, arm.moment @ factor)
+    v = np.maximum(second - m**2, LEAST_VARIANCE)
+    noise = float(np.sqrt(expectation(lambda eta: likelihood.variance(eta, whole.noise), m, v)))
+    a, b = 0.0, 1.0
+    if not likelihood.is_linear:
+        b = float(expectation(lambda eta: likelihood.mean(eta) * (eta - m), m, v) / v)
+        a = float(likelihood.expected_reward(m, v) - b * m)
+    effect = None if whole.profile_effect is None else b * whole.profile_effect
+    rank = min(whole.rank, *factor.shape)
+    return Component(a * arm.one + b * whole.mean, b * factor, noise, rank, effect, whole.profile_mean)

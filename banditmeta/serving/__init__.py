@@ -1,0 +1,1 @@
+"""An agent in the user's own terms: ids, columns, catalogues and files of users."""

@@ -1,0 +1,98 @@
+"""A prior's items as arms, kept ready so that a request need not encode them again."""
+
+from collections.abc import Iterable
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from banditmeta._checks import Array
+from banditmeta._files import naming
+from banditmeta.catalogue import ItemTable, id_key
+from banditmeta.features.maps import as_arms, compose
+from banditmeta.model import Component
+from banditmeta.prior import Prior
+from banditmeta.schema import names_of
+from banditmeta.serving.requests import encoded_context, has_names
+
+#: For each item table: the arms in so many contexts, each with the deviations under so many priors.
+MOST_CONTEXTS, MOST_PRIORS = 4, 64
+_READY: WeakKeyDictionary[ItemTable, dict[bytes, "CatalogueArms"]] = WeakKeyDictionary()
+
+
+class CatalogueArms:
+    """Every item's features (I, d), in one context."""
+
+    def __init__(self, features: Array) -> None:
+        self.features = features
+        self._deviations = dict[bytes, Array]()
+
+    def deviations(self, prior: Component) -> Array:
+        """Of each item's xᵀw under a prior, (I,)."""
+        found = self._deviations.get(key := prior.factor.tobytes())
+        if found is None:
+            if len(self._deviations) >= MOST_PRIORS:
+                self._deviations.clear()
+            found = self._deviations[key] = np.linalg.norm(self.features @ prior.factor, axis=1)
+        return found
+
+
+def items_of(prior: Prior) -> ItemTable:
+    if prior.schema is None or prior.schema.items is None:
+        raise ValueError("this prior has no items; fit it on logs with an item column (--item), or rank your own arms")
+    return prior.schema.items
+
+
+def catalogue_arms(prior: Prior, context: Any) -> CatalogueArms:
+    table = items_of(prior)
+    own = encoded_context(prior, context)
+    ready = _READY.setdefault(table, {})
+    catalogue = ready.get(key := own.tobytes())
+    if catalogue is None:
+        assert prior.schema is not None
+        if len(ready) >= MOST_CONTEXTS:
+            ready.clear()
+        features = as_arms(prior.schema, np.tile(own, (len(table.ids), 1)), np.arange(len(table.ids)))
+        catalogue = ready[key] = CatalogueArms(features)
+    return catalogue
+
+
+def is_table(value: Any) -> bool:
+    return has_names(value) and getattr(value, "ndim", 0) != 1
+
+
+def id_list(name: str, ids: Any, column: str) -> Any:
+    """Ids from a list, a set or a column, or from a frame or rows that have such a column."""
+    if is_table(ids):
+        from banditmeta.frames.request import Request
+
+        with naming(name):
+            ids = Request(ids).cells(column)
+    if ids is None:
+        return []
+    if isinstance(ids, str | bytes) or not isinstance(ids, Iterable):
+        raise ValueError(f"{name} must be a list of item ids, such as [{ids!r}]")
+    return np.asarray(ids) if hasattr(ids, "dtype") else list(ids)
+
+
+def offered(prior: Prior, catalogue: CatalogueArms, among: Any, exclude: Any) -> tuple[list[Any], Array]:
+    """The distinct ids on offer, as they were given, and their features. New items are scored from their content."""
+    assert prior.schema is not None
+    table = items_of(prior)
+    ids = id_list("among", among, table.name)
+    ids, at = ids.tolist() if isinstance(ids, np.ndarray) else ids, table.positions(ids)
+    features = catalogue.features[at]
+    if (at < 0).any() or is_table(among):
+        from banditmeta.frames.arms import item_vectors
+        from banditmeta.frames.request import Request
+
+        request = Request(among if is_table(among) else {table.name: ids})
+        start = int(prior.schema.intercept)
+        own = features[:, : start + len(names_of(prior.schema.columns))]
+        if table.usual is not None:
+            own[np.flatnonzero(at < 0)[:, None], prior.schema.following_features] = table.usual.mean(axis=0)
+        own[:, start:] = request.read(prior.schema.columns, own[:, start:])
+        features = compose(prior.schema, own, item_vectors(request, table))
+    first = {key: position for position, key in reversed(list(enumerate(map(id_key, ids))))}
+    kept = sorted(first[key] for key in first.keys() - set(map(id_key, exclude)))
+    return [ids[position] for position in kept], features[kept]

@@ -1,0 +1,127 @@
+"""What users have done, and who they are, read in the terms of a prior that is to serve them."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from banditmeta._checks import Array, Indices, tell
+from banditmeta._files import naming
+from banditmeta.catalogue import Ids, id_key
+from banditmeta.datasets.files import read_table
+from banditmeta.frames.arms import encode_fields, own_features
+from banditmeta.frames.cells import MISSING, as_text, matches
+from banditmeta.frames.columns import read_number_columns
+from banditmeta.frames.header import Header
+from banditmeta.frames.logs import Rows
+from banditmeta.frames.numerals import truth_as_number
+from banditmeta.frames.request import Request
+from banditmeta.frames.sides import unique_ids
+from banditmeta.layout import Layout
+from banditmeta.prior import Prior
+from banditmeta.schema import Column, fold
+
+
+@dataclass(frozen=True)
+class Events:
+    """User u's events are the rows from `bounds[u]` to `bounds[u + 1]`. An item that the prior lacks is at −1."""
+
+    users: NDArray[Any]
+    bounds: Indices
+    items: Indices
+    own: Array
+    rewards: Array
+    profiles: Array | None
+
+    def part(self, start: int, stop: int) -> "Events":
+        bounds = self.bounds[start : stop + 1]
+        profiles = None if self.profiles is None else self.profiles[start:stop]
+        rows = slice(bounds[0], bounds[-1])
+        return Events(
+            self.users[start:stop], bounds - bounds[0], self.items[rows], self.own[rows], self.rewards[rows], profiles
+        )
+
+
+def read_events(path: Path, layout: Layout, prior: Prior) -> Events:
+    """Users who have a profile and no events come last."""
+    schema = prior.schema
+    assert schema is not None and schema.items is not None
+    header = Header(*read_table(path, (str(layout.task), str(layout.reward)), layout.encoding))
+    with naming(path):
+        roles = {part: header.find(name) for part, name in layout.roles.items()}
+        users = np.zeros(0, dtype=object)
+        counts = np.zeros(0, dtype=int)
+        items = np.zeros(0, dtype=int)
+        own: Array = np.zeros((0, 0))
+        rewards = np.zeros(0)
+        if len(header.frame):
+            if layout.drop_missing:
+                header = _without_gaps(header, schema.columns)
+            rows = Rows(header, roles, [], layout)
+            users = rows.task_ids
+            counts = np.bincount(rows.tasks)
+            rewards = rows.by_row["reward"][rows.order]
+            known = schema.items.positions(rows.item_ids)
+            items = known[rows.by_row["item_codes"][rows.order]]
+            own = np.ones((len(rewards), int(schema.intercept)))
+            if schema.columns:
+                own = own_features(Request(_typed(header, schema.columns, layout)[rows.kept]), schema)[rows.order]
+            if (known < 0).any():
+                example = id_key(rows.item_ids[known.argmin()])
+                tell(
+                    f"{np.sum(items < 0):,} events have an item that the prior never saw, such as {example!r}; "
+                    "it counts as average"
+                )
+    profiles = None
+    if layout.profiles is not None:
+        users, profiles = _profiles(Path(layout.profiles).expanduser(), users, layout, prior)
+    if not len(users):
+        raise ValueError(f"{path}: there are no rows, and no profiles (--profiles)")
+    bounds = np.cumsum(np.pad(counts, (1, len(users) - len(counts))))
+    return Events(users, bounds, items, own, rewards, profiles)
+
+
+def _without_gaps(header: Header, columns: tuple[Column, ...]) -> Header:
+    texts = [as_text(header.column(header.find(column.name))) for column in columns if not column.tags]
+    gaps = np.any([matches(text, MISSING) for text in texts], axis=0)
+    if not gaps.any():
+        return header
+    tell(f"dropped {gaps.sum():,} of {len(gaps):,} events for a missing value")
+    return Header(header.frame[~gaps], header.separator)
+
+
+def _profiles(path: Path, users: NDArray[Any], layout: Layout, prior: Prior) -> tuple[NDArray[Any], Array | None]:
+    header = Header(*read_table(path, [str(layout.task)], layout.encoding))
+    with naming(path):
+        ids = unique_ids(header.column(header.find(layout.task)))
+        rows = Ids("task", ids).positions(users)
+        others = np.setdiff1d(np.arange(len(ids)), rows)
+        everyone = np.array([*users.tolist(), *ids[others].tolist()], dtype=object)
+        if prior.schema is None or prior.profile_mean is None or prior.profile_effect is None:
+            tell("the profiles change nothing: this prior was not fitted with profiles, by EmpiricalBayes or Auto")
+            return everyone, None
+        if (rows < 0).any():
+            tell(
+                f"{path.name} lacks {np.sum(rows < 0):,} of the {len(users):,} users with events; they count as average"
+            )
+        columns = prior.schema.profile
+        values = encode_fields(_typed(header, columns, layout), columns, prior.profile_mean, "profile")
+        absent = [repr(column.name) for column in columns if fold(column.name) not in header.positions]
+        if absent:
+            tell(f"{path.name} lacks the column {', '.join(absent)}, which counts as the average")
+    return everyone, np.vstack([values, prior.profile_mean])[np.append(rows, others)]
+
+
+def _typed(header: Header, columns: tuple[Column, ...], layout: Layout) -> Any:
+    """The frame, with the columns that the prior knows as numbers read by the file's own decimal mark."""
+    plain = [c.name for c in columns if c.categories is None and not c.length and fold(c.name) in header.positions]
+    frame = header.frame.copy(deep=False)
+    positions = list(map(header.find, plain))
+    numbers = read_number_columns(
+        header, [truth_as_number(header.column(at)) for at in positions], layout.decimal, set()
+    )
+    for position, values in zip(positions, numbers, strict=True):
+        frame.isetitem(position, values)
+    return frame

@@ -1,0 +1,96 @@
+"""What an agent is given, in the user's own terms, as arrays. Plain arrays never load pandas."""
+
+from typing import Any
+
+import numpy as np
+
+from banditmeta._checks import Array, as_array, tell
+from banditmeta.prior import Prior
+from banditmeta.schema import fold, names_of
+
+
+def has_names(value: Any) -> bool:
+    """Whether it is a frame, a row, a dict, a named tuple or a record array, or a list of rows."""
+    first = value[0] if type(value) in (list, tuple) and value else value
+    named = hasattr(first, "keys") or hasattr(first, "columns") or hasattr(first, "_fields")
+    return named or bool(getattr(getattr(first, "dtype", None), "names", None))
+
+
+def is_column(value: Any) -> bool:
+    """Whether it is a pandas series of values. One with labels for an index is a row."""
+    return getattr(value, "ndim", 0) == 1 and hasattr(value, "keys") and value.keys().inferred_type != "string"
+
+
+def are_ids(value: Any, column: str, *, one: bool) -> bool:
+    """One id, or a list of them. In place of `one` id, any list is a row of features."""
+    if getattr(value, "ndim", 0) == 1 and hasattr(value, "keys"):
+        return not one and (is_column(value) or fold(value.name) == fold(column))
+    return not has_names(value) and np.ndim(value) == (0 if one else 1)
+
+
+def encoded_rows(prior: Prior, value: Any, name: str, *, one: bool = False) -> Any:
+    """Named columns or item ids as features, (K, d) or `one` row (d,). Anything else is returned as it is."""
+    if hasattr(type(value), "toarray"):
+        value = value.toarray()
+        return value[0] if one and value.shape[:-1] == (1,) else value
+    schema = prior.schema
+    if schema is None:
+        return value
+    if schema.items and are_ids(value, schema.items.name, one=one):
+        if schema.columns:
+            needed = ", ".join(column.name for column in schema.columns)
+            raise ValueError(f"{name}: an id is not enough; give rows that also have {needed}")
+        value = {schema.items.name: [value] if one else np.asarray(value) if hasattr(value, "dtype") else list(value)}
+    if not has_names(value):
+        return value
+    from banditmeta.frames import encode_arms
+
+    features = encode_arms(value, schema, name)
+    for at in () if schema.intercept else np.flatnonzero(prior.constant_features)[:1]:
+        if prior.feature_mean is not None and not np.allclose(features[:, at], usual := prior.feature_mean[at]):
+            tell(f"{schema.feature_names[at]!r} was always {usual:g} in the logs, so it holds the rewards' level")
+    return features[0] if one and len(features) == 1 else features
+
+
+def encoded_profiles(prior: Prior, profiles: Any, n_tasks: int) -> Array | None:
+    """(n_tasks, p), or None if there are none that the prior can use."""
+    if profiles is None or not isinstance(prior, Prior) or (isinstance(profiles, dict) and not profiles):
+        return None
+    if prior.profile_mean is None:
+        tell("the profile changes nothing: this prior was not fitted with profiles, by EmpiricalBayes or Auto")
+        return None
+    if prior.schema is not None and prior.schema.profile and has_names(profiles):
+        from banditmeta.frames.arms import encode_fields
+
+        profiles = encode_fields(profiles, prior.schema.profile, prior.profile_mean, "profile")
+    elif has_names(profiles):
+        raise ValueError("this prior's profiles have no names; give the profile as an array")
+    return as_array("profile", np.atleast_2d(profiles), n_tasks, len(prior.profile_mean)).copy()
+
+
+def encoded_context(prior: Prior, context: Any) -> Array:
+    """The features that are a row's own and not its item's. What `context` leaves out is the logs' average."""
+    assert prior.schema is not None
+    schema = prior.schema
+    start = int(prior.schema.intercept)
+    width = start + len(names_of(schema.columns))
+    own = np.zeros(width) if prior.feature_mean is None else prior.feature_mean[:width].copy()
+    own[:start] = 1
+    if context is not None:
+        if not has_names(context):
+            raise ValueError("context must have its fields by name, as a dict or a row does")
+        from banditmeta.frames.arms import encode_context
+
+        own[start:] = as_array("context", encode_context(context, schema, own[start:]), 1, "q")[0]
+    return own
+
+
+def checked_rewards(prior: Prior, name: str, rewards: Any, *shape: int) -> Array:
+    y = as_array(name, rewards, *shape)
+    low, high = prior.model.likelihood.bounds
+    outside = y[(y < low) | (y > high)]
+    if outside.size:
+        raise ValueError(
+            f"this prior is {prior.likelihood}, so a reward is from {low:g} to {high:g}, not {outside[0]:g}"
+        )
+    return y

@@ -1,0 +1,95 @@
+"""From a prior and users' events to a file of each user's best unseen items."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import joblib
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from banditmeta._checks import Array, Indices
+from banditmeta._files import replacing
+from banditmeta._progress import progress
+from banditmeta.catalogue import id_key
+from banditmeta.datasets.writing import to_csv
+from banditmeta.features.maps import features_of
+from banditmeta.prior import Prior
+from banditmeta.serving.catalogue import catalogue_arms, items_of
+from banditmeta.serving.events import Events
+
+if TYPE_CHECKING:
+    from banditmeta.policies import Rule
+
+#: A chunk of work has at most this many users, and gives at most this many rows.
+USERS, ROWS = 2000, 200_000
+
+
+def write_recommendations(
+    prior: Prior, events: Events, policy: "Rule[Any]", out: Path, *, top: int, context: Any, jobs: int, seed: int
+) -> int:
+    """Write CSV or Parquet, by the ending of `out`, and tell how many rows."""
+    frames = _frames(prior, events, policy, top, context, jobs, seed)
+    count = 0
+    with replacing(out) as file:
+        writer = None
+        for frame in frames:
+            if out.suffix.lower() == ".csv":
+                file.write(to_csv(frame, header=not file.tell()).encode())
+            else:
+                table = pa.Table.from_pandas(frame, preserve_index=False)
+                (writer := writer or pq.ParquetWriter(file, table.schema)).write_table(table)
+            count += len(frame)
+        if writer:
+            writer.close()
+    return count
+
+
+def _frames(
+    prior: Prior, events: Events, policy: "Rule[Any]", top: int, context: Any, jobs: int, seed: int
+) -> Iterator[pd.DataFrame]:
+    table = items_of(prior)
+    step = int(np.clip(ROWS // min(top, len(items_of(prior).ids)), 1, USERS))
+    task = prior.schema.roles.get("task", "task") if prior.schema else "task"
+    catalogue_arms(prior, context)  # A fault in the context, or a note on it, comes once and before any work.
+    users = _one_type(events.users)
+    items = _one_type(table.ids)
+    starts = range(0, len(users), step)
+    calls = (
+        joblib.delayed(_serve)(prior, events.part(at, at + step), policy, top, context, [seed, at]) for at in starts
+    )
+    served = joblib.Parallel(min(joblib.effective_n_jobs(jobs), len(starts)), return_as="generator")(calls)
+    for start, (counts, best, expected) in zip(starts, served, strict=True):
+        ranks = np.arange(len(best)) - np.repeat(np.cumsum(counts) - counts, counts) + 1
+        columns = [users[start + np.repeat(np.arange(len(counts)), counts)], items[best], ranks, expected]
+        names = [task, table.name, "rank", "expected_reward"]
+        yield pd.DataFrame(dict(enumerate(columns))).set_axis(names, axis=1)
+        progress("Recommending", start + len(counts), len(users))
+
+
+def _one_type(ids: Any) -> Any:
+    """Whole numbers if that loses nothing, as with 7 but not 007, and otherwise text."""
+    keys = list(map(id_key, ids.tolist()))
+    if all(key.isdecimal() and len(key) < 19 and key == str(int(key)) for key in keys):
+        return np.array(keys, dtype=np.int64)
+    return pd.array(keys, dtype="string")
+
+
+def _serve(
+    prior: Prior, events: Events, policy: "Rule[Any]", top: int, context: Any, seed: list[int]
+) -> tuple[Indices, Indices, Array]:
+    """How many items each user gets; and for all in a row, their positions and expected rewards."""
+    assert prior.schema is not None
+    catalogue = catalogue_arms(prior, context)
+    rng = np.random.default_rng(seed)
+    best, expected = [], []
+    for user, rows in enumerate(map(slice, events.bounds, events.bounds[1:])):
+        agent = policy.start(prior, rng=rng, profile=None if events.profiles is None else events.profiles[user])
+        seen = events.items[rows]
+        if len(seen):
+            agent.update(features_of(prior.schema, events.own[rows], seen), events.rewards[rows])
+        best.append(agent.best_on(catalogue, top, seen[seen >= 0]))
+        expected.append(agent.predict(catalogue.features[best[-1]]))
+    return np.array(list(map(len, best))), np.concatenate(best), np.concatenate(expected)

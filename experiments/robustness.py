@@ -1,0 +1,155 @@
+"""`auto` off the named settings: the survey, what each of its parts buys, and the safeguards over many seeds."""
+
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from time import perf_counter
+from unittest.mock import patch
+
+import numpy as np
+import pandas as pd
+
+import banditmeta as bm
+from banditmeta.report.survey import table, verdict
+from experiments.lab import Lab, show
+from experiments.league import named
+
+#: Run only to report. Develop on the command's default, 0.
+REPORTING_SEED = 1
+#: A small world, for the quick run.
+QUICK_WORLD = 6
+
+
+def survey(lab: Lab) -> None:
+    """`auto` in 120 random worlds, on the reporting seed"""
+    worlds, seed = ([QUICK_WORLD], 0) if lab.quick else (120, REPORTING_SEED)
+    found = bm.survey(worlds=worlds, seed=seed, jobs=lab.jobs, out=lab.out / "survey", progress=False)
+    show(table(found).set_index("method"))
+    print(*verdict(found), "", sep="\n")
+    show(found.by_axis().query("axis == 'rewards'").set_index("value")[["gap", "behind", "worlds"]], 3)
+
+
+def _plain(fit: object) -> tuple[list[object], np.ndarray]:
+    return [fit.component(fit.parameters)], np.ones(1)
+
+
+def _watch_times() -> bm.Table:
+    rng = np.random.default_rng(0)
+    user, item = np.repeat(np.arange(400), 40), rng.random((400, 60)).argsort()[:, :40].ravel()
+    taste = np.vecdot(rng.normal(0, 0.4, (400, 2))[user], rng.standard_normal((60, 2))[item])
+    minutes = rng.lognormal(rng.normal(3, 0.4, 60)[item] + taste, 1)
+    frame = pd.DataFrame({"user": user, "item": item, "minutes": minutes})
+    return bm.Table(bm.TaskLogs.from_frame(frame, task="user", item="item", reward="minutes"))
+
+
+def _parts() -> dict[str, tuple[str, object, str, dict[str, object], tuple[str, object] | None]]:
+    """For each: a case that needs it, its environment and protocol, and the settings or the patch that remove it."""
+    revenue = bm.RandomWorld(rewards="revenue", offer="fresh", dim=20, logs="a hundred tasks", tasks="alike", rounds=50)
+    shared, arms = named("shared-mean"), named("independent-arms", new_tasks=15, rounds=60)
+    gaussian, fitting = {"likelihood": "gaussian"}, "banditmeta.fitting"
+    return {
+        "Student's t": ("heavy-tails", named("heavy-tails", new_tasks=100), "transfer", gaussian, None),
+        "Bernoulli": ("clicks", named("clicks", new_tasks=100), "transfer", gaussian, None),
+        "kinds of task": ("four-clusters", named("four-clusters"), "transfer", {"components": 1}, None),
+        "drift": ("drift", named("drift", new_tasks=100), "transfer", {"drift": 0}, None),
+        "calibration": ("scarce", named("scarce"), "transfer", {}, (f"{fitting}.loop.calibrate", lambda *own: own[2])),
+        "a prior over the parameters": (
+            "shared-mean",
+            shared,
+            "lifelong",
+            {},
+            (f"{fitting}.candidate.predictive", _plain),
+        ),
+        "a narrower spread": ("revenue", revenue, "transfer", {}, (f"{fitting}.candidate.fit_spread", lambda fit: 1)),
+        "scaling by active rows": (
+            "independent-arms",
+            arms,
+            "lifelong",
+            {},
+            (f"{fitting}.units._when_active", lambda logs, spread, varies: spread),
+        ),
+        "a mixture before any logs": ("shared-mean", shared, "lifelong", {}, ("banditmeta.Auto.first_prior", None)),
+        "normal scores for item vectors": (
+            "watch times",
+            _watch_times(),
+            "transfer",
+            {},
+            ("banditmeta.features.vectors._normal_scores", lambda reward: reward),
+        ),
+    }
+
+
+def parts(lab: Lab) -> None:
+    """`auto`'s regret with and without each part, on a case that needs it"""
+    rows, all_parts = {}, _parts()
+    for part in ["a narrower spread"] if lab.quick else all_parts:
+        case, environment, protocol, settings, removal = all_parts[part]
+        options = {"protocol": protocol, "repeats": len(lab.seeds(10)), "progress": False}
+        whole = bm.compare(environment, ["auto"], **options)
+        with patch(*removal) if removal else nullcontext():  # A patch holds in this process only.
+            without = bm.compare(environment, [bm.Method("auto", bm.Auto(**settings), bm.Hedged())], **options)
+        rows[part] = {
+            "case": case,
+            "with": whole.summary()["regret"].item(),
+            "without": without.summary()["regret"].item(),
+        }
+    show(pd.DataFrame(rows).T.rename_axis("part"))
+
+
+@dataclass(frozen=True)
+class AfterAWildReward:
+    def fit(self, logs: bm.TaskLogs) -> bm.Prior:
+        reward = np.where(np.arange(logs.n_rows) == logs.n_rows // 3, -999, logs.reward)
+        return bm.Auto().fit(bm.TaskLogs(logs.task, logs.features, reward))
+
+
+def safeguards(lab: Lab) -> None:
+    """Over 10 seeds: one wild reward, probabilities at 3% of clicks, and shuffled MovieLens ratings"""
+    options = {"repeats": len(lab.seeds(10)), "jobs": lab.jobs, "progress": False}
+    methods = ["auto", bm.Method("wild", AfterAWildReward(), bm.Hedged())]
+    clean, wild = bm.compare(bm.Gaussian(dim=10), methods, **options).summary()["regret"]
+    print(f"One reward of -999 in the logs changes auto's regret by {wild / clean - 1:+.1%}")
+
+    errors = _errors_by_fifth(lab)
+    print(f"Each fifth of the predicted click rates is within {np.abs(errors).max():.1%} of the true ones")
+    if lab.data and not lab.quick:
+        ratings = bm.read_movielens(lab.data).ratings
+        ratings = ratings.assign(rating=np.random.default_rng(0).permutation(ratings["rating"]))
+        logs = bm.TaskLogs.from_frame(ratings[["user", "film", "rating"]], task="user", item="film", reward="rating")
+        regret = bm.compare(bm.Table(logs, past_tasks=200, new_tasks=450), **options).summary()["regret"]
+        shares = regret / regret.iloc[0]
+        print(f"On shuffled ratings, every method has {shares.min():.3f} to {shares.max():.3f} of random's regret")
+
+
+def _errors_by_fifth(lab: Lab) -> np.ndarray:
+    tasks = bm.Gaussian(dim=5, rank=1, likelihood="bernoulli", level=-4, past_tasks=400, past_rounds=60, new_tasks=1500)
+    pairs = []
+    for seed in lab.seeds(10):
+        world = tasks.sample(seed)
+        agent, episode = bm.BayesGreedy().start_batch(bm.Auto().fit(world.logs), 1500), world.episode(seed)
+        for _ in range(30):
+            arms = episode.offer()[0]
+            pairs.append([agent.predict(arms)[:, 0], episode.expected[:, 0]])
+            agent.update(arms[:, 0], episode.step(np.zeros(1500, dtype=int))[0])
+    predicted, true = np.hstack(pairs)
+    return np.array([predicted[rows].mean() / true[rows].mean() - 1 for rows in np.array_split(predicted.argsort(), 5)])
+
+
+def rare_clicks(lab: Lab) -> None:
+    """`Auto` at 0.1% of clicks, with 100 rows a task: its time, and its predicted rate over that of the logs"""
+    rows = {}
+    for tasks in (50,) if lab.quick else (500, 5000):
+        found = []
+        for seed in lab.seeds(3):
+            logs = replace(named("clicks"), level=-7.4, past_tasks=tasks).sample(seed).logs
+            start = perf_counter()
+            prior = bm.Auto().fit(logs)
+            seconds = perf_counter() - start
+            found.append(
+                [seconds, bm.BayesGreedy().start(prior).predict(logs.features[:50_000]).mean(), logs.reward.mean()]
+            )
+        seconds, predicted, logged = np.mean(found, axis=0)
+        rows[logs.n_rows] = {"seconds": seconds, "predicted over logged": predicted / logged}
+    show(pd.DataFrame(rows).T.rename_axis("rows"), 3)
+
+
+EXPERIMENTS = [survey, parts, safeguards, rare_clicks]
