@@ -25,7 +25,7 @@ class Bernoulli(Likelihood):
         return np.asarray(y * eta - np.maximum(eta, 0) - np.log(1 + np.exp(-np.abs(eta))))
 
     def mean(self, eta: Array) -> Array:
-        return np.asarray(1 / (1 + np.exp(-np.clip(eta, -SUREST, SUREST))))
+        return np.asarray(1 / (1 + np.exp(-np.minimum(np.maximum(eta, -SUREST), SUREST))))
 
     def variance(self, eta: Array, noise: float) -> Array:
         return self.mean(eta) * self.mean(-eta)

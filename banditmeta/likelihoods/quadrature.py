@@ -37,12 +37,15 @@ class Nodes(NamedTuple):
     weights: Array
     reach: float
     resolution: float
+    #: The weights times 1, z and z², (3, nodes).
+    powers: Array
 
     @classmethod
     def of(cls, z: Array, weights: Array, reach: float, resolution: float) -> Self:
         """With a mass and a variance of exactly 1, so that a flat likelihood has no curvature."""
         weights = weights / weights.sum()
-        return cls(z / np.sqrt(weights @ z**2), weights, reach, resolution)
+        z = z / np.sqrt(weights @ z**2)
+        return cls(z, weights, reach, resolution, weights * z ** np.arange(3)[:, None])
 
 
 _EVEN = np.linspace(-6, 6, 73)
@@ -67,9 +70,9 @@ def tilt(log_density: Callable[[Array, Array], Array], y: Array, mean: Array, va
     deviation = np.sqrt(np.maximum(variance, LEAST_VARIANCE))
     log_z, z_mean, z_variance = _moments(log_density(y, mean + deviation * nodes.z[:, None]), nodes)
 
-    rows = np.flatnonzero(_unresolved(z_mean, z_variance, nodes))
-    centre: Array = np.zeros(len(rows))
-    width: Array = np.ones(len(rows))
+    rows = _unresolved(z_mean, z_variance, nodes).nonzero()[0]
+    centre: Array | float = 0.0
+    width: Array | float = 1.0
     for _ in range(MOST_MOVES):
         if not len(rows):
             break
@@ -90,10 +93,10 @@ def tilt(log_density: Callable[[Array, Array], Array], y: Array, mean: Array, va
 def _moments(log_densities: Array, nodes: Nodes) -> tuple[Array, Array, Array]:
     """From log p at each node, (nodes, n): the log of the posterior's mass, and its mean and variance."""
     top = log_densities.max(axis=0)
-    mass, first, second = (nodes.weights * nodes.z ** np.arange(3)[:, None]) @ np.exp(log_densities - top)
+    mass, first, second = nodes.powers.dot(np.exp(log_densities - top))
     mean = first / mass
     return top + np.log(mass), mean, second / mass - mean**2
 
 
 def _unresolved(mean: Array, variance: Array, nodes: Nodes) -> Mask:
-    return np.asarray((np.abs(mean) > nodes.reach) | (variance < nodes.resolution**2))
+    return (np.abs(mean) > nodes.reach) | (variance < nodes.resolution**2)
