@@ -45,17 +45,18 @@ def _parts() -> dict[str, tuple[str, object, str, dict[str, object], tuple[str, 
     """For each: a case that needs it, its environment and protocol, and the settings or the patch that remove it."""
     revenue = bm.RandomWorld(rewards="revenue", offer="fresh", dim=20, logs="a hundred tasks", tasks="alike", rounds=50)
     shared, arms = named("shared-mean"), named("independent-arms", new_tasks=15, rounds=60)
+    one, five = (bm.Gaussian(dim=20, past_tasks=T, new_tasks=100) for T in (1, 5))
     gaussian, fitting = {"likelihood": "gaussian"}, "banditmeta.fitting"
     return {
         "Student's t": ("heavy-tails", named("heavy-tails", new_tasks=100), "transfer", gaussian, None),
         "Bernoulli": ("clicks", named("clicks", new_tasks=100), "transfer", gaussian, None),
         "kinds of task": ("four-clusters", named("four-clusters"), "transfer", {"components": 1}, None),
         "drift": ("drift", named("drift", new_tasks=100), "transfer", {"drift": 0}, None),
-        "calibration": ("scarce", named("scarce"), "transfer", {}, (f"{fitting}.loop.calibrate", lambda *own: own[2])),
+        "calibration": ("5 past tasks", five, "transfer", {}, (f"{fitting}.loop.calibrate", lambda *own: own[2])),
         "a prior over the parameters": (
-            "shared-mean",
-            shared,
-            "lifelong",
+            "1 past task",
+            one,
+            "transfer",
             {},
             (f"{fitting}.candidate.predictive", _plain),
         ),

@@ -187,9 +187,12 @@ def test_the_model_predicts_a_row_before_it_learns_from_it(rng):
     assert widths.tolist() == pytest.approx([0.5, np.sqrt(7) / 2], rel=0.1)
 
 
-def test_arms_are_in_the_order_of_the_ids_whichever_came_first(rng):
-    item = np.append([30, 10, 40, 20], rng.choice([10, 20, 30, 40], 1996))
-    frame = pd.DataFrame({"user": np.arange(2000) // 10, "item": item, "y": rng.normal(item, 1), "p": 0.25})
-    for position, item in enumerate([10, 20]):
+@pytest.mark.parametrize("ids", [[10, 20, 30, 40], ["aaa", "b", "cc", "dddd"]], ids=str)
+def test_arms_are_in_the_order_of_the_ids_whichever_came_first(ids, rng):
+    place = np.append([2, 0, 3, 1], rng.integers(4, size=1996))
+    frame = pd.DataFrame(
+        {"user": np.arange(2000) // 10, "item": np.array(ids)[place], "y": rng.normal(10 * place), "p": 0.25}
+    )
+    for position in range(2):
         values = by_estimator(frame, Always(position))["value"]
-        assert values[["snips", "direct", "doubly-robust"]].tolist() == pytest.approx([item] * 3, abs=0.2)
+        assert values[["snips", "direct", "doubly-robust"]].tolist() == pytest.approx([10 * position] * 3, abs=0.2)

@@ -165,16 +165,17 @@ def test_repeated_ratings_do_not_drive_the_noise_to_zero(with_ids, rng):
 
 
 def factorised(rng, noise):
-    """400 users rate 12 of 150 films each. Gives the fitted model, and all true ratings, of variance one."""
+    """400 users rate 12 of 150 films each. Gives the fitted model, its ratings, and all true ones."""
     truth = rng.normal([1.5, 0], 1, (400, 2)) @ rng.standard_normal((2, 150))
     truth = (truth - truth.mean()) / truth.std()
     user, film = np.repeat(np.arange(400), 12), rng.random((400, 150)).argsort()[:, :12].ravel()
     ratings = Ratings(user, film, rng.normal(truth[user, film], noise))
-    return Factors(ratings, np.zeros((150, 0)), np.zeros((400, 0)), rng), ratings.where(user < 0), truth
+    return Factors(ratings, np.zeros((150, 0)), np.zeros((400, 0)), rng), ratings, truth
 
 
 def test_an_items_appeal_is_what_the_average_user_gives_it(rng):
-    model, nothing, truth = factorised(rng, 0.2)
+    model, ratings, truth = factorised(rng, 0.2)
+    nothing = ratings.where(ratings.task < 0)
     appeal = model.vectors(nothing)[:, 0]
     assert np.std(appeal - truth.mean(axis=0)) < 0.08
     # Moving every task by 1 along each factor adds each item's factors to its appeal.
@@ -182,8 +183,18 @@ def test_an_items_appeal_is_what_the_average_user_gives_it(rng):
     assert model.vectors(nothing)[:, 0] == pytest.approx(appeal + model.vectors(nothing)[:, 1:].sum(axis=1))
 
 
+def test_rotating_the_factors_keeps_each_items_appeal(rng):
+    model, ratings, _ = factorised(rng, 0.2)
+    items, tasks = model._sweep(ratings, range(1))
+    model.tasks.intercept[1:] += 1
+    appeal = items.mean[:, 0] + items.mean[:, 1:] @ model.tasks.intercept[1:]
+    model._drop_weak_factors(items, tasks, ratings)
+    assert model.item_design.offset[:, 0] == pytest.approx(appeal, abs=1e-5)
+
+
 def test_the_noise_is_learnt_and_the_factors_span_the_truth(rng):
-    model, nothing, truth = factorised(rng, 0.2)
+    model, ratings, truth = factorised(rng, 0.2)
+    nothing = ratings.where(ratings.task < 0)
     assert (model.count, model.noise2**0.5) == (2, pytest.approx(0.2, rel=0.1))
     X = np.column_stack([np.ones(150), model.vectors(nothing)[:, 1:]])
     assert np.std(truth.T - X @ np.linalg.lstsq(X, truth.T)[0]) < 0.08

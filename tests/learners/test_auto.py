@@ -177,9 +177,12 @@ def test_short_tasks_keep_the_shared_mean(users, rng):
     assert bm.Hedged().start(prior).predict([0, 1, 2, 3]) == pytest.approx(pays, abs=0.2)
 
 
-def test_drift_is_looked_for_only_in_rows_that_have_an_order(make_ratings, with_ids, rng):
-    ratings = make_ratings(films=20, each=20, taste=0)[0]
-    ratings["rating"] += rng.standard_normal(200)[ratings["user"]] + rng.standard_normal(4000)
-    ratings = ratings.sort_values("rating").assign(at=np.arange(4000))
-    assert bm.Auto().fit(with_ids(ratings, time="at")).drift > 0
-    assert bm.Auto().fit(with_ids(ratings.drop(columns="at"))).drift == 0
+def test_drift_is_looked_for_only_in_rows_that_have_an_order(with_ids, rng):
+    # Each user's mood wanders along their rows, which are in the order of the films' ids.
+    mood = rng.standard_normal((150, 20)).cumsum(axis=1) / 2
+    film = np.sort(rng.random((150, 3000)).argsort()[:, :20])
+    ratings = pd.DataFrame(
+        {"user": np.arange(3000) // 20, "film": film.ravel(), "rating": rng.normal(mood.ravel(), 0.3)}
+    )
+    assert bm.Auto().fit(with_ids(ratings.assign(at=np.arange(3000)), time="at")).drift > 0.1
+    assert bm.Auto().fit(with_ids(ratings)).drift == 0
