@@ -57,6 +57,36 @@ def test_oful():
     assert agree(b.OFUL(noise=0.3, norm=3, penalty=2), plain, "concurrent") == T * N
 
 
+def test_ofuls_usual_penalty_is_that_of_a_prior_with_the_given_norm():
+    def plain(tasks, arms, data):
+        penalty = 0.3**2 * D / 3**2
+        return [optimistic(own, *data[task], penalty, np.zeros(D), 3) for task, own in zip(tasks, arms, strict=True)]
+
+    assert agree(b.OFUL(noise=0.3, norm=3), plain, "concurrent") == T * N
+
+
+def test_a_briefing_tells_the_facts_of_the_logs_in_standard_units():
+    logs = bm.Gaussian(dim=8, rank=2, noise=1, mean_norm=1, past_tasks=600).sample(0).logs
+    told = b.Briefing().fit(logs).briefing
+    # The mean, the tasks and the noise each explain a third of the rewards' variance.
+    wanted = {
+        "rank": 3,
+        "noise": 3**-0.5,
+        "mean_std": 24**-0.5,
+        "task_std": 24**-0.5,
+        "norm": (2**0.5 + 2.5 / 2**0.5) / 3**0.5,
+    }
+    assert told["facts"] == pytest.approx(wanted, rel=0.07)
+    assert told["unit"] == pytest.approx(3**0.5, rel=0.05)
+
+
+def test_a_briefing_ignores_a_direction_in_which_features_do_not_vary(make_logs):
+    logs = make_logs([20] * 200, 3, rank=3)
+    doubled = bm.TaskLogs(logs.task, np.tile(logs.features, 2), logs.reward)
+    single, double = (b.Briefing().fit(own).briefing["facts"] for own in (logs, doubled))
+    assert double["task_std"] == pytest.approx(single["task_std"] / 2**0.5, rel=0.05)
+
+
 def test_biased_oful():
     def plain(tasks, arms, data):
         (n,), found = tasks, [np.linalg.solve(X.T @ X + 2 * np.eye(D), y @ X) for X, y in data]

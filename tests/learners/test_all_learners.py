@@ -134,6 +134,25 @@ def test_no_transfer_maximises_the_marginal_likelihood(make_logs):
     assert prior.noise == pytest.approx(sigma, rel=5e-3)
 
 
+def test_no_transfer_gives_the_level_a_variance_of_its_own(make_logs, rng):
+    logs = make_logs([3, 12] * 15, 3)
+    X = (logs.features - logs.features.mean(axis=0)) / logs.features.std(axis=0)
+    y = logs.reward + rng.normal(0, 2, 30)[logs.task]
+    logs = bm.TaskLogs(logs.task, np.column_stack([np.ones(len(y)), X]), y - y.mean())
+
+    def loss(p):
+        variances = np.array([p[0], p[1], p[1], p[1]]) ** 2
+        return -sum(
+            multivariate_normal(cov=X * variances @ X.T + p[2] ** 2 * np.eye(len(y))).logpdf(y)
+            for X, y in logs.by_task()
+        )
+
+    level, tau, sigma = np.abs(minimize(loss, [1, 0.5, 0.5], method="Nelder-Mead").x)
+    prior = bm.NoTransfer().fit(logs)
+    assert prior.factor == pytest.approx(np.diag([level, tau, tau, tau]), rel=5e-3, abs=1e-9)
+    assert prior.noise == pytest.approx(sigma, rel=5e-3)
+
+
 def test_the_factored_fit_is_a_minimum_of_the_squared_error(make_logs):
     logs = make_logs([10, 25] * 8, 4)
 

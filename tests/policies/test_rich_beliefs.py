@@ -118,6 +118,20 @@ def test_thompson_gives_a_long_shot_a_chance_and_its_scale_multiplies_the_deviat
     )
 
 
+@pytest.mark.parametrize("columns", [1, 4])
+def test_thompsons_draws_have_the_priors_mean_and_covariance(columns, rng):
+    prior = bm.Prior(rng.standard_normal(D), rng.standard_normal((D, columns)), 1)
+    draws = bm.LinTS().start_batch(prior, 20_000, rng=0).scores(np.tile(np.eye(D), (20_000, 1, 1)))
+    assert draws.mean(axis=0) == pytest.approx(prior.mean, abs=0.06)
+    assert np.cov(draws.T) == pytest.approx(prior.covariance, rel=0.05, abs=0.1)
+
+
+def test_hedged_learns_a_level_under_a_prior_that_has_nothing_else():
+    agent = bm.Hedged().start(bm.Prior([3.0], np.zeros((1, 0)), 1, feature_mean=[1], feature_scale=[1]))
+    agent.update(np.ones((100, 1)), np.full(100, 1.0))
+    assert agent.predict([[1]]) == pytest.approx(1, abs=0.1)
+
+
 def test_many_rows_keep_their_accuracy_under_a_very_broad_prior(rng):
     X, agent = rng.standard_normal((2, 3)), bm.LinUCB().start(bm.Prior(np.zeros(3), 1e9 * np.eye(3), 1))
     agent.update(X, [1, 2])
