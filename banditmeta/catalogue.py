@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, fields
 from functools import cached_property
+from hashlib import blake2b
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +13,8 @@ from banditmeta._checks import Array, Indices, as_array, read_only
 from banditmeta.schema import Column, columns_from, names_of
 
 ITEM_MEAN, POPULARITY = "item mean", "log popularity"
+#: Above the size of any item's number. A float holds it exactly, and two of a million new items hardly ever share one.
+MOST_NUMBER = 2**41
 
 
 def id_key(value: object) -> str:
@@ -85,6 +88,8 @@ class ItemTable(Ids):
         [1, content] times this is the vector of an item that nobody has rated.
     usual : (I, f), optional
         Each item's shrunk mean of the schema's `following_features`, if there are any.
+    uncertainty : (I,), optional
+        The share of an item's vector that its rows left unknown: 1 for an unrated item.
     """
 
     learnt: tuple[str, ...]
@@ -94,6 +99,7 @@ class ItemTable(Ids):
     average: Array
     from_content: Array
     usual: Array | None = None
+    uncertainty: Array | None = None
 
     def __post_init__(self) -> None:
         read_only(self.vectors)
@@ -110,6 +116,29 @@ class ItemTable(Ids):
     def unrated(self, content: Array) -> Array:
         return np.asarray(self.from_content[0] + content @ self.from_content[1:])
 
+    def numbers(self, ids: Any, positions: Indices) -> Indices:
+        """What agents know items by: their `positions`, or for an id that is not here a hash of it beyond those."""
+        numbers = positions.astype(np.int64)
+        for at in np.flatnonzero(positions < 0):
+            digest = blake2b(id_key(ids[at]).removesuffix(".0").encode(errors="replace"), digest_size=5).digest()
+            numbers[at] = MOST_NUMBER // 2 + int.from_bytes(digest)
+        return numbers
+
+    def numbers_by_vector(self, vectors: Array) -> Indices:
+        """The same for bare features, from their learnt part (..., e). Items with one vector count as one item.
+
+        The average new item comes after the last position. Any other vector is no item's, and has a number below 0.
+        """
+        known, positions = self._fingerprints
+        wanted = _fingerprint(vectors)
+        at = np.searchsorted(known, wanted).clip(max=len(known) - 1)
+        return np.where(known[at] == wanted, positions[at], -1 - (wanted % (MOST_NUMBER // 2)).astype(np.int64))
+
+    @cached_property
+    def _fingerprints(self) -> tuple[NDArray[np.uint64], Indices]:
+        vectors = np.vstack([self.vectors, self.unrated(self.average)])[:, : len(self.learnt)]
+        return np.unique(_fingerprint(vectors), return_index=True)
+
     def document(self) -> dict[str, Any]:
         plain = {field.name: getattr(self, field.name) for field in fields(self)}
         return plain | {"columns": list(map(asdict, self.columns))}
@@ -125,7 +154,17 @@ class ItemTable(Ids):
         usual = None if body.get("usual") is None else as_array("usual", body["usual"], len(ids), "f")
         learnt = tuple(map(str, body["learnt"]))
         n_slopes = int(body["n_slopes"])
-        return cls(str(body["name"]), ids, learnt, vectors, n_slopes, columns, average, from_content, usual)
+        uncertainty = None if body.get("uncertainty") is None else as_array("uncertainty", body["uncertainty"], "items")
+        return cls(
+            str(body["name"]), ids, learnt, vectors, n_slopes, columns, average, from_content, usual, uncertainty
+        )
+
+
+def _fingerprint(vectors: Array) -> NDArray[np.uint64]:
+    """A hash of each vector's bits. Whole numbers add up alike wherever a vector stands, as floats do not."""
+    bits = (vectors + 0.0).view(np.uint64)
+    odd = np.cumprod(np.full(vectors.shape[-1], 0x9E3779B97F4A7C15, dtype=np.uint64))
+    return np.asarray((bits ^ (bits >> 32)) @ odd)
 
 
 def id_array(ids: list[Any]) -> NDArray[Any]:

@@ -175,6 +175,16 @@ class TaskLogs:
         """Each row's task, as a position in `task_ids`, (n,)."""
         return np.repeat(np.arange(self.n_tasks), self.counts)
 
+    @cached_property
+    def cells(self) -> Indices | None:
+        """A number for each row, (n,), which a task's rows on one item share. None if no task meets an item twice."""
+        if self.items is None or self.item_codes is None:
+            return None
+        pairs = self.owners * len(self.items.ids) + self.item_codes
+        if (np.diff(pairs) > 0).all() or np.diff(np.sort(pairs)).all():
+            return None
+        return np.unique(pairs, return_inverse=True)[1]
+
     def by_task(self) -> Iterator[tuple[Array, Array]]:
         """Each task's features (n_t, d) and rewards (n_t,), in the order of `task_ids`."""
         for start, count in zip(self.starts, self.counts, strict=True):

@@ -1,8 +1,8 @@
 """The one model, as a value:
 
-    w ~ Σ_c π_c N(μ_c + H_c·(profile − centre), F_c F_cᵀ)        η = xᵀw        y ~ likelihood(η)
+    w ~ Σ_c π_c N(μ_c + H_c·(profile − centre), F_c F_cᵀ)        η = xᵀw + δ_item        y ~ likelihood(η)
 
-A plain Gaussian prior is the case of one component and a normal likelihood.
+A plain Gaussian prior is the case of one component, no δ and a normal likelihood.
 """
 
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from banditmeta._checks import Array
+from banditmeta._checks import Array, Indices
 from banditmeta.likelihoods import Likelihood
 from banditmeta.likelihoods.quadrature import LEAST_VARIANCE, expectation
 
@@ -45,6 +45,32 @@ class Component:
         return replace(self, mean=self.mean + self.shifts(profile), profile_mean=profile)
 
 
+@dataclass(frozen=True, eq=False)
+class OwnParts:
+    """δ ~ N(0, s²) for each task and item: what the item's vector misses of the task's liking for it.
+
+    Attributes
+    ----------
+    variances : (I + 1,)
+        s² for each of the prior's items, and then for any new one.
+    noise_share
+        A component's noise² includes a typical item's s², for policies that know no items. This share of it is left
+        for a row's own noise.
+    """
+
+    variances: Array
+    noise_share: float
+
+    def of(self, numbers: Indices) -> Array:
+        """s² for these items; see `ItemTable.numbers`. An arm that is no item's counts as a well-known one."""
+        found = self.variances.take(numbers, mode="clip")
+        return np.where(numbers < 0, self.variances.min(), found) if numbers.min(initial=0) < 0 else found
+
+    def scaled(self, factor: float) -> Self:
+        """For η times a factor."""
+        return replace(self, variances=factor**2 * self.variances)
+
+
 class TypicalArm(NamedTuple):
     """The features' `mean` (d,) and second `moment` (d, d); and `one` (d,), with xᵀone = 1, or zeros if none has."""
 
@@ -65,6 +91,8 @@ class Model:
         After each row, w − μ becomes ρ(w − μ) + drift·fresh, for ρ² + drift² = 1 and a fresh draw of w − μ.
     summary
         One Gaussian in units of reward, for policies that know no more. `summarise` derives it.
+    own_parts
+        Where arms are items with ids.
     """
 
     components: tuple[Component, ...]
@@ -72,10 +100,19 @@ class Model:
     likelihood: Likelihood
     drift: float
     summary: Component
+    own_parts: OwnParts | None = None
 
     @property
     def is_own_summary(self) -> bool:
         return self.components[0] is self.summary
+
+    @property
+    def slope(self) -> float:
+        """The summary's units of reward for one of η."""
+        if self.likelihood.is_linear:
+            return 1.0
+        sizes = np.linalg.norm(self.summary.factor), np.linalg.norm(merged(self.components, self.weights).factor)
+        return float(sizes[0] / sizes[1]) if all(sizes) else 1.0
 
     def for_profile(self, profile: Array) -> Self:
         summary = self.summary.for_profile(profile)
@@ -92,11 +129,9 @@ class Model:
         old = self.summary
         components = self.components
         weights = self.weights
-        whole = merged(components, weights)
-        sizes = np.linalg.norm(old.factor), np.linalg.norm(whole.factor)
-        slope = 1.0 if self.likelihood.is_linear or not all(sizes) else float(sizes[0] / sizes[1])
+        slope = self.slope
         if not np.array_equal(new.factor, old.factor):
-            components = (replace(whole, factor=new.factor / slope, rank=new.rank),)
+            components = (replace(merged(components, weights), factor=new.factor / slope, rank=new.rank),)
             weights = np.ones(1)
         if not _same(new.profile_effect, old.profile_effect) or not _same(new.profile_mean, old.profile_mean):
             effect = None if new.profile_effect is None else new.profile_effect / slope

@@ -13,7 +13,7 @@ from banditmeta._checks import Array, Mask, as_array, check_choice, check_intege
 from banditmeta._files import FilePath, load_document, save_document
 from banditmeta.catalogue import ItemTable
 from banditmeta.likelihoods import LIKELIHOODS, Likelihood, Normal
-from banditmeta.model import Component, Model
+from banditmeta.model import Component, Model, OwnParts
 from banditmeta.schema import Schema, check_schema
 
 __all__ = ["LIKELIHOODS", "Prior"]
@@ -46,8 +46,8 @@ class Prior(Component):
         What the learner reports of its fit, for people to read. JSON values only, if the prior is to be saved.
     profile_effect, profile_mean : (d, p) and (p,), optional
         A task of a known profile has the mean `mean` + profile_effect·(profile − profile_mean).
-    likelihood : "gaussian", "student" or "bernoulli", optional
-        Student's t has `degrees` of freedom and the scale `noise`. Under "bernoulli", xᵀw is the log-odds of a 1.
+    likelihood : "gaussian", "student", "bernoulli", "ordinal", "count" or "amount", or a `Likelihood`, optional
+        Student's t has `degrees` of freedom and the scale `noise`. Under the last four, xᵀw is a log-odds or a log.
     drift : float, optional
         After each row, w − mean becomes ρ(w − mean) + drift·fresh, for ρ² + drift² = 1 and a fresh draw.
     components, weights : priors and their chances, optional
@@ -107,6 +107,8 @@ class Prior(Component):
             model = replace(model, weights=_chances(weights, len(model.components) * (not model.is_own_summary)))
         _check_components(() if model.is_own_summary else model.components, summary.dim)
         model = model.with_summary(summary)
+        if schema is None or schema.items is None:
+            model = replace(model, own_parts=None)
         check_number("drift", 0 if drift is None else drift, 0, 1)
         model = replace(
             model,
@@ -207,8 +209,9 @@ class Prior(Component):
     @property
     def version(self) -> int:
         """The oldest format that holds it, so that older releases can read whatever they would read rightly."""
-        is_rich = self.components or self.drift or not self.model.likelihood.is_conjugate
-        return 2 if is_rich or self.profile_effect is not None or (self.schema and not self.schema.is_plain) else 1
+        is_rich = self.components or self.drift or self.profile_effect is not None
+        is_plain = not is_rich and (self.schema is None or self.schema.is_plain)
+        return max(1 if is_plain else 2, self.model.likelihood.version, 3 if self.model.own_parts else 1)
 
     def document(self) -> dict[str, Any]:
         """The briefing is stored among the diagnostics, where every version has it."""
@@ -223,6 +226,7 @@ class Prior(Component):
             "drift": self.drift,
             "components": [component.document() for component in self.components],
             "weights": self.weights,
+            "own_parts": self.model.own_parts and vars(self.model.own_parts),
         }
 
     @classmethod
@@ -232,7 +236,7 @@ class Prior(Component):
         check_choice("likelihood", body["likelihood"], LIKELIHOODS)
         diagnostics = dict(body["diagnostics"])
         briefing = diagnostics.pop("briefing") if isinstance(diagnostics.get("briefing"), dict) else None
-        return cls(
+        prior = cls(
             body["mean"],
             body["factor"],
             body["noise"],
@@ -245,6 +249,9 @@ class Prior(Component):
             components=[cls.from_document(component) for component in body.get("components", ())],
             **{name: body[name] for name in _SINCE_VERSION_2 if name in body},
         )
+        if not body.get("own_parts"):
+            return prior
+        return replace(prior, model=replace(prior.model, own_parts=_checked_own_parts(**body["own_parts"])))
 
     def __repr__(self) -> str:
         facts = [f"dim={self.dim}", f"rank={self.rank}", f"noise={self.noise:.3g}"]
@@ -283,6 +290,13 @@ def _checked_summary(
         return summary
     centre = _frozen("profile_mean", np.zeros(effect.shape[1]) if centre is None else centre, effect.shape[1])
     return replace(summary, profile_effect=effect, profile_mean=centre)
+
+
+def _checked_own_parts(variances: ArrayLike, noise_share: float) -> OwnParts:
+    variances = as_array("variances", variances, "items")
+    check_number("an item's own variance", float(variances.min()))
+    check_number("noise_share", noise_share, 0, 1, strict=True)
+    return OwnParts(read_only(variances), noise_share)
 
 
 def _check_components(components: tuple[Component, ...], dim: int) -> None:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from banditmeta._checks import Array, Indices, check_size
-from banditmeta.beliefs.gaussian import condition
+from banditmeta.beliefs.updates import condition
 
 
 class Ridges:

@@ -1,15 +1,21 @@
 """The Gaussian posterior that the Bayesian policies share. The likelihood and the drift are parts of it."""
 
+from typing import Any
+
 import numpy as np
 
 from banditmeta._checks import Array, check_size
-from banditmeta.beliefs.products import outer, rewards_under
-from banditmeta.likelihoods import Likelihood
+from banditmeta.beliefs.bonus import Experience
+from banditmeta.beliefs.intervals import reward_interval
+from banditmeta.beliefs.products import rewards_under
+from banditmeta.beliefs.updates import condition, condition_on_many, let_drift, match_moments, variances_in_turn
 from banditmeta.likelihoods.normal import log_normal
-from banditmeta.model import Component
+from banditmeta.model import Component, Model
 
 #: Tasks are worked on in batches whose matrices hold this many numbers, so that they stay in the cache.
 CACHE = 2**17
+#: A history is taken in so many rows at a time.
+ROWS_AT_ONCE = 64
 
 
 class Posterior:
@@ -17,19 +23,21 @@ class Posterior:
 
     Potter's update of S costs O(k²), accepts a singular prior, and keeps the covariance positive where
     Sherman-Morrison does not. A thin factor is tracked in its own k coordinates. A wide one is tracked in
-    feature space, which saves projecting every arm.
+    feature space, which saves projecting every arm. A belief that `explores` widens its bonus by its `experience`.
     """
 
-    def __init__(self, prior: Component, likelihood: Likelihood, drift: float, n_tasks: int) -> None:
+    def __init__(self, prior: Component, model: Model, n_tasks: int, *, explores: bool = False) -> None:
         self.prior = prior
         self.noise = prior.noise
-        self.likelihood = likelihood
-        self.drift = drift
+        self.likelihood = model.likelihood
+        self.drift = model.drift
+        self.takes_rows_at_once = self.likelihood.is_conjugate and not self.drift
+        self.experience = Experience(n_tasks) if explores else None
         d, k = prior.factor.shape
-        root = prior.factor if k <= d else np.linalg.qr(prior.factor.T).R.T
+        self.root = prior.factor if k <= d else np.linalg.qr(prior.factor.T).R.T
         # One matrix holds S with the mean as a last column, so that one product scores an arm and one
         # rank-one step updates both. In thin form a last coordinate carries xᵀ·prior.mean, at weight 1.
-        start = np.concatenate([root, prior.mean[:, None]], axis=1)
+        start = np.concatenate([self.root, prior.mean[:, None]], axis=1)
         self.projection: Array | None = None
         if 2 * k < d or self.drift:
             self.projection = start
@@ -47,8 +55,16 @@ class Posterior:
         """The posterior means, (M, d)."""
         return self._in_features(self.matrix[:, :, -1].copy())
 
+    @property
+    def roots(self) -> Array:
+        """Of the posterior covariances, (M, d, k)."""
+        return self.matrix[:, :, :-1] if self.projection is None else self.root @ self.matrix[:, :-1, :-1]
+
     def state(self) -> dict[str, Array]:
-        return {"posterior": self.matrix}
+        return {"posterior": self.matrix} | ({"experience": self.experience.sums} if self.experience else {})
+
+    def tallies(self) -> list[Any]:
+        return []
 
     def personalise(self, profiles: Array) -> None:
         if self.prior.profile_effect is not None and self.projection is not None:
@@ -69,7 +85,7 @@ class Posterior:
         return z
 
     def moments(self, arms: Array) -> tuple[Array, Array]:
-        """The mean and variance of each arm's xᵀw, (M, K) each."""
+        """The mean and variance of each arm's η, (M, K) each."""
         z = self._project(arms)
         if len(arms) <= self.batch:
             return self._moments(self.matrix, z)
@@ -82,37 +98,52 @@ class Posterior:
         variance = np.square(product).reshape(-1, matrix.shape[2]).dot(self.root_columns)
         return product[..., -1], variance.reshape(z.shape[:2])
 
+    def means(self, arms: Array) -> Array:
+        """The means alone, which is quicker."""
+        return rewards_under(self.weights, arms)
+
+    def draws(self, arms: Array, rng: np.random.Generator, scale: float) -> Array:
+        """Each arm's η under one draw of w for each task, (M, K)."""
+        draw = scale * rng.standard_normal(self.matrix.shape[::2])
+        draw[:, -1] = 1
+        return rewards_under(self._in_features(np.matvec(self.matrix, draw)), arms)
+
+    def loadings(self, arms: Array) -> tuple[Array, Array]:
+        """(M, K, k + 1), whose product with k standard normal draws and a 1 is a draw of each xᵀw.
+
+        Also the deviation that each arm has by itself, (M, K).
+        """
+        return self._project(arms) @ self.matrix, np.zeros(arms.shape[:2])
+
     def predict(self, arms: Array) -> Array:
         """Each arm's expected reward, (M, K)."""
-        if self.likelihood.is_linear:
-            return rewards_under(self.weights, arms)
-        return self.likelihood.expected_reward(*self.moments(arms))
+        return self.means(arms) if self.likelihood.is_linear else self.likelihood.expected_reward(*self.moments(arms))
 
-    def upper_bound(self, arms: Array, alpha: float | Array) -> Array:
-        """Each arm's reward if xᵀw is `alpha` standard deviations above its mean, (M, K)."""
+    def interval(self, arms: Array, level: float) -> Array:
+        """Where each arm's expected reward lies, (M, K, 2)."""
         mean, variance = self.moments(arms)
+        return reward_interval(self.likelihood, np.ones((1, len(arms))), mean[None], variance[None], self.noise, level)
+
+    def upper_bound(self, arms: Array, alpha: float) -> Array:
+        """Each arm's reward if η is `alpha` standard deviations above its mean, or more by experience, (M, K)."""
+        mean, variance = self.moments(arms)
+        width = alpha * self.experience.widening(variance) if self.experience else alpha
         bound = np.sqrt(variance, out=variance)
-        bound *= alpha
+        bound *= width
         bound += mean
         return self.likelihood.mean(bound)
 
     def sample(self, arms: Array, rng: np.random.Generator, scale: float) -> Array:
-        """Each arm's reward under one draw of w for each task, (M, K)."""
-        draw = scale * rng.standard_normal(self.matrix.shape[::2])
-        draw[:, -1] = 1
-        return self.likelihood.mean(rewards_under(self._in_features(np.matvec(self.matrix, draw)), arms))
+        """Each arm's reward under one draw for each task, (M, K)."""
+        return self.likelihood.mean(self.draws(arms, rng, scale))
 
     def parts(self) -> list[tuple[Array, "Posterior"]]:
         """The Gaussian posteriors that this belief is a mixture of, each with its chance in each task."""
         return [(np.ones(len(self.matrix)), self)]
 
-    def loadings(self, arms: Array) -> Array:
-        """(M, K, k + 1), whose product with k standard normal draws and a 1 is a draw of each xᵀw."""
-        return np.asarray(self._project(arms) @ self.matrix)
-
     def update(self, features: Array, rewards: Array) -> None:
         """Take in one row for each task."""
-        if len(features) == 1 and self.likelihood.is_conjugate and not self.drift:
+        if len(features) == 1 and self.takes_rows_at_once and not self.experience:
             # With no axis of tasks, half of the arithmetic is on scalars, which is far quicker.
             condition(self.matrix[0], self._project(features)[0], rewards[0], self.noise)
         else:
@@ -120,79 +151,69 @@ class Posterior:
 
     def observe(self, features: Array, rewards: Array) -> Array:
         """Like `update`, and tell each reward's log-likelihood beforehand, (M,)."""
+        if not self.likelihood.is_conjugate:
+            return self._match(features, features, rewards, 0, 0)[0]
         z = self._project(features)
-        evidence = np.empty(len(rewards))
+        error, variance = np.empty((2, len(rewards)))
         for part in self._parts():
-            row = self.matrix[part], z[part], rewards[part]
-            if self.likelihood.is_conjugate:
-                evidence[part] = log_normal(*condition(*row, self.noise))
-            else:
-                evidence[part] = match_moments(*row, self.noise, self.likelihood)
-            if self.drift:
+            error[part], variance[part] = condition(self.matrix[part], z[part], rewards[part], self.noise)
+        self._move_on(features, variance - self.noise**2, 1 / variance, self.noise**-2)
+        return log_normal(error, variance)
+
+    def _match(
+        self, arms: Array, x: Array, y: Array, offset: Array | float, extra: Array | float
+    ) -> tuple[Array, Array, Array]:
+        """`observe` by assumed-density filtering, for any likelihood, of arms with η = xᵀw + offset + N(0, extra).
+
+        Returns the log-evidence, and the site's precision and natural mean. An outlier's precision is below zero, and
+        counts as zero.
+        """
+        f = np.vecmat(self._project(x), self.matrix)
+        mean = f[:, -1] + offset
+        f[:, -1] = 0
+        variance = np.vecdot(f, f) + extra
+        slope, curvature, evidence = self.likelihood.tilt(y, mean, variance, self.noise)
+        for part in self._parts():
+            match_moments(self.matrix[part], f[part], slope[part], curvature[part])
+        curvature = np.maximum(curvature, 0)
+        precision = curvature / np.maximum(1 - curvature * variance, np.finfo(float).eps)
+        self._move_on(arms, variance, curvature, precision)
+        return evidence, precision, precision * mean + slope * (1 + precision * variance)
+
+    def _prior_variances(self, arms: Array) -> Array:
+        loadings = arms @ self.root
+        return np.asarray(np.vecdot(loadings, loadings))
+
+    def _move_on(self, arms: Array, variance: Array, curvature: Array, precision: Array | float) -> None:
+        """Count a row, and then let time pass."""
+        if self.experience:
+            self.experience.add((curvature * variance)[None], variance, self._prior_variances(arms), precision)
+        if self.drift:
+            for part in self._parts():
                 let_drift(self.matrix[part], self.drift)
-        return evidence
+            if self.experience:
+                self.experience.sums *= 1 - self.drift**2
 
     def observe_history(self, features: Array, rewards: Array) -> float:
-        """For one task: take in n rows, and tell their log-likelihood. Plain Gaussian rows take one factorisation."""
-        if self.drift or not self.likelihood.is_conjugate:
-            return sum(self.observe(x[None], y[None]).item() for x, y in zip(features, rewards, strict=True))
-        matrix = self.matrix[0]
-        k = self.matrix.shape[2] - 1
-        rows = self.loadings(features[None])[0]
-        rows[:, -1] = rewards - rows[:, -1]
-        # RᵀR = I + rowsᵀ·rows. Cholesky is quicker, and QR keeps its accuracy when the rows dwarf the prior.
-        rows = np.concatenate([rows / self.noise, np.eye(k + 1)])
-        is_mild = np.vdot(rows, rows) < 1e6
-        R = np.asarray(np.linalg.cholesky(rows.T @ rows).T if is_mild else np.linalg.qr(rows, mode="r"))
-        matrix[:, :k] = matrix[:, :k] @ np.linalg.inv(R[:k, :k])
-        matrix[:, k] += matrix[:, :k] @ R[:k, k]
-        log_det = 2 * np.log(np.abs(R.diagonal()[:k])).sum() + len(rewards) * np.log(2 * np.pi * self.noise**2)
-        return float(-(log_det + R[k, k] ** 2 - 1) / 2)
+        """For one task: take in n rows, and tell their log-likelihood."""
+        if not self.takes_rows_at_once:
+            return self._one_by_one(features, rewards)
+        return self._all_at_once(features, features, rewards, np.full(len(rewards), self.noise))
+
+    def _one_by_one(self, features: Array, rewards: Array) -> float:
+        return sum(self.observe(x[None], y[None]).item() for x, y in zip(features, rewards, strict=True))
+
+    def _all_at_once(self, arms: Array, x: Array, rewards: Array, noises: Array) -> float:
+        z = self._project(x[None])[0]
+        evidence = 0.0
+        for start in range(0, len(rewards), ROWS_AT_ONCE):
+            rows = slice(start, start + ROWS_AT_ONCE)
+            if self.experience:
+                total = variances_in_turn(self.matrix[0], z[rows], noises[rows])[:, None]
+                variance = total - self.noise**2
+                self.experience.add(variance / total, variance, self._prior_variances(arms[rows, None]), self.noise**-2)
+            evidence += condition_on_many(self.matrix[0], z[rows], rewards[rows], noises[rows])
+        return evidence
 
     def _parts(self) -> list[slice]:
         return [slice(start, start + self.batch) for start in range(0, len(self.matrix), self.batch)]
-
-
-def condition(matrix: Array, z: Array, reward: Array, sigma: float) -> tuple[Array, Array]:
-    """Condition [S a] on one row, in place. With f = Sᵀz, e = reward − zᵀa and v = fᵀf + σ²:
-
-        a += S f·e/v        S −= S f fᵀ/(v + σ√v)
-
-    Both subtract S f times a number from a column, so they are one outer product.
-    """
-    f = np.vecmat(z, matrix)
-    by_column = f.T  # A view whose last entry belongs to the mean's column, for one task or for many.
-    error = reward - by_column[-1]
-    by_column[-1] = 0
-    variance = np.vecdot(f, f) + sigma * sigma
-    direction = np.matvec(matrix, f)
-    by_column /= variance + sigma * variance**0.5
-    by_column[-1] = -error / variance
-    matrix -= outer(direction, f)
-    return error, variance
-
-
-def match_moments(matrix: Array, z: Array, reward: Array, noise: float, likelihood: Likelihood) -> Array:
-    """`condition` for any likelihood, from its slope g and curvature κ (assumed-density filtering):
-
-        a += S f·g        S −= S f fᵀ·κ/(1 + √(1 − κ fᵀf))
-
-    Returns the log-evidence.
-    """
-    f = np.vecmat(z, matrix)
-    mean = f[:, -1].copy()
-    f[:, -1] = 0
-    variance = np.vecdot(f, f)
-    slope, curvature, evidence = likelihood.tilt(reward, mean, variance, noise)
-    step = f * (curvature / (1 + np.sqrt(np.maximum(1 - curvature * variance, 0))))[:, None]
-    step[:, -1] = -slope
-    matrix -= outer(np.matvec(matrix, f), step)
-    return evidence
-
-
-def let_drift(matrix: Array, drift: float) -> None:
-    """One step of a Kalman filter's prediction, in the coordinates where the prior is N(0, I)."""
-    S = matrix[:, :-1, :-1]
-    kept = 1 - drift**2
-    S[:] = np.linalg.cholesky(kept * S @ S.mT + max(drift**2, 1e-13) * np.eye(S.shape[1]))
-    matrix[:, :-1, -1] *= np.sqrt(kept)

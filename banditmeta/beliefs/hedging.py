@@ -1,12 +1,10 @@
-"""A prior's mixture with the one that learning alone would use, and its guard against settling too early."""
+"""A prior's mixture with the one that learning alone would use."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from banditmeta._checks import Array
-from banditmeta.beliefs.mixture import Mixture
-from banditmeta.model import Component
+from banditmeta.model import Component, Model
 from banditmeta.prior import Prior
 
 #: The weight of learning alone, before any reward is seen.
@@ -15,35 +13,10 @@ DOUBT = 0.05
 LEAST_SIGNAL = 1 / 3
 
 
-class Hedge(Mixture):
-    """It also counts the rows that repeat the one before. Only arms that vary explore by themselves."""
-
-    def __init__(self, prior: Prior, n_tasks: int) -> None:
-        components = (*prior.model.components, alone(prior))
-        weights = np.append((1 - DOUBT) * prior.model.weights, DOUBT)
-        super().__init__(replace(prior.model, components=components, weights=weights), n_tasks)
-        self.last_row = np.zeros((n_tasks, prior.dim))
-        self.repeats = np.zeros(n_tasks)
-        #: Part of the state, since an agent of format version 1 does not widen.
-        self.widening = np.array([2.0])
-
-    def state(self) -> dict[str, Array]:
-        return super().state() | {"last_row": self.last_row, "repeats": self.repeats, "widening": self.widening}
-
-    def widened(self, alpha: float) -> Array:
-        """Each task's `alpha`, (M, 1). It grows as UCB's does, with the repeats in place of the rounds."""
-        return np.asarray(alpha * np.sqrt(1 + self.widening * np.log1p(self.repeats))[:, None])
-
-    def observe(self, features: Array, rewards: Array) -> Array:
-        self.repeats += (features == self.last_row).all(axis=1)
-        self.last_row[:] = features
-        return super().observe(features, rewards)
-
-    def observe_history(self, features: Array, rewards: Array) -> float:
-        rows = np.concatenate([self.last_row, features])
-        self.repeats += (rows[1:] == rows[:-1]).all(axis=1).sum()
-        self.last_row[:] = rows[-1]
-        return super().observe_history(features, rewards)
+def hedged(prior: Prior) -> Model:
+    model = prior.model
+    weights = np.append((1 - DOUBT) * model.weights, DOUBT)
+    return replace(model, components=(*model.components, alone(prior)), weights=weights)
 
 
 def alone(prior: Prior) -> Component:

@@ -1,8 +1,11 @@
 """Minimum-norm least squares, one row at a time."""
 
+from typing import Any
+
 import numpy as np
 
 from banditmeta._checks import Array, check_size
+from banditmeta.beliefs.intervals import central_interval
 from banditmeta.beliefs.products import outer, rewards_under
 from banditmeta.prior import Prior
 
@@ -34,11 +37,25 @@ class LeastSquares:
     def state(self) -> dict[str, Array]:
         return {"alpha": self.alpha, "unseen": self.unseen, "root": self.root, "touched": self.touched}
 
+    def tallies(self) -> list[Any]:
+        return []
+
     def personalise(self, profiles: Array) -> None:
         self.mean = self.mean + self.prior.shifts(profiles)
 
     def predict(self, arms: Array) -> Array:
         return rewards_under(self.weights, arms)
+
+    def variances(self, arms: Array) -> Array:
+        """Of the errors of `predict`: the noise's along directions that rows touched, and the prior's elsewhere."""
+        z = arms @ self.factor
+        errors = self.prior.noise * z @ self.root, z @ self.unseen, arms @ self.prior.factor[:, self.prior.rank :]
+        return np.asarray(sum(np.vecdot(own, own) for own in errors))
+
+    def interval(self, arms: Array, level: float) -> Array:
+        bounds = self.prior.model.likelihood.bounds
+        moments = self.predict(arms)[None], self.variances(arms)[None]
+        return central_interval(np.ones((1, len(arms))), *moments, self.prior.noise, level, bounds)
 
     def observe_history(self, features: Array, rewards: Array) -> None:
         for x, y in zip(features, rewards, strict=True):

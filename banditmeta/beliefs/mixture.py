@@ -6,6 +6,8 @@ import numpy as np
 
 from banditmeta._checks import Array
 from banditmeta.beliefs.gaussian import Posterior
+from banditmeta.beliefs.intervals import reward_interval
+from banditmeta.beliefs.own_parts import ItemPosterior, Tally
 from banditmeta.beliefs.products import rewards_under
 from banditmeta.model import Model
 
@@ -13,11 +15,11 @@ from banditmeta.model import Model
 class Mixture:
     """It answers as a `Posterior` does, with the weighted average of its components' answers."""
 
-    def __init__(self, model: Model, n_tasks: int) -> None:
-        self.likelihood = model.likelihood
-        self.posteriors = [Posterior(own, model.likelihood, model.drift, n_tasks) for own in model.components]
-        self.log_weights = np.tile(np.log(model.weights)[:, None], n_tasks)
-        self.noises = np.array([component.noise for component in model.components])
+    def __init__(self, posteriors: list[Posterior], weights: Array) -> None:
+        self.likelihood = posteriors[0].likelihood
+        self.posteriors = posteriors
+        self.log_weights = np.tile(np.log(weights)[:, None], len(posteriors[0].matrix))
+        self.noises = np.array([posterior.noise for posterior in posteriors])
 
     @property
     def chances(self) -> Array:
@@ -33,11 +35,15 @@ class Mixture:
         return self._average(lambda posterior: posterior.weights)
 
     def predict(self, arms: Array) -> Array:
-        if self.likelihood.is_linear:
+        if self.likelihood.is_linear and not self.tallies():
             return rewards_under(self.weights, arms)
         return self._average(lambda posterior: posterior.predict(arms))
 
-    def upper_bound(self, arms: Array, alpha: float | Array) -> Array:
+    def interval(self, arms: Array, level: float) -> Array:
+        means, variances = np.stack([posterior.moments(arms) for posterior in self.posteriors], axis=1)
+        return reward_interval(self.likelihood, self.chances, means, variances, self.noises[0], level)
+
+    def upper_bound(self, arms: Array, alpha: float) -> Array:
         return self._average(lambda posterior: posterior.upper_bound(arms, alpha))
 
     def sample(self, arms: Array, rng: np.random.Generator, scale: float) -> Array:
@@ -51,8 +57,11 @@ class Mixture:
         return list(zip(self.chances, self.posteriors, strict=True))
 
     def state(self) -> dict[str, Array]:
-        matrices = {f"posterior {number}": posterior.matrix for number, posterior in enumerate(self.posteriors)}
-        return matrices | {"log_weights": self.log_weights, "noises": self.noises}
+        own = {f"{name} {at}": array for at, part in enumerate(self.posteriors) for name, array in part.state().items()}
+        return own | {"log_weights": self.log_weights, "noises": self.noises}
+
+    def tallies(self) -> list[Tally]:
+        return [tally for posterior in self.posteriors for tally in posterior.tallies()]
 
     def personalise(self, profiles: Array) -> None:
         for posterior in self.posteriors:
@@ -76,7 +85,7 @@ class Mixture:
         return evidence
 
 
-def belief_of(model: Model, n_tasks: int) -> Posterior | Mixture:
-    if len(model.components) > 1:
-        return Mixture(model, n_tasks)
-    return Posterior(model.components[0], model.likelihood, model.drift, n_tasks)
+def belief_of(model: Model, n_tasks: int, *, explores: bool = False) -> Posterior | Mixture:
+    kind = ItemPosterior if model.own_parts else Posterior
+    posteriors = [kind(component, model, n_tasks, explores=explores) for component in model.components]
+    return Mixture(posteriors, model.weights) if len(posteriors) > 1 else posteriors[0]

@@ -66,12 +66,15 @@ class Gaussian:
         The new tasks' mean is turned by this many degrees from the past tasks'. At 90 it is unrelated.
     profile_dim, profile_norm
         Each task has a standard normal profile of this length, which moves its mean by about `profile_norm`.
-    likelihood : "gaussian", "student" or "bernoulli"
-        Student's t has `degrees` of freedom and the scale `noise`. Under "bernoulli", xᵀw is the log-odds of a 1.
+    likelihood : "gaussian", "student", "bernoulli", "ordinal", "count" or "amount"
+        Student's t has `degrees` of freedom and the scale `noise`. The last four ignore `noise`. For them xᵀw is the
+        log-odds of a 1, the opinion behind one to five stars, or the log of the mean of counts or of sums.
     level : float, optional
         Makes the first feature a constant 1, and adds this to its weight: −3.5 gives about 3% of clicks.
     drift : float
         After each round, w − mean becomes ρ(w − mean) + drift·fresh, where ρ² + drift² = 1.
+    support : int, optional
+        Only so many features matter, drawn anew for each repeat. All others have no weight in any task.
 
     Examples
     --------
@@ -106,12 +109,17 @@ class Gaussian:
     degrees: float = 3.0
     level: float | None = None
     drift: float = 0.0
+    support: int | None = None
 
     def __post_init__(self) -> None:
         for name in ("dim", "arms", "past_tasks", "past_rounds", "new_tasks", "rounds"):
             check_integer(name, getattr(self, name), 1)
         check_integer("rank", self.rank)
         check_rank("rank", self.rank, self.dim)
+        check_integer("support", self.support, max(self.rank, 1), optional=True)
+        check_rank("support", self.support, self.dim)
+        if self.support is not None and self.task_cov is not None:
+            raise ValueError("give either a task_cov or a support, not both")
         for name in ("noise", "signal", "mean_norm", "tail_std", "mean_std", "profile_norm"):
             check_number(name, getattr(self, name))
         check_number("correlation", self.correlation, -1, 1)

@@ -46,35 +46,47 @@ class GaussianWorld:
         self.likelihood: Likelihood = s.family
         d, r = s.dim, s.rank
         direction = rng.standard_normal(d)
-        self.factor = np.linalg.qr(rng.standard_normal((d, r))).Q * s.signal / np.sqrt(max(r, 1))
+        #: 1 for each feature that matters, and otherwise 0.
+        self.matters = np.ones(d) if s.support is None else 1.0 * (rng.permutation(d) < s.support)
+        size = self.matters.sum()
+        direction *= self.matters
+        self.factor = np.zeros((d, r))
+        self.factor[self.matters > 0] = (
+            np.linalg.qr(rng.standard_normal((int(size), r))).Q * s.signal / np.sqrt(max(r, 1))
+        )
         if s.task_cov is not None:
             values, vectors = np.linalg.eigh(np.diag(s.task_cov) if np.ndim(s.task_cov) == 1 else s.task_cov)
             self.factor = (vectors * np.sqrt(values.clip(0)))[:, values > 1e-12 * values[-1]][:, ::-1]
-        self.spread = np.linalg.norm(self.factor) / np.sqrt(d)
+        self.spread = np.linalg.norm(self.factor) / np.sqrt(size)
         self.feature_root, self.feature_scale = _feature_root(s)
         # The rarer options draw from a generator of their own, so that setting one moves no other draw.
         options = np.random.default_rng(direction.view(np.uint64))
         mean = s.mean_norm * direction / np.linalg.norm(direction) + s.mean_std * options.standard_normal(d)
+        mean *= self.matters
         level = np.eye(1, d)[0] * (s.level or 0)
         self.past_mean = level + mean
-        self.mean = level + _turned(mean, s.mean_angle, options.standard_normal(d))
-        self.effect = s.profile_norm * options.standard_normal((d, s.profile_dim)) / np.sqrt(d * s.profile_dim or 1)
+        self.mean = level + _turned(mean, s.mean_angle, options.standard_normal(d) * self.matters)
+        self.effect = s.profile_norm * options.standard_normal((d, s.profile_dim)) / np.sqrt(size * s.profile_dim or 1)
+        self.effect *= self.matters[:, None]
         self.centres = options.standard_normal((s.clusters or 0, self.factor.shape[1])) @ self.factor.T
         self.fixed: Array | None = np.eye(d) if s.arm_law == "independent" else None
         if s.fixed_arms and self.fixed is None:
             self.fixed = self.arms_from(options.standard_normal((s.arms, d)))
         #: A root of the covariance about a task's anchor.
-        self.own_root = np.hstack([self.factor * (not s.clusters), s.tail_std * np.eye(d, d * (s.tail_std > 0))])
+        self.own_root = np.hstack([self.factor * (not s.clusters), self._everywhere(s.tail_std)])
         self.past = self._tasks(s.past_tasks, self.past_mean, 0, rng)
         self.past_weights = self.past.weights
         self._logs_seed = rng.integers(2**63)
+
+    def _everywhere(self, std: float) -> Array:
+        """A root of that spread in each feature that matters. It has no columns if there is none."""
+        return np.asarray(std * np.eye(len(self.matters))[:, std * self.matters > 0])
 
     @cached_property
     def true_prior(self) -> Prior:
         """That of the new tasks. Those that leave the subspace count only in the covariance."""
         s, d = self.settings, self.settings.dim
-        tail = np.sqrt(s.tail_std**2 + s.off_subspace * self.spread**2) * np.eye(d)
-        tail = tail[:, : d * tail.any()]
+        tail = self._everywhere(np.sqrt(s.tail_std**2 + s.off_subspace * self.spread**2))
         mean = self.mean
         shared = self.factor
         if s.clusters:
@@ -152,9 +164,9 @@ class GaussianWorld:
         s = self.settings
         (d, r) = self.factor.shape
         inside = rng.standard_normal((count, r)) @ self.factor.T
-        anywhere = self.spread * rng.standard_normal((count, d))
+        anywhere = self.spread * rng.standard_normal((count, d)) * self.matters
         leaves = rng.random((count, 1)) < off_subspace
-        tail = s.tail_std * rng.standard_normal((count, d))
+        tail = s.tail_std * rng.standard_normal((count, d)) * self.matters
         profiles = rng.standard_normal((count, s.profile_dim))
         anchors = mean + profiles @ self.effect.T
         if s.clusters:
@@ -198,7 +210,7 @@ class GaussianEpisode:
 
 def _turned(mean: Array, degrees: float, other: Array) -> Array:
     """`mean`, turned toward `other`."""
-    if not degrees or not mean.any() or len(mean) == 1:
+    if not degrees or not mean.any() or np.count_nonzero(other) == 1:
         return -mean if degrees > 90 else mean
     other = other - mean * (mean @ other) / (mean @ mean)
     angle = np.radians(degrees)

@@ -14,6 +14,8 @@ from banditmeta.serving.requests import encoded_context
 
 #: Only the items with the most rows are named: a reader knows them, and their vectors are sure.
 BEST_KNOWN, NAMED = 300, 3
+#: So many of the features that matter are named.
+MOST_LISTED = 12
 
 
 class Direction(NamedTuple):
@@ -91,25 +93,37 @@ def choices(prior: Prior) -> list[str]:
     gains = prior.diagnostics.get("gains")
     if gains is None:
         return []
-    count = prior.diagnostics["components"]
-    few = prior.diagnostics["simple_priors"]
-    shares = ", ".join(f"{weight:.0%}" for weight in prior.weights[:count] / (prior.weights[:count].sum() or 1))
-    half_life = np.log(0.25) / np.log1p(-(min(prior.drift or 0.5, 0.999) ** 2))
-    still = "none found" if prior.diagnostics["ordered"] else "not looked for, since the rows have no time (--time)"
-    moving = f"{prior.drift:.2g}, so half of a taste is gone after {half_life:.0f} rows"
     said = {
-        "likelihood": f"Noise: {prior.model.likelihood.describe()}",
-        "components": f"Kinds of task: {count} ({shares})" if count > 1 else "Kinds of task: one",
-        "drift": f"Drift: {moving if prior.drift else still}",
+        "likelihood": f"Rewards: {prior.model.likelihood.describe()}",
+        "sparsity": f"Features that matter: {_features_that_matter(prior)}",
+        "components": f"Kinds of task: {_kinds(prior)}",
+        "drift": f"Drift: {_drift(prior)}",
     }
-    gained = {name: f"; a row's reward becomes {_likelier(gain)}" for name, gain in gains.items()}
-    if "spread" in gains:
+    if prior.diagnostics.get("spread", 1) < 1:
         said["spread"] = "Spread: narrowed, since a task's few large rewards tell little of its others"
+    gained = {name: f"; held-out errors fall by {-np.expm1(-gain):.1%}" for name, gain in gains.items()}
     lines = [line + gained.get(name, "") for name, line in said.items()]
+    if prior.model.own_parts:
+        lines.append("Items: agents also learn each user's liking for single items, fastest for rare and new ones")
+    few = prior.diagnostics["simple_priors"]
     return lines + [f"Small logs: {few + 1} components carry the uncertainty about how much tasks differ"] * bool(few)
 
 
-def _likelier(gain: float) -> str:
-    if gain >= np.log(2):
-        return f"{np.exp(min(gain, 50)):.3g} times as likely"
-    return f"{abs(np.expm1(gain)):.1%} {'more' if gain >= 0 else 'less'} likely"
+def _features_that_matter(prior: Prior) -> str:
+    support = prior.diagnostics.get("support")
+    if support is None:
+        return "all are kept"
+    names = [prior.schema.feature_names[at] if prior.schema else f"x{at}" for at in support]
+    return f"{len(names)} of {prior.dim} ({', '.join(names[:MOST_LISTED])}{', ...' * (len(names) > MOST_LISTED)})"
+
+
+def _kinds(prior: Prior) -> str:
+    count = prior.diagnostics["components"]
+    return f"{count} ({', '.join(f'{weight:.0%}' for weight in prior.weights)})" if count > 1 else "one"
+
+
+def _drift(prior: Prior) -> str:
+    if not prior.drift:
+        return "none found" if prior.diagnostics["ordered"] else "not looked for, since the rows have no time (--time)"
+    half_life = np.log(0.25) / np.log1p(-(min(prior.drift, 0.999) ** 2))
+    return f"{prior.drift:.2g}, so half of a taste is gone after {half_life:.0f} rows"

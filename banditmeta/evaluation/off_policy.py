@@ -15,7 +15,7 @@ from banditmeta.features.learning import learn_features
 from banditmeta.features.maps import as_arms, encode_like, positions_in
 from banditmeta.fitting.blocks import similar_tasks, task_folds
 from banditmeta.learners import Auto
-from banditmeta.likelihoods import simplest_likelihood
+from banditmeta.likelihoods import Normal, usual_likelihood
 from banditmeta.logs import TaskLogs
 from banditmeta.policies import BayesGreedy, Setting
 from banditmeta.prior import Prior
@@ -49,8 +49,9 @@ def evaluate(
     terms = {method.name: Terms(*np.empty((2, logs.n_rows))) for method in resolved}
     predicted = np.empty(logs.n_rows)
     notes = list[str]()
-    # One model of the mean reward serves every method. Student's t would predict the median.
-    model = Auto(likelihood=simplest_likelihood(logs.reward).name, components=1, drift=0)
+    # One model of the mean reward serves every method. It scores every item in every row, so it is a quick one.
+    usual = usual_likelihood(logs.reward)
+    model = Auto(likelihood=usual.name if usual.is_exhaustive else Normal.name, components=1, drift=0)
     places = np.argsort(id_order(logs.task_ids))
     masks = [mask[places] for mask in task_folds(logs.n_tasks, seed, folds=folds, enough=logs.n_tasks)]
     for number, held in enumerate(masks):

@@ -42,9 +42,6 @@ class Ratings(NamedTuple):
     item: Indices
     reward: Array
 
-    def where(self, rows: Mask) -> "Ratings":
-        return Ratings(self.task[rows], self.item[rows], self.reward[rows])
-
 
 class Factors:
     """`items` and `tasks` are the two priors, and `item_design` and `task_design` what each side sees of the other."""
@@ -53,28 +50,41 @@ class Factors:
         T, n_items = self.shape = len(profiles), len(covariates)
         rated = np.flatnonzero(np.bincount(ratings.item))
         fits_memory = int(np.sqrt(2 * MOST_MOMENTS / (T + n_items))) - 1
-        start = _leading_vectors(
-            ratings, self.shape, min(MOST_FACTORS, len(rated) // ITEMS_EACH, T // TASKS_EACH, fits_memory), rng
-        )
+        able = np.count_nonzero(np.bincount(ratings.task) > 1)  # One row shows no taste.
+        most = min(MOST_FACTORS, len(rated) // ITEMS_EACH, int(able) // TASKS_EACH, fits_memory)
+        start = _leading_vectors(ratings, self.shape, most, rng)
         variances = np.maximum(np.mean(start[rated] ** 2, axis=0), LEAST_NOISE2 / 10)
         self.items = LatentPrior(covariates, rated, np.append(FIRST_BIAS2, variances))
         self.tasks = LatentPrior(profiles, np.arange(T), np.append(FIRST_BIAS2, np.ones(start.shape[1])))
         self.item_design = Design.known(np.column_stack([np.ones(n_items), start]))
         self.noise2 = FIRST_NOISE2
+        self.by_task = Pairs.of(ratings.task, ratings.item, ratings.reward, self.shape)
+        self.by_item = self.by_task.transposed()
         items, tasks = self._sweep(ratings, range(SWEEPS))
         if self.count:
             self._drop_weak_factors(items, tasks, ratings)
         self._sweep(ratings, range(SWEEPS, SWEEPS + LAST_SWEEPS))
-        self.sums = self._item_sums(ratings)
 
     @property
     def count(self) -> int:
         return len(self.items.intercept) - 1
 
-    def vectors(self, without: Ratings) -> Array:
-        """(appeal, v) for each item, as if it lacked some of its ratings."""
-        grams, targets = (whole - part for whole, part in zip(self.sums, self._item_sums(without), strict=True))
-        return self._with_appeal(self.items.means(grams, targets, self.noise2))
+    def vectors(self, tasks: Mask) -> Array:
+        """(appeal, v) for each item, from some tasks' ratings.
+
+        These tasks' own vectors were fitted beside the items', and so hold a trace of all other ratings. A learner
+        would find it, so they are fitted once more without.
+        """
+        design = self.task_design.only(tasks)
+        if not tasks.all():
+            items = self.items.posteriors(self.by_item, design, self.noise2)
+            design = self.tasks.posteriors(self.by_task, items.design(), self.noise2).design().only(tasks)
+        return self._with_appeal(self.items.means(*sums(self.by_item, design), self.noise2))
+
+    def uncertainty(self) -> Array:
+        """The share of each item's b + vᵀa that its ratings leave unknown, for a typical task."""
+        grams, _ = sums(self.by_item, self.task_design)
+        return self.items.uncertainty(grams, self.noise2, self.task_design.outer.mean(axis=0, dtype=float))
 
     def from_covariates(self) -> Array:
         """The map from [1, covariates] to (appeal, v)."""
@@ -84,21 +94,16 @@ class Factors:
         """An item's appeal is what the average task pays for it, b + vᵀE a."""
         return np.column_stack([latents[:, 0] + latents[:, 1:] @ self.tasks.intercept[1:], latents[:, 1:]])
 
-    def _item_sums(self, ratings: Ratings) -> tuple[Array, Array]:
-        return sums(Pairs.of(ratings.item, ratings.task, ratings.reward, self.shape[::-1]), self.task_design)
-
     def _sweep(self, ratings: Ratings, sweeps: range) -> tuple[Latents, Latents]:
         """The noise's variance is the rows' mean expected squared error: E (y − c)², less what the items explain."""
         y = ratings.reward
-        by_task = Pairs.of(ratings.task, ratings.item, y, self.shape)
-        by_item = by_task.transposed()
         counts = np.bincount(ratings.task, minlength=self.shape[0])
         totals = np.bincount(ratings.task, y, self.shape[0])
         for sweep in sweeps:
             progress("Learning item vectors", sweep, SWEEPS + LAST_SWEEPS)
-            tasks = self.tasks.posteriors(by_task, self.item_design, self.noise2)
+            tasks = self.tasks.posteriors(self.by_task, self.item_design, self.noise2)
             self.task_design = tasks.design()
-            items = self.items.posteriors(by_item, self.task_design, self.noise2)
+            items = self.items.posteriors(self.by_item, self.task_design, self.noise2)
             self.item_design = items.design()
             less_bias = y @ y - 2 * totals @ tasks.mean[:, 0] + counts @ tasks.second[:, 0]
             self.noise2 = max(float(less_bias - items.explained) / len(y), LEAST_NOISE2)

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy.sparse import csr_array
 
-from banditmeta._checks import Array, Indices
+from banditmeta._checks import Array, Indices, Mask
 from banditmeta._stacks import inverse_cholesky
 
 #: Covariates are cut down to this many principal components.
@@ -58,6 +58,10 @@ class Design(NamedTuple):
         rows, columns = np.triu_indices(phi.shape[1])
         phi = phi.astype(np.float32)
         return cls(phi, phi[:, rows] * phi[:, columns], np.zeros_like(phi))
+
+    def only(self, partners: Mask) -> "Design":
+        """As if the others had no rows."""
+        return self if partners.all() else Design(*(own * partners[:, None] for own in self))
 
 
 def sums(pairs: Pairs, design: Design) -> tuple[Array, Array]:
@@ -150,6 +154,17 @@ class LatentPrior:
             system = grams[batch].take(_unpacking(m), axis=1) / np.float64(noise2) + precision
             mean[batch] = np.linalg.solve(system, natural[batch, :, None])[..., 0]
         return np.asarray(mean)
+
+    def uncertainty(self, grams: Array, noise2: float, moment: Array) -> Array:
+        """The share of the prior's variance in φᵀlatent that each member's posterior keeps, where E φφᵀ is `moment`."""
+        m = len(self.intercept)
+        precision = np.linalg.inv(self.covariance)
+        moment = moment[_unpacking(m)]
+        kept = np.empty(len(grams))
+        for batch in _batches(len(grams), m):
+            root = inverse_cholesky(grams[batch].take(_unpacking(m), axis=1) / np.float64(noise2) + precision)
+            kept[batch] = np.sum(root @ moment * root, axis=(1, 2))
+        return np.asarray(kept / np.vdot(self.covariance, moment))
 
     def learn(self, latents: Latents) -> None:
         """The M step: ridge regression of the latents on the covariates C, which are orthogonal.

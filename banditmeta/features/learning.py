@@ -13,6 +13,7 @@ from banditmeta._threads import one_blas_thread
 from banditmeta.features.maps import ROWS_AT_ONCE, compose, encode_like
 from banditmeta.features.means import usual_values
 from banditmeta.features.vectors import ItemVectors
+from banditmeta.features.votes import evenly_heard
 from banditmeta.logs import TaskLogs
 
 #: A task's rows get vectors that were made without its fold of tasks.
@@ -62,7 +63,7 @@ def _encoded(logs: TaskLogs, tasks: Mask) -> TaskLogs:
         return encode_like(logs, schema)
 
     rng = np.random.default_rng(0)
-    items = ItemVectors(logs, schema.crossing, rng)
+    items = ItemVectors(evenly_heard(logs, rng), schema.crossing, rng)
     table = replace(items.table(), usual=usual_values(logs.items, logs.item_codes, schema, own))
     schema = replace(schema, items=table, crossing=schema.crossing and items.crossed(schema.crossing, own.shape[1]))
     wanted = logs if tasks.all() else logs.select(tasks)
@@ -73,9 +74,12 @@ def _encoded(logs: TaskLogs, tasks: Mask) -> TaskLogs:
     features = np.empty((wanted.n_rows, len(schema.feature_names)))
     count = ceil(FOLDS * wanted.n_rows / logs.n_rows)
     folds = np.where(tasks, rng.permutation(logs.n_tasks) % count, -1)
+    shares = np.bincount(logs.item_codes, minlength=len(table.ids)) / logs.n_rows
     for fold in range(min(count, logs.n_tasks)):
         progress("Cross-fitting item vectors", fold, count)
-        vectors = items.vectors(np.repeat(folds != fold, logs.counts))
+        vectors = items.vectors(folds != fold)
+        # Without a fold of high rewards all items look worse, which would give those rewards away.
+        vectors += shares @ (table.vectors - vectors)
         held_out = np.flatnonzero(np.repeat(folds[tasks] == fold, wanted.counts))
         for rows in np.array_split(held_out, 1 + len(held_out) // ROWS_AT_ONCE):
             features[rows] = compose(schema, wanted.own_features[rows], vectors[wanted.item_codes[rows]])

@@ -24,6 +24,8 @@ NARROW_CONTENT = 32
 MOST_CROSSES = 40
 #: The item's mean and its popularity come before its identity.
 IDENTITY_START = 2
+#: Among the rarest items, which have this share of the rows, popularity falls only by this share of its true amount.
+RARE_ROWS, RARE_SLOPE = 0.01, 0.01
 
 
 class ItemVectors:
@@ -33,11 +35,13 @@ class ItemVectors:
         assert logs.items is not None and logs.item_codes is not None
         self.catalogue = logs.items
         self.item = logs.item_codes
+        self.rows_each = logs.counts
         self.reward = logs.reward - logs.reward.mean()
         counts = np.bincount(self.item, minlength=len(self.catalogue.ids))
         self.rated = np.flatnonzero(counts)
-        # An unrated item counts as the rarest rated one. If all are equally common, 0 would lie far outside the data.
-        self.rarest = float(np.log1p(counts[self.rated].min()))
+        self.rare = float(np.log1p(np.quantile(counts[self.item], RARE_ROWS, method="lower")))
+        self.fewest = counts[self.rated].min()
+        self.rarest = float(self._popularity(np.zeros(1))[0])
         self.shrinkage = best_shrinkage(self.item, self.reward, counts)
         content = self.catalogue.content
         self.shown_content = content if content.shape[1] <= NARROW_CONTENT else content[:, :0]
@@ -49,25 +53,25 @@ class ItemVectors:
             return
 
         y = _standardised_residuals(_normal_scores(self.reward), logs.own_features)
-        covariates = np.column_stack([content, np.maximum(np.log1p(counts), self.rarest)])
+        covariates = np.column_stack([content, self._popularity(counts)])
         if crossing:
             context = logs.own_features[:, list(crossing.context)] - np.array(crossing.centre)
             self.slopes = Slopes(self.item, context, y, covariates)
             y = y - np.vecdot(self.slopes.vectors(np.ones(len(y), dtype=bool))[self.item], context)
-        self.ratings = Ratings(logs.owners, self.item, y)
         profiles = np.zeros((logs.n_tasks, 0)) if logs.profiles is None else logs.profiles
-        self.factors = Factors(self.ratings, covariates, profiles, rng)
+        self.factors = Factors(Ratings(logs.owners, self.item, y), covariates, profiles, rng)
         self.identity_names = ["item appeal", *(f"item factor {j + 1}" for j in range(self.factors.count))]
 
-    def vectors(self, rows: Mask) -> Array:
-        """For every item, from some rows. Popularity is scaled up to what all rows would give."""
+    def vectors(self, tasks: Mask) -> Array:
+        """For every item, from some tasks' rows. Popularity is scaled up to what all rows would give."""
+        rows = np.repeat(tasks, self.rows_each)
         counts, means, _ = self._means(rows)
-        popularity = np.maximum(np.log1p(counts * len(rows) / max(counts.sum(), 1)), self.rarest)
+        popularity = self._popularity(counts * len(rows) / max(counts.sum(), 1))
         if self.has_indicators:  # An unrated item is the average of the rated ones.
             identity = np.full((len(counts), len(self.rated)), 1 / len(self.rated))
             identity[self.rated] = np.eye(len(self.rated))
         else:
-            identity = self.factors.vectors(without=self.ratings.where(~rows))
+            identity = self.factors.vectors(tasks)
         slopes = [self.slopes.vectors(rows)] if self.slopes else []
         return np.column_stack([means, popularity, identity, self.shown_content, *slopes])
 
@@ -85,15 +89,19 @@ class ItemVectors:
             identity = to_covariates @ self.factors.from_covariates()
         content = np.eye(1 + c, self.shown_content.shape[1], -1)
         slopes = to_covariates @ self.slopes.from_covariates() if self.slopes else np.zeros((1 + c, 0))
+        # With an indicator, all that is unknown of a rated item is in w.
+        uncertainty = np.ones(len(catalogue.ids))
+        uncertainty[self.rated] = 0 if self.has_indicators else self.factors.uncertainty()[self.rated]
         return ItemTable(
             catalogue.name,
             catalogue.ids,
             learnt=(ITEM_MEAN, POPULARITY, *self.identity_names),
-            vectors=self.vectors(rows),
+            vectors=self.vectors(np.ones(len(self.rows_each), dtype=bool)),
             n_slopes=slopes.shape[1],
             columns=catalogue.columns,
             average=catalogue.content.mean(axis=0),
             from_content=np.column_stack([mean, self.rarest * constant, identity, content, slopes]),
+            uncertainty=uncertainty,
         )
 
     def crossed(self, crossing: Crossing, own_width: int) -> Crossing:
@@ -104,6 +112,15 @@ class ItemVectors:
         )
         most = (MOST_EXACT_CROSSES if self.has_indicators else MOST_CROSSES) // len(crossing.context)
         return replace(crossing, partners=(*crossing.partners, *positions[:most].tolist()))
+
+    def _popularity(self, counts: Array | Indices) -> Array:
+        """log(1 + rows), kept near the values that the logs have.
+
+        A line through the common items says little of one that is far rarer, so the rarest differ only enough to keep
+        their order. An unrated item counts as the rarest rated one.
+        """
+        logs = np.log1p(np.maximum(counts, self.fewest))
+        return np.asarray(np.maximum(logs, self.rare + RARE_SLOPE * (logs - self.rare)))
 
     def _means(self, rows: Mask) -> tuple[Indices, Array, Array]:
         """Each item's rows and shrunk mean, and the map from [1, shown content] that gives an unrated item's."""

@@ -3,14 +3,18 @@
 units        coordinates in which features and rewards are of size one
 blocks       uneven tasks as a few dense arrays
 sites        any likelihood's rows as weighted Gaussian rows
+cells        a task's rows on one item, with their own part integrated out
 marginal     the likelihood of Gaussian rows, with each task's w integrated out
+corrections  what that gets wrong for sites
 maximiser    its maximum at one rank
 rank         the search for the rank
 profiles     what a task's profile adds to its mean
+own_parts    how large the items' own parts are
 loop         the one loop: sites, then parameters, until neither moves
 calibration  the parameters' shrinkage, by cross-validation
 predictive   a new task's prior, with the parameters' own uncertainty
 spread       how far an agent should follow its own rewards
+sparsity     which features matter
 components   kinds of task
 drift        tasks that change
 candidate    a fit with those parts, as a `Model`

@@ -18,9 +18,14 @@ LEAST_SHARE = 0.1
 ENOUGH_TASKS = 500
 
 
+def least_variance(row_weight: float, sigma2: float) -> float:
+    """Of a typical arm's η, where a typical row has that weight."""
+    return sigma2 / (OUTGROWN * max(row_weight, LEAST_WEIGHT))
+
+
 def least_tau2(marginal: MarginalLikelihood, sigma2: float) -> float:
     blocks = marginal.blocks
-    return sigma2 / (OUTGROWN * max(blocks.total_weight / blocks.n_rows, LEAST_WEIGHT) * blocks.dim)
+    return least_variance(blocks.total_weight / blocks.n_rows, sigma2) / blocks.dim
 
 
 def calibrate(whole: MarginalLikelihood, maximise: Maximiser, theta: Parameters, level: Array, seed: int) -> Parameters:

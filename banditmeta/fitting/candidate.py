@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from banditmeta._checks import Array
+from banditmeta._checks import Array, Mask
 from banditmeta.fitting.components import fit_components
 from banditmeta.fitting.drift import fit_drift
 from banditmeta.fitting.loop import Fit, fit_population
@@ -13,6 +13,7 @@ from banditmeta.fitting.marginal import Parameters
 from banditmeta.fitting.predictive import predictive
 from banditmeta.fitting.rank import PENALTY_PER_PARAMETER
 from banditmeta.fitting.sites import SAMPLE_ROWS, with_same_rate
+from banditmeta.fitting.sparsity import fit_support
 from banditmeta.fitting.spread import fit_spread, narrowed
 from banditmeta.likelihoods import Likelihood
 from banditmeta.logs import TaskLogs
@@ -33,11 +34,19 @@ class Candidate:
     weights: Array
     kinds: int = 1
     drift: float = 0.0
+    spread: float = 1.0
 
     @classmethod
-    def of(cls, logs: TaskLogs, likelihood: Likelihood, seed: int, previous: Prior | None = None) -> Self:
+    def of(
+        cls,
+        logs: TaskLogs,
+        likelihood: Likelihood,
+        seed: int,
+        previous: Prior | None = None,
+        support: Mask | None = None,
+    ) -> Self:
         """The simplest under this likelihood: one kind of task, which does not change."""
-        fit = fit_population(logs, likelihood, seed, previous=previous)
+        fit = fit_population(logs, likelihood, seed, previous=previous, support=support)
         return cls(fit, *predictive(fit))
 
     @classmethod
@@ -48,16 +57,28 @@ class Candidate:
     def may_gain_from(self, likelihood: Likelihood) -> bool:
         """Whether that is worth a fit, by a quick look at this one's cavities."""
         logs = self.fit.units.logs
+        if not self.fit.likelihood.is_linear:  # The look is at a straight line's errors, so there is none here.
+            return likelihood.is_conjugate
         rows = self.fit.rows_of(logs.some_tasks(SAMPLE_ROWS) | logs.extreme_tasks, self.fit.parameters)
         parameters = len(fields(likelihood)) + 1  # Its own, and a scale.
         return likelihood.gain_over_normal(*rows) > PENALTY_PER_PARAMETER * parameters
 
     def with_less_spread(self) -> Self:
         scale = fit_spread(self.fit)
-        return self if scale == 1 else self.plain(replace(self.fit, parameters=narrowed(self.fit, scale)))
+        if scale == 1:
+            return self
+        return replace(self.plain(replace(self.fit, parameters=narrowed(self.fit, scale))), spread=scale)
 
     def with_likelihood(self, likelihood: Likelihood, seed: int) -> Self:
-        return self.of(self.fit.units.logs, likelihood, seed)
+        """Anew, and with the parts that this one has, as that likelihood finds them."""
+        rival = self.of(self.fit.units.logs, likelihood, seed).with_less_spread()
+        return rival if self.fit.units.support is None else rival.with_fewer_features(seed)
+
+    def with_fewer_features(self, seed: int) -> Self:
+        support = fit_support(self.fit, seed) if self.fit.units.support is None else None
+        if support is None:
+            return self
+        return self.of(self.fit.units.logs, self.fit.likelihood, seed, support=support).with_less_spread()
 
     def with_kinds(self, count: int | None, seed: int) -> Self:
         kinds, weights = fit_components(self.fit, count, seed)
@@ -81,12 +102,13 @@ class Candidate:
     def model(self) -> Model:
         """In the user's units."""
         units, likelihood = self.fit.units, self.fit.likelihood
-        components = tuple(map(units.outward, self.components))
+        shift = self.fit.own_parts_shift()
+        components = tuple(units.outward(replace(own, mean=own.mean + shift)) for own in self.components)
         summary = components[0]
         if len(components) > 1 or not likelihood.is_conjugate:
             summary = summarise(components, self.weights, likelihood, units.users_arm)
             summary = replace(summary, rank=self.fit.parameters.rank)
-        return Model(components, self.weights, likelihood, self.drift, summary)
+        return Model(components, self.weights, likelihood, self.drift, summary, self.fit.own_parts())
 
     def prior(self, **diagnostics: Any) -> Prior:
         return Prior.of(self.model(), diagnostics=self.fit.diagnostics() | diagnostics, **self.fit.units.about)

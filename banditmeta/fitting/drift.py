@@ -74,6 +74,10 @@ class _Sample:
         self.lags = np.abs(times[:, :, None] - times[:, None, :])
         X = logs.features[self.rows] @ fit.units.forward * self.mask[..., None]
         self.K = X @ theta.covariance @ X.mT
+        if fit.sites.own is not None and logs.item_codes is not None:  # An item's own part fades as w does.
+            items = logs.item_codes[self.rows]
+            deviations = np.sqrt(theta.sigma2 * fit.sites.own[self.rows]) * self.mask
+            self.K += (items[:, :, None] == items[:, None, :]) * deviations[:, :, None] * deviations[:, None, :]
         self.own = np.einsum("tii->ti", self.K)
         self.expected = np.matvec(X, theta.mean + fit.shifts[tasks])
         self.r = (fit.sites.mean[self.rows] - self.expected) * self.mask

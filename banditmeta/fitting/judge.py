@@ -6,16 +6,17 @@ expected rewards, and their errors compare across likelihoods, where densities d
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
 from banditmeta._checks import Array
 from banditmeta._progress import progress
 from banditmeta.beliefs.mixture import belief_of
+from banditmeta.features.maps import positions_in
 from banditmeta.fitting.blocks import padded_rows, similar_tasks, task_folds
 from banditmeta.fitting.candidate import Candidate
 from banditmeta.fitting.significance import is_clear_gain
+from banditmeta.likelihoods import Normal
 from banditmeta.logs import TaskLogs
 from banditmeta.model import Model
 
@@ -26,14 +27,6 @@ SAMPLE_ROWS, ROWS_EACH = 40_000, 100
 Step = Callable[[Candidate], Candidate]
 
 
-class Scores(NamedTuple):
-    """For each held-out task: the sums of its squared errors and of its log-likelihoods, and its rows."""
-
-    errors: Array
-    log_likelihoods: Array
-    rows: Array
-
-
 class Judge:
     """Takes a candidate through steps that may make it better. `first` fits the first candidate to some logs.
 
@@ -42,7 +35,8 @@ class Judge:
     best
         The best so far, of all the logs.
     gains
-        For each step that won, by name: the log-likelihood that it gained for each held-out row.
+        For each step that won, by name: the log-likelihood that it gained for each held-out row, were errors normal.
+        That is half the logarithm of the ratio of their squares.
     """
 
     def __init__(self, best: Candidate, first: Callable[[TaskLogs], Candidate], seed: int) -> None:
@@ -84,13 +78,14 @@ class Judge:
             challengers.append((held_out, challenger))
             # Only drift and a column of times may make the file's order count.
             rows = held_out if challenger.drift or held_out.time is not None else held_out.shuffled(self.seed)
-            before.append(play(incumbent.model(), rows))
-            after.append(play(challenger.model(), rows))
-        old, new = (Scores(*np.hstack(scores)) for scores in (before, after))
-        if not is_clear_gain(old.errors - new.errors):
+            old_losses, new_losses = _losses(incumbent.model(), challenger.model(), rows)
+            before.append(old_losses)
+            after.append(new_losses)
+        old, new = np.hstack(before), np.hstack(after)
+        if not is_clear_gain(old - new):
             return False
         self.folds = challengers
-        self.gains[name] = float(np.sum(new.log_likelihoods - old.log_likelihoods) / new.rows.sum())
+        self.gains[name] = float(np.log(old.sum() / max(new.sum(), old.sum() * np.finfo(float).eps)) / 2)
         return True
 
     def _folds(self) -> list[tuple[TaskLogs, Candidate]]:
@@ -106,17 +101,31 @@ class Judge:
         return self.folds
 
 
-def play(model: Model, logs: TaskLogs) -> Scores:
-    """Hand each task's rows to an agent of its own, in their order."""
-    errors, log_likelihoods = np.zeros((2, logs.n_tasks))
-    counts = np.minimum(logs.counts, ROWS_EACH)
-    for tasks in similar_tasks(counts, logs.dim):
+def _losses(incumbent: Model, challenger: Model, logs: TaskLogs) -> list[Array]:
+    """Each one's for each task. A row counts as an outlier only if both have a likelihood that says so.
+
+    The largest reward is learnt from but not scored, since were it wild, the luck of that one row would decide.
+    """
+    family = incumbent.likelihood if incumbent.likelihood.name == challenger.likelihood.name else Normal()
+    sizes = np.abs(logs.reward - np.median(logs.reward))
+    scored = sizes <= np.sort(sizes)[-2:][0]
+    losses = (family.loss(play(model, logs), incumbent.summary.noise) for model in (incumbent, challenger))
+    return [np.add.reduceat(own * scored, logs.starts) for own in losses]
+
+
+def play(model: Model, logs: TaskLogs) -> Array:
+    """Hand each task's rows to an agent of its own, in their order. Tells each row's error, or 0 if it was not met."""
+    errors = np.zeros(logs.n_rows)
+    bounds = model.likelihood.bounds
+    items = positions_in(logs.schema, logs) if model.own_parts and logs.schema else None
+    for tasks in similar_tasks(np.minimum(logs.counts, ROWS_EACH), logs.dim):
         rows, mask = padded_rows(logs, tasks, ROWS_EACH)
         belief = belief_of(model, len(tasks))
         if logs.profiles is not None:
             belief.personalise(logs.profiles[tasks])
         for now, exists in zip(rows.T, mask.T, strict=True):
-            x, y = logs.features[now], logs.reward[now]
-            errors[tasks] += exists * (y - belief.predict(x[:, None])[:, 0]) ** 2
-            log_likelihoods[tasks] += exists * belief.observe(x, y)
-    return Scores(errors, log_likelihoods, 1.0 * counts)
+            x = logs.features[now] if items is None else np.column_stack([logs.features[now], items[now]])
+            y = logs.reward[now].clip(*bounds)
+            errors[now[exists]] = (y - belief.predict(x[:, None])[:, 0].clip(*bounds))[exists]
+            belief.update(x, y)
+    return errors

@@ -17,6 +17,7 @@ import numpy as np
 from banditmeta._checks import Array, Mask
 from banditmeta._stacks import inverse_cholesky
 from banditmeta.fitting.blocks import Block, Blocks, back_project, project
+from banditmeta.fitting.corrections import Correction
 
 
 class Parameters(NamedTuple):
@@ -53,42 +54,8 @@ class Information(NamedTuple):
     observed: Array
     tau2: float
     log_sigma2: float
-    #: The true information about L, over that of the sites alone. It is 1 without a `Stiffness`.
+    #: The true information about L, over that of the sites alone. It is 1 without a correction.
     stiffening: float
-
-
-class Stiffness(NamedTuple):
-    """A proximal term: the curvature in Σ that the Gaussian rows of `sites` lack.
-
-    Sites made at Σ₀ have the true likelihood's gradient there, but not its curvature. For rare clicks a wider Σ also
-    means more clicks, which the sites cannot see, so a fit of them overshoots. A row whose Fisher information about its
-    variance v = xᵀΣx is `excess` above its site's adds
-
-        excess·(δv − mean δv)²/2        δv = xᵀ(Σ − Σ₀)x
-
-    to the loss. The mean is taken off if there is an intercept, since the level makes up for it. The term is flat at
-    Σ₀, so it shortens the sweeps' steps and leaves their fixed point alone. It also makes the loss nearer to the true
-    one wherever else Σ is varied: for the rank, in calibration, and for τ²'s evidence.
-
-    Attributes
-    ----------
-    X, anchor, excess : (n, d), (n,) and (n,)
-        Of a sample of rows: their features, their v at Σ₀, and their excess, scaled to add up to an average row's.
-    """
-
-    X: Array
-    anchor: Array
-    excess: Array
-    has_level: bool
-
-    def loss(self, theta: Parameters) -> tuple[float, Array, float]:
-        """For an average row, with its gradients in L and τ²."""
-        Z = self.X @ theta.L
-        squared_norms = np.einsum("nd,nd->n", self.X, self.X)
-        delta = np.einsum("nk,nk->n", Z, Z) + theta.tau2 * squared_norms - self.anchor
-        delta -= self.has_level * np.average(delta, weights=self.excess)
-        slopes = self.excess * delta
-        return float(slopes @ delta / 2), 2 * self.X.T @ (slopes[:, None] * Z), float(slopes @ squared_norms)
 
 
 class _Solved(NamedTuple):
@@ -113,9 +80,9 @@ class _Solved(NamedTuple):
 class MarginalLikelihood:
     """Of blocks with orthogonal rows; any blocks will do while τ is zero."""
 
-    def __init__(self, blocks: Blocks, stiffness: Stiffness | None = None) -> None:
+    def __init__(self, blocks: Blocks, correction: Correction | None = None) -> None:
         self.blocks = blocks
-        self.stiffness = stiffness
+        self.correction = correction
         #: The diagonal of XXᵀ, for each block.
         self.squared_norms = [np.einsum("tmd,tmd->tm", block.X, block.X) for block in blocks]
         # Rows that the rotation removed are pure noise. Rows of padding count against them.
@@ -124,11 +91,11 @@ class MarginalLikelihood:
         self._last: tuple[Parameters, Information] | None = None
 
     def select(self, tasks: Mask) -> "MarginalLikelihood":
-        return MarginalLikelihood(self.blocks.select(tasks), self.stiffness)
+        return MarginalLikelihood(self.blocks.select(tasks), self.correction)
 
     def less(self, shifts: Array) -> "MarginalLikelihood":
         """Of what is left when each task's mean is μ plus its row of `shifts` (T, d)."""
-        return MarginalLikelihood(self.blocks.less(shifts), self.stiffness) if shifts.any() else self
+        return MarginalLikelihood(self.blocks.less(shifts), self.correction) if shifts.any() else self
 
     def _solve(self, block: Block, squared_norms: Array, theta: Parameters) -> _Solved:
         inverse_D = 1 / (theta.sigma2 + theta.tau2 * squared_norms)
@@ -164,8 +131,8 @@ class MarginalLikelihood:
             both = back_project(block.X, np.dstack([s.Cr, s.CZ - np.einsum("tm,tk->tmk", s.Cr, s.alpha)]))
             d_mean -= both[:, 0]
             d_L += both[:, 1:]
-        if self.stiffness:
-            added, in_L, in_tau2 = self.stiffness.loss(theta)
+        if self.correction:
+            added, in_L, in_tau2 = self.correction.loss(theta.L, theta.tau2)
             deviance += 2 * self.blocks.n_rows * added
             d_L += self.blocks.n_rows * in_L
             d_tau2 += self.blocks.n_rows * in_tau2
@@ -219,9 +186,6 @@ class MarginalLikelihood:
             tau2 += np.sum((diagonal * squared_norms) ** 2)
             log_sigma2 += np.sum((diagonal * theta.sigma2) ** 2)
         stiffening = 1.0
-        if self.stiffness and expected.any():
-            # Let Σ grow by δ along a direction u in which xᵀu is standard normal, and uᵀ·expected·u is a. The sites'
-            # information about δ is T·a²/2. The stiffness adds Var (xᵀu)² = 2 for each unit of excess.
-            a = np.trace(expected) / T / np.mean(np.sum(self.stiffness.X**2, axis=1))
-            stiffening += 4 * self.blocks.n_rows * self.stiffness.excess.sum() / (T * a**2)
+        if self.correction and expected.any():
+            observed, stiffening = self.correction.information(expected, observed, T, self.blocks.n_rows)
         return Information(expected / T, observed / T, max(tau2 / 2, 1.0), max(log_sigma2 / 2, 1.0), stiffening)

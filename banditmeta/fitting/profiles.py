@@ -11,17 +11,18 @@ from scipy.sparse.linalg import LinearOperator, cg
 
 from banditmeta._checks import Array, Indices
 from banditmeta.fitting.marginal import MarginalLikelihood, Parameters
-from banditmeta.fitting.units import CONSTANT
+from banditmeta.fitting.units import CONSTANT, Units
 from banditmeta.logs import TaskLogs
 
 #: The λ tried for a field, and the log-evidence that it must gain over zero.
 LAMBDAS, PENALTY_PER_FIELD = np.logspace(-4, 0.5, 10), 2.0
 
 
-def profile_shifts(effect: Array | None, logs: TaskLogs) -> Array:
+def profile_shifts(effect: Array | None, units: Units) -> Array:
     """What each task's profile adds to its mean, (T, d). Profiles are measured from their mean."""
+    logs = units.logs
     if effect is None or logs.profiles is None:
-        return np.zeros((logs.n_tasks, logs.dim))
+        return np.zeros((logs.n_tasks, units.dim))
     return np.asarray((logs.profiles - logs.profiles.mean(axis=0)) @ effect.T)
 
 

@@ -5,7 +5,7 @@ and the sites of its task's other rows. The likelihood makes each site from the 
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +14,9 @@ from scipy.optimize import brentq
 from banditmeta._checks import Array, Indices
 from banditmeta._stacks import inverse_cholesky
 from banditmeta.fitting.blocks import Blocks, padded_rows, project, similar_tasks
-from banditmeta.fitting.marginal import MarginalLikelihood, Parameters, Stiffness
+from banditmeta.fitting.cells import Cells
+from banditmeta.fitting.corrections import Correction, Overdispersion, Stiffness
+from banditmeta.fitting.marginal import MarginalLikelihood, Parameters
 from banditmeta.fitting.units import Units
 from banditmeta.likelihoods import Likelihood
 from banditmeta.likelihoods.quadrature import COARSE, expectation
@@ -23,8 +25,6 @@ from banditmeta.likelihoods.quadrature import COARSE, expectation
 ROWS_AT_ONCE = 4096
 #: A likelihood's own parameters are fitted on whole tasks with about this many rows.
 SAMPLE_ROWS = 10_000
-#: The stiffness is measured on about this many rows.
-STIFF_ROWS = 2000
 #: The most that the level moves to keep a rate.
 MOST_SHIFT = 5.0
 
@@ -48,12 +48,16 @@ def in_users_units(units: Units, rows: Indices, cavities: Cavities, sigma2: floa
 
 @dataclass(frozen=True)
 class Sites:
-    """Row i says that its η is `mean[i]`, with the variance σ²/`weight[i]`, in `units`."""
+    """Row i says that its η is `mean[i]`, with the variance σ²/`weight[i]`, in `units`.
+
+    With item ids, η has an own part with the variance σ²·`own[i]`; see `cells`.
+    """
 
     units: Units
     weight: Array
     mean: Array
-    stiffness: Stiffness | None = None
+    correction: Correction | None = None
+    own: Array | None = None
 
     @classmethod
     def empty(cls, units: Units) -> "Sites":
@@ -66,70 +70,92 @@ class Sites:
         return cls(units, np.ones(units.logs.n_rows), units.reward)
 
     def marginal(self) -> MarginalLikelihood:
-        weight = None if (self.weight == 1).all() else self.weight
-        blocks = Blocks.stack(self.units.logs, self.units.forward, self.mean, weight, orthogonal=True)
-        return MarginalLikelihood(blocks, self.stiffness)
+        logs = self.units.logs
+        mean = self.mean
+        weight = self.weight
+        if self.own is not None:
+            cells = Cells(logs.cells, weight, self.own)
+            if logs.cells is None:  # A cell of one row only loses weight, and the features need no copy.
+                weight = weight * (1 - cells.kappa)
+            else:
+                logs = logs.with_features(cells.less_mean(logs.features, cells.theta), None)
+                mean = cells.less_mean(mean, cells.theta)
+        blocks = Blocks.stack(logs, self.units.forward, mean, None if (weight == 1).all() else weight, orthogonal=True)
+        return MarginalLikelihood(blocks, self.correction)
 
-    def cavities(self, theta: Parameters, shifts: Array, tasks: Indices | None = None) -> Cavities:
-        """Of all rows, or only of some `tasks`' rows with NaN for the others. `shifts` (T, d) add to each task's mean.
+    def log_jacobian(self) -> float:
+        """What the marginal likelihood of exact sites lacks of the rows' own: −½ Σ log(1 + s²Λ) over the cells."""
+        if self.own is None:
+            return 0.0
+        cells = Cells(self.units.logs.cells, self.weight, self.own)
+        return float(np.sum(np.log1p(-cells.kappa) * self.weight / cells.total) / 2)
 
-        A task has η = Xμ + Zα, for a root of Σ in Z = X·root and α ~ N(0, I). With the sites' precisions λ in Λ, α has
-        the posterior precision I + ZᵀΛZ, which gives each η a mean m and a variance v. Taking out its own site leaves
+    def posteriors(self, theta: Parameters, shifts: Array, tasks: Indices | None = None) -> tuple[Array, Array, Array]:
+        """The mean and variance of each row's η given its task's sites, and the variance of its cell's mean η.
 
-            variance = v/(1 − λv)        mean = (m − λv·z)/(1 − λv)        for the site's mean z, and λ = weight/σ²
+        They are of all rows, or only of some `tasks`' rows with NaN for the others. `shifts` (T, d) add to each task's
+        mean. A task has Xw = Xμ + Zα, for a root of Σ in Z = X·root and α ~ N(0, I). With the sites' precisions in Λ,
+        α has the posterior precision I + ZᵀΛZ, once the cells' own parts are taken out of Z.
         """
         logs, forward = self.units.logs, self.units.forward
         tasks = np.arange(logs.n_tasks) if tasks is None else tasks
+        own = np.zeros(logs.n_rows) if self.own is None else self.own
         root = forward @ theta.root
         means = (theta.mean + shifts) @ forward.T
-        m, v = np.full((2, logs.n_rows), np.nan)
+        m, v, of_cell = np.full((3, logs.n_rows), np.nan)
         for positions in similar_tasks(logs.counts[tasks], logs.dim):
             rows, mask = padded_rows(logs, tasks[positions])
             X = logs.features[rows]
             Z = project(X, root)
             if Z.shape[1] < Z.shape[2]:  # Only ZZᵀ matters, and a short task's has a smaller root.
                 Z = np.asarray(np.linalg.qr(Z.mT, mode="r")).mT
-            precision = self.weight[rows] * mask / theta.sigma2
-            Z = Z @ inverse_cholesky((Z * precision[..., None]).mT @ Z + np.eye(Z.shape[2])).mT
             before = np.matvec(X, means[tasks[positions]])
-            after = before + np.matvec(Z, np.vecmat(precision * (self.mean[rows] - before), Z))
-            m[rows[mask]] = after[mask]
-            v[rows[mask]] = np.einsum("tnk,tnk->tn", Z, Z)[mask]
-        own = np.minimum(v * self.weight / theta.sigma2, 1 - 1e-9)
-        return Cavities((m - own * self.mean) / (1 - own), v / (1 - own))
+            residual = self.mean[rows] - before
+            precision = self.weight[rows] * mask / theta.sigma2
+            cells = Cells(None if logs.cells is None else logs.cells[rows], self.weight[rows] * mask, own[rows])
+            independent = cells.less_mean(Z, cells.theta)
+            weighted = independent * precision[..., None]
+            R = inverse_cholesky(weighted.mT @ independent + np.eye(Z.shape[2])).mT
+            alpha = np.vecmat(np.vecmat(cells.less_mean(residual, cells.theta), weighted), R)
+            Z = cells.less_mean(Z, cells.kappa) @ R
+            left = (1 - cells.kappa) * own[rows] * theta.sigma2
+            m[rows[mask]] = (before + np.matvec(Z, alpha) + cells.kappa * cells.mean(residual))[mask]
+            v[rows[mask]] = (np.vecdot(Z, Z) + left)[mask]
+            if logs.cells is not None:
+                of_cell[rows[mask]] = (np.sum(cells.mean(Z) ** 2, axis=2) + left)[mask]
+        return m, v, v if logs.cells is None else of_cell
+
+    def cavities(self, theta: Parameters, shifts: Array, tasks: Indices | None = None) -> Cavities:
+        """Taking its own site, of the mean z and the precision λ = weight/σ², out of a posterior N(m, v) leaves
+
+        variance = v/(1 − λv)        mean = (m − λv·z)/(1 − λv)
+        """
+        m, v, _ = self.posteriors(theta, shifts, tasks)
+        leverage = np.minimum(v * self.weight / theta.sigma2, 1 - 1e-9)
+        return Cavities((m - leverage * self.mean) / (1 - leverage), v / (1 - leverage))
 
     def updated(self, likelihood: Likelihood, theta: Parameters, shifts: Array) -> tuple[Likelihood, "Sites"]:
         """One sweep: the likelihood's own parameters, and then every site at once, from the present cavities."""
         units, n = self.units, self.units.logs.n_rows
         cavities = self.cavities(theta, shifts)
         sample = np.flatnonzero(units.logs.some_tasks(SAMPLE_ROWS)[units.logs.owners])
-        likelihood = likelihood.refitted(*in_users_units(units, sample, cavities.of(sample), theta.sigma2))
+        shown = in_users_units(units, sample, cavities.of(sample), theta.sigma2)
+        likelihood = likelihood.refitted(*shown, centred=units.intercept is not None)
         weight, mean = np.empty((2, n))
         for rows in np.array_split(np.arange(n), 1 + n // ROWS_AT_ONCE):
             weight[rows], mean[rows] = likelihood.site(*in_users_units(units, rows, cavities.of(rows), theta.sigma2))
         mean = (mean - units.offset) / units.reward_scale
         if likelihood.is_linear:  # σ is free, and at the fixed point the weights average 1. This saves many sweeps.
-            return likelihood, Sites(units, weight / weight.mean(), mean)
+            return likelihood, replace(self, weight=weight / weight.mean(), mean=mean)
 
-        return likelihood, Sites(units, weight, mean, _stiffness(units, theta, cavities, weight, mean))
-
-
-def _stiffness(units: Units, theta: Parameters, cavities: Cavities, weight: Array, mean: Array) -> Stiffness | None:
-    """A row's score for its variance is (g² − κ)/2, for its slope g and its curvature κ.
-
-    The score's square estimates the Fisher information, and has the mean κ²/2 if the row is Gaussian.
-    """
-    logs = units.logs
-    curvature = weight / (1 + weight * cavities.variance)
-    slope = curvature * (mean - cavities.mean)
-    excess = (slope**2 - curvature) ** 2 / 4 - curvature**2 / 2
-    if excess.mean() <= 0:
-        return None
-    tasks = logs.some_tasks(int(STIFF_ROWS / np.mean(excess > 0)), np.add.reduceat(excess, logs.starts) > 0)
-    rows = tasks[logs.owners] & (excess > 0)
-    X = logs.features[rows] @ units.forward
-    shares = excess[rows] / excess[rows].sum()
-    return Stiffness(X, np.vecdot(X @ theta.covariance, X), excess.mean() * shares, units.intercept is not None)
+        curvature = weight / (1 + weight * cavities.variance)
+        slope = curvature * (mean - cavities.mean)
+        correction: Correction | None
+        if likelihood.is_exhaustive:
+            correction = Stiffness.of(units, theta.covariance, slope, curvature)
+        else:
+            correction = Overdispersion.of(units, slope, curvature)
+        return likelihood, replace(self, weight=weight, mean=mean, correction=correction)
 
 
 def with_same_rate(theta: Parameters, reference: Parameters, likelihood: Likelihood, units: Units) -> Parameters:

@@ -89,6 +89,8 @@ class Units:
     reward_scale: float
     offset: float = 0.0
     intercept: int | None = None
+    #: The features that are kept, if not all.
+    support: Mask | None = None
 
     @classmethod
     def scaled(cls, logs: TaskLogs, likelihood: Likelihood | None = None) -> "Units":
@@ -127,6 +129,10 @@ class Units:
         forward = vectors[:, keep] / np.sqrt(values[keep]) / scale[:, None]
         return replace(units, forward=forward)
 
+    def within(self, support: Mask | None) -> "Units":
+        """Of scaled or standardised units: only some features, with the intercept among them."""
+        return self if support is None else replace(self, forward=self.forward[:, support], support=support)
+
     @property
     def dim(self) -> int:
         return int(self.forward.shape[1])
@@ -142,7 +148,8 @@ class Units:
     @property
     def one(self) -> Array:
         """In these coordinates, the weights that give 1 for every row; zeros if there is no intercept."""
-        return np.where(np.arange(self.dim) == self.intercept, np.sign(self.logs.features[0]), 0)
+        one = np.where(np.arange(self.logs.dim) == self.intercept, np.sign(self.logs.features[0]), 0)
+        return one if self.support is None else one[self.support]
 
     @cached_property
     def typical_arm(self) -> TypicalArm:
@@ -162,7 +169,7 @@ class Units:
     @property
     def users_arm(self) -> TypicalArm:
         """The same in the user's coordinates."""
-        back = np.linalg.inv(self.forward)
+        back = self.inward(np.eye(self.logs.dim)) * self.reward_scale
         return TypicalArm(self.feature_mean, back.T @ self.typical_arm.moment @ back, self.forward @ self.one)
 
     def inward(self, weights: Array) -> Array:

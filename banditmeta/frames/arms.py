@@ -17,10 +17,16 @@ from banditmeta.schema import Column, Schema, fold
 
 def encode_arms(arms: Any, schema: Schema, name: str) -> Array:
     """Rows in the user's own columns as (K, d). Columns are matched by name; others are ignored."""
+    return encode_with_items(arms, schema, name)[0]
+
+
+def encode_with_items(arms: Any, schema: Schema, name: str) -> tuple[Array, Indices | None]:
+    """The same, and the numbers of their items if they have any."""
     try:
         request = Request(arms)
         own = own_features(request, schema)
-        return compose(schema, own, item_vectors(request, schema.items) if schema.items else None)
+        vectors, numbers = item_vectors(request, schema.items) if schema.items else (None, None)
+        return compose(schema, own, vectors), numbers
     except (ValueError, TypeError, AttributeError) as error:
         raise ValueError(f"{name}: {error}") from None
 
@@ -30,9 +36,10 @@ def own_features(request: Request, schema: Schema) -> Array:
     return np.concatenate([np.ones((len(values), 1)), values], axis=1) if schema.intercept else values
 
 
-def item_vectors(request: Request, table: ItemTable) -> Array:
-    """A known item's learnt vector, or what a new one's content predicts. Content that is given is used."""
-    at = table.positions(ids := _ids(request, table))
+def item_vectors(request: Request, table: ItemTable) -> tuple[Array, Indices]:
+    """A known item's learnt vector, or what a new one's content predicts; and its number. Given content is used."""
+    ids = _ids(request, table)
+    at = table.positions(ids)
     vectors = table.vectors[at]
     new = at < 0
     shown = slice(len(table.learnt), table.width)
@@ -44,7 +51,7 @@ def item_vectors(request: Request, table: ItemTable) -> Array:
         )
     if table.width > len(table.learnt) and any(request.has(column.name) for column in table.columns):
         vectors[:, shown] = request.read(table.columns, vectors[:, shown])
-    return vectors
+    return vectors, table.numbers(ids, at)
 
 
 def _ids(request: Request, table: ItemTable) -> Any:

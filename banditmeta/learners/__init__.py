@@ -6,6 +6,7 @@ from banditmeta.learners.alternating import AlternatingLeastSquares
 from banditmeta.learners.auto import Auto
 from banditmeta.learners.eigen_weighting import EigenWeighting
 from banditmeta.learners.empirical_bayes import EmpiricalBayes
+from banditmeta.learners.group_lasso import GroupLasso
 from banditmeta.learners.interface import ConvergenceWarning, Learner
 from banditmeta.learners.item_baselines import ItemMean, Popularity
 from banditmeta.learners.moments import Moments
@@ -14,8 +15,8 @@ from banditmeta.learners.pooled import Pooled
 from banditmeta.learners.trace_norm import TraceNorm
 
 __all__ = [
-    "AlternatingLeastSquares", "Auto", "ConvergenceWarning", "EigenWeighting", "EmpiricalBayes", "ItemMean", "Learner",
-    "Moments", "NoTransfer", "Pooled", "Popularity", "TraceNorm",
+    "AlternatingLeastSquares", "Auto", "ConvergenceWarning", "EigenWeighting", "EmpiricalBayes", "GroupLasso",
+    "ItemMean", "Learner", "Moments", "NoTransfer", "Pooled", "Popularity", "TraceNorm",
 ]  # fmt: skip
 
 LEARNERS: dict[str, Callable[..., Learner]] = {
@@ -24,6 +25,7 @@ LEARNERS: dict[str, Callable[..., Learner]] = {
         Auto,
         EmpiricalBayes,
         TraceNorm,
+        GroupLasso,
         Moments,
         EigenWeighting,
         AlternatingLeastSquares,

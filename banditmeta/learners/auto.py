@@ -9,7 +9,7 @@ from banditmeta._threads import one_blas_thread
 from banditmeta.fitting.candidate import Candidate
 from banditmeta.fitting.judge import Judge
 from banditmeta.learners.interface import check_logs, warn_unconverged
-from banditmeta.likelihoods import LIKELIHOODS, Likelihood, simplest_likelihood
+from banditmeta.likelihoods import LIKELIHOODS, Likelihood, usual_likelihood
 from banditmeta.logs import TaskLogs
 from banditmeta.prior import Prior
 
@@ -26,8 +26,8 @@ class Auto:
 
     Parameters
     ----------
-    likelihood : "gaussian", "student" or "bernoulli", optional
-        Rewards that are all 0 or 1 are Bernoulli.
+    likelihood : "gaussian", "student", "bernoulli", "ordinal", "count" or "amount", optional
+        Rewards that are all 0 or 1 are Bernoulli. "ordinal" is for stars, and "amount" for zero or a positive sum.
     components : int, optional
         The kinds of task.
     drift : float, optional
@@ -37,9 +37,9 @@ class Auto:
 
     Notes
     -----
-    The prior's `diagnostics` hold those of `EmpiricalBayes`, and `components`, `drift`, `degrees`, `simple_priors` (how
-    many more components carry the uncertainty of small logs) and `gains`: the held-out log-likelihood for each row that
-    each choice added.
+    The prior's `diagnostics` hold those of `EmpiricalBayes`, and `components`, `drift`, `degrees`, `spread`, `support`
+    (the features that were kept, or None for all), `simple_priors` (how many more components carry the uncertainty of
+    small logs) and `gains`: for each choice, the logarithm of the ratio by which it lowered the held-out error.
 
     Examples
     --------
@@ -86,9 +86,14 @@ class Auto:
         first = partial(Candidate.of, likelihood=likelihood, seed=seed)
         judge = Judge(first(logs, previous=previous), first, seed)
         judge.consider("spread", Candidate.with_less_spread)
+        # A few strong features among many look like heavy tails, and heavy tails hide them. So each is tried first.
+        with_fewer_features = partial(Candidate.with_fewer_features, seed=seed)
+        judge.consider("sparsity", with_fewer_features)
         for rival in self._rivals(likelihood, logs.reward):
             if judge.best.may_gain_from(rival):
                 judge.consider_costly("likelihood", partial(Candidate.with_likelihood, likelihood=rival, seed=seed))
+        if "likelihood" in judge.gains:
+            judge.consider("sparsity", with_fewer_features)
 
         with_kinds = partial(Candidate.with_kinds, count=self.components, seed=seed)
         if self.components is None:
@@ -104,19 +109,22 @@ class Auto:
         best = judge.best
         if not best.fit.optimum.converged:
             warn_unconverged(f"Auto did not converge in {best.fit.optimum.iterations} iterations")
+        support = best.fit.units.support
         return best.prior(
             components=best.kinds,
             drift=best.drift,
             degrees=vars(best.fit.likelihood).get("degrees"),
             ordered=logs.ordered,
             simple_priors=len(best.components) - best.kinds,
+            spread=best.spread,
+            support=None if support is None else np.flatnonzero(support).tolist(),
             gains=judge.gains,
         )
 
     def _first_likelihood(self, rewards: Array) -> Likelihood:
         if self.likelihood is None:
-            return simplest_likelihood(rewards)
-        likelihood = LIKELIHOODS[self.likelihood]()
+            return usual_likelihood(rewards)
+        likelihood = LIKELIHOODS[self.likelihood].for_rewards(rewards)
         wrong = rewards[~likelihood.admits(rewards)]
         if len(wrong):
             raise ValueError(
@@ -130,5 +138,5 @@ class Auto:
     def _rivals(self, first: Likelihood, rewards: Array) -> list[Likelihood]:
         if self.likelihood is not None or first.is_exhaustive:
             return []
-        others = [family() for family in LIKELIHOODS.values() if family.name != first.name]
-        return [own for own in others if own.admits(rewards).all() and not own.objection(rewards)]
+        others = [family for family in LIKELIHOODS.values() if family.name != first.name]
+        return [family.for_rewards(rewards) for family in others if family.is_worth_trying(rewards)]

@@ -73,8 +73,10 @@ class EmpiricalBayes:
         return best.prior()
 
     def _judged(self, logs: TaskLogs, previous: Prior | None) -> Candidate:
+        likelihood = Normal.for_rewards(logs.reward)
+
         def first(logs: TaskLogs, previous: Prior | None = None) -> Candidate:
-            return Candidate.plain(fit_population(logs, Normal(), self.seed, self.rank, previous))
+            return Candidate.plain(fit_population(logs, likelihood, self.seed, self.rank, previous))
 
         judge = Judge(first(logs, previous), first, self.seed)
         judge.consider("spread", Candidate.with_less_spread)
@@ -88,7 +90,7 @@ def _mixed_model(logs: TaskLogs) -> Fit:
     optimum = _maximum(marginal)
     effect = profile_effect(marginal, optimum.parameters, logs)
     if effect is not None and effect.any():
-        marginal = marginal.less(profile_shifts(effect, logs))
+        marginal = marginal.less(profile_shifts(effect, sites.units))
         optimum = _maximum(marginal)
     return Fit(Normal(), sites, marginal, effect, optimum, optimum.parameters)
 

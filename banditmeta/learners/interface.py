@@ -5,6 +5,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple, Protocol
 
+import numpy as np
+
 from banditmeta._checks import check_rank, tell
 from banditmeta._optional import declared
 from banditmeta.features.learning import learn_features
@@ -74,7 +76,19 @@ def check_logs(logs: TaskLogs, rank: int | None = None, previous: Prior | None =
     check_rank("rank", rank, logs.dim)
     if previous is not None and not isinstance(previous, Prior):
         raise ValueError(f"previous must be a Prior, not {type(previous).__name__}")
+    _note_lost_items(logs, previous)
     return logs, previous if previous is not None and previous.dim == logs.dim else None
+
+
+def _note_lost_items(logs: TaskLogs, previous: Prior | None) -> None:
+    old = previous.schema.items if previous and previous.schema else None
+    new = logs.schema.items if logs.schema else None
+    lost = np.count_nonzero(new.positions(old.ids) < 0) if old and new and old is not new else 0
+    if old and lost:
+        tell(
+            f"a refit learns from these logs alone, so it loses {lost:,} of the earlier prior's {len(old.ids):,} "
+            "items; to keep them, give it the earlier rows too"
+        )
 
 
 def in_content_order(logs: TaskLogs) -> TaskLogs:

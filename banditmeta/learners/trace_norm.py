@@ -1,15 +1,16 @@
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
 from banditmeta._checks import Array, check_choice, check_integer, check_number
-from banditmeta.fitting.blocks import Block, Blocks, task_folds
+from banditmeta.fitting.blocks import Blocks, task_folds
 from banditmeta.fitting.marginal import MarginalLikelihood
 from banditmeta.fitting.units import Units
 from banditmeta.learners.interface import check_logs, in_content_order, noted_if_blank, warn_unconverged
 from banditmeta.learners.solvers.proximal import (
     Solution,
+    balanced,
     noise_level,
     solve_cvxpy,
     solve_proximal,
@@ -23,8 +24,6 @@ from banditmeta.prior import Prior
 MARGIN = 1.5
 #: The relative gap that `fit` needs: B settles long before the objective does.
 FIT_TOL = 1e-4
-#: In `fit`, no task weighs more than this many median tasks, or it would set the penalty and the step alone.
-HEAVIEST = 10
 #: "cv" lowers the penalty by this ratio, until this many steps in a row bring no gain.
 PATH_RATIO, PATIENCE = 0.8, 4
 
@@ -90,20 +89,20 @@ class TraceNorm:
         logs, previous = check_logs(logs, self.rank, previous)
         units = Units.whitened(in_content_order(logs))
         blocks = Blocks.of(units)
-        balanced = _balanced(blocks)
+        even = balanced(blocks)
         W = None
         if self.penalty == "auto":
             # From σ = rms(y), scarce data would stick at rank 0.
             noise = 0.5 if previous is None else min(previous.noise / units.reward_scale, 0.5)
-            penalty, W = self._auto_penalty(blocks, balanced, noise)
+            penalty, W = self._auto_penalty(blocks, even, noise)
         elif self.penalty == "cv":
-            penalty = self._cv_penalty(blocks, balanced)
+            penalty = self._cv_penalty(blocks, even)
         else:
             penalty = self.penalty / units.reward_scale
-        solution = self._solve(balanced, penalty, self.tol or FIT_TOL, W)
+        solution = self._solve(even, penalty, self.tol or FIT_TOL, W)
         values, basis = _directions(solution.weights)
         if self.rank is not None:
-            basis = _with_rank(balanced, solution.weights, self.rank)
+            basis = _with_rank(even, solution.weights, self.rank)
         model = fit_within(blocks, basis)
         prior = units.prior(
             model.L,
@@ -132,11 +131,11 @@ class TraceNorm:
         """Weights good enough to steer the search for a penalty."""
         return solve_proximal(blocks, penalty, 1e-3, min(self.max_iterations, 500), start).weights
 
-    def _auto_penalty(self, blocks: Blocks, balanced: Blocks, noise: float) -> tuple[float, Array | None]:
-        level = MARGIN * noise_level(balanced, self.seed)
+    def _auto_penalty(self, blocks: Blocks, even: Blocks, noise: float) -> tuple[float, Array | None]:
+        level = MARGIN * noise_level(even, self.seed)
         W = None
         for _ in range(10):
-            W = self._rough(balanced, level * noise, W)
+            W = self._rough(even, level * noise, W)
             # Without noise, a penalty of zero would leave the rank undecided.
             before = noise
             noise = max(residual_noise(blocks, _directions(W)[1]), 0.01)
@@ -144,16 +143,16 @@ class TraceNorm:
                 break
         return level * noise, W
 
-    def _cv_penalty(self, blocks: Blocks, balanced: Blocks) -> float:
+    def _cv_penalty(self, blocks: Blocks, even: Blocks) -> float:
         """Walk down a warm-started path. Penalties are in noise levels, which carry over from fold to whole."""
         folds = task_folds(blocks.n_tasks, self.seed)
         if not folds:
             raise ValueError('penalty="cv" holds tasks out, so it needs at least two')
-        level = noise_level(balanced, self.seed)
-        multiples = 1.25 * (zeroing_penalty(balanced) or level) / level * PATH_RATIO ** np.arange(40)
+        level = noise_level(even, self.seed)
+        multiples = 1.25 * (zeroing_penalty(even) or level) / level * PATH_RATIO ** np.arange(40)
         losses = np.zeros(len(multiples))
         for held in folds:
-            train = balanced.select(~held)
+            train = even.select(~held)
             test = MarginalLikelihood(blocks.select(held))
             fold_level = noise_level(train, self.seed)
             W = None
@@ -165,15 +164,6 @@ class TraceNorm:
                     break
             losses += path
         return float(multiples[losses.argmin()] * level)
-
-
-def _balanced(blocks: Blocks) -> Blocks:
-    weight = np.minimum(HEAVIEST * np.median(blocks.counts) / blocks.counts, 1)
-    light = [
-        b if (w := np.sqrt(weight[b.tasks, None])).min() == 1 else Block(b.tasks, b.X * w[..., None], b.y * w)
-        for b in blocks
-    ]
-    return replace(blocks, blocks=light, leftover=blocks.leftover * weight)
 
 
 def _directions(W: Array) -> tuple[Array, Array]:

@@ -11,6 +11,15 @@ from banditmeta.likelihoods.interface import Likelihood
 SUREST = 35
 
 
+def logistic(eta: Array) -> Array:
+    return np.asarray(1 / (1 + np.exp(-np.minimum(np.maximum(eta, -SUREST), SUREST))))
+
+
+def softplus(eta: Array) -> Array:
+    """log(1 + e^η), written so that nothing overflows. `logaddexp` takes three times as long."""
+    return np.asarray(np.maximum(eta, 0) + np.log(1 + np.exp(-np.abs(eta))))
+
+
 @dataclass(frozen=True)
 class Bernoulli(Likelihood):
     """An agent also takes a reward between 0 and 1, as that share of a click."""
@@ -18,14 +27,24 @@ class Bernoulli(Likelihood):
     name = "bernoulli"
     rewards = "0 and 1"
     is_exhaustive = True
-    bounds = (0.0, 1.0)
+
+    @property
+    def version(self) -> int:
+        return 2
+
+    @classmethod
+    def is_usual_for(cls, y: Array) -> bool:
+        return bool(cls().admits(y).all())
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        return 0.0, 1.0
 
     def log_density(self, y: Array, eta: Array, noise: float) -> Array:
-        """y·η − log(1 + e^η), written so that nothing overflows. `logaddexp` takes three times as long."""
-        return np.asarray(y * eta - np.maximum(eta, 0) - np.log(1 + np.exp(-np.abs(eta))))
+        return y * eta - softplus(eta)
 
     def mean(self, eta: Array) -> Array:
-        return np.asarray(1 / (1 + np.exp(-np.minimum(np.maximum(eta, -SUREST), SUREST))))
+        return logistic(eta)
 
     def variance(self, eta: Array, noise: float) -> Array:
         return self.mean(eta) * self.mean(-eta)
@@ -36,7 +55,7 @@ class Bernoulli(Likelihood):
         return np.asarray(ndtr(normals) < self.mean(eta), dtype=float)
 
     def describe(self) -> str:
-        return "rewards are 0 or 1, so predictions are probabilities (logistic)"
+        return "0 or 1, so predictions are probabilities (logistic)"
 
     def admits(self, y: Array) -> Mask:
         return np.asarray((y == 0) | (y == 1))

@@ -14,6 +14,7 @@ import numpy as np
 from banditmeta._checks import Array, Mask
 from banditmeta.likelihoods import quadrature
 from banditmeta.likelihoods.quadrature import COARSE, FINE, Nodes, Tilt
+from banditmeta.likelihoods.scales import scale_of
 
 #: A site's least curvature, over 1 + v for a cavity of the variance v. At zero its mean would be infinite.
 LEAST_CURVATURE = 1e-7
@@ -44,8 +45,6 @@ class Likelihood(ABC):
         A row is its own site, whatever the belief.
     is_exhaustive
         Every law of the rewards that it `admits` is in the family, so no other can be better for them.
-    bounds
-        The lowest and the highest reward.
     """
 
     name: ClassVar[str]
@@ -54,11 +53,36 @@ class Likelihood(ABC):
     is_linear: ClassVar[bool] = False
     is_conjugate: ClassVar[bool] = False
     is_exhaustive: ClassVar[bool] = False
-    bounds: ClassVar[tuple[float, float]] = (-np.inf, np.inf)
+
+    @classmethod
+    def for_rewards(cls, y: Array) -> Self:
+        """Where a fit of these rewards starts."""
+        return cls()
+
+    @classmethod
+    def is_usual_for(cls, y: Array) -> bool:
+        """Whether such rewards start with this family and not with the normal, so that any other must beat it."""
+        return False
+
+    @classmethod
+    def is_worth_trying(cls, y: Array) -> bool:
+        """Whether it may challenge another family on these rewards. Without a ceiling it cannot keep to a scale."""
+        family = cls()
+        return bool(family.admits(y).all() and not family.objection(y) and scale_of(y) is None)
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """The lowest and the highest reward."""
+        return -np.inf, np.inf
+
+    @property
+    def version(self) -> int:
+        """The oldest format of priors that holds it."""
+        return 3
 
     @abstractmethod
     def log_density(self, y: Array, eta: Array, noise: float) -> Array:
-        """log p(y | η), broadcast."""
+        """log p(y | η), broadcast. A term that is free of η may be left out."""
 
     @abstractmethod
     def mean(self, eta: Array) -> Array:
@@ -88,13 +112,20 @@ class Likelihood(ABC):
         usual = y.mean() + (self.mean(np.zeros(1))[0] - y.mean()) / (len(y) + 1)  # With one more row, at η = 0.
         return float(np.interp(usual, self.mean(_ETAS), _ETAS)) * centred, 1.0
 
-    def refitted(self, y: Array, mean: Array, variance: Array, noise: float) -> Self:
-        """With the parameters of its own that suit rows whose cavities are N(mean, variance)."""
+    def refitted(self, y: Array, mean: Array, variance: Array, noise: float, *, centred: bool = True) -> Self:
+        """With the parameters of its own that suit rows whose cavities are N(mean, variance).
+
+        If the features are `centred`, a constant among them holds the level, and these parameters must leave it alone.
+        """
         return self
 
     def gain_over_normal(self, y: Array, mean: Array, variance: Array, noise: float) -> float:
         """Roughly what log-likelihood it would add to a Gaussian fit with these cavities; infinite if unknown."""
         return np.inf
+
+    def loss(self, error: Array, noise: float) -> Array:
+        """What it costs to miss a reward by this `error`: the square, unless the family takes it for an outlier."""
+        return error**2
 
     def expected_reward(self, mean: Array, variance: Array) -> Array:
         """E y for η ~ N(mean, variance)."""

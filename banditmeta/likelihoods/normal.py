@@ -1,11 +1,14 @@
 """y = η + noise·ε, for a standard normal ε."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
-from banditmeta._checks import Array
+from banditmeta._checks import Array, Mask, as_array
 from banditmeta.likelihoods.interface import Likelihood, Site
+from banditmeta.likelihoods.quadrature import FINE, Nodes, Tilt
+from banditmeta.likelihoods.scales import scale_of
 
 
 def log_normal(error: Array, variance: Array | float) -> Array:
@@ -15,9 +18,34 @@ def log_normal(error: Array, variance: Array | float) -> Array:
 
 @dataclass(frozen=True)
 class Normal(Likelihood):
+    """On a scale such as stars, its two `ends` bound the rewards and the predictions."""
+
+    ends: tuple[float, float] | None = None
+
     name = "gaussian"
     is_linear = True
     is_conjugate = True
+
+    def __post_init__(self) -> None:
+        if self.ends is not None:
+            object.__setattr__(self, "ends", tuple(sorted(as_array("ends", self.ends, 2).tolist())))
+
+    @classmethod
+    def for_rewards(cls, y: Array) -> Self:
+        scale = scale_of(y)
+        return cls(None if scale is None else (scale[0], scale[-1]))
+
+    @classmethod
+    def is_worth_trying(cls, y: Array) -> bool:
+        return True
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        return self.ends or (-np.inf, np.inf)
+
+    @property
+    def version(self) -> int:
+        return 3 if self.ends else 1
 
     def log_density(self, y: Array, eta: Array, noise: float) -> Array:
         return log_normal(y - eta, noise**2)
@@ -32,11 +60,20 @@ class Normal(Likelihood):
         return eta + noise * normals
 
     def describe(self) -> str:
-        return "Gaussian"
+        if self.ends:
+            return f"on a scale from {self.ends[0]:g} to {self.ends[1]:g}, where predictions stay, with normal noise"
+        return "numbers with normal noise"
+
+    def admits(self, y: Array) -> Mask:
+        return np.ones(len(y), dtype=bool)
 
     def location_and_scale(self, y: Array, *, centred: bool) -> tuple[float, float]:
         location = float(y.mean()) * centred
         return location, float(np.sqrt(np.mean((y - location) ** 2))) or 1.0
+
+    def tilt(self, y: Array, mean: Array, variance: Array, noise: float, nodes: Nodes = FINE) -> Tilt:
+        total = variance + noise**2
+        return Tilt((y - mean) / total, 1 / total, log_normal(y - mean, total))
 
     def site(self, y: Array, mean: Array, variance: Array, noise: float) -> Site:
         return Site(np.ones(len(y)), y)

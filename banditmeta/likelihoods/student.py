@@ -3,6 +3,9 @@
 It is a normal whose precision is drawn for each row, so an outlier is a row that drew a very low one:
 
     y ~ N(η, noise²/u)        u ~ Gamma(ν/2, rate ν/2)
+
+Where the noise is skewed, the typical reward is not the mean one. The t is then centred `skew` below η, so that η is
+still the expected reward.
 """
 
 from dataclasses import dataclass
@@ -22,22 +25,30 @@ DEGREES = (1.0, 1.5, 2.0, 2.5, 3.0, 4.0, 5.0, 7.0, 10.0, 20.0)
 STEPS = 6
 #: A normal's standard deviation, over the median size of its draws.
 PER_MEDIAN = 1.4826
+#: In standard errors, from where on a skew counts. One wild reward, however wild, shows a skew of one standard error.
+CLEAR_SKEW = 3.0
 
 
 @dataclass(frozen=True)
 class StudentT(Likelihood):
     degrees: float = 3.0
+    skew: float = 0.0
 
     name = "student"
     is_linear = True
 
     def __post_init__(self) -> None:
         check_number("degrees", self.degrees, 0.5)
+        check_number("skew", self.skew, -np.inf)
+
+    @property
+    def version(self) -> int:
+        return 3 if self.skew else 2
 
     def log_density(self, y: Array, eta: Array, noise: float) -> Array:
         nu = self.degrees
         constant = lgamma((nu + 1) / 2) - lgamma(nu / 2) - np.log(np.pi * nu * noise**2) / 2
-        return np.asarray(constant - (nu + 1) / 2 * np.log1p(((y - eta) / noise) ** 2 / nu))
+        return np.asarray(constant - (nu + 1) / 2 * np.log1p(((y + self.skew - eta) / noise) ** 2 / nu))
 
     def mean(self, eta: Array) -> Array:
         return eta
@@ -50,10 +61,12 @@ class StudentT(Likelihood):
     def draw(self, eta: Array, normals: Array, noise: float) -> Array:
         from scipy.special import ndtr, stdtrit  # Agents do without SciPy.
 
-        return np.asarray(eta + noise * stdtrit(self.degrees, ndtr(normals)))
+        return np.asarray(eta - self.skew + noise * stdtrit(self.degrees, ndtr(normals)))
 
     def describe(self) -> str:
-        return f"Student's t with {self.degrees:g} degrees of freedom, so outliers count for little"
+        return (
+            f"numbers with heavy tails (Student's t, {self.degrees:g} degrees of freedom), so outliers count for little"
+        )
 
     def objection(self, y: Array) -> str | None:
         """If over ν/(ν + 1) of the rewards are one value, the likelihood grows without bound as the scale falls."""
@@ -67,6 +80,11 @@ class StudentT(Likelihood):
         sizes = np.abs(y - location)
         return location, PER_MEDIAN * float(np.median(sizes[sizes > 0])) if sizes.any() else 1.0
 
+    def loss(self, error: Array, noise: float) -> Array:
+        """In proportion to the log-density. Otherwise one wild reward would decide between any two fits."""
+        width2 = self.degrees * noise**2
+        return np.asarray(width2 * np.log1p((error + self.skew) ** 2 / width2))
+
     def tilt(self, y: Array, mean: Array, variance: Array, noise: float, nodes: Nodes = FINE) -> Tilt:
         """Given u the row is Gaussian, with g_u = (y − m)·κ_u and κ_u = 1/(v + noise²/u). Over u's posterior,
 
@@ -76,7 +94,7 @@ class StudentT(Likelihood):
         """
         u, chances = _precisions(self.degrees)
         total = variance[:, None] + noise**2 / u
-        error = (y - mean)[:, None]
+        error = (y + self.skew - mean)[:, None]
         logs = log_normal(error, total)
         top = logs.max(axis=1)
         posterior = np.exp(logs - top[:, None]) * chances
@@ -94,16 +112,22 @@ class StudentT(Likelihood):
         The expectation is under the cavity times the site, so the weight is iterated.
         """
         nu = self.degrees
-        error2 = ((y - mean) / noise) ** 2
+        error2 = ((y + self.skew - mean) / noise) ** 2
         v = variance / noise**2
         weight = (nu + 1) / (nu + error2 / (1 + v))
         for _ in range(STEPS):
             kept = 1 / (1 + v * weight)
             weight = (nu + 1) / (nu + kept**2 * error2 + kept * v)
-        return Site(weight, y)
+        return Site(weight, y + self.skew)
 
-    def refitted(self, y: Array, mean: Array, variance: Array, noise: float) -> "StudentT":
-        return _likeliest(y - mean, variance / noise**2)[0]
+    def refitted(self, y: Array, mean: Array, variance: Array, noise: float, *, centred: bool = True) -> "StudentT":
+        """The skew is the errors' mean less their centre, in which each has its site's weight."""
+        error = y - mean
+        centre = np.average(error, weights=self.site(y, mean, variance, noise).weight)
+        skew = float(error.mean() - centre)
+        doubt = CLEAR_SKEW**2 * float(error.var()) / len(y)
+        skew = skew * (1 - (doubt / skew**2) ** 2) if skew**2 > doubt else 0.0
+        return StudentT(_likeliest(error - centre, variance / noise**2)[0].degrees, skew)
 
     def gain_over_normal(self, y: Array, mean: Array, variance: Array, noise: float) -> float:
         return _likeliest(y - mean, variance / noise**2)[1]

@@ -1,24 +1,26 @@
 """Agents: a rule and a belief, behind input checks, for one task or for many in step."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from banditmeta._checks import Array, Indices, Seed, as_array, as_generator, check_integer, tell
+from banditmeta._checks import Array, Indices, Seed, as_array, as_generator, check_integer, check_number, tell
 from banditmeta._files import FilePath
+from banditmeta.beliefs.own_parts import Tally
 from banditmeta.catalogue import id_key
 from banditmeta.policies.saving import write_agent
 from banditmeta.policies.ties import best_of, chances_of, top_of
 from banditmeta.prior import Prior
 from banditmeta.serving.catalogue import CatalogueArms, catalogue_arms, id_list, items_of, offered
-from banditmeta.serving.requests import checked_rewards, encoded_profiles, encoded_rows
+from banditmeta.serving.requests import checked_rewards, encoded_profiles, encoded_rows, item_numbers
 
 
 class Belief(Protocol):
-    """What the agents of M tasks have learnt so far."""
+    """What the agents of M tasks have learnt so far. If it has `tallies`, each arm ends with its item's number."""
 
     @property
     def weights(self) -> Array:
@@ -32,6 +34,12 @@ class Belief(Protocol):
 
     def predict(self, arms: Array) -> Array:
         """Arms (M, K, d) to expected rewards (M, K)."""
+
+    def interval(self, arms: Array, level: float) -> Array:
+        """Where those lie with the chance `level`, (M, K, 2)."""
+
+    def tallies(self) -> list[Tally]:
+        """What it remembers of single items, if it has own parts."""
 
     def personalise(self, profiles: Array) -> None:
         """Before any row, move each task's mean to that of its profile, (M, p)."""
@@ -58,8 +66,10 @@ class Rule(ABC, Generic[B]):
         """That each arm is played, (M, K). This is right for a rule whose scores are not drawn."""
         return chances_of(self._scores(belief, arms, np.random.default_rng(0)))
 
-    def _shortlist(self, belief: B, catalogue: CatalogueArms, k: int, excluded: Indices) -> Indices | None:
-        """For one task: items among which the best k must be, if they can be told without scoring all."""
+    def _shortlist(
+        self, belief: B, catalogue: CatalogueArms, k: int, excluded: Indices, scores: Callable[[Indices], Array]
+    ) -> Indices | None:
+        """For one task: items among which the best k must be, if that can be told from the `scores` of a few."""
         return None
 
     def start(self, prior: Prior, *, rng: Seed = None, profile: Any = None) -> "Agent":
@@ -83,21 +93,37 @@ class _Core:
         self._bounds = prior.model.likelihood.bounds
         self.rng = as_generator(rng)
         self.belief: Belief = policy._belief(prior, n_tasks)
+        self._knows_items = bool(self.belief.tallies())
         self.profiles = encoded_profiles(prior, profiles, n_tasks)
         if self.profiles is not None:
             self.belief.personalise(self.profiles)
 
     def _read(self, name: str, value: Any, *shape: int | str) -> Array:
+        """Arms in any form, as the belief takes them."""
+        items = None
         if type(value) is not np.ndarray or value.ndim != len(shape) or value.dtype.char != "d":
-            value = encoded_rows(self.prior, value, name, one=len(shape) == 1)
-        return as_array(name, value, *shape)
+            value, items = encoded_rows(self.prior, value, name, one=len(shape) == 1)
+        return self._arms(as_array(name, value, *shape), items)
+
+    def _arms(self, features: Array, items: Indices | None = None) -> Array:
+        """Without their `items`' numbers, those are told from the features."""
+        if not self._knows_items:
+            return features
+        items = item_numbers(self.prior, features) if items is None else items
+        return np.concatenate([features, items.reshape(*features.shape[:-1], 1)], axis=-1)
 
     def _score(self, arms: Array) -> Array:
         return self.policy._scores(self.belief, _some(arms), self.rng)
 
     def _predict(self, arms: Array) -> Array:
         expected = self.belief.predict(arms) if arms.size else np.zeros(arms.shape[:2])
-        return expected.clip(*self._bounds)  # `Greedy` is always linear.
+        return expected.clip(*self._bounds)  # A straight line, as `Greedy`'s always is, may leave them.
+
+    def _interval(self, arms: Array, level: float) -> Array:
+        check_number("level", level, 0, 1, strict=True)
+        if level == 1:
+            raise ValueError("level must be below 1, such as 0.9")
+        return self.belief.interval(arms, level) if arms.size else np.zeros((*arms.shape[:2], 2))
 
 
 def _some(arms: Array) -> Array:
@@ -114,21 +140,28 @@ class BatchAgent(_Core):
         """The current estimates of w, (M, d)."""
         return self.belief.weights
 
+    def _offer(self, arms: ArrayLike) -> Array:
+        return self._arms(as_array("arms", arms, self._n_tasks, "K", self._dim))
+
     def scores(self, arms: ArrayLike) -> Array:
         """The policy's scores (M, K) for `arms` (M, K, d). A randomised policy draws afresh."""
-        return self._score(as_array("arms", arms, self._n_tasks, "K", self._dim))
+        return self._score(self._offer(arms))
 
     def predict(self, arms: ArrayLike) -> Array:
         """The expected rewards (M, K) of `arms` (M, K, d)."""
-        return self._predict(as_array("arms", arms, self._n_tasks, "K", self._dim))
+        return self._predict(self._offer(arms))
+
+    def interval(self, arms: ArrayLike, level: float = 0.9) -> Array:
+        """Where they lie with the chance `level`, (M, K, 2)."""
+        return self._interval(self._offer(arms), level)
 
     def probabilities(self, arms: ArrayLike) -> Array:
         """The chance (M, K) that `choose` returns each of `arms` (M, K, d)."""
-        return self.policy._chances(self.belief, _some(as_array("arms", arms, self._n_tasks, "K", self._dim)))
+        return self.policy._chances(self.belief, _some(self._offer(arms)))
 
     def choose(self, arms: ArrayLike, available: ArrayLike | None = None) -> Indices:
         """Each task's arm (M,) among `arms` (M, K, d); `available` (M, K) marks those on offer."""
-        arms = as_array("arms", arms, self._n_tasks, "K", self._dim)
+        arms = self._offer(arms)
         if available is None:
             return best_of(self._score(arms), self.rng)
         mask = np.asarray(available)
@@ -173,6 +206,10 @@ class Agent(_Core):
         """Each arm's expected reward (K,), with no bonus and no draw. For clicks, a probability."""
         return self._predict(self._read("arms", arms, "K", self._dim)[None]).reshape(-1)
 
+    def interval(self, arms: Any, level: float = 0.9) -> Array:
+        """Where each arm's expected reward lies with the chance `level`, (K, 2). Single rewards scatter more widely."""
+        return self._interval(self._read("arms", arms, "K", self._dim)[None], level).reshape(-1, 2)
+
     def probabilities(self, arms: Any) -> Array:
         """The chance (K,) that `choose` returns each arm. It changes no later choice.
 
@@ -204,17 +241,23 @@ class Agent(_Core):
             if excluded.min(initial=0) < 0:
                 tell(f"exclude has ids that the prior never saw, such as {id_key(exclude[excluded.argmin()])!r}")
             return list(table.ids[self.best_on(catalogue, k, excluded[excluded >= 0])].tolist())
-        ids, features = offered(self.prior, catalogue, among, exclude)
-        return [ids[position] for position in self.rank(features, k)] if ids else []
+        ids, features, items = offered(self.prior, catalogue, among, exclude)
+        if not ids:
+            return []
+        return [ids[at] for at in top_of(self._score(self._arms(features, items)[None])[0], k, self.rng)]
 
     def best_on(self, catalogue: CatalogueArms, k: int, excluded: Indices) -> Indices:
         """`recommend`, in positions among the prior's items."""
-        few = self.policy._shortlist(self.belief, catalogue, k, excluded)
+
+        def scores(items: Indices) -> Array:
+            return np.asarray(self._score(self._arms(catalogue.features[items], items)[None])[0])
+
+        few = self.policy._shortlist(self.belief, catalogue, k, excluded, scores)
         if few is not None:
-            return few[top_of(self._score(catalogue.features[None, few])[0], k, self.rng)]
-        scores = self._score(catalogue.features[None])[0]
-        scores[excluded] = -np.inf
-        return top_of(scores, k, self.rng)
+            return few[top_of(scores(few), k, self.rng)]
+        every = self._score(self._arms(catalogue.features, np.arange(len(catalogue.features)))[None])[0]
+        every[excluded] = -np.inf
+        return top_of(every, k, self.rng)
 
     def update(self, features: Any, reward: Any) -> None:
         """Learn that an arm paid a reward, or that n arms paid n rewards, oldest first."""

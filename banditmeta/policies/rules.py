@@ -1,17 +1,21 @@
 """The built-in policies: each is a belief, and a few lines that score arms from it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Literal, TypeAlias
 
 import numpy as np
 
-from banditmeta._checks import Array, Indices, check_number
+from banditmeta._checks import Array, Indices, check_choice, check_number
+from banditmeta.beliefs.bonus import USUAL_ALPHA
 from banditmeta.beliefs.gaussian import Posterior
-from banditmeta.beliefs.hedging import Hedge
+from banditmeta.beliefs.hedging import hedged
 from banditmeta.beliefs.least_squares import LeastSquares
 from banditmeta.beliefs.mixture import Mixture, belief_of
+from banditmeta.beliefs.own_parts import ItemLeastSquares
 from banditmeta.policies.agent import Rule
-from banditmeta.policies.ties import chances_of, kth_highest, win_chances
+from banditmeta.policies.shortlist import shortlist
+from banditmeta.policies.ties import chances_of, win_chances
 from banditmeta.prior import Prior
 from banditmeta.serving.catalogue import CatalogueArms
 
@@ -35,7 +39,7 @@ class Greedy(Rule[LeastSquares]):
     """
 
     def _belief(self, prior: Prior, n_tasks: int) -> LeastSquares:
-        return LeastSquares(prior, n_tasks)
+        return (ItemLeastSquares if prior.model.own_parts else LeastSquares)(prior, n_tasks)
 
     def _scores(self, belief: LeastSquares, arms: Array, rng: np.random.Generator) -> Array:
         return belief.predict(arms)
@@ -65,35 +69,33 @@ class BayesGreedy(PosteriorRule):
     def _scores(self, belief: Bayesian, arms: Array, rng: np.random.Generator) -> Array:
         return belief.predict(arms)
 
+    def _shortlist(
+        self, belief: Bayesian, catalogue: CatalogueArms, k: int, excluded: Indices, scores: Callable[[Indices], Array]
+    ) -> Indices | None:
+        return shortlist(belief, None, catalogue, k, excluded, scores)
+
 
 @dataclass(frozen=True, kw_only=True)
 class _Optimistic(PosteriorRule):
-    alpha: float = 0.5
+    alpha: float | Literal["auto"] = USUAL_ALPHA
 
     def __post_init__(self) -> None:
-        check_number("alpha", self.alpha)
+        if isinstance(self.alpha, str):
+            check_choice("alpha", self.alpha, ["auto"])
+        else:
+            check_number("alpha", self.alpha)
 
-    def _alpha(self, belief: Bayesian) -> float | Array:
-        return belief.widened(self.alpha) if isinstance(belief, Hedge) else self.alpha
+    @property
+    def _alpha(self) -> float:
+        return USUAL_ALPHA if self.alpha == "auto" else self.alpha
 
     def _scores(self, belief: Bayesian, arms: Array, rng: np.random.Generator) -> Array:
-        return belief.upper_bound(arms, self._alpha(belief))
+        return belief.upper_bound(arms, self._alpha)
 
-    def _shortlist(self, belief: Bayesian, catalogue: CatalogueArms, k: int, excluded: Indices) -> Indices | None:
-        """Gaussian rows never widen a posterior, so the prior's deviation bounds each item's bonus."""
-        parts = [(float(chance[0]), own) for chance, own in belief.parts()]
-        if not belief.likelihood.is_conjugate or len(catalogue.features) < len(excluded) + 20 * k:
-            return None
-        bound = catalogue.features @ belief.weights[0]
-        alpha = np.asarray(self._alpha(belief)).item()
-        for chance, own in parts:
-            bound += (1 + 1e-6) * alpha * chance * catalogue.deviations(own.prior)
-        bound[excluded] = -np.inf
-        # Every sixteenth item tells roughly where the highest bounds begin, without a partial sort of all.
-        likely = np.flatnonzero(bound >= kth_highest(bound[::16], k))
-        likely = likely[bound[likely] > -np.inf]
-        least = kth_highest(belief.upper_bound(catalogue.features[None, likely], alpha)[0], k)
-        return np.flatnonzero(bound >= least - 1e-9 * abs(least))
+    def _shortlist(
+        self, belief: Bayesian, catalogue: CatalogueArms, k: int, excluded: Indices, scores: Callable[[Indices], Array]
+    ) -> Indices | None:
+        return shortlist(belief, self._alpha, catalogue, k, excluded, scores)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -101,7 +103,8 @@ class LinUCB(_Optimistic):
     """Play the arm with the highest xᵀŵ + alpha·√(xᵀΣx), for the posterior N(ŵ, Σ).
 
     LinUCB (Li, Chu, Langford and Schapire 2010) with one weight vector for all arms, started from the prior.
-    A fixed `alpha` carries no worst-case guarantee.
+    `alpha="auto"` is 0.5 for an arm that is as well known as those played so far, and grows for a neglected one; see
+    `beliefs.bonus`. Neither that nor a fixed `alpha` carries a worst-case guarantee.
 
     Examples
     --------
@@ -109,6 +112,9 @@ class LinUCB(_Optimistic):
     >>> LinUCB(alpha=1).start(prior).scores([[1, 0], [0, 1]]).tolist()
     [1.0, 2.0]
     """
+
+    def _belief(self, prior: Prior, n_tasks: int) -> Bayesian:
+        return belief_of(prior.model, n_tasks, explores=self.alpha == "auto")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -133,7 +139,7 @@ class LinTS(PosteriorRule):
         return belief.sample(arms, rng, self.scale)
 
     def _chances(self, belief: Bayesian, arms: Array) -> Array:
-        return np.asarray(sum(c[:, None] * win_chances(own.loadings(arms), self.scale) for c, own in belief.parts()))
+        return np.asarray(sum(c[:, None] * win_chances(*own.loadings(arms), self.scale) for c, own in belief.parts()))
 
 
 @dataclass(frozen=True)
@@ -183,8 +189,8 @@ class Hedged(_Optimistic):
     """`LinUCB` that can give up on the prior, for tasks that may be unlike the past ones.
 
     One more posterior starts from what learning alone would assume, with a weight of 0.05. The score averages the
-    upper bounds by each prior's posterior probability. After r plays that repeat the arm before, the bonus is
-    √(1 + 2·log(1 + r)) times as wide, so that it does not settle on the wrong one of a few fixed arms.
+    upper bounds by each prior's posterior probability. The bonus is that of `LinUCB(alpha="auto")`, with `alpha` in
+    the place of its 0.5.
 
     Examples
     --------
@@ -196,4 +202,4 @@ class Hedged(_Optimistic):
     """
 
     def _belief(self, prior: Prior, n_tasks: int) -> Bayesian:
-        return Hedge(prior, n_tasks)
+        return belief_of(hedged(prior), n_tasks, explores=True)

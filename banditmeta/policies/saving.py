@@ -20,13 +20,15 @@ def write_agent(path: FilePath, agent: Any) -> None:
         "prior": agent.prior.document(),
         "profile": agent.profiles,
         "state": agent.belief.state(),
+        "tallies": [tally.document() for tally in agent.belief.tallies()],
         "generator": agent.rng.bit_generator.state,
     }
-    # Version 1 had no scale, and another state for a mixture.
+    # Version 1 had no scale, and another state for a mixture. Version 2 had no experience.
     if body["policy"]["settings"].get("scale") == 1:
         del body["policy"]["settings"]["scale"]
-    is_new = "scale" in body["policy"]["settings"] or "log_weights" in body["state"]
-    save_document("agent", body, path, 2 if is_new else agent.prior.version)
+    version = 2 if "scale" in body["policy"]["settings"] or "log_weights" in body["state"] else 1
+    version = 3 if any(name.startswith("experience") for name in body["state"]) else version
+    save_document("agent", body, path, max(version, agent.prior.version))
 
 
 def read_agent(path: FilePath, policies: Mapping[str, Callable[..., Any]]) -> Any:
@@ -37,8 +39,12 @@ def read_agent(path: FilePath, policies: Mapping[str, Callable[..., Any]]) -> An
         agent = policy.start(prior, rng=rng, profile=body.get("profile"))
         state = _hedged_of_version_1(body["state"], agent.prior) if "log_odds" in body["state"] else body["state"]
         for name, array in agent.belief.state().items():
-            if array.size:  # JSON loses the shape of an empty array.
+            # An older `Hedged` agent keeps its belief, and gathers the experience for its bonus from here on.
+            is_newer = name.startswith("experience") and body["version"] < 3
+            if array.size and not is_newer:  # JSON loses the shape of an empty array.
                 array[...] = as_array(name, state[name], *array.shape)
+        for tally, stored in zip(agent.belief.tallies(), body.get("tallies", ()), strict=True):
+            tally.restore(stored)
         return agent
 
     return load_document("agent", path, restore)
@@ -51,9 +57,6 @@ def _hedged_of_version_1(state: dict[str, Any], prior: Prior) -> dict[str, Any]:
         "posterior 1": state["broad"],
         "log_weights": -np.logaddexp(0, np.outer([1, -1], as_array("log_odds", state["log_odds"], 1))),
         "noises": [prior.noise] * 2,
-        "last_row": np.zeros((1, prior.dim)),
-        "repeats": [0],
-        "widening": [0],
     }
 
 

@@ -46,23 +46,34 @@ def kth_highest(scores: Array, k: int) -> float:
     return float(np.partition(scores, -k)[-k]) if k <= len(scores) else -np.inf
 
 
-def win_chances(loadings: Array, scale: float) -> Array:
+def win_chances(loadings: Array, deviations: Array, scale: float) -> Array:
     """The chance (M, K) that each arm has the highest of `loadings` (M, K, k + 1) times (scale·N(0, I), 1).
 
-    The draws are fixed ones, so the answer depends on the belief alone. One more is shared by all arms that can win.
+    Each arm also draws with its own one of the `deviations` (M, K). The draws are fixed ones, so the answer depends on
+    the belief alone. One more is shared by all arms that can win.
     """
     (_, K, width) = loadings.shape
     chances = np.empty(loadings.shape[:2])
-    normals = _normals(width - 1)[: int(np.clip(4_000_000 // K, 1000, DRAWS))]
-    for arms, own in zip(loadings, chances, strict=True):
+    count = int(np.clip(4_000_000 // K, 1000, DRAWS))
+    normals = _normals(width - 1)[:count]
+    for arms, own_deviations, own in zip(loadings, scale * deviations, chances, strict=True):
         # Arms that move together never change their order, so only the best of them can win.
-        moves, kind = np.unique(scale * arms[:, :-1] + 0.0, axis=0, return_inverse=True)
-        best = np.full(len(moves), -np.inf)
-        np.maximum.at(best, kind := kind.ravel(), arms[:, -1])
+        apart = np.arange(K) * (own_deviations > 0)
+        _, first, kind = np.unique(
+            np.column_stack([scale * arms[:, :-1] + 0.0, apart]), axis=0, return_index=True, return_inverse=True
+        )
+        kind = kind.ravel()
+        best = np.full(len(first), -np.inf)
+        np.maximum.at(best, kind, arms[:, -1])
         leads = arms[:, -1] >= best[kind] - TIE * np.abs(best[kind])
-        parts = np.array_split(normals, 1 + len(normals) * len(moves) // 2**20)
-        wins = sum(np.bincount((part @ moves.T + best).argmax(axis=1), minlength=len(best)) for part in parts)
-        own[:] = ((wins + 1 / len(best)) / (len(normals) + 1) / np.bincount(kind, leads))[kind] * leads
+        wins = np.zeros(len(first))
+        rng = np.random.default_rng(1)
+        for part in np.array_split(normals, 1 + count * len(first) // 2**20):
+            drawn = scale * part @ arms[first, :-1].T + best
+            if own_deviations.any():
+                drawn += own_deviations[first] * rng.standard_normal(drawn.shape, dtype=np.float32)
+            wins += np.bincount(drawn.argmax(axis=1), minlength=len(first))
+        own[:] = ((wins + 1 / len(best)) / (count + 1) / np.bincount(kind, leads))[kind] * leads
     return chances
 
 

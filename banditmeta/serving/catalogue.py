@@ -1,16 +1,17 @@
 """A prior's items as arms, kept ready so that a request need not encode them again."""
 
 from collections.abc import Iterable
+from functools import cached_property
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from banditmeta._checks import Array
+from banditmeta._checks import Array, Indices
 from banditmeta._files import naming
 from banditmeta.catalogue import ItemTable, id_key
 from banditmeta.features.maps import as_arms, compose
-from banditmeta.model import Component
+from banditmeta.model import OwnParts
 from banditmeta.prior import Prior
 from banditmeta.schema import names_of
 from banditmeta.serving.requests import encoded_context, has_names
@@ -21,20 +22,40 @@ _READY: WeakKeyDictionary[ItemTable, dict[bytes, "CatalogueArms"]] = WeakKeyDict
 
 
 class CatalogueArms:
-    """Every item's features (I, d), in one context."""
+    """Every item's features (I, d), in one context; and in single precision, what a shortlist needs of them."""
 
     def __init__(self, features: Array) -> None:
         self.features = features
-        self._deviations = dict[bytes, Array]()
+        self._under = dict[bytes, tuple[Array, Array]]()
+        self._own = WeakKeyDictionary[OwnParts, Array]()
 
-    def deviations(self, prior: Component) -> Array:
-        """Of each item's xᵀw under a prior, (I,)."""
-        found = self._deviations.get(key := prior.factor.tobytes())
+    @cached_property
+    def columns(self) -> Array:
+        """The features, (d, I)."""
+        return np.ascontiguousarray(self.features.T, dtype=np.float32)
+
+    @cached_property
+    def largest(self) -> Array:
+        """The size of each feature's largest value, (d,)."""
+        return np.asarray(np.abs(self.features).max(axis=0))
+
+    def under(self, root: Array) -> tuple[Array, Array]:
+        """For a root (d, k) of a prior's covariance: each item's variance (I,), and a left inverse of the root."""
+        key = root.tobytes()
+        found = self._under.get(key)
         if found is None:
-            if len(self._deviations) >= MOST_PRIORS:
-                self._deviations.clear()
-            found = self._deviations[key] = np.linalg.norm(self.features @ prior.factor, axis=1)
+            if len(self._under) >= MOST_PRIORS:
+                self._under.clear()
+            loadings = self.features @ root
+            scale = np.linalg.norm(root, axis=1) + np.finfo(float).tiny ** 0.5
+            inverse = np.linalg.pinv(root / scale[:, None]) / scale
+            found = self._under[key] = np.vecdot(loadings, loadings).astype(np.float32), inverse
         return found
+
+    def own_variances(self, own: OwnParts) -> Array:
+        if own not in self._own:
+            self._own[own] = own.of(np.arange(len(self.features))).astype(np.float32)
+        return self._own[own]
 
 
 def items_of(prior: Prior) -> ItemTable:
@@ -75,8 +96,8 @@ def id_list(name: str, ids: Any, column: str) -> Any:
     return np.asarray(ids) if hasattr(ids, "dtype") else list(ids)
 
 
-def offered(prior: Prior, catalogue: CatalogueArms, among: Any, exclude: Any) -> tuple[list[Any], Array]:
-    """The distinct ids on offer, as they were given, and their features. New items are scored from their content."""
+def offered(prior: Prior, catalogue: CatalogueArms, among: Any, exclude: Any) -> tuple[list[Any], Array, Indices]:
+    """The distinct ids on offer, as they were given, with their features and numbers. New items go by their content."""
     assert prior.schema is not None
     table = items_of(prior)
     ids = id_list("among", among, table.name)
@@ -92,7 +113,7 @@ def offered(prior: Prior, catalogue: CatalogueArms, among: Any, exclude: Any) ->
         if table.usual is not None:
             own[np.flatnonzero(at < 0)[:, None], prior.schema.following_features] = table.usual.mean(axis=0)
         own[:, start:] = request.read(prior.schema.columns, own[:, start:])
-        features = compose(prior.schema, own, item_vectors(request, table))
+        features = compose(prior.schema, own, item_vectors(request, table)[0])
     first = {key: position for position, key in reversed(list(enumerate(map(id_key, ids))))}
     kept = sorted(first[key] for key in first.keys() - set(map(id_key, exclude)))
-    return [ids[position] for position in kept], features[kept]
+    return [ids[position] for position in kept], features[kept], table.numbers(ids, at)[kept]

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from banditmeta._checks import Array, as_array, tell
+from banditmeta._checks import Array, Indices, as_array, tell
 from banditmeta.prior import Prior
 from banditmeta.schema import fold, names_of
 
@@ -28,28 +28,38 @@ def are_ids(value: Any, column: str, *, one: bool) -> bool:
     return not has_names(value) and np.ndim(value) == (0 if one else 1)
 
 
-def encoded_rows(prior: Prior, value: Any, name: str, *, one: bool = False) -> Any:
-    """Named columns or item ids as features, (K, d) or `one` row (d,). Anything else is returned as it is."""
+def encoded_rows(prior: Prior, value: Any, name: str, *, one: bool = False) -> tuple[Any, Indices | None]:
+    """Named columns or item ids as features, (K, d) or `one` row (d,), with their items' numbers if they have any.
+
+    Anything else is returned as it is.
+    """
     if hasattr(type(value), "toarray"):
         value = value.toarray()
-        return value[0] if one and value.shape[:-1] == (1,) else value
+        return value[0] if one and value.shape[:-1] == (1,) else value, None
     schema = prior.schema
     if schema is None:
-        return value
+        return value, None
     if schema.items and are_ids(value, schema.items.name, one=one):
         if schema.columns:
             needed = ", ".join(column.name for column in schema.columns)
             raise ValueError(f"{name}: an id is not enough; give rows that also have {needed}")
         value = {schema.items.name: [value] if one else np.asarray(value) if hasattr(value, "dtype") else list(value)}
     if not has_names(value):
-        return value
-    from banditmeta.frames import encode_arms
+        return value, None
+    from banditmeta.frames.arms import encode_with_items
 
-    features = encode_arms(value, schema, name)
+    features, items = encode_with_items(value, schema, name)
     for at in () if schema.intercept else np.flatnonzero(prior.constant_features)[:1]:
         if prior.feature_mean is not None and not np.allclose(features[:, at], usual := prior.feature_mean[at]):
             tell(f"{schema.feature_names[at]!r} was always {usual:g} in the logs, so it holds the rewards' level")
-    return features[0] if one and len(features) == 1 else features
+    return features[0] if one and len(features) == 1 else features, items
+
+
+def item_numbers(prior: Prior, features: Array) -> Indices:
+    """Of arms (..., d) that came without their ids."""
+    assert prior.schema is not None and prior.schema.items is not None
+    start = prior.schema.item_features.start
+    return prior.schema.items.numbers_by_vector(features[..., start : start + len(prior.schema.items.learnt)])
 
 
 def encoded_profiles(prior: Prior, profiles: Any, n_tasks: int) -> Array | None:
@@ -86,11 +96,15 @@ def encoded_context(prior: Prior, context: Any) -> Array:
 
 
 def checked_rewards(prior: Prior, name: str, rewards: Any, *shape: int) -> Array:
+    """Other rewards than the logs' may come where the likelihood was only chosen. They count as the nearest it has."""
     y = as_array(name, rewards, *shape)
-    low, high = prior.model.likelihood.bounds
+    likelihood = prior.model.likelihood
+    low, high = likelihood.bounds
     outside = y[(y < low) | (y > high)]
-    if outside.size:
-        raise ValueError(
-            f"this prior is {prior.likelihood}, so a reward is from {low:g} to {high:g}, not {outside[0]:g}"
-        )
-    return y
+    if not outside.size:
+        return y
+    fault = f"under this prior ({prior.likelihood}) a reward is from {low:g} to {high:g}, not {outside[0]:g}"
+    if likelihood.is_exhaustive:
+        raise ValueError(fault)
+    tell(f"{fault}; it counts as {np.clip(outside[0], low, high):g}")
+    return np.asarray(y.clip(low, high))

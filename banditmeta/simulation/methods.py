@@ -11,6 +11,7 @@ from banditmeta.learners import (
     Auto,
     EigenWeighting,
     EmpiricalBayes,
+    GroupLasso,
     ItemMean,
     Learner,
     Moments,
@@ -104,7 +105,7 @@ METHODS = {
         Method("random", None, Uniform()),
         Method("popularity", Popularity(), BayesGreedy()),
         Method("item-mean", ItemMean(), BayesGreedy()),
-        Method("no-transfer", NoTransfer(), LinUCB()),
+        Method("no-transfer", NoTransfer(), LinUCB(alpha="auto")),
         Method("pooled", Pooled(), BayesGreedy()),
         Method("trace-norm", TraceNorm(), Greedy()),
         Method("moments", Moments("squares"), Greedy()),
@@ -114,7 +115,7 @@ METHODS = {
         Method("hedged", EmpiricalBayes(), Hedged()),
         Method("auto", Auto(), Hedged()),
         Method("oracle-greedy", Oracle(), Greedy()),
-        Method("oracle", Oracle(), LinUCB()),
+        Method("oracle", Oracle(), LinUCB(alpha="auto")),
     )
 }
 
@@ -135,7 +136,8 @@ PUBLISHED = {
         "mtts": b.MTTS(None, None, None),
     }.items()
 } | {"mix-ts": Method("mix-ts", Auto(likelihood="gaussian", drift=0), LinTS())}
-NAMED = METHODS | PUBLISHED
+#: It is for sparse tasks, so it runs only when it is named.
+NAMED = METHODS | {"group-lasso": Method("group-lasso", GroupLasso(), LinUCB())} | PUBLISHED
 
 
 def resolve_methods(methods: Iterable[str | Method]) -> tuple[Method, ...]:

@@ -161,7 +161,8 @@ def test_repeated_ratings_do_not_drive_the_noise_to_zero(with_ids, rng):
     known, user, film = rng.standard_normal((100, 8)), np.arange(2000) // 20, rng.integers(8, size=2000)
     with pytest.warns(bm.DataWarning, match="repeat an earlier row"):
         logs = with_ids(pd.DataFrame({"user": user, "film": film, "rating": known[user, film]}))
-    assert bm.EmpiricalBayes().fit(logs).noise == pytest.approx(0.1 * logs.reward.std())
+    prior = bm.EmpiricalBayes().fit(logs)
+    assert prior.noise * prior.model.own_parts.noise_share**0.5 == pytest.approx(0.1 * logs.reward.std(), rel=0.1)
 
 
 def factorised(rng, noise):
@@ -174,13 +175,13 @@ def factorised(rng, noise):
 
 
 def test_an_items_appeal_is_what_the_average_user_gives_it(rng):
-    model, ratings, truth = factorised(rng, 0.2)
-    nothing = ratings.where(ratings.task < 0)
-    appeal = model.vectors(nothing)[:, 0]
+    model, _, truth = factorised(rng, 0.2)
+    everyone = np.ones(400, dtype=bool)
+    appeal = model.vectors(everyone)[:, 0]
     assert np.std(appeal - truth.mean(axis=0)) < 0.08
     # Moving every task by 1 along each factor adds each item's factors to its appeal.
     model.tasks.intercept[1:] += 1
-    assert model.vectors(nothing)[:, 0] == pytest.approx(appeal + model.vectors(nothing)[:, 1:].sum(axis=1))
+    assert model.vectors(everyone)[:, 0] == pytest.approx(appeal + model.vectors(everyone)[:, 1:].sum(axis=1))
 
 
 def test_rotating_the_factors_keeps_each_items_appeal(rng):
@@ -193,10 +194,10 @@ def test_rotating_the_factors_keeps_each_items_appeal(rng):
 
 
 def test_the_noise_is_learnt_and_the_factors_span_the_truth(rng):
-    model, ratings, truth = factorised(rng, 0.2)
-    nothing = ratings.where(ratings.task < 0)
+    model, _, truth = factorised(rng, 0.2)
+    everyone = np.ones(400, dtype=bool)
     assert (model.count, model.noise2**0.5) == (2, pytest.approx(0.2, rel=0.1))
-    X = np.column_stack([np.ones(150), model.vectors(nothing)[:, 1:]])
+    X = np.column_stack([np.ones(150), model.vectors(everyone)[:, 1:]])
     assert np.std(truth.T - X @ np.linalg.lstsq(X, truth.T)[0]) < 0.08
 
 

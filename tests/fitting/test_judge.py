@@ -16,13 +16,13 @@ FIRST = partial(Candidate.of, likelihood=Normal(), seed=0)
 
 def test_the_scores_are_those_of_an_agent_that_predicts_and_then_learns(make_logs):
     logs, prior = make_logs([1, 5, 6, 20], 3), bm.Prior([1, 0, 0], np.eye(3), 0.5)
-    errors = np.zeros(4)
-    for task, (X, rewards) in enumerate(logs.by_task()):
+    errors = []
+    for X, rewards in logs.by_task():
         agent = bm.BayesGreedy().start(prior)
         for x, y in zip(X, rewards, strict=True):
-            errors[task] += (y - agent.predict([x]).item()) ** 2
+            errors.append(y - agent.predict([x]).item())
             agent.update(x, y)
-    assert play(prior.model, logs).errors == pytest.approx(errors)
+    assert play(prior.model, logs) == pytest.approx(errors)
 
 
 def test_a_candidate_is_never_scored_on_a_task_that_it_saw(make_logs, monkeypatch):

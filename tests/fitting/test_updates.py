@@ -10,8 +10,9 @@ from scipy.stats import multivariate_normal
 import banditmeta as bm
 from banditmeta.fitting import components, drift, predictive
 from banditmeta.fitting.blocks import Blocks
+from banditmeta.fitting.corrections import Overdispersion, Stiffness
 from banditmeta.fitting.loop import fit_population
-from banditmeta.fitting.marginal import MarginalLikelihood, Parameters, Stiffness
+from banditmeta.fitting.marginal import MarginalLikelihood, Parameters
 from banditmeta.fitting.profiles import LAMBDAS, profile_effect
 from banditmeta.fitting.sites import Sites, with_same_rate
 from banditmeta.fitting.units import Units
@@ -66,6 +67,20 @@ def test_the_stiffness_and_its_gradient(has_level, make_logs, theta, rng):
     step = rng.standard_normal((4, 2))
     moved = stiff.loss(theta._replace(L=theta.L + 1e-7 * step, tau2=theta.tau2 + 1e-7))[0]
     assert (moved - loss) / 1e-7 == pytest.approx(np.vdot(gradient.L, step) + gradient.tau2, rel=1e-4)
+
+
+def test_with_overdispersion_single_rows_do_not_widen_the_population(make_logs, theta):
+    logs = make_logs([1] * 60, 4, noise=9)
+    units, theta = Units(logs, np.eye(4), np.ones(4), 1.0), theta._replace(sigma2=1.0)
+    X = logs.features
+    curvature = 1 / (1 + np.vecdot(X @ theta.covariance, X))
+    correction = Overdispersion.of(units, curvature * (logs.reward - X @ theta.mean), curvature)
+    plain, corrected = (MarginalLikelihood(Blocks.stack(logs, orthogonal=True), own) for own in (None, correction))
+    assert plain.loss(theta)[1].tau2 < -10
+    loss, gradient = corrected.loss(theta)
+    assert np.append(gradient.L, gradient.tau2) == pytest.approx(0, abs=1e-8)
+    assert loss - plain.loss(theta)[0] == pytest.approx(60 * np.vdot(correction.G, theta.covariance))
+    assert corrected.information(theta).observed == pytest.approx(plain.information(theta).expected)
 
 
 def test_a_wider_population_keeps_the_rate_of_clicks(theta, rng):

@@ -21,6 +21,17 @@ V1 = Path(__file__).with_name("v1")
 EXPECTED = json.loads((V1 / "expected.json").read_text("utf-8"))
 
 
+def as_released(agent, arms, widening):
+    """The scores. `Hedged`'s bonus has changed, so its own are made from its belief, with the bonus that it had."""
+    if not isinstance(agent.policy, bm.Hedged):
+        return agent.scores(arms)
+    features, total = agent._read("arms", arms, "K", agent.prior.dim)[None], 0
+    for chance, posterior in agent.belief.parts():
+        mean, variance = posterior.moments(features)
+        total += chance * posterior.likelihood.mean(mean + 0.5 * widening * np.sqrt(variance))[0]
+    return total
+
+
 def test_a_prior_opens_whole():
     stored, prior = json.loads((V1 / "prior.json").read_text("utf-8")), bm.Prior.load(V1 / "prior.json")
     for name in ("mean", "factor", "noise", "rank", "feature_scale"):
@@ -33,7 +44,7 @@ def test_a_prior_opens_whole():
 def test_an_agent_goes_on(name):
     agent, arms = bm.load_agent(V1 / "agents" / f"{name}.json"), EXPECTED["arms"]
     agent.update(arms[1], -1.0)
-    np.testing.assert_allclose(agent.scores(arms), EXPECTED["scores"][name], rtol=1e-9, atol=1e-12)
+    np.testing.assert_allclose(as_released(agent, arms, 1), EXPECTED["scores"][name], rtol=1e-9, atol=1e-12)
 
 
 def test_a_study_file_means_the_same():
@@ -83,7 +94,7 @@ WANTED = json.loads((V2 / "expected.json").read_text("utf-8"))
 def test_priors_and_agents_of_version_2(name):
     arms, agent = WANTED["arms"], bm.load_agent(V2 / f"{name}-agent.json")
     agent.update(arms[2], 1)
-    assert agent.scores(arms) == pytest.approx(WANTED[name]["scores"])
+    assert as_released(agent, arms, 1) == pytest.approx(WANTED[name]["scores"])
     fresh = bm.LinUCB().start(bm.Prior.load(V2 / f"{name}-prior.json"), profile={"age": 55})
     assert fresh.predict(arms) == pytest.approx(WANTED[name]["predictions"])
 
@@ -95,7 +106,7 @@ POLICIES = [bm.Hedged(), bm.LinUCB(), bm.LinTS(scale=0.7), bm.Greedy(), bm.Bayes
 def assert_goes_on(agent, wanted):
     arms, own = wanted["arms"], wanted["policies"][type(agent.policy).__name__]
     agent.update(arms[1], 1.0)
-    assert agent.scores(arms) == pytest.approx(own["scores"])
+    assert as_released(agent, arms, np.sqrt(1 + 2 * np.log(2))) == pytest.approx(own["scores"])  # One arm repeated.
     assert agent.predict(arms) == pytest.approx(own["predictions"])
 
 
@@ -133,16 +144,15 @@ def test_tuning_and_traces_of_version_2():
     )
 
 
-def test_a_hedged_agent_of_version_1_keeps_its_bonus_when_an_arm_repeats():
-    one, other = (bm.load_agent(V1 / "agents/Hedged.json") for _ in range(2))
-    arms = EXPECTED["arms"]
-    one.update([arms[i] for i in (0, 0, 0, 1, 1)], np.ones(5))
-    other.update([arms[i] for i in (0, 1, 0, 1, 0)], np.ones(5))
-    assert one.scores(arms) == pytest.approx(other.scores(arms))
+def test_a_stored_hedged_agent_widens_its_bonus_for_an_arm_that_it_then_neglects():
+    agent, arms = bm.load_agent(V1 / "agents/Hedged.json"), EXPECTED["arms"]
+    assert agent.scores(arms) == pytest.approx(as_released(agent, arms, 1))
+    agent.update([arms[0]] * 500, np.ones(500))
+    assert agent.scores(arms)[1] > as_released(agent, arms, 2)[1]
 
 
 def test_a_hedged_agent_of_version_1_is_the_same_after_another_save(tmp_path):
     bm.load_agent(V1 / "agents/Hedged.json").save(tmp_path / "again.json")
     agent = bm.load_agent(tmp_path / "again.json")
     agent.update(EXPECTED["arms"][1], -1.0)
-    assert agent.scores(EXPECTED["arms"]) == pytest.approx(EXPECTED["scores"]["Hedged"])
+    assert as_released(agent, EXPECTED["arms"], 1) == pytest.approx(EXPECTED["scores"]["Hedged"])

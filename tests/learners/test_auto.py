@@ -19,6 +19,8 @@ EB = "empirical-bayes"
         ({}, ("gaussian", 1, 0), EB, 1.03),
         ({"rank": 10, "clusters": 4, "tail_std": 0.01}, ("gaussian", 4, 0), EB, 0.7),
         ({"likelihood": "student", "degrees": 2}, ("student", 1, 0), EB, 0.6),
+        ({"likelihood": "count", "level": 1, "signal": 0.8, "past_tasks": 100}, ("count", 1, 0), EB, 0.8),
+        ({"likelihood": "amount", "level": 0, "past_tasks": 100, "past_rounds": 40}, ("amount", 1, 0), EB, 0.8),
         ({"drift": 0.15, "rounds": 150}, ("gaussian", 1, 0.15), "oracle", 1.2),
         ({"likelihood": "student", "drift": 0.2, "past_rounds": 40}, ("student", 1, 0.2), "oracle", 1.2),
         ({"likelihood": "student", "rank": 10, "clusters": 3, "profile_dim": 2}, ("student", 3, 0), EB, 0.8),
@@ -124,7 +126,7 @@ def test_what_is_set_is_not_chosen(make_logs, tmp_path):
 def test_mostly_zero_amounts_are_not_taken_for_outliers(make_logs, rng):
     logs = make_logs([30] * 100, 3, rank=1)
     amounts = np.where(logs.reward > 1.2, rng.lognormal(3, 1, 3000), 0)
-    assert bm.Auto().fit(bm.TaskLogs(logs.task, logs.features, amounts)).likelihood == "gaussian"
+    assert bm.Auto().fit(bm.TaskLogs(logs.task, logs.features, amounts)).likelihood != "student"
     with pytest.warns(bm.DataWarning, match="most rewards are 0, so Student's t takes every other"):
         bm.Auto(likelihood="student", components=1, drift=0).fit(bm.TaskLogs(logs.task, logs.features, amounts))
 
@@ -146,8 +148,8 @@ def test_fit_says_what_it_chose(cli):
         comments="",
     )
     out = cli("fit", "logs.csv", "--task", "t", "--reward", "y", "--learner", "auto")[1]
-    assert "Noise: Student's t with 2 degrees of freedom" in out
-    assert "times as likely\nKinds of task: one\nDrift: none found" in out
+    assert "Rewards: numbers with heavy tails (Student's t, 2 degrees of freedom)" in out
+    assert "%\nFeatures that matter: all are kept\nKinds of task: one\nDrift: none found" in out
 
 
 def test_held_out_errors_of_clicks_are_in_probabilities(rng):

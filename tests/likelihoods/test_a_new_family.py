@@ -76,5 +76,5 @@ def test_it_has_items_and_is_the_same_alone_in_a_batch_and_after_saving(rng, tmp
     loaded = bm.load_agent(tmp_path / "agent.json")
     assert single.scores(X) == pytest.approx(batch.scores([X, X])[0])
     assert loaded.predict(X).tolist() == single.predict(X).tolist()
-    with pytest.raises(ValueError, match="a reward is from 0 to inf, not -1"):
+    with pytest.warns(bm.DataWarning, match="a reward is from 0 to inf, not -1; it counts as 0"):
         loaded.update(X[0], -1.0)

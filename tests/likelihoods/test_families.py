@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 from scipy.special import expit, logit
 
-from banditmeta.likelihoods import Bernoulli, Normal, StudentT, quadrature, simplest_likelihood
+from banditmeta.likelihoods import Bernoulli, Normal, StudentT, quadrature, usual_likelihood
 
 NOISE = 0.7
 LAWS = [
@@ -88,4 +88,4 @@ def test_a_fit_starts_where_the_rewards_are():
     assert Normal().location_and_scale(y[:-1], centred=False) == pytest.approx((0, np.hypot(5, 2)), rel=0.01)
     clicks = np.arange(99) < 2
     assert Bernoulli().location_and_scale(clicks, centred=True) == pytest.approx((logit(0.025), 1), rel=1e-3)
-    assert (simplest_likelihood(clicks), simplest_likelihood(clicks / 2)) == (Bernoulli(), Normal())
+    assert (usual_likelihood(clicks), usual_likelihood(clicks - 0.5)) == (Bernoulli(), Normal())

@@ -85,14 +85,23 @@ def test_greedy_chooses_like_a_loop_that_calls_lstsq(seed, rank, kind):
 
 
 @pytest.mark.parametrize("at_once", [False, True])
-def test_hedged_widens_its_bonus_with_each_repeated_arm(at_once):
-    prior, arms = bm.Prior(np.zeros(3), np.eye(3), 1.0), np.eye(3)
-    X, y = arms[[0, 0, 1, 0, 0, 0]], np.ones(6)  # Three rows repeat the one before.
-    agent = taught(bm.Hedged(), prior, X[:1], y[:1]) if at_once else taught(bm.Hedged(), prior, X, y)
+def test_the_automatic_bonus_grows_for_a_neglected_arm(at_once):
+    prior, arms, pulls = bm.Prior(np.zeros(3), np.eye(3), 2.0), np.eye(3), np.array([70, 9, 0])
+    X, y = np.repeat(arms, pulls, axis=0), np.zeros(79)
+    agent = taught(bm.LinUCB(alpha="auto"), prior, X[: 1 if at_once else None], y[: 1 if at_once else None])
     if at_once:
         agent.update(X[1:], y[1:])
-    wanted = taught(bm.LinUCB(alpha=0.5 * np.sqrt(1 + 2 * np.log(4))), prior, X, y).scores(arms)
-    assert agent.scores(arms) == pytest.approx(wanted)
+    v = 1 / (1 + pulls / 4)
+    growth = np.log(80 * v / (v + 4) / (2 * np.sum(1 - v) + 1))
+    assert growth[0] < 0 < growth[1] < growth[2]
+    assert agent.scores(arms) == pytest.approx(np.sqrt(v * (0.25 + 2 * growth.clip(0))))
+
+
+def test_a_jitter_changes_no_score(rng):
+    prior, arms = random_prior(rng, 4, 4), rng.standard_normal((3, 4))
+    X, y = arms[[0] * 50], rng.standard_normal(50)
+    exact, jittered = (taught(bm.Hedged(), prior, X + rng.normal(0, size, X.shape), y) for size in (0, 1e-9))
+    assert jittered.scores(arms) == pytest.approx(exact.scores(arms))
 
 
 def test_hedged_weighs_two_posteriors_by_their_evidence(rng):
@@ -102,7 +111,7 @@ def test_hedged_weighs_two_posteriors_by_their_evidence(rng):
     evidence = [
         multivariate_normal(X @ p.mean, X @ p.covariance @ X.T + 0.49 * np.eye(3)).pdf(y) for p in (learned, broad)
     ]
-    scores = [taught(bm.LinUCB(), prior, X, y).scores(arms) for prior in (learned, broad)]
+    scores = [taught(bm.LinUCB(alpha="auto"), prior, X, y).scores(arms) for prior in (learned, broad)]
     wanted = np.average(scores, axis=0, weights=np.array([0.95, 0.05]) * evidence)
     assert taught(bm.Hedged(), learned, X, y).scores(arms) == pytest.approx(wanted)
 

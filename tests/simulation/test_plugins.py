@@ -75,7 +75,7 @@ def test_every_learner_runs_with_every_policy(tiny, regrets, protocol):
     policies = [make(0.1) if name == "EpsilonGreedy" else make() for name, make in POLICIES.items()]
     methods = [bm.Method(f"{a} {b}", a, b) for a in learners for b in policies]
     regret = regrets(replace(tiny, rounds=4, new_tasks=11), methods, protocol=protocol, repeats=1)
-    assert len(regret) == 56
+    assert len(regret) == len(LEARNERS) * len(POLICIES)
     assert (regret > 0).all()
 
 

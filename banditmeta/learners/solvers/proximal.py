@@ -1,16 +1,20 @@
-"""Trace-norm regression by accelerated proximal gradient (Ji and Ye 2009), and by CVXPY for reference."""
+"""Regression with a norm as penalty, by accelerated proximal gradient (Ji and Ye 2009); and by CVXPY for reference."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from banditmeta._checks import Array
-from banditmeta.fitting.blocks import Blocks
+from banditmeta.fitting.blocks import Block, Blocks
+from banditmeta.learners.solvers.norms import TRACE, Norm
+
+#: In a fit, no task weighs more than this many median tasks, or it would set the penalty and the step alone.
+HEAVIEST = 10
 
 
 @dataclass(frozen=True)
 class Solution:
-    """The minimiser of (1/N) Σ (y − xᵀw_t)² + penalty·‖W‖_*, and the evidence for it.
+    """The minimiser of (1/N) Σ (y − xᵀw_t)² + penalty·norm(W), and the evidence for it.
 
     Attributes
     ----------
@@ -50,46 +54,37 @@ def _evaluate(blocks: Blocks, W: Array) -> _Point:
     return _Point(W, gradient, rr, ry)
 
 
-def _smaller_gram(A: Array) -> Array:
-    return A.T @ A if A.shape[0] >= A.shape[1] else A @ A.T
+def balanced(blocks: Blocks) -> Blocks:
+    """With the heaviest tasks weighed down."""
+    weight = np.minimum(HEAVIEST * np.median(blocks.counts) / blocks.counts, 1)
+    light = []
+    for block in blocks:
+        root = np.sqrt(weight[block.tasks, None])
+        light.append(block if root.min() == 1 else Block(block.tasks, block.X * root[..., None], block.y * root))
+    return replace(blocks, blocks=light, leftover=blocks.leftover * weight)
 
 
-def spectral_norm(A: Array) -> float:
-    return float(np.sqrt(max(np.linalg.eigvalsh(_smaller_gram(A))[-1], 0)))
+def _objective(blocks: Blocks, point: _Point, penalty: float, size: float) -> float:
+    return (point.rr + float(blocks.leftover.sum())) / blocks.n_rows + penalty * size
 
 
-def _soft_threshold(A: Array, threshold: float) -> tuple[Array, float]:
-    """A with its singular values lowered by `threshold`, and its trace norm then."""
-    values, vectors = np.linalg.eigh(_smaller_gram(A))
-    keep = values > threshold**2
-    s = np.sqrt(values[keep])
-    V = vectors[:, keep]
-    shrunk = V * (1 - threshold / s)
-    W = (A @ shrunk) @ V.T if A.shape[0] >= A.shape[1] else shrunk @ (V.T @ A)
-    return W, float(np.sum(s - threshold))
-
-
-def _objective(blocks: Blocks, point: _Point, penalty: float, norm: float) -> float:
-    return (point.rr + float(blocks.leftover.sum())) / blocks.n_rows + penalty * norm
-
-
-def _gap(blocks: Blocks, point: _Point, penalty: float, objective: float) -> float:
-    """The residuals, scaled as far as the dual constraint ‖gradient‖₂ ≤ penalty allows, bound the optimum."""
+def _gap(blocks: Blocks, point: _Point, penalty: float, objective: float, norm: Norm) -> float:
+    """The residuals, scaled as far as the dual constraint dual(gradient) ≤ penalty allows, bound the optimum."""
     scale = max(point.ry, 0) / point.rr if point.rr else 0.0
-    norm = spectral_norm(point.gradient)
-    if norm:
-        scale = min(scale, penalty / norm)
+    pull = norm.dual(point.gradient)
+    if pull:
+        scale = min(scale, penalty / pull)
     dual = (2 * scale * point.ry - scale**2 * point.rr + float(blocks.leftover.sum())) / blocks.n_rows
     return max(1 - dual / objective, 0.0) if objective else 0.0
 
 
 def zeroing_penalty(blocks: Blocks) -> float:
-    """The least penalty at which all weights are zero."""
-    return spectral_norm(_evaluate(blocks, np.zeros((blocks.n_tasks, blocks.dim))).gradient)
+    """The least penalty on the trace norm at which all weights are zero."""
+    return TRACE.dual(_evaluate(blocks, np.zeros((blocks.n_tasks, blocks.dim))).gradient)
 
 
 def solve_proximal(
-    blocks: Blocks, penalty: float, tol: float, max_iterations: int, start: Array | None = None
+    blocks: Blocks, penalty: float, tol: float, max_iterations: int, start: Array | None = None, norm: Norm = TRACE
 ) -> Solution:
     """FISTA with restarts, and with a step that follows the curvature actually met.
 
@@ -106,12 +101,12 @@ def solve_proximal(
         Y = point.W + momentum * (point.W - last.W)
         gradient = point.gradient + momentum * (point.gradient - last.gradient)
         while True:
-            W, norm = _soft_threshold(Y - gradient / curvature, penalty / curvature)
+            W, size = norm.shrink(Y - gradient / curvature, penalty / curvature)
             new = _evaluate(blocks, W)
             step = W - Y
             length = float(np.vdot(step, step))
             # A step at the level of rounding error says nothing about curvature.
-            met = np.vdot(step, new.gradient - gradient) / length if length > 1e-28 * norm**2 else curvature
+            met = np.vdot(step, new.gradient - gradient) / length if length > 1e-28 * size**2 else curvature
             if met <= curvature:
                 break
             curvature = max(1.5 * curvature, met)
@@ -119,10 +114,10 @@ def solve_proximal(
         t = 1.0 if np.vdot(step, W - point.W) < 0 else t_next
         last, point = point, new
         before = objective
-        objective = _objective(blocks, point, penalty, norm)
+        objective = _objective(blocks, point, penalty, size)
         # While the objective still falls by more than the tolerance, the gap is not worth computing.
         is_due = before - objective <= tol * objective or iteration == max_iterations
-        if is_due and (gap := _gap(blocks, point, penalty, objective)) <= tol:
+        if is_due and (gap := _gap(blocks, point, penalty, objective, norm)) <= tol:
             break
     return Solution(point.W, objective, gap, iteration)
 
@@ -148,13 +143,15 @@ def solve_cvxpy(blocks: Blocks, penalty: float, tol: float) -> Solution:
     s[s < 1e-6 * max(s[0], zeroing_penalty(blocks) / (_mean_square(blocks) or 1))] = 0
     point = _evaluate(blocks, U * s @ Vt)
     objective = _objective(blocks, point, penalty, float(s.sum()))
-    return Solution(point.W, objective, _gap(blocks, point, penalty, objective), problem.solver_stats.num_iters)
+    return Solution(point.W, objective, _gap(blocks, point, penalty, objective, TRACE), problem.solver_stats.num_iters)
 
 
-def noise_level(blocks: Blocks, seed: int) -> float:
-    """λ₀ = ‖(2/N)[X_tᵀε_t]_t‖₂ for standard normal ε, averaged over a few draws."""
+def noise_level(blocks: Blocks, seed: int, norm: Norm = TRACE, noises: Array | None = None) -> float:
+    """λ₀ = dual((2/N)[X_tᵀε_t]_t), averaged over a few draws of normal ε with the tasks' `noises`, by default 1."""
     rng = np.random.default_rng(seed)
     gradients = np.empty((4, blocks.n_tasks, blocks.dim))
     for tasks, X, y in blocks:
         gradients[:, tasks] = np.vecmat(rng.standard_normal((4, *y.shape)), X)
-    return 2 / blocks.n_rows * float(np.mean([spectral_norm(G) for G in gradients])) or 1.0
+    if noises is not None:
+        gradients *= noises[:, None]
+    return 2 / blocks.n_rows * float(np.mean([norm.dual(G) for G in gradients])) or 1.0

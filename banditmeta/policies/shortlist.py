@@ -1,0 +1,102 @@
+"""The items among which a task's best k must be, found without scoring them all.
+
+Each item gets a ceiling on its score, from its mean η and its deviation under the prior. Those take one product in
+single precision. Only items whose ceiling reaches the k-th best score of a few likely ones can be among the best.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from banditmeta._checks import Array, Indices
+from banditmeta.beliefs.gaussian import Posterior
+from banditmeta.beliefs.mixture import Mixture
+from banditmeta.likelihoods import Likelihood
+from banditmeta.likelihoods.quadrature import FINE
+from banditmeta.policies.ties import kth_highest
+from banditmeta.serving.catalogue import CatalogueArms
+
+#: A shortlist pays from this many items for each one that is asked for.
+ITEMS_EACH = 20
+#: Above the relative error of a sum of products in single precision.
+ROUNDING = 1e-5
+#: A link that bends is replaced by a staircase above it, of so many steps.
+STAIRS = 512
+#: One item in so many tells roughly where the highest ceilings begin, without a partial sort of all.
+STRIDE = 16
+
+
+def shortlist(
+    belief: Posterior | Mixture,
+    alpha: float | None,
+    catalogue: CatalogueArms,
+    k: int,
+    excluded: Indices,
+    scores: Callable[[Indices], Array],
+) -> Indices | None:
+    """The `scores` of items are their upper bounds at `alpha`, or if that is None their expected rewards."""
+    if len(catalogue.features) < len(excluded) + ITEMS_EACH * k:
+        return None
+    ceilings = _ceilings(belief, alpha, catalogue)
+    for tally in belief.tallies()[:1]:  # An item that was met has more than its features tell.
+        ceilings[tally.items[(tally.items >= 0) & (tally.items < len(ceilings))]] = np.inf
+    ceilings[excluded] = -np.inf
+    likely = np.flatnonzero(ceilings >= kth_highest(ceilings[::STRIDE], k))
+    least = kth_highest(scores(likely[ceilings[likely] > -np.inf]), k)
+    return np.flatnonzero(ceilings >= least - ROUNDING * abs(least))
+
+
+def _ceilings(belief: Posterior | Mixture, alpha: float | None, catalogue: CatalogueArms) -> Array:
+    """For items that the task has not met, (I,)."""
+    likelihood = belief.likelihood
+    parts = [(float(chance[0]), own) for chance, own in belief.parts()]
+    if likelihood.is_linear:
+        total = _means(belief.weights, catalogue)[0]
+        for chance, own in parts if alpha else ():
+            total += _bonuses(own, chance * (alpha or 0), catalogue)
+        return np.asarray(total)
+
+    total = np.zeros(len(catalogue.features), dtype=np.float32)
+    for (chance, own), eta in zip(parts, _means(np.vstack([own.weights for _, own in parts]), catalogue), strict=True):
+        if alpha is None:
+            total += chance * _staircase(likelihood, eta, float(_variances(own, catalogue).max() ** 0.5))
+        else:
+            total += chance * _staircase(likelihood, eta + _bonuses(own, alpha, catalogue), 0)
+    return total
+
+
+def _means(weights: Array, catalogue: CatalogueArms) -> Array:
+    """At least xᵀw, (C, I), for weights (C, d)."""
+    slack = ROUNDING * np.abs(weights) @ catalogue.largest
+    means = weights.astype(np.float32) @ catalogue.columns
+    means += slack.astype(np.float32)[:, None]
+    return np.asarray(means)
+
+
+def _variances(belief: Posterior, catalogue: CatalogueArms) -> Array:
+    """At least each item's, (I,). If the posterior's root is the prior's times T, then ‖T‖₂² bounds their ratio."""
+    before, inverse = catalogue.under(belief.root)
+    T = inverse @ belief.roots[0]
+    variances = before * np.float32((1 + ROUNDING) * np.linalg.eigvalsh(T.T @ T).max(initial=0))
+    for tally in belief.tallies():
+        variances += catalogue.own_variances(tally.own)
+    return np.asarray(variances)
+
+
+def _bonuses(belief: Posterior, alpha: float, catalogue: CatalogueArms) -> Array:
+    """At least each item's, (I,)."""
+    variances = _variances(belief, catalogue)
+    widest = belief.experience.widening(np.full((1, 1), float(variances.max()))).item() if belief.experience else 1
+    bonuses = np.sqrt(variances, out=variances)
+    bonuses *= (1 + ROUNDING) * alpha * widest
+    return np.asarray(bonuses)
+
+
+def _staircase(likelihood: Likelihood, eta: Array, deviation: float) -> Array:
+    """At least E mean(η + s·z) for a standard normal z and any s up to `deviation`, since s·z ≤ deviation·z⁺."""
+    low = float(eta.min())
+    step = max(float(eta.max()) - low, ROUNDING) / STAIRS
+    stairs = low + step * np.arange(2, STAIRS + 4)  # One step more covers the rounding.
+    rises, weights = (deviation * FINE.z.clip(0), FINE.weights) if deviation else (np.zeros(1), np.ones(1))
+    heights = (likelihood.mean(stairs[:, None] + rises) @ weights).astype(np.float32)
+    return np.asarray(heights.take(((eta - low) / step).astype(np.intp)))
