@@ -78,7 +78,7 @@ class ToldTheFeatures:
 def _regret(world: object, learner: object, policy: object) -> float:
     episode = world.episode(0)
     agent, total = policy.start_batch(learner.fit(world.logs), 200, rng=0), 0.0
-    for _ in range(world.rounds):
+    for _ in range(bm.Gaussian.rounds):
         arms = episode.offer()[0]
         chosen = agent.choose(arms)
         rewards, regrets = episode.step(chosen)

@@ -88,15 +88,19 @@ class Overdispersion(NamedTuple):
         for rows in row_batches(units.logs):
             X = units.logs.features[rows] @ units.forward
             G += X.T * scores[rows] @ X
-        values, vectors = np.linalg.eigh(G)
-        return cls(vectors * values.clip(0) @ vectors.T)
+        return cls(_positive_part(G))
 
     def loss(self, L: Array, tau2: float) -> tuple[float, Array, float]:
         trace = float(np.trace(self.G))
         return float(np.vdot(L, self.G @ L)) + tau2 * trace, 2 * self.G @ L, trace
 
     def information(self, expected: Array, observed: Array, tasks: int, rows: int) -> tuple[Array, float]:
-        return observed - 2 * rows * self.G, 1.0
+        return _positive_part(observed - 2 * rows * self.G), 1.0
+
+
+def _positive_part(matrix: Array) -> Array:
+    values, vectors = np.linalg.eigh(matrix)
+    return np.asarray(vectors * values.clip(0) @ vectors.T)
 
 
 Correction: TypeAlias = Stiffness | Overdispersion

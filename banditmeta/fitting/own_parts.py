@@ -101,7 +101,7 @@ def _repeats(sites: Sites, theta: Parameters, shifts: Array) -> tuple[float, flo
 
         score = ½ (gᵀAg − tr PA)        information = ½ tr PAPA
 
-    In the sites' precisions λ and the posterior of η, g_j = λ_j·(z_j − E η_j) and P_jk = [j = k]·λ_j − λ_j·λ_k·Cov(η_j, η_k).
+    In the sites' precisions λ and the posterior of η, g_j = λ_j·(z_j − E η_j), and P = diag λ − λλᵀ ⊙ Cov η.
     The information takes that covariance to be one number c within a cell, and zero between cells.
     """
     cells = sites.units.logs.cells

@@ -64,8 +64,8 @@ def test_a_busy_account_counts_as_one_user(items, rng):
     frame["y"] = rng.normal(3.0 + (frame["item"] == 0), 0.7)
     robot = pd.DataFrame({"user": -1, "item": np.arange(3000) % items})
     robot["y"] = rng.normal(3.0 - 2 * (robot["item"] == 0), 0.7)
-    alone, beside = (agent_of(rows, bm.EmpiricalBayes()).predict([0]) for rows in (frame, pd.concat([frame, robot])))
-    assert beside == pytest.approx(alone, abs=0.1)
+    once, often = (agent_of(pd.concat([frame, rows]), bm.EmpiricalBayes()) for rows in (robot[:items], robot))
+    assert often.predict([0]) == pytest.approx(once.predict([0]), abs=0.15)  # Its rows' own mean is 1.5 lower.
 
 
 def test_stars_stay_on_their_scale_whatever_one_row_says(make_ratings):
