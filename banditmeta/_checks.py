@@ -112,7 +112,8 @@ def as_array(name: str, value: object, *shape: int | str) -> Array:
     if array is not value and isinstance(value, np.ma.MaskedArray) and np.ma.getmaskarray(value).any():
         raise ValueError(f"{name} has masked entries")
     # The sum of squares is finite only if every entry is, and BLAS finds it faster than `isfinite` would.
-    if not isfinite(np.vdot(array, array)):
+    distinct = array[:1] if array.ndim == 3 and not array.strides[0] else array  # Tasks may share one array of arms.
+    if not isfinite(np.vdot(distinct, distinct)):
         where = np.unravel_index(np.argmax(np.nan_to_num(np.abs(array), nan=inf, posinf=inf)), array.shape)
         entry = f"{name}[{', '.join(map(str, where))}]" if where else name
         raise ValueError(f"{entry} is {array[where]}; it must be finite, and small enough to square")

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from banditmeta._checks import Array, Indices, as_array, read_only
 from banditmeta.schema import Column, columns_from, names_of
 
-ITEM_MEAN, POPULARITY = "item mean", "log popularity"
+ITEM_MEAN, POPULARITY, APPEAL = "item mean", "log popularity", "item appeal"
 #: Above the size of any item's number. A float holds it exactly, and two of a million new items hardly ever share one.
 MOST_NUMBER = 2**41
 
@@ -90,6 +90,8 @@ class ItemTable(Ids):
         Each item's shrunk mean of the schema's `following_features`, if there are any.
     uncertainty : (I,), optional
         The share of an item's vector that its rows left unknown: 1 for an unrated item.
+    labels : (I,), optional
+        Names for people to read.
     """
 
     learnt: tuple[str, ...]
@@ -100,6 +102,7 @@ class ItemTable(Ids):
     from_content: Array
     usual: Array | None = None
     uncertainty: Array | None = None
+    labels: NDArray[Any] | None = None
 
     def __post_init__(self) -> None:
         read_only(self.vectors)
@@ -155,9 +158,9 @@ class ItemTable(Ids):
         learnt = tuple(map(str, body["learnt"]))
         n_slopes = int(body["n_slopes"])
         uncertainty = None if body.get("uncertainty") is None else as_array("uncertainty", body["uncertainty"], "items")
-        return cls(
-            str(body["name"]), ids, learnt, vectors, n_slopes, columns, average, from_content, usual, uncertainty
-        )
+        labels = None if body.get("labels") is None else np.array(body["labels"], dtype=object).reshape(len(ids))
+        name = str(body["name"])
+        return cls(name, ids, learnt, vectors, n_slopes, columns, average, from_content, usual, uncertainty, labels)
 
 
 def _fingerprint(vectors: Array) -> NDArray[np.uint64]:

@@ -3,12 +3,14 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, fields
 from itertools import combinations
+from math import inf
 from typing import Any, Literal
 
+from banditmeta._checks import check_number
 from banditmeta.schema import fold
 
 #: What an option holds. The command line shows these words, and they tell study files how to read the value.
-COLUMN, COLUMNS, FILE, FLAG = "COL", "A,B", "FILE", ""
+COLUMN, COLUMNS, FILE, FLAG, NUMBER = "COL", "A,B", "FILE", "", "X"
 
 
 def _option(default: object, holds: str, meaning: str) -> Any:
@@ -20,7 +22,9 @@ class Layout:
     """Which column plays which part, as `read_logs` describes."""
 
     task: str | None = _option(None, COLUMN, "The column of user or task ids.")
-    reward: str | None = _option(None, COLUMN, "The column of rewards.")
+    reward: str | None = _option(
+        None, COLUMN, "The column of rewards. Without it, each row is an item that was chosen."
+    )
     features: Sequence[str] | None = _option(None, COLUMNS, "The feature columns; by default all others.")
     ignore: Sequence[str] = _option((), COLUMNS, "Columns to leave out.")
     categorical: Sequence[str] = _option((), COLUMNS, "Columns to read as categories.")
@@ -36,6 +40,7 @@ class Layout:
     time: str | None = _option(None, COLUMN, "The column that orders each task's rows.")
     propensity: str | None = _option(None, COLUMN, "The column with the logging policy's chance of the item.")
     encoding: str | None = _option(None, "NAME", "The text files' encoding, such as cp1251.")
+    liked: float | None = _option(None, NUMBER, "A reward from this up counts as chosen, and any other item as not.")
 
     @classmethod
     def among(cls, values: Mapping[str, Any]) -> "Layout":
@@ -48,10 +53,20 @@ class Layout:
         parts = (name for name, option in OPTIONS.items() if option.metadata["holds"] == COLUMN)
         return {part: getattr(self, part) for part in parts if getattr(self, part) is not None}
 
+    @property
+    def has_choices(self) -> bool:
+        return self.reward is None or self.liked is not None
+
     def __post_init__(self) -> None:
-        for role in ("task", "reward"):
-            if getattr(self, role) is None or not fold(getattr(self, role)):
-                raise ValueError(f"name the {role} column with {role} (--{role})")
+        if self.task is None or not fold(self.task):
+            raise ValueError("name the task column with task (--task)")
+        if not fold(self.reward) or (self.reward is None and (self.item is None or self.liked is not None)):
+            raise ValueError("name the reward column with reward (--reward); logs of purchases need only item (--item)")
+        check_number("liked", 0 if self.liked is None else self.liked, -inf)
+        if self.has_choices and self.item is None:
+            raise ValueError("liked needs item ids; name their column with item (--item)")
+        if self.has_choices and (self.context or self.propensity):
+            raise ValueError("context and propensity need a reward for each item that was shown, and no liked")
         for (first, name), (second, other) in combinations(self.roles.items(), 2):
             if fold(name) == fold(other):
                 raise ValueError(f"{first} and {second} are the same column, {name!r}")

@@ -1,10 +1,10 @@
 """What past tasks left behind."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
 from numbers import Real
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -13,6 +13,9 @@ from banditmeta._checks import Array, Indices, Mask, as_array, read_only
 from banditmeta.catalogue import Catalogue, Ids, id_order
 from banditmeta.layout import Layout
 from banditmeta.schema import Schema, check_schema
+
+if TYPE_CHECKING:
+    from banditmeta.features.choices import LearntChoices
 
 _BY_ROW = ("own_features", "reward", "time", "propensity", "item_codes")
 #: A prior over a few dozen features gains nothing from more rows, and their features would fill the memory.
@@ -70,6 +73,8 @@ class TaskLogs:
     needs_features: bool = False
     ordered: bool = True
     is_in_id_order: bool = False
+    #: What `learn_features` found in logs of choices, beside these rows.
+    choices: "LearntChoices | None" = None
 
     def __init__(
         self,
@@ -106,7 +111,7 @@ class TaskLogs:
         frame: Any,
         *,
         task: str,
-        reward: str,
+        reward: str | None = None,
         features: Sequence[str] | None = None,
         ignore: Sequence[str] = (),
         categorical: Sequence[str] = (),
@@ -121,6 +126,7 @@ class TaskLogs:
         time: str | None = None,
         propensity: str | None = None,
         encoding: str | None = None,
+        liked: float | None = None,
     ) -> "TaskLogs":
         """Logs from a frame, with the options of `read_logs`."""
         layout = Layout.among(locals())
@@ -256,6 +262,25 @@ class TaskLogs:
 
     def with_features(self, features: Array, schema: Schema | None) -> "TaskLogs":
         return self._changed(own_features=features, own_schema=schema, needs_features=False)
+
+    @property
+    def are_choices(self) -> bool:
+        """Whether each row is an item that its task chose, and no row tells of any other."""
+        return self.needs_features and self.own_schema is not None and self.own_schema.of_choices
+
+    def as_choices(self, liked: float | None) -> "TaskLogs":
+        """The rows from that reward up, or all, as choices. An item without a row has no columns, so none are kept."""
+        if self.items is None or self.own_schema is None:
+            raise ValueError("logs of choices need item ids; name their column with item (--item)")
+        if liked is not None and self.reward.max() < liked:
+            raise ValueError(
+                f"no reward is {liked:g} or more, so nothing is liked; the highest is {self.reward.max():g}"
+            )
+        logs = self if liked is None else self.take(self.reward >= liked)
+        schema = replace(self.own_schema, columns=(), intercept=True, crossing=None, of_choices=True, liked=liked)
+        ones = np.ones((logs.n_rows, 1))
+        changes = {"own_features": ones, "reward": ones[:, 0], "propensity": None, "needs_features": True}
+        return TaskLogs._changed(logs, own_schema=schema, **changes)
 
     def with_reward(self, reward: Array) -> "TaskLogs":
         return self._changed(reward=reward)

@@ -7,11 +7,11 @@ A plain Gaussian prior is the case of one component, no δ and a normal likeliho
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from banditmeta._checks import Array, Indices
+from banditmeta._checks import Array, Indices, as_array
 from banditmeta.likelihoods import Likelihood
 from banditmeta.likelihoods.quadrature import LEAST_VARIANCE, expectation
 
@@ -71,6 +71,31 @@ class OwnParts:
         return replace(self, variances=factor**2 * self.variances)
 
 
+@dataclass(frozen=True, eq=False)
+class Choices:
+    """What an agent needs to learn from items that a task chose by itself.
+
+    Attributes
+    ----------
+    rivals, rival_weights : (S, d) and (S,)
+        The features of a sample of the items, whose weighted sum stands for the catalogue's.
+    neighbours, lifts : (I, m) each
+        Tight pairs. A task's surprise y − E y on item j, times `lifts[j]`, moves its own parts for `neighbours[j]`.
+    """
+
+    rivals: Array
+    rival_weights: Array
+    neighbours: Indices
+    lifts: Array
+
+    @classmethod
+    def from_document(cls, body: dict[str, Any], dim: int) -> Self:
+        rivals = as_array("rivals", body["rivals"], "S", dim)
+        lifts = as_array("lifts", body["lifts"], "I", "m")
+        neighbours = as_array("neighbours", body["neighbours"], *lifts.shape).astype(np.int64)
+        return cls(rivals, as_array("rival_weights", body["rival_weights"], len(rivals)), neighbours, lifts)
+
+
 class TypicalArm(NamedTuple):
     """The features' `mean` (d,) and second `moment` (d, d); and `one` (d,), with xᵀone = 1, or zeros if none has."""
 
@@ -93,6 +118,8 @@ class Model:
         One Gaussian in units of reward, for policies that know no more. `summarise` derives it.
     own_parts
         Where arms are items with ids.
+    choices
+        Where the logs held only the items that tasks chose.
     """
 
     components: tuple[Component, ...]
@@ -101,6 +128,7 @@ class Model:
     drift: float
     summary: Component
     own_parts: OwnParts | None = None
+    choices: Choices | None = None
 
     @property
     def is_own_summary(self) -> bool:

@@ -11,10 +11,11 @@ from numpy.typing import ArrayLike
 
 from banditmeta._checks import Array, Mask, as_array, check_choice, check_integer, check_number, read_only
 from banditmeta._files import FilePath, load_document, save_document
-from banditmeta.catalogue import ItemTable
+from banditmeta.catalogue import ItemTable, id_key
 from banditmeta.likelihoods import LIKELIHOODS, Likelihood, Normal
-from banditmeta.model import Component, Model, OwnParts
+from banditmeta.model import Choices, Component, Model, OwnParts
 from banditmeta.schema import Schema, check_schema
+from banditmeta.similarity import similarities
 
 __all__ = ["LIKELIHOODS", "Prior"]
 
@@ -108,7 +109,7 @@ class Prior(Component):
         _check_components(() if model.is_own_summary else model.components, summary.dim)
         model = model.with_summary(summary)
         if schema is None or schema.items is None:
-            model = replace(model, own_parts=None)
+            model = replace(model, own_parts=None, choices=None)
         check_number("drift", 0 if drift is None else drift, 0, 1)
         model = replace(
             model,
@@ -183,12 +184,22 @@ class Prior(Component):
 
     def with_items(self, items: Any) -> Self:
         """A prior that also knows the new items in a frame of ids and content. Known items stay as they are."""
-        if self.schema is None or self.schema.items is None:
-            raise ValueError("this prior has no items; fit it on logs with an item column")
+        known = items_of(self)
+        assert self.schema is not None
         from banditmeta.frames.arms import with_items  # Loads pandas, which arrays do not need.
 
-        table = with_items(self.schema.items, self.schema.columns, items)
-        return replace(self, schema=replace(self.schema, items=table))
+        return replace(self, schema=replace(self.schema, items=with_items(known, self.schema.columns, items)))
+
+    def similar(self, item: Any, k: int = 10) -> list[Any]:
+        """The ids of the k items most like this one, the likest first: those that the same tasks like."""
+        check_integer("k", k, 1)
+        table = items_of(self)
+        at = int(table.positions([item])[0])
+        if at < 0:
+            raise ValueError(f"the prior has no item {id_key(item)!r}; `with_items` adds new ones")
+        assert self.schema is not None
+        order = np.argsort(-similarities(self.model, self.schema, at), kind="stable")
+        return list(table.ids[order[order != at][:k]].tolist())
 
     def subspace_error(self, truth: "Prior") -> float:
         """The sine of the largest angle between a direction of `truth`'s subspace and this prior's."""
@@ -211,7 +222,8 @@ class Prior(Component):
         """The oldest format that holds it, so that older releases can read whatever they would read rightly."""
         is_rich = self.components or self.drift or self.profile_effect is not None
         is_plain = not is_rich and (self.schema is None or self.schema.is_plain)
-        return max(1 if is_plain else 2, self.model.likelihood.version, 3 if self.model.own_parts else 1)
+        has_items_of_version_3 = self.model.own_parts or (self.schema and self.schema.of_choices)
+        return max(1 if is_plain else 2, self.model.likelihood.version, 3 if has_items_of_version_3 else 1)
 
     def document(self) -> dict[str, Any]:
         """The briefing is stored among the diagnostics, where every version has it."""
@@ -227,6 +239,7 @@ class Prior(Component):
             "components": [component.document() for component in self.components],
             "weights": self.weights,
             "own_parts": self.model.own_parts and vars(self.model.own_parts),
+            "choices": self.model.choices and vars(self.model.choices),
         }
 
     @classmethod
@@ -251,7 +264,9 @@ class Prior(Component):
         )
         if not body.get("own_parts"):
             return prior
-        return replace(prior, model=replace(prior.model, own_parts=_checked_own_parts(**body["own_parts"])))
+        own_parts = _checked_own_parts(**body["own_parts"])
+        choices = body.get("choices") and Choices.from_document(body["choices"], prior.dim)
+        return replace(prior, model=replace(prior.model, own_parts=own_parts, choices=choices or None))
 
     def __repr__(self) -> str:
         facts = [f"dim={self.dim}", f"rank={self.rank}", f"noise={self.noise:.3g}"]
@@ -267,6 +282,12 @@ class Prior(Component):
         values = {field.name: getattr(self, field.name) for field in fields(self)}
         values.update(diagnostics=dict(self.diagnostics), briefing=dict(self.briefing))
         return partial(Prior, **values), ()
+
+
+def items_of(prior: Prior) -> ItemTable:
+    if prior.schema is None or prior.schema.items is None:
+        raise ValueError("this prior has no items; fit it on logs with an item column (--item), or rank your own arms")
+    return prior.schema.items
 
 
 def _frozen(name: str, value: ArrayLike | None, *shape: int | str) -> Array | None:

@@ -75,6 +75,8 @@ class Schema:
     """What is behind the features, in order: an intercept if one was added, a row's own `columns`, its item's
     vector from `items`, and the products of a `crossing`. `profile` has the columns that describe a task.
 
+    In logs `of_choices` a row is an item that its task chose. They may have been the ratings from `liked` up.
+
     Examples
     --------
     >>> Schema((Column("size"),), intercept=True).feature_names
@@ -87,6 +89,8 @@ class Schema:
     items: "ItemTable | None" = None
     crossing: Crossing | None = None
     profile: tuple[Column, ...] = ()
+    of_choices: bool = False
+    liked: float | None = None
     #: The names that the logs' task, reward and time columns had, by their part.
     roles: dict[str, str] = field(default_factory=dict, compare=False, repr=False)
 
@@ -131,6 +135,8 @@ class Schema:
             "crossing": self.crossing and asdict(self.crossing),
             "profile": list(map(asdict, self.profile)),
             "roles": self.roles,
+            "of_choices": self.of_choices,
+            "liked": self.liked,
         }
 
     @classmethod
@@ -138,8 +144,16 @@ class Schema:
         crossing = body.get("crossing") and Crossing(**{key: tuple(v) for key, v in body["crossing"].items()})
         columns = columns_from(body["columns"])
         profile = columns_from(body.get("profile", []))
-        roles = dict(body.get("roles", {}))
-        return cls(columns, bool(body["intercept"]), items=items, crossing=crossing, profile=profile, roles=roles)
+        return cls(
+            columns,
+            bool(body["intercept"]),
+            items=items,
+            crossing=crossing,
+            profile=profile,
+            of_choices=bool(body.get("of_choices")),
+            liked=None if body.get("liked") is None else float(body["liked"]),
+            roles=dict(body.get("roles", {})),
+        )
 
 
 def check_schema(schema: object, dim: int) -> None:

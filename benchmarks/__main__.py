@@ -7,6 +7,7 @@ PARTS = [
     "paths",
     "files",
     "quality",
+    "choices",
     "trace_norm",
     "mixed_model",
     "scaling",

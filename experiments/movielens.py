@@ -7,7 +7,9 @@ import pandas as pd
 
 import banditmeta as bm
 from banditmeta import fewshot
+from banditmeta.evaluation.precision import precisions, recommender_of
 from banditmeta.fitting.units import feature_moment
+from banditmeta.report.style import NAMED
 from experiments.lab import COLOURS, Lab, by_method, show
 
 
@@ -17,6 +19,31 @@ def recommender(lab: Lab) -> None:
     lab.save(results.plot())
     show(by_method(results, ["arms", "features"]), 1)
     show(by_method(results, ["arms", "features"], "reward"))
+
+
+def catalogue(lab: Lab) -> None:
+    """The whole catalogue of MovieLens 100K on offer: hits by round, and precision at 10 by the number of events"""
+    environment = lab.movielens(arms="catalogue", rounds=5 if lab.quick else 40, new_tasks=10 if lab.quick else None)
+    learners = {"auto": bm.Auto(), "empirical-bayes": bm.EmpiricalBayes(), "popularity": bm.Popularity()}
+    methods = [*learners, "trace-norm", "moments", "no-transfer", "random"]
+    seeds = lab.seeds(3)
+    results = bm.compare(environment, methods, repeats=len(seeds), jobs=lab.jobs, progress=False, traces=True)
+    hits = results.plays().pivot_table("reward", "round", "method").cumsum()[methods]
+    rows = []
+    for world in map(environment.sample, seeds):
+        for name, learner in learners.items():
+            recommend = recommender_of(learner.fit(world.logs))
+            found = {n: precisions(recommend, world.players, n).mean() for n in lab.grid([0, 1, 3, 5, 10, 20])}
+            rows.append({"method": name, **found})
+    precision = pd.DataFrame(rows).groupby("method", sort=False).mean()
+    with lab.figure("Films shown that the user likes", "Share of the top 10 that the user likes") as (left, right):
+        for axes, curves in ((left, hits), (right, precision.T)):
+            for name, curve in curves.items():
+                colour, line, _ = NAMED[name]
+                axes.plot(curve, color=colour, linestyle=line, label=name)
+        left.set(xlabel="Round", ylabel="Hits so far")
+        right.set(xlabel="Liked films that are known", ylabel="Precision at 10", ylim=(0, None))
+    show(precision.reindex(methods).assign(hits=hits.iloc[-1]))
 
 
 def genres(lab: Lab) -> None:
@@ -92,4 +119,4 @@ def alignment(lab: Lab) -> None:
     show(frame)
 
 
-EXPERIMENTS = [recommender, genres, movielens_few_shot, alignment]
+EXPERIMENTS = [recommender, catalogue, genres, movielens_few_shot, alignment]

@@ -9,6 +9,7 @@ import numpy as np
 
 from banditmeta._checks import Array, Indices, Mask, Seed, as_generator, check_integer, check_number
 from banditmeta._optional import declared
+from banditmeta._stacks import for_each_task
 from banditmeta.features.learning import learn_features
 from banditmeta.fitting.units import Units, feature_moment
 from banditmeta.learners import EmpiricalBayes
@@ -141,4 +142,4 @@ class ScoringPopulation:
             finish(np.asarray(tasks))
 
     def _standard(self, x: Array) -> Array:
-        return np.asarray(x if self.forward is None else x @ self.forward, dtype=float)
+        return for_each_task(lambda own: own if self.forward is None else own @ self.forward, np.asarray(x, float))

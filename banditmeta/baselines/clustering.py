@@ -11,7 +11,7 @@ from scipy.spatial.distance import cdist
 from banditmeta._checks import Array, Indices
 from banditmeta._stacks import inverse_cholesky
 from banditmeta.baselines.base import Baseline, Scorer
-from banditmeta.baselines.ridges import Ridges
+from banditmeta.baselines.ridges import Ridges, means_and_variances
 from banditmeta.beliefs.products import outer
 from banditmeta.policies import Setting
 
@@ -70,9 +70,8 @@ class _Graph:
             members = csr_array(labels[:, None] == self.labels, dtype=float)
             root = inverse_cholesky((members @ self.grams.reshape(-1, d * d)).reshape(-1, d, d) + np.eye(d)).mT
             pools[joined] = np.dstack([root, np.matvec(root, np.vecmat(members @ self.sums, root))])[at]
-        product = arms @ pools
-        variance = np.vecdot(product[..., :-1], product[..., :-1]) * np.log1p(self.counts.sum())
-        return np.asarray(product[..., -1] + self.policy.alpha * np.sqrt(variance))
+        mean, variance = means_and_variances(pools, arms)
+        return np.asarray(mean + self.policy.alpha * np.sqrt(variance * np.log1p(self.counts.sum())))
 
     def update(self, tasks: Indices, features: Array, rewards: Array) -> None:
         self.own.update(tasks, features, rewards)

@@ -7,7 +7,7 @@ import numpy as np
 
 from banditmeta._checks import Array, Indices
 from banditmeta.baselines.base import Baseline
-from banditmeta.baselines.ridges import Ridges
+from banditmeta.baselines.ridges import Ridges, means_and_variances
 from banditmeta.policies import Setting
 
 
@@ -94,9 +94,8 @@ class Ellipsoids:
 
     def scores(self, tasks: Indices, arms: Array) -> Array:
         self._begin(tasks)
-        product = arms @ self.ridges.of(tasks)
-        width = np.sqrt(np.vecdot(product[..., :-1], product[..., :-1]))
-        return np.asarray(product[..., -1] + self.policy.scale * self.radius(tasks)[:, None] * width)
+        mean, variance = means_and_variances(self.ridges.of(tasks), arms)
+        return np.asarray(mean + self.policy.scale * self.radius(tasks)[:, None] * np.sqrt(variance))
 
     def update(self, tasks: Indices, features: Array, rewards: Array) -> None:
         self._begin(tasks)

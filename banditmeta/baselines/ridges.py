@@ -3,6 +3,7 @@
 import numpy as np
 
 from banditmeta._checks import Array, Indices, check_size
+from banditmeta.beliefs.gaussian import ARMS_AT_ONCE
 from banditmeta.beliefs.updates import condition
 
 
@@ -24,3 +25,14 @@ class Ridges:
         if own.base is not self.matrix:
             self.matrix[tasks] = own
         return error, variance
+
+
+def means_and_variances(matrices: Array, arms: Array) -> tuple[Array, Array]:
+    """Of arms (m, K, d) under each task's [S a], (m, K) each. A few tasks are done at a time, to bound the memory."""
+    means, variances = np.empty((2, *arms.shape[:2]))
+    step = max(ARMS_AT_ONCE // arms[0].size, 1)
+    for part in (slice(start, start + step) for start in range(0, len(arms), step)):
+        product = arms[part] @ matrices[part]
+        means[part] = product[..., -1]
+        variances[part] = np.vecdot(product[..., :-1], product[..., :-1])
+    return means, variances

@@ -14,6 +14,9 @@ from banditmeta.model import Component, Model
 
 #: Tasks are worked on in batches whose matrices hold this many numbers, so that they stay in the cache.
 CACHE = 2**17
+#: And whose arms hold this many.
+ARMS_AT_ONCE = 2**19
+ALL = slice(0, None)
 #: A history is taken in so many rows at a time.
 ROWS_AT_ONCE = 64
 
@@ -76,23 +79,25 @@ class Posterior:
         w = w if self.projection is None else w @ self.projection.T
         return w if self.shifts is None else w + self.shifts
 
-    def _project(self, x: Array) -> Array:
+    def _project(self, x: Array, tasks: slice = ALL) -> Array:
         if self.projection is None:
             return x
         z: Array = x.reshape(-1, x.shape[-1]).dot(self.projection).reshape(*x.shape[:-1], -1)
         if self.shifts is not None:
-            z[..., -1] += np.einsum("m...d,md->m...", x, self.shifts)
+            z[..., -1] += np.einsum("m...d,md->m...", x, self.shifts[tasks])
         return z
 
     def moments(self, arms: Array) -> tuple[Array, Array]:
         """The mean and variance of each arm's η, (M, K) each."""
-        z = self._project(arms)
-        if len(arms) <= self.batch:
-            return self._moments(self.matrix, z)
-        means, variances = zip(*(self._moments(self.matrix[part], z[part]) for part in self._parts()), strict=True)
+        if len(arms) == 1:
+            return self._moments(arms, ALL)
+        parts = self._parts(min(self.batch, max(ARMS_AT_ONCE // arms[0].size, 1)))
+        means, variances = zip(*(self._moments(arms[part], part) for part in parts), strict=True)
         return np.concatenate(means), np.concatenate(variances)
 
-    def _moments(self, matrix: Array, z: Array) -> tuple[Array, Array]:
+    def _moments(self, arms: Array, tasks: slice) -> tuple[Array, Array]:
+        z = self._project(arms, tasks)
+        matrix = self.matrix[tasks]
         product = z @ matrix if len(z) > 1 else z[0].dot(matrix[0])[None]  # `dot` has less overhead.
         # A single BLAS product sums the squares, where a reduction would crawl along each short row.
         variance = np.square(product).reshape(-1, matrix.shape[2]).dot(self.root_columns)
@@ -104,9 +109,12 @@ class Posterior:
 
     def draws(self, arms: Array, rng: np.random.Generator, scale: float) -> Array:
         """Each arm's η under one draw of w for each task, (M, K)."""
+        return rewards_under(self._drawn_weights(rng, scale), arms)
+
+    def _drawn_weights(self, rng: np.random.Generator, scale: float) -> Array:
         draw = scale * rng.standard_normal(self.matrix.shape[::2])
         draw[:, -1] = 1
-        return rewards_under(self._in_features(np.matvec(self.matrix, draw)), arms)
+        return self._in_features(np.matvec(self.matrix, draw))
 
     def loadings(self, arms: Array) -> tuple[Array, Array]:
         """(M, K, k + 1), whose product with k standard normal draws and a 1 is a draw of each xᵀw.
@@ -200,6 +208,10 @@ class Posterior:
             return self._one_by_one(features, rewards)
         return self._all_at_once(features, features, rewards, np.full(len(rewards), self.noise))
 
+    def observe_choices(self, features: Array) -> float:
+        """For one task: n items that it chose by itself. A model that knows no better takes each for a reward of 1."""
+        return self.observe_history(features, np.ones(len(features)))
+
     def _one_by_one(self, features: Array, rewards: Array) -> float:
         return sum(self.observe(x[None], y[None]).item() for x, y in zip(features, rewards, strict=True))
 
@@ -215,5 +227,6 @@ class Posterior:
             evidence += condition_on_many(self.matrix[0], z[rows], rewards[rows], noises[rows])
         return evidence
 
-    def _parts(self) -> list[slice]:
-        return [slice(start, start + self.batch) for start in range(0, len(self.matrix), self.batch)]
+    def _parts(self, size: int | None = None) -> list[slice]:
+        size = size or self.batch
+        return [slice(start, start + size) for start in range(0, len(self.matrix), size)]

@@ -61,6 +61,9 @@ class LeastSquares:
         for x, y in zip(features, rewards, strict=True):
             self.update(x[None], y[None])
 
+    def observe_choices(self, features: Array) -> None:
+        self.observe_history(features, np.ones(len(features)))
+
     def update(self, features: Array, rewards: Array) -> None:
         z = features @ self.factor
         error = rewards - np.vecdot(features, self.mean) - np.vecdot(z, self.alpha)

@@ -76,6 +76,9 @@ class Mixture:
     def observe_history(self, features: Array, rewards: Array) -> float:
         return self._weigh(lambda posterior: posterior.observe_history(features, rewards)).item()
 
+    def observe_choices(self, features: Array) -> float:
+        return self._weigh(lambda posterior: posterior.observe_choices(features)).item()
+
     def _weigh(self, observe: Callable[[Posterior], Array | float]) -> Array:
         for posterior, noise, log_weight in zip(self.posteriors, self.noises.tolist(), self.log_weights, strict=True):
             posterior.noise = noise  # It is part of the state: an agent of format version 1 has other noises.

@@ -7,17 +7,21 @@ values and x̄ of their features. With κ = s²Λ/(1 + s²Λ),
 
 The arm is thus an ordinary one with other features, an offset and some more variance. That is exact for normal noise.
 Here an arm has d + 1 entries: its features, and then its item's number.
+
+With tight pairs, δ's prior mean is the *lift* ℓ that the task's other items gave it, and (1 − κ)·ℓ joins the offset.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from banditmeta._checks import Array, Indices, as_array
+from banditmeta._checks import Array, Indices
+from banditmeta.beliefs.choices import condition_on_choices
 from banditmeta.beliefs.gaussian import Posterior
 from banditmeta.beliefs.least_squares import LeastSquares
-from banditmeta.catalogue import MOST_NUMBER
-from banditmeta.model import Component, Model, OwnParts
+from banditmeta.beliefs.products import rewards_under
+from banditmeta.beliefs.sparse import SparseSums, keys_of
+from banditmeta.model import Choices, Component, Model, OwnParts
 from banditmeta.prior import Prior
 
 
@@ -30,69 +34,74 @@ class Conditional(NamedTuple):
 
 
 class Tally:
-    """(Λ, Λz̄, Λx̄) for each item that each task has met. The first row of `sums` is zeros, for all other items."""
+    """For each task: its `sites` on each item that it has met, as (Λ, Λz̄, Λx̄); and its `lifts`, as (ℓ, 1 if chosen)."""
 
-    def __init__(self, own: OwnParts, dim: int) -> None:
+    def __init__(self, own: OwnParts, dim: int, choices: Choices | None = None) -> None:
         self.own = own
-        self.sums = np.zeros((1, 2 + dim))
-        #: Each pair of a task and an item as one number, in order; and its row of `sums`. The last key is a sentinel.
-        self.keys = np.array([np.iinfo(np.int64).max])
-        self.rows = np.zeros(1, dtype=int)
+        self.choices = choices
+        self.sites = SparseSums(2 + dim)
+        self.lifts = SparseSums(2)
 
     @property
     def items(self) -> Indices:
-        """For one task: the numbers of the items that it has met."""
-        return self.keys[:-1]
+        """For one task: the numbers of the items that are more to it than their features tell."""
+        return np.append(self.sites.items, self.lifts.items)
 
-    def _find(self, arms: Array) -> tuple[Indices, Indices]:
-        """The keys and the rows of arms (M, K, d + 1)."""
-        keys = 2 * MOST_NUMBER * np.arange(len(arms))[:, None] + arms[..., -1].astype(np.int64)
-        at = np.searchsorted(self.keys, keys)
-        return keys, self.rows[at] * (self.keys[at] == keys)
-
-    def given_w(self, arms: Array) -> Conditional:
-        features = arms[..., :-1]
+    def _own_parts(self, arms: Array, first_task: int) -> tuple[Array, Array, tuple[Indices, ...], Array]:
+        """The offsets and variances of arms (M, K, d + 1); and which were met, with their κx̄."""
+        keys = keys_of(arms[..., -1], first_task)
         variance = self.own.of(arms[..., -1].astype(np.int64))
-        offset = np.zeros(variance.shape)
-        _, rows = self._find(arms)
+        offset = self.lifts.sums[self.lifts.find(keys), 0] if self.choices else np.zeros(keys.shape)
+        rows = self.sites.find(keys)
         met = rows.nonzero()
-        if len(met[0]):
-            sums = self.sums[rows[met]]
-            variance[met] /= 1 + variance[met] * sums[:, 0]  # This is also κ/Λ.
-            offset[met] = variance[met] * sums[:, 1]
-            features = features.copy()
-            features[met] -= variance[met][:, None] * sums[:, 2:]
+        sums = self.sites.sums[rows[met]]
+        variance[met] /= 1 + variance[met] * sums[:, 0]  # This is also κ/Λ.
+        offset[met] += variance[met] * (sums[:, 1] - sums[:, 0] * offset[met])
+        return offset, variance, met, variance[met][:, None] * sums[:, 2:]
+
+    def given_w(self, arms: Array, first_task: int = 0) -> Conditional:
+        offset, variance, met, taken_off = self._own_parts(arms, first_task)
+        features = arms[..., :-1].copy()
+        features[met] -= taken_off
         return Conditional(features, offset, variance)
+
+    def under(self, weights: Array, arms: Array) -> tuple[Array, Array]:
+        """The mean and variance of each η given these weights (M, d). It copies no arms."""
+        offset, variance, met, taken_off = self._own_parts(arms, 0)
+        offset[met] -= np.vecdot(taken_off, weights[met[0]])
+        return rewards_under(weights, arms[..., :-1]) + offset, variance
 
     def are_all_new(self, arms: Array) -> bool:
         """For one task: whether no item among arms (n, d + 1) was met before, or is there twice."""
-        return len(np.unique(np.append(self.items, arms[:, -1]))) == len(self.items) + len(arms)
+        return len(np.unique(np.append(self.sites.items, arms[:, -1]))) == len(self.sites.items) + len(arms)
 
     def add(self, arms: Array, precision: Array, natural_mean: Array) -> None:
-        """A site for each of arms (M, K, d + 1), in which no task has an item twice."""
-        keys, rows = self._find(arms)
-        is_new = rows == 0
-        if is_new.any():
-            rows[is_new] = len(self.keys) + np.arange(np.count_nonzero(is_new))
-            order = np.argsort(keys[is_new])
-            at = np.searchsorted(self.keys, keys[is_new][order])
-            self.keys = np.insert(self.keys, at, keys[is_new][order])
-            self.rows = np.insert(self.rows, at, rows[is_new][order])
-            if len(self.sums) < len(self.keys):  # Doubling keeps the copies few.
-                self.sums = np.vstack([self.sums, np.zeros((len(self.keys), self.sums.shape[1]))])
-        self.sums[rows, 0] += precision
-        self.sums[rows, 1] += natural_mean
-        self.sums[rows, 2:] += precision[..., None] * arms[..., :-1]
+        """A site for each of arms (M, K, d + 1)."""
+        values = np.dstack([precision, natural_mean, precision[..., None] * arms[..., :-1]])
+        self.sites.add(keys_of(arms[..., -1]), values)
+
+    def lift(self, items: Array, surprises: Array) -> None:
+        """Pass on the surprises on some items, (M, K) each, to their neighbours."""
+        if self.choices:
+            at = items.astype(np.int64)
+            is_known = (at >= 0) & (at < len(self.choices.lifts))
+            lifts = self.choices.lifts[at * is_known] * (surprises * is_known)[..., None]
+            keys = keys_of(self.choices.neighbours[at * is_known].reshape(len(at), -1)).reshape(lifts.shape)
+            self.lifts.add(keys[lifts != 0], np.outer(lifts[lifts != 0], [1, 0]))
+
+    def first_choices(self, arms: Array) -> Array:
+        """For one task: mark arms (n, d + 1) as chosen, and tell those that were not so before."""
+        items, first = np.unique(arms[:, -1].astype(np.int64), return_index=True)
+        is_new = self.lifts.sums[self.lifts.find(items), 1] == 0
+        self.lifts.add(items, np.outer(is_new, [0, 1]))
+        return np.asarray(arms[first[is_new]])
 
     def document(self) -> dict[str, Any]:
-        return {"items": self.items, "sums": self.sums[self.rows[:-1]]}
+        return {"sites": self.sites.document(), "lifts": self.lifts.document()}
 
     def restore(self, body: dict[str, Any]) -> None:
-        items = as_array("items", body["items"], "n").astype(np.int64)
-        if len(items):
-            self.sums = np.vstack([self.sums, as_array("sums", body["sums"], len(items), self.sums.shape[1])])
-            self.keys = np.append(np.sort(items), self.keys)
-            self.rows = np.append(1 + np.argsort(items), 0)
+        self.sites.restore(body["sites"])
+        self.lifts.restore(body["lifts"])
 
 
 class ItemPosterior(Posterior):
@@ -101,25 +110,23 @@ class ItemPosterior(Posterior):
     def __init__(self, prior: Component, model: Model, n_tasks: int, *, explores: bool = False) -> None:
         super().__init__(prior, model, n_tasks, explores=explores)
         assert model.own_parts is not None
-        self.tally = Tally(model.own_parts, prior.dim)
+        self.tally = Tally(model.own_parts, prior.dim, model.choices)
         self.noise = prior.noise * model.own_parts.noise_share**0.5
 
     def tallies(self) -> list[Tally]:
         return [self.tally]
 
-    def moments(self, arms: Array) -> tuple[Array, Array]:
-        features, offset, own_variance = self.tally.given_w(arms)
-        mean, variance = super().moments(features)
+    def _moments(self, arms: Array, tasks: slice) -> tuple[Array, Array]:
+        features, offset, own_variance = self.tally.given_w(arms, tasks.start)
+        mean, variance = super()._moments(features, tasks)
         return mean + offset, variance + own_variance
 
     def means(self, arms: Array) -> Array:
-        features, offset, _ = self.tally.given_w(arms)
-        return super().means(features) + offset
+        return self.tally.under(self.weights, arms)[0]
 
     def draws(self, arms: Array, rng: np.random.Generator, scale: float) -> Array:
-        features, offset, variance = self.tally.given_w(arms)
-        own = scale * np.sqrt(variance) * rng.standard_normal(variance.shape)
-        return np.asarray(super().draws(features, rng, scale) + offset + own)
+        mean, variance = self.tally.under(self._drawn_weights(rng, scale), arms)
+        return np.asarray(mean + scale * np.sqrt(variance) * rng.standard_normal(variance.shape))
 
     def loadings(self, arms: Array) -> tuple[Array, Array]:
         features, offset, variance = self.tally.given_w(arms)
@@ -135,12 +142,26 @@ class ItemPosterior(Posterior):
 
     def observe(self, features: Array, rewards: Array) -> Array:
         arms = features[:, None]
+        surprises = rewards[:, None] - self.predict(arms) if self.tally.choices else np.zeros(0)
         x, offset, variance = (own[:, 0] for own in self.tally.given_w(arms))
         evidence, precision, natural_mean = self._match(features, x, rewards, offset, variance)
         self.tally.add(arms, precision[:, None], natural_mean[:, None])
+        self.tally.lift(arms[..., -1], surprises)
         if self.drift:
-            self.tally.sums *= 1 - self.drift**2
+            self.tally.sites.sums *= 1 - self.drift**2
         return evidence
+
+    def observe_choices(self, features: Array) -> float:
+        """To choose an item again tells nothing new. Each choice is a whole surprise, whatever came before it."""
+        choices = self.tally.choices
+        if choices is None:
+            return super().observe_choices(features)
+        arms = self.tally.first_choices(features)
+        if not len(arms):
+            return 0.0
+        self.tally.lift(arms[None, :, -1], np.ones((1, len(arms))))
+        chosen, rivals = (self._project(x[None])[0] @ self.matrix[0] for x in (arms[:, :-1], choices.rivals))
+        return condition_on_choices(self.matrix[0], chosen, rivals, choices.rival_weights)
 
     def observe_history(self, features: Array, rewards: Array) -> float:
         """Own parts that no two rows share are only more noise."""
@@ -166,8 +187,7 @@ class ItemLeastSquares(LeastSquares):
         return [self.tally]
 
     def predict(self, arms: Array) -> Array:
-        features, offset, _ = self.tally.given_w(arms)
-        return super().predict(features) + offset
+        return self.tally.under(self.weights, arms)[0]
 
     def variances(self, arms: Array) -> Array:
         features, _, variance = self.tally.given_w(arms)

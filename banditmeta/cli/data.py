@@ -14,31 +14,40 @@ app = Typer()
 
 
 @app.command()
-@o.reads_a_table("task", "reward")
+@o.reads_a_table("task")
 def fit(
     table: dict[str, Any],
     logs: Annotated[Path, Argument(help="CSV or other delimited text, Parquet, Feather, JSON lines or .xlsx.")],
     out: Annotated[Path, Option(help="Where to save the prior.")] = Path("prior.json"),
-    learner: Annotated[str, Option(help="A learner's name, or FILE.py:Class.")] = "empirical-bayes",
+    learner: Annotated[
+        str | None, Option(help="A name or FILE.py:Class; by default empirical-bayes, and for choices auto.")
+    ] = None,
     seed: Annotated[int, Option(help="Draws the held-out tasks.", min=0)] = 0,
 ) -> None:
     """Fit a prior to a table of logs, save it, and tell what it found."""
-    from banditmeta.cli.output import show_errors, show_prior, showing_progress
+    from banditmeta.cli.output import show_errors, show_precisions, show_prior, showing_progress
     from banditmeta.evaluation.held_out import held_out_errors
+    from banditmeta.evaluation.precision import held_out_precisions
     from banditmeta.learners.interface import refit
     from banditmeta.study.parts import build_learner
 
     o.check_out(out, logs=logs, items=table.get("items"), profiles=table.get("profiles"))
+    learner = learner or ("auto" if "reward" not in table or "liked" in table else "empirical-bayes")
     chosen = build_learner(learner)
     with showing_progress():
         data = bm.read_logs(logs, **table)
         prior = refit(chosen, data, None)
     prior.save(out)
     show_prior(prior, data, out)
-    rivals = {"item-mean": bm.ItemMean()} if data.items else {}
-    learners = {learner.rpartition(":")[2]: chosen, **rivals, "pooled": bm.Pooled(), "no-transfer": bm.NoTransfer()}
+    learners: dict[str, Any] = {learner.rpartition(":")[2]: chosen}
+    if data.are_choices:
+        with showing_progress():
+            found = held_out_precisions(data, learners | {"popularity": bm.Popularity()}, seed)
+        show_precisions(found)
+        return
+    learners |= {"item-mean": bm.ItemMean()} if data.items else {}
     with showing_progress():
-        errors = held_out_errors(data, learners, seed)
+        errors = held_out_errors(data, learners | {"pooled": bm.Pooled(), "no-transfer": bm.NoTransfer()}, seed)
     show_errors(errors)
 
 
@@ -61,13 +70,15 @@ def recommend(
     encoding: Annotated[str | None, Option(help="The text files' encoding, such as cp1251.")] = None,
     jobs: o.Jobs = 1,
     seed: o.Seed = 0,
+    keep_seen: Annotated[bool, Option("--keep-seen", help="Also list items that are among a user's events.")] = False,
+    labels: Annotated[bool, Option("--labels", help="Write each item's name beside its id.")] = False,
 ) -> None:
     """Write each user's best unseen items, with their expected rewards."""
     from banditmeta._checks import check_integer, check_jobs
     from banditmeta.cli.output import showing_progress
-    from banditmeta.serving.catalogue import items_of
+    from banditmeta.prior import items_of
     from banditmeta.serving.events import read_events
-    from banditmeta.serving.users import write_recommendations
+    from banditmeta.serving.users import Lists, write_recommendations
     from banditmeta.study.parts import build_rule
 
     o.check_out(out, prior=prior, events=events, profiles=profiles)
@@ -77,12 +88,15 @@ def recommend(
         raise ValueError(f"--out {out} must end in .csv or .parquet")
     loaded = bm.Prior.load(prior)
     rule = build_rule(policy)
-    columns: dict[str, Any] = {"item": items_of(loaded).name, **(loaded.schema.roles if loaded.schema else {})}
+    columns: dict[str, Any] = {"item": items_of(loaded).name}
+    assert loaded.schema is not None
+    columns |= {**loaded.schema.roles, "liked": loaded.schema.liked}
     options = o.given(task=task, reward=reward, time=time, profiles=profiles, decimal=decimal, encoding=encoding)
     with showing_progress():
         read = read_events(events, Layout(**columns | options, drop_missing=drop_missing), loaded)
         moment = o.pairs("--context", context) or None
-        rows = write_recommendations(loaded, read, rule, out, top=top, context=moment, jobs=jobs, seed=seed)
+        lists = Lists(policy=rule, top=top, context=moment, keep_seen=keep_seen, labels=labels)
+        rows = write_recommendations(loaded, read, lists, out, jobs=jobs, seed=seed)
     print(f"Wrote {rows:,} recommendations for {len(read.users):,} users to {out}")
 
 

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 from typer import Option
 
 import banditmeta as bm
-from banditmeta.layout import COLUMNS, FLAG, OPTIONS
+from banditmeta.layout import COLUMNS, FLAG, NUMBER, OPTIONS
 
 Size = Annotated[int | None, Option(help="Sets the environment.", metavar="N")]
 Seed = Annotated[int, Option(help="All randomness derives from it.")]
@@ -76,7 +76,7 @@ def reads_a_table(*required: str) -> Callable[[Callable[..., None]], Callable[..
             table = {}
             for name, option in OPTIONS.items():
                 value = arguments.pop(name)
-                if value not in (None, False):
+                if value is not None and value is not False:
                     holds = option.metadata["holds"]
                     table[name] = not option.default if holds == FLAG else names(value) if holds == COLUMNS else value
             command(table, **arguments)
@@ -96,5 +96,5 @@ def _flag(name: str, required: bool) -> inspect.Parameter:
     if holds == FLAG:
         flag = f"--{'no-' * bool(option.default)}{name.replace('_', '-')}"
         return inspect.Parameter(name, kind, default=False, annotation=Annotated[bool, Option(flag, help=meaning)])
-    annotation = Annotated[str | None, Option(help=meaning, metavar=holds)]
+    annotation: Any = Annotated[(float if holds == NUMBER else str) | None, Option(help=meaning, metavar=holds)]
     return inspect.Parameter(name, kind, default=inspect.Parameter.empty if required else None, annotation=annotation)

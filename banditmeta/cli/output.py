@@ -27,6 +27,8 @@ from banditmeta.schema import Column
 from banditmeta.study.results import Results
 from banditmeta.study.survey import Survey
 
+ONE_TASK = "With one task, none can be held out to measure the error."
+
 
 def _show_table(frame: pd.DataFrame, numbers: list[bool]) -> None:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
@@ -116,9 +118,18 @@ def show_prior(prior: Prior, logs: TaskLogs, path: Path) -> None:
     print(f"Saved the prior to {path}", flush=True)
 
 
+def show_precisions(found: pd.DataFrame | None) -> None:
+    if found is None:
+        print(ONE_TASK)
+        return
+    print("\nThe share of a new task's top 10 that it did choose, by the number of its items that were known:")
+    table = found.map("{:.3f}".format).rename(columns=str).reset_index(names="model")
+    _show_table(table, [False] + [True] * found.shape[1])
+
+
 def show_errors(errors: pd.DataFrame | None) -> None:
     if errors is None:
-        print("With one task, none can be held out to measure the error.")
+        print(ONE_TASK)
         return
     print(f"\nHeld-out error (root mean square) on a new task, before and after half its rows (at most {MOST_SHOTS}):")
     _show_table(errors.map("{:.4g}".format).reset_index(names="model"), [False, True, True])

@@ -19,7 +19,7 @@ def read_logs(
     path: FilePath,
     *,
     task: str,
-    reward: str,
+    reward: str | None = None,
     features: Sequence[str] | None = None,
     ignore: Sequence[str] = (),
     categorical: Sequence[str] = (),
@@ -34,6 +34,7 @@ def read_logs(
     time: str | None = None,
     propensity: str | None = None,
     encoding: str | None = None,
+    liked: float | None = None,
 ) -> TaskLogs:
     """Read a table with a row for each observation. Names are matched without letter case or stray spaces.
 
@@ -42,7 +43,10 @@ def read_logs(
     path
         Delimited text, Parquet, Feather, JSON lines or `.xlsx`, by its ending. Text may be compressed.
     task, reward : str
-        The columns that tell whose row it is, and what it paid.
+        The columns that tell whose row it is, and what it paid. Without `reward`, each row is an `item` that the task
+        chose: bought, played or read.
+    liked : float
+        A row with at least this reward counts as chosen, and every other item as not chosen.
     item : str
         The column of item ids. A vector is learnt for each.
     items, profiles : path or frame
@@ -66,7 +70,7 @@ def read_logs(
     layout = Layout.among(locals())
     check_path("path", path)
     path = Path(path).expanduser()
-    frame, separator = read_table(path, (task, reward), layout.encoding)
+    frame, separator = read_table(path, (task, str(reward or item)), layout.encoding)
     sides = _sides(layout)
     with naming(path):
         logs = encode_logs(frame, layout, separator, *sides)

@@ -6,13 +6,16 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from banditmeta._checks import check_choice
+from banditmeta._checks import check_choice, check_number
 from banditmeta._files import FilePath, check_path
 from banditmeta.datasets.movielens import MovieLensData, edition_key, read_movielens
 from banditmeta.environments.replay import Replay
 from banditmeta.frames import DataWarning
 from banditmeta.logs import TaskLogs
 from banditmeta.schema import Column, Schema
+
+#: The stars from which a film counts as chosen.
+LIKED = 4
 
 
 @dataclass(frozen=True)
@@ -31,7 +34,11 @@ class MovieLens(Replay):
         `content` is an intercept, the genres and the film's log age. `demographic` adds the user's age, gender
         and occupation, and age and gender crossed with the genres. `collaborative` is the path of any table with
         item ids: film vectors learnt from the past users, with the content and the users' profiles beside them.
-    arms : int or "all"
+    arms : int, "all" or "catalogue"
+        With "catalogue", every film that was not yet shown is on offer, and pays 1 if the user rated it `liked` or
+        more.
+    liked : float, optional
+        By default 4.
     rounds : int
     past_tasks, past_rounds, new_tasks : int, optional
         Use only this many past users, ratings of each, and players.
@@ -47,12 +54,17 @@ class MovieLens(Replay):
     _: KW_ONLY
     edition: str | None = None
     features: Literal["content", "demographic", "collaborative"] = "collaborative"
-    arms: int | Literal["all"] | None = 10
+    arms: int | Literal["all", "catalogue"] | None = 10
     rounds: int | None = 30
+    liked: float | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         check_choice("feature set", self.features, ("content", "demographic", "collaborative"))
+        check_number("liked", LIKED if self.liked is None else self.liked)
+        self.check_arms(of_choices=self.has_choices)
+        if self.has_choices and not self.has_items:
+            raise ValueError('arms="catalogue" needs the collaborative features')
         if self.data is not None:
             check_path("data", self.data)
         if self.edition is not None:
@@ -65,6 +77,10 @@ class MovieLens(Replay):
         if self.features == "demographic" and data.users is None:
             raise ValueError("demographic features need the users' file, which only MovieLens 100K and 1M have")
         return data
+
+    @property
+    def has_choices(self) -> bool:
+        return self.arms == "catalogue" or self.liked is not None
 
     @property
     def has_items(self) -> bool:
@@ -87,6 +103,7 @@ class MovieLens(Replay):
                     item="film",
                     items=films.rename_axis("film"),
                     profiles=users,
+                    liked=LIKED if self.has_choices and self.liked is None else self.liked,
                 )
         rows = films.loc[data.ratings["film"]].reset_index(drop=True)
         if data.users is not None and self.features == "demographic":

@@ -7,6 +7,7 @@ from typing import ClassVar, Literal
 import numpy as np
 
 from banditmeta._checks import Array, Indices, Mask, Seed, as_generator, check_integer
+from banditmeta.environments.catalogue_replay import CatalogueWorld
 from banditmeta.environments.contexts import CANDIDATES, Contexts
 from banditmeta.environments.streams import Streams
 from banditmeta.features.learning import learn_features
@@ -23,15 +24,15 @@ MAX_OFFER = 2**28
 class Replay:
     """The sizes that `MovieLens` and `Table` share."""
 
-    arms: int | Literal["all"] | None = None
+    arms: int | Literal["all", "catalogue"] | None = None
     rounds: int | None = None
     past_tasks: int | None = None
     past_rounds: int | None = None
     new_tasks: int | None = None
 
     def __post_init__(self) -> None:
-        if self.arms != "all":
-            check_integer('arms, unless "all",', self.arms, 1, optional=True)
+        if self.arms not in ("all", "catalogue"):
+            check_integer('arms, unless "all" or "catalogue",', self.arms, 1, optional=True)
         for name in ("rounds", "past_tasks", "past_rounds", "new_tasks"):
             check_integer(name, getattr(self, name), 1, optional=True)
 
@@ -49,29 +50,33 @@ class Replay:
     @cached_property
     def _distinct(self) -> TaskLogs:
         logs = self.replayed
+        if logs.are_choices:
+            return logs
         others = [own for own in (logs.item_codes, logs.time) if own is not None]
         again = twins(logs.owners, logs.reward, [*others, *logs.own_features.T])
         return logs if again is None else logs.take(~again)
 
-    def sample(self, rng: Seed) -> "ReplayWorld":
+    def sample(self, rng: Seed) -> "ReplayWorld | CatalogueWorld":
         world = self.world_of(self._distinct, as_generator(rng), self.by_time)
         dropped = self.replayed.n_rows - self._distinct.n_rows
         if dropped:
             world.notes.append(f"the replay leaves out {dropped:,} rows that repeat another, which would give it away")
         return world
 
-    def sample_within_past(self, outer: Seed, rng: Seed) -> "ReplayWorld":
+    def sample_within_past(self, outer: Seed, rng: Seed) -> "ReplayWorld | CatalogueWorld":
         """For tuning: a world of the same sizes, made of the past tasks of `sample(outer)` alone."""
         past, _, arms, rounds, _ = self._divide(self._distinct, as_generator(outer), self.by_time)
-        inner = Replay(arms=arms or "all", rounds=rounds, past_rounds=self.past_rounds)
+        inner = Replay(arms=arms or self.arms or "all", rounds=rounds, past_rounds=self.past_rounds)
         return inner.world_of(past, as_generator(rng), self.by_time)
 
-    def world_of(self, logs: TaskLogs, rng: np.random.Generator, by_time: bool) -> "ReplayWorld":
+    def world_of(self, logs: TaskLogs, rng: np.random.Generator, by_time: bool) -> "ReplayWorld | CatalogueWorld":
         """The players' item vectors come from the past tasks alone."""
         past, players, *rest = self._divide(logs, rng, by_time)
         # A replay offers rows in random order, so no learner should expect them in any other.
         learnt = _at_most(past, self.past_rounds, rng).unordered()
         learnt = learn_features(learnt) if learnt.needs_features else learnt
+        if logs.are_choices:
+            return CatalogueWorld(learnt, players, *rest[1:])  # type: ignore[arg-type]
         return ReplayWorld(learnt, encode_like(players, learnt.schema), *rest)  # type: ignore[arg-type]
 
     def _divide(
@@ -80,8 +85,7 @@ class Replay:
         """The past, the players, the arms and rounds, and notes."""
         counts = logs.counts
         order = rng.permutation(logs.n_tasks)
-        arms, rounds = self._sizes(counts)
-        needed = rounds if arms is None else rounds + arms - 1
+        arms, rounds, needed = self._sizes(logs)
         sizes = f"{rounds} rounds of {arms or 'all'} arms, which take {needed} rows"
         time = logs.time if by_time else None
         past, held_out = self._past_and_held_out(
@@ -113,12 +117,25 @@ class Replay:
         first_held_out = n_past if self.new_tasks else max(n_past, int(PAST_SHARE * n))
         return order[:n_past], order[first_held_out:][::-1]
 
-    def _sizes(self, counts: Indices) -> tuple[int | None, int]:
-        """The arms (None for all) and rounds. Unless set, 10 and 30, shrunk until the median task can play."""
-        typical = int(np.median(counts))
+    def _sizes(self, logs: TaskLogs) -> tuple[int | None, int, int]:
+        """The arms (None for all), the rounds, and the rows that a task needs to play.
+
+        Unless set, they are 10 arms and 30 rounds, shrunk until the median task can play.
+        """
+        if logs.items is not None and logs.are_choices:
+            return None, self.rounds or min(30, max(len(logs.items.ids) // 2, 1)), 1
+        typical = int(np.median(logs.counts))
         room = typical - self.rounds + 1 if self.rounds else typical // 4
-        arms = None if self.arms == "all" else self.arms or min(10, max(room, 2))
-        return arms, self.rounds or max(min(30, typical - (arms or 1) + 1, max(typical * 3 // 4, 1)), 1)
+        arms = None if isinstance(self.arms, str) else self.arms or min(10, max(room, 2))
+        rounds = self.rounds or max(min(30, typical - (arms or 1) + 1, max(typical * 3 // 4, 1)), 1)
+        return arms, rounds, rounds + (arms or 1) - 1
+
+    def check_arms(self, *, of_choices: bool) -> None:
+        """The catalogue's replay is for logs of choices, and it is the only one for them."""
+        if self.arms == "catalogue" and not of_choices:
+            raise ValueError('arms="catalogue" pays for chosen items: set liked (--liked), or leave out reward')
+        if of_choices and self.arms not in (None, "catalogue"):
+            raise ValueError('all the rows of logs of choices pay alike, so they need arms="catalogue"')
 
 
 def _at_most(logs: TaskLogs, most: int | None, rng: np.random.Generator) -> TaskLogs:

@@ -1,8 +1,9 @@
 from dataclasses import dataclass, field
 from functools import cached_property
+from math import inf
 from typing import Literal
 
-from banditmeta._checks import check_choice
+from banditmeta._checks import check_choice, check_number
 from banditmeta._files import FilePath, check_path
 from banditmeta.datasets import read_logs
 from banditmeta.environments.replay import Replay
@@ -27,7 +28,9 @@ class Table(Replay, Layout, _Source):
     ----------
     data : path or TaskLogs
         A path comes with the options of `read_logs`.
-    arms : int or "all", optional
+    arms : int, "all" or "catalogue", optional
+        "catalogue" is for logs without a `reward`, or with `liked`, and is their default. Every item that was not yet
+        shown is then on offer, and pays 1 if the task chose it.
     rounds : int, optional
         By default 10 arms and 30 rounds, or fewer if the median task is too short for that.
     past_tasks, past_rounds, new_tasks : int, optional
@@ -52,14 +55,21 @@ class Table(Replay, Layout, _Source):
         if not isinstance(self.data, TaskLogs):
             check_path("data", self.data)
             Layout.__post_init__(self)
-        elif given := [name for name, option in OPTIONS.items() if not _is(getattr(self, name), option.default)]:
+            self.check_arms(of_choices=self.has_choices)
+            return
+        given = [name for name, option in OPTIONS.items() if not _is(getattr(self, name), option.default)]
+        if self.liked is not None and not self.data.are_choices:
+            check_number("liked", self.liked, -inf)
+            given.remove("liked")
+        if given:
             raise ValueError(f"{given[0]} tells how to read a file, and data is already a TaskLogs; leave it out")
+        self.check_arms(of_choices=self.data.are_choices or self.liked is not None)
 
     @cached_property
     def dataset(self) -> TaskLogs:
         """The whole table, read on first use."""
         if isinstance(self.data, TaskLogs):
-            return self.data
+            return self.data if self.liked is None else self.data.as_choices(self.liked)
         return read_logs(self.data, **{name: getattr(self, name) for name in OPTIONS})
 
     @property

@@ -90,6 +90,10 @@ class Findings:
 
 def choices(prior: Prior) -> list[str]:
     """What `Auto` chose, in words, and what each choice gained. Nothing for another learner's prior."""
+    if "pair_weight" in prior.diagnostics:
+        weight = prior.diagnostics["pair_weight"]
+        pairs = f"they count, with a weight of {weight:g}" if weight else "held-out tasks gain nothing from them"
+        return ["Rewards: the chance that a user chooses an item", f"Tight pairs of items: {pairs}"]
     gains = prior.diagnostics.get("gains")
     if gains is None:
         return []

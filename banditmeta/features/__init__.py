@@ -7,4 +7,7 @@ means     an item's shrunk mean reward
 factors   its taste factors, by variational Bayes
 slopes    what a context changes for it
 latents   the Gaussian regression that those two share
+votes     the rows that they are learnt from
+
+Logs that hold only what tasks chose have their own three: `choices`, with its `choice_factors` and its tight `pairs`.
 """

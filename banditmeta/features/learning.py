@@ -10,6 +10,7 @@ from banditmeta import logs as logs_module
 from banditmeta._checks import Array, Mask
 from banditmeta._progress import progress
 from banditmeta._threads import one_blas_thread
+from banditmeta.features.choices import learn_choices
 from banditmeta.features.maps import ROWS_AT_ONCE, compose, encode_like
 from banditmeta.features.means import usual_values
 from banditmeta.features.vectors import ItemVectors
@@ -26,12 +27,16 @@ def learn_features(logs: TaskLogs) -> TaskLogs:
     """The logs as a learner takes them: in the order of their ids, with the learnt features and their schema.
 
     Huge logs with item ids give a sample of their tasks, with vectors that were learnt from them all. The result is
-    remembered for as long as the logs live, so several learners share the work.
+    remembered for as long as the logs live, so several learners share the work. Logs of choices give
+    other rows than their own; see `learn_choices`.
     """
     if not logs.needs_features:
         return logs.in_id_order()[0]
     if logs not in _LEARNT:
         ordered, _ = logs.in_id_order()
+        if logs.are_choices:
+            with one_blas_thread():
+                return _LEARNT.setdefault(logs, learn_choices(ordered))
         is_huge = logs.items is not None and logs.n_rows > logs_module.MOST_FITTED_ROWS
         tasks = ordered.some_tasks(logs_module.MOST_FITTED_ROWS) if is_huge else np.ones(logs.n_tasks, dtype=bool)
         _LEARNT[logs] = _encoded(ordered, tasks)
@@ -40,8 +45,10 @@ def learn_features(logs: TaskLogs) -> TaskLogs:
 
 def features_by_row(logs: TaskLogs) -> Array:
     """The same features for every row, in the logs' own order."""
-    ordered, rows = logs.in_id_order()
     learnt = learn_features(logs)
+    if logs.are_choices:
+        return encode_like(logs, learnt.schema).features
+    ordered, rows = logs.in_id_order()
     if learnt.n_rows < logs.n_rows:
         learnt = _encoded(ordered, np.ones(logs.n_tasks, dtype=bool))
     return learnt.features if rows is None else learnt.features[np.argsort(rows)]

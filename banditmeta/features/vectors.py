@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from banditmeta._checks import Array, Indices, Mask
-from banditmeta.catalogue import ITEM_MEAN, POPULARITY, ItemTable
+from banditmeta.catalogue import APPEAL, ITEM_MEAN, POPULARITY, ItemTable
 from banditmeta.features.factors import Factors, Ratings
 from banditmeta.features.means import best_shrinkage, mean_from_content
 from banditmeta.features.slopes import Slopes
@@ -60,7 +60,7 @@ class ItemVectors:
             y = y - np.vecdot(self.slopes.vectors(np.ones(len(y), dtype=bool))[self.item], context)
         profiles = np.zeros((logs.n_tasks, 0)) if logs.profiles is None else logs.profiles
         self.factors = Factors(Ratings(logs.owners, self.item, y), covariates, profiles, rng)
-        self.identity_names = ["item appeal", *(f"item factor {j + 1}" for j in range(self.factors.count))]
+        self.identity_names = [APPEAL, *(f"item factor {j + 1}" for j in range(self.factors.count))]
 
     def vectors(self, tasks: Mask) -> Array:
         """For every item, from some tasks' rows. Popularity is scaled up to what all rows would give."""
@@ -102,6 +102,7 @@ class ItemVectors:
             average=catalogue.content.mean(axis=0),
             from_content=np.column_stack([mean, self.rarest * constant, identity, content, slopes]),
             uncertainty=uncertainty,
+            labels=catalogue.labels,
         )
 
     def crossed(self, crossing: Crossing, own_width: int) -> Crossing:

@@ -173,7 +173,7 @@ class MarginalLikelihood:
     def _information(self, theta: Parameters) -> Information:
         d, T = self.blocks.dim, self.blocks.n_tasks
         expected = np.zeros((d, d))
-        observed = np.zeros((d, d))
+        observed: Array = np.zeros((d, d))
         tau2 = 0.0
         log_sigma2 = float(self.spare_rows)
         for block, squared_norms in zip(self.blocks, self.squared_norms, strict=True):

@@ -112,4 +112,6 @@ def with_items(table: ItemTable, own_columns: Sequence[Column], items: Any) -> I
     if table.usual is not None:
         usual = request.read([column for column in own_columns if column.follows_item], table.usual.mean(axis=0))
         table = replace(table, usual=np.vstack([table.usual, usual[new]]))
+    if table.labels is not None:
+        table = replace(table, labels=np.append(table.labels, np.full(len(new), "", dtype=object)))
     return replace(table, ids=id_array([*table.ids.tolist(), *added]), vectors=np.vstack([table.vectors, vectors]))

@@ -39,7 +39,7 @@ def catalogue_of(
         if fold(part.column.name) in context or (part.values == part.values[0]).all():
             own.append(part)
         elif not (repeats_tell and (part.values == part.values[first][codes]).all()):
-            own.append(_marked(part, tasks, codes))
+            own.append(part if layout.has_choices else _marked(part, tasks, codes))
         elif fold(part.column.name) not in (fold(column.name) for column in side.columns):
             moved.append(part)
     values: Array = assemble(moved, first)

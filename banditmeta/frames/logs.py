@@ -11,7 +11,7 @@ from banditmeta.catalogue import id_order
 from banditmeta.frames import cells, notes, numerals
 from banditmeta.frames.columns import Part, assemble, read_parts
 from banditmeta.frames.header import LEAVE_OUT, MAX_FEATURES, Header, check_width
-from banditmeta.frames.items import catalogue_of
+from banditmeta.frames.items import SAMPLE, catalogue_of
 from banditmeta.frames.keys import read_ids, read_times
 from banditmeta.frames.sides import join
 from banditmeta.layout import Layout
@@ -33,9 +33,11 @@ def encode_logs(
     positions = header.features(layout, set(roles.values()))
     if not len(header.frame):
         raise ValueError("there are no rows")
-    rows = Rows(header, roles, positions, layout)
+    read = [at for at in positions if not layout.has_choices or _describes_item(header, at, roles["item"])]
+    rows = Rows(header, roles, read, layout)
     notes.on_columns(rows.parts, layout)
-    notes.on_rows(header, rows.kept, rows.tasks, rows.parts, rows.by_row)
+    if not layout.has_choices:  # There a repeat is an ordinary row.
+        notes.on_rows(header, rows.kept, rows.tasks, rows.parts, rows.by_row)
     header.forget_text(*range(len(header.names)))
 
     parts, catalogue = rows.parts, None
@@ -57,7 +59,7 @@ def encode_logs(
     if not schema.feature_names and catalogue is None:
         raise ValueError("there is no feature column")
     check_width(len(schema.feature_names) - intercept, MAX_FEATURES)
-    return TaskLogs.adopt(
+    logs = TaskLogs.adopt(
         rows.task_ids,
         np.bincount(rows.tasks),
         assemble(parts, rows.order, intercept=intercept),
@@ -68,6 +70,16 @@ def encode_logs(
         needs_features=bool(catalogue or crossing),
         **{name: values[rows.order] for name, values in rows.by_row.items()},
     )
+    if not layout.has_choices:
+        return logs
+    notes.on_left_out([header.names[at] for at in positions if at not in read] + [p.column.name for p in parts], layout)
+    return logs.as_choices(layout.liked)
+
+
+def _describes_item(header: Header, position: int, item: int) -> bool:
+    """Whether a column has one value for each item, as far as the first rows show."""
+    values, items = (header.column(at)[:SAMPLE].astype(str).to_numpy() for at in (position, item))
+    return bool(pd.Series(values).groupby(items).nunique().max() <= 1)
 
 
 class Rows:
@@ -78,11 +90,12 @@ class Rows:
 
     def __init__(self, header: Header, roles: dict[str, int], positions: list[int], layout: Layout) -> None:
         column = {part: header.column(position) for part, position in roles.items()}
-        if header.plain_numbers(roles["reward"]) is None:
+        if "reward" in roles and header.plain_numbers(roles["reward"]) is None:
             column["reward"] = numerals.truth_as_number(column["reward"])
         numeric = [part for part in ("reward", "propensity") if part in roles]
         parts, numbers = read_parts(header, positions, layout, [column[part] for part in numeric], most=MAX_FEATURES)
         by_row: dict[str, NDArray[Any]] = dict(zip(numeric, numbers, strict=True))
+        by_row.setdefault("reward", np.ones(len(header.frame)))
         ids = {part: read_ids(column[part]) for part in ("task", "item") if part in roles}
 
         gaps = {roles[part]: codes < 0 for part, (codes, _) in ids.items()}

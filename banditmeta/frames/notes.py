@@ -80,10 +80,21 @@ def _looks_like_ids(words: set[str], values: Array) -> bool:
     return counts is not None and bool(np.mean(np.diff(counts) ** 2) > 10 * counts.mean())
 
 
+def on_left_out(names: list[str], layout: Layout) -> None:
+    """Of logs of choices."""
+    if names:
+        hint = "; if one is the reward, name it in reward (--reward)" * (layout.reward is None)
+        listed = ", ".join(map(repr, names))
+        tell(f"each row counts as an item that was chosen, so these columns are not used: {listed}{hint}")
+
+
 def on_rows(header: Header, kept: Mask, tasks: Indices, parts: list[Part], by_row: dict[str, NDArray[Any]]) -> None:
     index, reward = header.frame.index[kept], by_row["reward"]
     if len(reward) > 1 and np.ptp(reward) == 0:
-        tell(f"every reward is {reward[0]:g}, so no arm is better than another; add rows for what was passed over")
+        tell(
+            f"every reward is {reward[0]:g}, so no arm is better than another; "
+            "if each row is an item that was chosen, leave out reward (--reward)"
+        )
     on_outliers(index, {"the reward": reward} | numbers_of(parts))
     others = [
         *(own for name, own in by_row.items() if name != "reward"),

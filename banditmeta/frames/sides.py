@@ -10,11 +10,14 @@ from banditmeta._checks import Array, tell
 from banditmeta._files import naming
 from banditmeta.catalogue import Ids
 from banditmeta.frames import cells, notes
-from banditmeta.frames.columns import assemble, read_parts
+from banditmeta.frames.columns import FEW_VALUES, assemble, read_parts
 from banditmeta.frames.header import LEAVE_OUT, MAX_CONTENT, MAX_FEATURES, Header
 from banditmeta.frames.keys import read_ids
 from banditmeta.layout import Layout
 from banditmeta.schema import Column, fold
+
+#: A column of names has words, and another one, in this share of its rows.
+DISTINCT_NAMES = 0.8
 
 
 class SideTable(NamedTuple):
@@ -32,7 +35,7 @@ def join(header: Header | None, kind: str, key: str, ids: NDArray[Any], layout: 
         return SideTable(ids, (), np.zeros((len(ids), 0)))
     with naming(header.label):
         own_ids = unique_ids(header.column(at := header.find(key)))
-        positions = header.features(layout, {at})
+        positions = [own for own in header.features(layout, {at}) if not _holds_names(header, own, layout)]
         parts, _ = read_parts(header, positions, layout, most=MAX_CONTENT if kind == "item" else MAX_FEATURES)
         for part in parts:
             if part.missing.all():
@@ -70,9 +73,25 @@ def unique_ids(column: pd.Series) -> NDArray[Any]:
     return ids
 
 
+def _is_label(name: str) -> bool:
+    return any(word in fold(name) for word in ("title", "name", "label", "description"))
+
+
+def _holds_names(header: Header, position: int, layout: Layout) -> bool:
+    """Whether a column that nobody asked for has a text of its own for nearly every row, and so is no feature."""
+    name = header.names[position]
+    if not _is_label(name) or fold(name) in map(fold, [*(layout.features or ()), *layout.categorical, *layout.tags]):
+        return False
+    text = header.column(position).astype(str)
+    is_text = (
+        text.map(lambda cell: any(map(str.isalpha, str(cell).partition("[")[0]))).mean() > DISTINCT_NAMES
+    )  # Not numbers, nor a list of them.
+    return bool(is_text and len(text) > FEW_VALUES and text.nunique() > DISTINCT_NAMES * len(text))
+
+
 def _labels(header: Header, used: set[int], rows: NDArray[Any]) -> NDArray[Any] | None:
     """From a column of titles or names that is not a feature."""
     for position, name in enumerate(header.names):
-        if position not in used and any(word in fold(name) for word in ("title", "name", "label")):
+        if position not in used and _is_label(name):
             return np.append(cells.as_text(header.column(position)).to_numpy(dtype=object), "").take(rows)
     return None

@@ -7,9 +7,10 @@ import numpy as np
 from banditmeta._checks import Array, check_choice, check_integer, check_number, tell
 from banditmeta._threads import one_blas_thread
 from banditmeta.fitting.candidate import Candidate
+from banditmeta.fitting.choices import prior_of_choices
 from banditmeta.fitting.judge import Judge
 from banditmeta.learners.interface import check_logs, warn_unconverged
-from banditmeta.likelihoods import LIKELIHOODS, Likelihood, usual_likelihood
+from banditmeta.likelihoods import LIKELIHOODS, Bernoulli, Likelihood, usual_likelihood
 from banditmeta.logs import TaskLogs
 from banditmeta.prior import Prior
 
@@ -40,6 +41,7 @@ class Auto:
     The prior's `diagnostics` hold those of `EmpiricalBayes`, and `components`, `drift`, `degrees`, `spread`, `support`
     (the features that were kept, or None for all), `simple_priors` (how many more components carry the uncertainty of
     small logs) and `gains`: for each choice, the logarithm of the ratio by which it lowered the held-out error.
+    For logs of choices they hold only the `pair_weight`.
 
     Examples
     --------
@@ -82,6 +84,13 @@ class Auto:
         """Like `fit`, but start from the directions of an earlier prior."""
         logs, previous = check_logs(logs, previous=previous)
         seed = self.seed
+        if (
+            logs.choices
+            and self.likelihood in (None, Bernoulli.name)
+            and self.components in (None, 1)
+            and not self.drift
+        ):
+            return prior_of_choices(logs, seed)
         likelihood = self._first_likelihood(logs.reward)
         first = partial(Candidate.of, likelihood=likelihood, seed=seed)
         judge = Judge(first(logs, previous=previous), first, seed)

@@ -10,13 +10,14 @@ from numpy.typing import ArrayLike
 
 from banditmeta._checks import Array, Indices, Seed, as_array, as_generator, check_integer, check_number, tell
 from banditmeta._files import FilePath
+from banditmeta._stacks import for_each_task
 from banditmeta.beliefs.own_parts import Tally
 from banditmeta.catalogue import id_key
 from banditmeta.policies.saving import write_agent
 from banditmeta.policies.ties import best_of, chances_of, top_of
-from banditmeta.prior import Prior
-from banditmeta.serving.catalogue import CatalogueArms, catalogue_arms, id_list, items_of, offered
-from banditmeta.serving.requests import checked_rewards, encoded_profiles, encoded_rows, item_numbers
+from banditmeta.prior import Prior, items_of
+from banditmeta.serving.catalogue import CatalogueArms, catalogue_arms, id_list, offered
+from banditmeta.serving.requests import as_rows, checked_rewards, encoded_profiles, encoded_rows, item_numbers
 
 
 class Belief(Protocol):
@@ -31,6 +32,9 @@ class Belief(Protocol):
 
     def observe_history(self, features: Array, rewards: Array) -> object:
         """For one task: take in n rows."""
+
+    def observe_choices(self, features: Array) -> object:
+        """For one task: take in n items that it chose by itself."""
 
     def predict(self, arms: Array) -> Array:
         """Arms (M, K, d) to expected rewards (M, K)."""
@@ -109,8 +113,12 @@ class _Core:
         """Without their `items`' numbers, those are told from the features."""
         if not self._knows_items:
             return features
-        items = item_numbers(self.prior, features) if items is None else items
-        return np.concatenate([features, items.reshape(*features.shape[:-1], 1)], axis=-1)
+
+        def numbered(own: Array) -> Array:
+            numbers = item_numbers(self.prior, own) if items is None else items
+            return np.concatenate([own, numbers.reshape(*own.shape[:-1], 1)], axis=-1)
+
+        return for_each_task(numbered, features)
 
     def _score(self, arms: Array) -> Array:
         return self.policy._scores(self.belief, _some(arms), self.rng)
@@ -259,9 +267,15 @@ class Agent(_Core):
         every[excluded] = -np.inf
         return top_of(every, k, self.rng)
 
-    def update(self, features: Any, reward: Any) -> None:
-        """Learn that an arm paid a reward, or that n arms paid n rewards, oldest first."""
-        if isinstance(reward, float) or not np.ndim(reward):
+    def update(self, features: Any, reward: Any = None) -> None:
+        """Learn that an arm paid a reward, or that n arms paid n rewards, oldest first.
+
+        If the prior is of logs of choices, items without rewards are those that the user chose by themselves. With
+        rewards of 0 and 1, they were shown to the user.
+        """
+        if reward is None:
+            self._learn_choices(features)
+        elif isinstance(reward, float) or not np.ndim(reward):
             is_sound = (
                 isinstance(reward, float) and abs(reward) < 1e150 and self._bounds[0] <= reward <= self._bounds[1]
             )
@@ -270,6 +284,13 @@ class Agent(_Core):
         elif len(reward) or len(features):
             X = self._read("features", features, "n", self._dim)
             self.belief.observe_history(X, checked_rewards(self.prior, "reward", reward, len(X)))
+
+    def _learn_choices(self, items: Any) -> None:
+        if self.prior.schema is None or not self.prior.schema.of_choices:
+            raise ValueError("reward is missing; only a prior of logs without a reward, or with liked, can do without")
+        rows = as_rows(items)
+        if len(rows):
+            self.belief.observe_choices(self._read("items", rows, "n", self._dim))
 
     def save(self, path: FilePath) -> None:
         """Write the agent and its generator's state as versioned JSON, atomically. See `load_agent`."""

@@ -22,6 +22,7 @@ NAMED = {
     "trace-norm": ("#009E73", "-", "^"),
     "moments": ("#CC79A7", "--", "v"),
     "pair-moments": ("#882255", "-.", "<"),
+    "group-lasso": ("#44AA99", "-.", "d"),
     "eigen-weighting": ("#56B4E9", "--", ">"),
     "empirical-bayes": ("#0072B2", "-", "o"),
     "hedged": ("#D55E00", "--", "P"),

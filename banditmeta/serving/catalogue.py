@@ -12,7 +12,7 @@ from banditmeta._files import naming
 from banditmeta.catalogue import ItemTable, id_key
 from banditmeta.features.maps import as_arms, compose
 from banditmeta.model import OwnParts
-from banditmeta.prior import Prior
+from banditmeta.prior import Prior, items_of
 from banditmeta.schema import names_of
 from banditmeta.serving.requests import encoded_context, has_names
 
@@ -56,12 +56,6 @@ class CatalogueArms:
         if own not in self._own:
             self._own[own] = own.of(np.arange(len(self.features))).astype(np.float32)
         return self._own[own]
-
-
-def items_of(prior: Prior) -> ItemTable:
-    if prior.schema is None or prior.schema.items is None:
-        raise ValueError("this prior has no items; fit it on logs with an item column (--item), or rank your own arms")
-    return prior.schema.items
 
 
 def catalogue_arms(prior: Prior, context: Any) -> CatalogueArms:

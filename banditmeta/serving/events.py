@@ -26,7 +26,10 @@ from banditmeta.schema import Column, fold
 
 @dataclass(frozen=True)
 class Events:
-    """User u's events are the rows from `bounds[u]` to `bounds[u + 1]`. An item that the prior lacks is at −1."""
+    """User u's events are the rows from `bounds[u]` to `bounds[u + 1]`. An item that the prior lacks is at −1.
+
+    If they `are_choices`, a reward of 1 marks an item that the user chose, and a 0 one that they rated too low.
+    """
 
     users: NDArray[Any]
     bounds: Indices
@@ -34,28 +37,28 @@ class Events:
     own: Array
     rewards: Array
     profiles: Array | None
+    are_choices: bool
 
     def part(self, start: int, stop: int) -> "Events":
         bounds = self.bounds[start : stop + 1]
         profiles = None if self.profiles is None else self.profiles[start:stop]
         rows = slice(bounds[0], bounds[-1])
-        return Events(
-            self.users[start:stop], bounds - bounds[0], self.items[rows], self.own[rows], self.rewards[rows], profiles
-        )
+        by_row = self.items[rows], self.own[rows], self.rewards[rows]
+        return Events(self.users[start:stop], bounds - bounds[0], *by_row, profiles, self.are_choices)
 
 
 def read_events(path: Path, layout: Layout, prior: Prior) -> Events:
     """Users who have a profile and no events come last."""
     schema = prior.schema
     assert schema is not None and schema.items is not None
-    header = Header(*read_table(path, (str(layout.task), str(layout.reward)), layout.encoding))
+    header = Header(*read_table(path, (str(layout.task), str(layout.reward or layout.item)), layout.encoding))
     with naming(path):
         roles = {part: header.find(name) for part, name in layout.roles.items()}
         users = np.zeros(0, dtype=object)
         counts = np.zeros(0, dtype=int)
         items = np.zeros(0, dtype=int)
         own: Array = np.zeros((0, 0))
-        rewards = np.zeros(0)
+        rewards: Array = np.zeros(0)
         if len(header.frame):
             if layout.drop_missing:
                 header = _without_gaps(header, schema.columns)
@@ -80,7 +83,8 @@ def read_events(path: Path, layout: Layout, prior: Prior) -> Events:
     if not len(users):
         raise ValueError(f"{path}: there are no rows, and no profiles (--profiles)")
     bounds = np.cumsum(np.pad(counts, (1, len(users) - len(counts))))
-    return Events(users, bounds, items, own, rewards, profiles)
+    rewards = rewards if layout.liked is None else 1.0 * (rewards >= layout.liked)
+    return Events(users, bounds, items, own, rewards, profiles, layout.has_choices)
 
 
 def _without_gaps(header: Header, columns: tuple[Column, ...]) -> Header:

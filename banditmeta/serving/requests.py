@@ -28,6 +28,18 @@ def are_ids(value: Any, column: str, *, one: bool) -> bool:
     return not has_names(value) and np.ndim(value) == (0 if one else 1)
 
 
+def as_rows(items: Any) -> Any:
+    """One id or one row as a list of it, a set as a list, and any others as they are."""
+    if isinstance(items, set | frozenset):
+        return sorted(items, key=str)
+    if has_names(items):
+        is_row = not isinstance(items, list | tuple) and getattr(items, "ndim", 0) < 2 and not hasattr(items, "columns")
+        holds_many = is_column(items) or (isinstance(items, dict) and any(map(np.ndim, items.values())))
+        return [dict(items)] if is_row and not holds_many else items
+    is_vector = np.ndim(items) == 1 and np.asarray(items).dtype.kind == "f" and (np.asarray(items) % 1).any()
+    return [items] if is_vector or not np.ndim(items) else items
+
+
 def encoded_rows(prior: Prior, value: Any, name: str, *, one: bool = False) -> tuple[Any, Indices | None]:
     """Named columns or item ids as features, (K, d) or `one` row (d,), with their items' numbers if they have any.
 
@@ -105,6 +117,7 @@ def checked_rewards(prior: Prior, name: str, rewards: Any, *shape: int) -> Array
         return y
     fault = f"under this prior ({prior.likelihood}) a reward is from {low:g} to {high:g}, not {outside[0]:g}"
     if likelihood.is_exhaustive:
-        raise ValueError(fault)
+        liked = prior.schema and prior.schema.liked
+        raise ValueError(fault if liked is None else f"{fault}; give the items rated {liked:g} or more, and no rewards")
     tell(f"{fault}; it counts as {np.clip(outside[0], low, high):g}")
     return np.asarray(y.clip(low, high))

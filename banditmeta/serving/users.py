@@ -1,6 +1,7 @@
 """From a prior and users' events to a file of each user's best unseen items."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,8 +17,8 @@ from banditmeta._progress import progress
 from banditmeta.catalogue import id_key
 from banditmeta.datasets.writing import to_csv
 from banditmeta.features.maps import features_of
-from banditmeta.prior import Prior
-from banditmeta.serving.catalogue import catalogue_arms, items_of
+from banditmeta.prior import Prior, items_of
+from banditmeta.serving.catalogue import catalogue_arms
 from banditmeta.serving.events import Events
 
 if TYPE_CHECKING:
@@ -27,11 +28,24 @@ if TYPE_CHECKING:
 USERS, ROWS = 2000, 200_000
 
 
-def write_recommendations(
-    prior: Prior, events: Events, policy: "Rule[Any]", out: Path, *, top: int, context: Any, jobs: int, seed: int
-) -> int:
+@dataclass(frozen=True, kw_only=True)
+class Lists:
+    """How each user's list is made: its length, its moment, whether it may hold the user's own items, and names."""
+
+    policy: "Rule[Any]"
+    top: int
+    context: Any = None
+    keep_seen: bool = False
+    labels: bool = False
+
+
+def write_recommendations(prior: Prior, events: Events, lists: Lists, out: Path, *, jobs: int, seed: int) -> int:
     """Write CSV or Parquet, by the ending of `out`, and tell how many rows."""
-    frames = _frames(prior, events, policy, top, context, jobs, seed)
+    if lists.labels and items_of(prior).labels is None:
+        raise ValueError(
+            "this prior has no names of items; fit it with a table of items (--items) that has a name or title"
+        )
+    frames = _frames(prior, events, lists, jobs, seed)
     count = 0
     with replacing(out) as file:
         writer = None
@@ -47,24 +61,23 @@ def write_recommendations(
     return count
 
 
-def _frames(
-    prior: Prior, events: Events, policy: "Rule[Any]", top: int, context: Any, jobs: int, seed: int
-) -> Iterator[pd.DataFrame]:
+def _frames(prior: Prior, events: Events, lists: Lists, jobs: int, seed: int) -> Iterator[pd.DataFrame]:
     table = items_of(prior)
-    step = int(np.clip(ROWS // min(top, len(items_of(prior).ids)), 1, USERS))
+    step = int(np.clip(ROWS // min(lists.top, len(table.ids)), 1, USERS))
     task = prior.schema.roles.get("task", "task") if prior.schema else "task"
-    catalogue_arms(prior, context)  # A fault in the context, or a note on it, comes once and before any work.
+    catalogue_arms(prior, lists.context)  # A fault in the context, or a note on it, comes once and before any work.
     users = _one_type(events.users)
     items = _one_type(table.ids)
     starts = range(0, len(users), step)
-    calls = (
-        joblib.delayed(_serve)(prior, events.part(at, at + step), policy, top, context, [seed, at]) for at in starts
-    )
+    calls = (joblib.delayed(_serve)(prior, events.part(at, at + step), lists, [seed, at]) for at in starts)
     served = joblib.Parallel(min(joblib.effective_n_jobs(jobs), len(starts)), return_as="generator")(calls)
     for start, (counts, best, expected) in zip(starts, served, strict=True):
         ranks = np.arange(len(best)) - np.repeat(np.cumsum(counts) - counts, counts) + 1
         columns = [users[start + np.repeat(np.arange(len(counts)), counts)], items[best], ranks, expected]
         names = [task, table.name, "rank", "expected_reward"]
+        if lists.labels and table.labels is not None:
+            columns.insert(2, pd.array(table.labels[best], dtype="string"))
+            names.insert(2, f"{table.name}_name")
         yield pd.DataFrame(dict(enumerate(columns))).set_axis(names, axis=1)
         progress("Recommending", start + len(counts), len(users))
 
@@ -77,19 +90,19 @@ def _one_type(ids: Any) -> Any:
     return pd.array(keys, dtype="string")
 
 
-def _serve(
-    prior: Prior, events: Events, policy: "Rule[Any]", top: int, context: Any, seed: list[int]
-) -> tuple[Indices, Indices, Array]:
+def _serve(prior: Prior, events: Events, lists: Lists, seed: list[int]) -> tuple[Indices, Indices, Array]:
     """How many items each user gets; and for all in a row, their positions and expected rewards."""
     assert prior.schema is not None
-    catalogue = catalogue_arms(prior, context)
+    catalogue = catalogue_arms(prior, lists.context)
     rng = np.random.default_rng(seed)
     best, expected = [], []
     for user, rows in enumerate(map(slice, events.bounds, events.bounds[1:])):
-        agent = policy.start(prior, rng=rng, profile=None if events.profiles is None else events.profiles[user])
+        profile = None if events.profiles is None else events.profiles[user]
+        agent = lists.policy.start(prior, rng=rng, profile=profile)
         seen = events.items[rows]
         if len(seen):
-            agent.update(features_of(prior.schema, events.own[rows], seen), events.rewards[rows])
-        best.append(agent.best_on(catalogue, top, seen[seen >= 0]))
+            X, y = features_of(prior.schema, events.own[rows], seen), events.rewards[rows]
+            agent.update(*([X[y > 0]] if events.are_choices else [X, y]))
+        best.append(agent.best_on(catalogue, lists.top, seen[(seen >= 0) & (not lists.keep_seen)]))
         expected.append(agent.predict(catalogue.features[best[-1]]))
     return np.array(list(map(len, best))), np.concatenate(best), np.concatenate(expected)

@@ -11,6 +11,7 @@ import numpy as np
 
 from banditmeta._checks import Array, Indices, Mask, as_array, is_built_in, read_only
 from banditmeta._optional import declared
+from banditmeta._stacks import for_each_task
 from banditmeta.policies import Setting
 from banditmeta.policies.interface import AgentExtras, PolicyExtras
 from banditmeta.prior import Prior
@@ -178,7 +179,9 @@ class _Looped:
 
 def _shown(policy: object, *arrays: Any) -> tuple[Any, ...]:
     """A plug-in gets read-only copies."""
-    return arrays if is_built_in(policy) else tuple(a if a is None else read_only(a.copy()) for a in arrays)
+    if is_built_in(policy):
+        return arrays
+    return tuple(a if a is None else for_each_task(lambda own: read_only(own.copy()), a) for a in arrays)
 
 
 def _checked(chosen: object, arms: Array, available: Mask | None) -> Indices:

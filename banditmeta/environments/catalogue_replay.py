@@ -1,0 +1,60 @@
+"""Replaying logs of choices: every item is on offer, and pays 1 if the new task chose it."""
+
+import numpy as np
+
+from banditmeta._checks import Array, Indices, Mask, Seed, as_generator, check_size, read_only
+from banditmeta.features.maps import features_of
+from banditmeta.logs import TaskLogs
+
+
+class CatalogueWorld:
+    """One split of the tasks. All players share one array of the items' features, which the past `logs` taught."""
+
+    true_prior = None
+    ordered = False
+
+    def __init__(self, logs: TaskLogs, players: TaskLogs, rounds: int, notes: list[str]) -> None:
+        schema = logs.schema
+        assert schema is not None and schema.items is not None
+        self.ids = schema.items.ids
+        if rounds > len(self.ids):
+            raise ValueError(f"{rounds} rounds would show some of the {len(self.ids):,} items twice; lower rounds")
+        check_size([("new_tasks", players.n_tasks), ("the items", len(self.ids))])
+        self.logs = logs
+        self.players = players
+        self.rounds = rounds
+        self.notes = notes
+        self.schema = schema
+        self.arms = read_only(features_of(schema, np.ones((len(self.ids), schema.intercept)), np.arange(len(self.ids))))
+        self.chose = np.zeros((players.n_tasks, len(self.ids)), dtype=bool)
+        self.chose[players.owners, players.item_codes] = True
+
+    def episode(self, rng: Seed) -> "CatalogueEpisode":
+        return CatalogueEpisode(self, as_generator(rng).permutation(self.players.n_tasks))
+
+
+class CatalogueEpisode:
+    """A miss is a regret of 1, for as long as one of the task's items is left."""
+
+    def __init__(self, world: CatalogueWorld, tasks: Indices) -> None:
+        self.world = world
+        self.tasks = tasks
+        self.left = world.chose[tasks]
+        self.unshown = np.ones(self.left.shape, dtype=bool)
+        self.task_ids = world.players.task_ids[tasks]
+        self.profiles = None if world.players.profiles is None else world.players.profiles[tasks]
+
+    def subset(self, tasks: Indices) -> "CatalogueEpisode":
+        return CatalogueEpisode(self.world, self.tasks[tasks])
+
+    def offer(self) -> tuple[Array, Mask]:
+        return np.broadcast_to(self.world.arms, (len(self.tasks), *self.world.arms.shape)), self.unshown.copy()
+
+    def step(self, choices: Indices) -> tuple[Array, Array]:
+        shown = np.arange(len(choices)), choices
+        best = self.left.any(axis=1)
+        rewards = self.left[shown].astype(float)
+        self.left[shown] = False
+        self.unshown[shown] = False
+        self.played_items = self.world.ids[choices]
+        return rewards, best - rewards

@@ -1,0 +1,157 @@
+"""Recommending from the whole catalogue, beside EASE and ALS, each tuned on the past users (needs BANDITMETA_DATA)"""
+
+import os
+from collections.abc import Callable
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from implicit.cpu.als import AlternatingLeastSquares
+from scipy.sparse import csr_matrix
+from threadpoolctl import threadpool_limits
+
+import banditmeta as bm
+from banditmeta.evaluation.precision import TOP, precisions, recommender_of
+from banditmeta.features.learning import learn_features
+from benchmarks.measure import fastest, header, row
+
+PLAYERS, ROUNDS, EVENTS, FEWEST_USERS = 500, 40, (0, 1, 3, 20), 5
+
+
+class Peer:
+    """Popularity. A subclass scores a history, and falls back on this for an empty one."""
+
+    def __init__(self, logs: bm.TaskLogs) -> None:
+        self.items = logs.items
+        shape = logs.n_tasks, len(logs.items.ids)
+        self.Y = csr_matrix((np.ones(logs.n_rows, dtype=np.float32), (logs.owners, logs.item_codes)), shape).sign()
+        self.counts = np.asarray(self.Y.sum(axis=0)).ravel()
+
+    def scores(self, history: np.ndarray) -> np.ndarray:
+        return self.counts
+
+    def order(self, history: np.ndarray) -> np.ndarray:
+        scores = np.array(self.scores(history) if len(history) else self.counts, dtype=float)
+        scores[history] = -np.inf
+        return np.argsort(-scores)
+
+    def __call__(self, history: np.ndarray, profile: object) -> list[Any]:
+        return self.items.ids[self.order(self.items.positions(history))[:TOP]].tolist()
+
+    def hits(self, new: bm.TaskLogs) -> np.ndarray:
+        """It shows its best unshown item, and learns from the hits."""
+        found = []
+        for own in np.split(new.item_codes, new.starts[1:]):
+            shown, hits = [], []
+            order = iter(self.order(np.array(hits, dtype=int)))
+            for _ in range(ROUNDS):
+                shown.append(next(item for item in order if item not in shown))
+                if shown[-1] in own:
+                    hits.append(shown[-1])
+                    order = iter(self.order(np.array(hits)))
+            found.append(len(hits))
+        return np.array(found)
+
+
+class EASE(Peer):
+    """Steck (2019)."""
+
+    def __init__(self, logs: bm.TaskLogs, penalty: float) -> None:
+        super().__init__(logs)
+        P = np.linalg.inv((self.Y.T @ self.Y).toarray() + np.float32(penalty) * np.eye(len(self.counts), dtype="f"))
+        self.B = -P / P.diagonal()
+
+    def scores(self, history: np.ndarray) -> np.ndarray:
+        return self.B[history].sum(axis=0)
+
+
+class ALS(Peer):
+    def __init__(self, logs: bm.TaskLogs, factors: int, penalty: float, alpha: float) -> None:
+        super().__init__(logs)
+        self.model = AlternatingLeastSquares(factors, penalty, alpha, num_threads=1, random_state=0)
+        self.model.fit(self.Y, show_progress=False)
+
+    def scores(self, history: np.ndarray) -> np.ndarray:
+        own = csr_matrix((np.ones(len(history), dtype=np.float32), history, [0, len(history)]), (1, len(self.counts)))
+        return self.model.item_factors @ self.model.recalculate_user(0, own)
+
+
+class Ours:
+    def __init__(self, logs: bm.TaskLogs) -> None:
+        self.logs = learn_features(logs)
+        self.prior = bm.Auto().fit(self.logs)
+        self.recommend = recommender_of(self.prior)
+
+    def __call__(self, history: np.ndarray, profile: object) -> list[Any]:
+        return self.recommend(history, None)
+
+    def hits(self, new: bm.TaskLogs) -> np.ndarray:
+        found = []
+        for own in np.split(new.item, new.starts[1:]):
+            agent, shown = bm.Hedged().start(self.prior, rng=0), []
+            for _ in range(ROUNDS):
+                shown += agent.recommend(1, exclude=shown)
+                agent.update(self.arm(shown[-1]), float(shown[-1] in own))
+            found.append(np.isin(shown, own).sum())
+        return np.array(found)
+
+    def arm(self, item: object) -> np.ndarray:
+        table = self.prior.schema.items
+        return np.append(1, table.vectors[table.positions([item])[0]])
+
+
+GRIDS: dict[str, list[Callable[[bm.TaskLogs], Any]]] = {
+    "`auto`": [Ours],
+    "popularity": [Peer],
+    "EASE": [partial(EASE, penalty=penalty) for penalty in (100, 300, 1000, 3000, 10_000, 100_000)],
+    "`implicit`'s ALS": [
+        partial(ALS, factors=factors, penalty=penalty, alpha=alpha)
+        for factors, penalty, alpha in ((16, 30, 2), (64, 30, 2), (64, 100, 2), (64, 300, 4), (64, 100, 8))
+    ],
+}
+
+
+def split(logs: bm.TaskLogs) -> tuple[bm.TaskLogs, bm.TaskLogs]:
+    order = np.random.default_rng(0).permutation(logs.n_tasks)
+    count = min(PLAYERS, logs.n_tasks // 5)
+    return logs.select(order[count:]), logs.select(order[:count])
+
+
+def measures(model: Any, new: bm.TaskLogs, which: list[int]) -> list[np.ndarray]:
+    """Each user's precision after each number of events, and then their hits."""
+    return [precisions(model, new, EVENTS[at]) if at < len(EVENTS) else model.hits(new) for at in which]
+
+
+def tuned(grid: list[Any], past: bm.TaskLogs, new: bm.TaskLogs) -> tuple[list[np.ndarray], float]:
+    """Each measure at the setting that is best for it within the past users; and the seconds of one fit."""
+    every = list(range(len(EVENTS) + 1))
+    best = np.zeros(len(every), dtype=int)
+    if len(grid) > 1:
+        inner, trial = split(past)
+        best = np.argmax([[own.mean() for own in measures(make(inner), trial, every)] for make in grid], axis=0)
+        best[0] = best[1]  # Without events all settings are alike.
+    fitted = cache(lambda at: fastest(partial(grid[at], past), 1))
+    return [measures(fitted(best[at])[1], new, [at])[0] for at in every], fitted(best[-2])[0]
+
+
+def read(folder: Path) -> dict[str, pd.DataFrame]:
+    films = pd.read_csv(folder / "ml-1m/ratings.csv.gz").query("rating >= 4")
+    shop = pd.read_csv(folder / "retail/purchases.csv.gz")
+    frames = {"MovieLens 1M": films[["user", "film"]], "Online Retail": shop[["customer", "product"]]}
+    return {name: frame.set_axis(["user", "item"], axis=1) for name, frame in frames.items()}
+
+
+def main() -> None:
+    if not (folder := os.environ.get("BANDITMETA_DATA")):
+        return
+    header("data", "method", *(f"after {events}" for events in EVENTS), f"hits in {ROUNDS} rounds", "fit (s)")
+    for name, frame in read(Path(folder)).items():
+        frame = frame[frame.groupby("item")["user"].transform("nunique") >= FEWEST_USERS]
+        past, new = split(bm.TaskLogs.from_frame(frame, task="user", item="item"))
+        for method, grid in GRIDS.items():
+            with threadpool_limits(1):
+                found, seconds = tuned(grid, past, new)
+            cells = (f"{own.mean():.3g} ± {2 * own.std() / np.sqrt(len(own)):.2g}" for own in found)
+            row(name, method, *cells, f"{seconds:.1f}")
