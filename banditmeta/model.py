@@ -81,19 +81,24 @@ class Choices:
         The features of a sample of the items, whose weighted sum stands for the catalogue's.
     neighbours, lifts : (I, m) each
         Tight pairs. A task's surprise y − E y on item j, times `lifts[j]`, moves its own parts for `neighbours[j]`.
+    narrowing : (k, k), optional
+        The factor is that of a task without a profile. Times this, it is what a known profile leaves open.
     """
 
     rivals: Array
     rival_weights: Array
     neighbours: Indices
     lifts: Array
+    narrowing: Array | None = None
 
     @classmethod
     def from_document(cls, body: dict[str, Any], dim: int) -> Self:
         rivals = as_array("rivals", body["rivals"], "S", dim)
         lifts = as_array("lifts", body["lifts"], "I", "m")
         neighbours = as_array("neighbours", body["neighbours"], *lifts.shape).astype(np.int64)
-        return cls(rivals, as_array("rival_weights", body["rival_weights"], len(rivals)), neighbours, lifts)
+        weights = as_array("rival_weights", body["rival_weights"], len(rivals))
+        narrowing = None if body["narrowing"] is None else as_array("narrowing", body["narrowing"], "k", "k")
+        return cls(rivals, weights, neighbours, lifts, narrowing)
 
 
 class TypicalArm(NamedTuple):
@@ -157,10 +162,12 @@ class Model:
         old = self.summary
         components = self.components
         weights = self.weights
+        choices = self.choices
         slope = self.slope
         if not np.array_equal(new.factor, old.factor):
             components = (replace(merged(components, weights), factor=new.factor / slope, rank=new.rank),)
             weights = np.ones(1)
+            choices = choices and replace(choices, narrowing=None)
         if not _same(new.profile_effect, old.profile_effect) or not _same(new.profile_mean, old.profile_mean):
             effect = None if new.profile_effect is None else new.profile_effect / slope
             components = tuple(replace(c, profile_effect=effect, profile_mean=new.profile_mean) for c in components)
@@ -168,7 +175,7 @@ class Model:
             shift = (new.mean - old.mean) / slope
             ratio = new.noise / old.noise if self.likelihood.is_linear else 1
             components = tuple(replace(c, mean=c.mean + shift, noise=c.noise * ratio) for c in components)
-        return replace(self, components=components, weights=weights, summary=new)
+        return replace(self, components=components, weights=weights, summary=new, choices=choices)
 
 
 def _same(first: Array | None, second: Array | None) -> bool:

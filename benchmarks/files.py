@@ -36,6 +36,14 @@ def ratings(rows: int, users: int, films: int) -> pd.DataFrame:
     return pd.DataFrame({"user": user, "film": film, "rating": np.clip(np.round(2 * stars) / 2, 0.5, 5)})
 
 
+def purchases(rows: int, users: int, items: int) -> pd.DataFrame:
+    """Made up, with that skew, and 20 departments. Each user buys half of their items in one."""
+    rng = np.random.default_rng(0)
+    busy, liked = rng.lognormal(0, 1, users), 1 / (np.arange(items) + 100.0)
+    user, item = np.sort(rng.choice(users, rows, p=busy / busy.sum())), rng.choice(items, rows, p=liked / liked.sum())
+    return pd.DataFrame({"user": user, "item": np.where(rng.random(rows) < 0.5, item, item // 20 * 20 + user % 20)})
+
+
 def cases() -> Iterator[tuple[str, pd.DataFrame | None, str]]:
     if folder := os.environ.get("BANDITMETA_DATA"):
         fit = f"fit {folder}/ml-1m/ratings.csv.gz {ROLES} --item film"
@@ -60,6 +68,8 @@ def cases() -> Iterator[tuple[str, pd.DataFrame | None, str]]:
         ratings(5_000_000, 100_000, 3700),
         "recommend served.json logs.csv",
     )
+    bought = purchases(10_000_000, 400_000, 100_000)
+    yield "`fit`, 10 million purchases of 100,000 items", bought, "fit logs.csv --task user --item item"
     for share in (10, 1):
         frame = ratings(32_000_000 // share, 200_000 // share, 85_000)
         yield f"`fit`, {len(frame) / 1e6:g} million ratings of 85,000 films", frame, f"fit logs.csv {ROLES} --item film"

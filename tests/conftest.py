@@ -91,6 +91,36 @@ def film_prior(make_ratings, with_ids):
 
 
 @pytest.fixture(scope="session")
+def shop():
+    """Frames of purchases, items and users. Each user keeps to one of three departments, which their `group` tells.
+
+    Item i is in department i % 3, and the first ones sell best. Whoever buys item 30 also buys item 61.
+    """
+    rng = np.random.default_rng(0)
+    items, users = np.arange(90), np.arange(450)
+    chances = 0.6 / (1 + items / 30) * np.where(users[:, None] % 3 == items % 3, 1, 0.06)
+    chances[:, 61] = 0
+    user, item = np.nonzero(rng.random(chances.shape) < chances)
+    bought = pd.DataFrame({"user": user, "item": item})
+    kinds = np.array(["tea", "toys", "tools"])
+    return (
+        pd.concat([bought, bought[item == 30].assign(item=61)], ignore_index=True),
+        pd.DataFrame({"item": items, "name": [f"=Thing {i}" for i in items], "kind": kinds[items % 3]}),
+        pd.DataFrame({"user": users, "group": kinds[users % 3]}),
+    )
+
+
+@pytest.fixture(scope="session")
+def shop_logs(shop):
+    return bm.TaskLogs.from_frame(shop[0], task="user", item="item", items=shop[1], profiles=shop[2])
+
+
+@pytest.fixture(scope="session")
+def shop_prior(shop_logs):
+    return bm.Auto().fit(shop_logs)
+
+
+@pytest.fixture(scope="session")
 def regrets():
     def measure(environment, methods, **options):
         summary = bm.compare(environment, methods, progress=False, **{"repeats": 5, **options}).summary()

@@ -22,13 +22,13 @@ ROOT = Path(__file__).resolve().parents[1]
 #: Each numerical package, and the folders of tests that are run for it, the likeliest to fail first.
 TESTS = {
     "likelihoods": "likelihoods policies fitting learners",
-    "beliefs": "policies formats learners",
-    "features": "features evaluation policies",
-    "fitting": "fitting learners features",
+    "beliefs": "policies choices formats learners",
+    "features": "features choices evaluation policies",
+    "fitting": "fitting choices learners features",
     "learners": "learners features simulation",
     "policies": "policies formats",
     "baselines": "baselines simulation",
-    "evaluation": "evaluation cli learners",
+    "evaluation": "evaluation choices cli learners",
     "fewshot": "fewshot",
 }
 #: Slips that a person makes. Most of the other operators, such as + to <<, only raise a TypeError.

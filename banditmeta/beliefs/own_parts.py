@@ -116,6 +116,12 @@ class ItemPosterior(Posterior):
     def tallies(self) -> list[Tally]:
         return [self.tally]
 
+    def personalise(self, profiles: Array) -> None:
+        super().personalise(profiles)
+        narrowing = self.tally.choices.narrowing if self.tally.choices else None
+        if narrowing is not None and self.prior.profile_effect is not None:
+            self.matrix[:, :, :-1] = self.matrix[:, :, :-1] @ narrowing
+
     def _moments(self, arms: Array, tasks: slice) -> tuple[Array, Array]:
         features, offset, own_variance = self.tally.given_w(arms, tasks.start)
         mean, variance = super()._moments(features, tasks)

@@ -25,7 +25,7 @@ class CatalogueWorld:
         self.rounds = rounds
         self.notes = notes
         self.schema = schema
-        self.arms = read_only(features_of(schema, np.ones((len(self.ids), schema.intercept)), np.arange(len(self.ids))))
+        self.arms = read_only(features_of(schema, np.ones((len(self.ids), 1)), np.arange(len(self.ids))))
         self.chose = np.zeros((players.n_tasks, len(self.ids)), dtype=bool)
         self.chose[players.owners, players.item_codes] = True
 

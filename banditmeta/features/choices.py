@@ -95,9 +95,9 @@ def _fit_of(
     neighbours[chosen] = chosen[found]
     lifts[chosen] = found_lifts
     rivals, weights = sample_by(sampling_shares(items.rows), RIVALS, rng)
-    arms = features_of(schema, np.ones((len(rivals), int(schema.intercept))), chosen[rivals])
-    population = _population(tasks, root, schema)
-    choices = Choices(arms, weights, neighbours, lifts)
+    arms = features_of(schema, np.ones((len(rivals), 1)), chosen[rivals])
+    population, narrowing = _population(tasks, root, schema)
+    choices = Choices(arms, weights, neighbours, lifts, narrowing)
     return ChoiceFit(
         schema, Model((population,), np.ones(1), Bernoulli(), 0.0, population, OwnParts(own, 1.0), choices)
     )
@@ -149,16 +149,17 @@ def _appeal(shares: Array, variances: Array) -> Array:
     return np.asarray(appeal)
 
 
-def _population(tasks: Members, root: Array, schema: Schema) -> Component:
-    """On the features: a weight of 1 for the appeal, and for z a standard normal, less what the profile explains."""
+def _population(tasks: Members, root: Array, schema: Schema) -> tuple[Component, Array | None]:
+    """On the features: a weight of 1 for the appeal, and a standard normal for z. Also `Choices.narrowing`."""
     d, r = len(schema.feature_names), root.shape[1]
-    lift = np.eye(d)[:, d - r :]
+    population = Component(np.eye(d)[d - r - 1], np.eye(d)[:, d - r :], 1.0, r)
+    if not len(tasks.slopes):
+        return population, None
     effect = tasks.slopes @ np.linalg.solve(tasks.covariance(), root)
     explained = effect.T @ (tasks.covariates.T @ tasks.covariates) @ effect / len(tasks.mean)
-    population = Component(np.eye(d)[d - r - 1], lift @ np.linalg.cholesky(np.eye(r) - explained), 1.0, r)
-    if not len(effect):
-        return population
-    return replace(population, profile_effect=lift @ effect.T / tasks.scale, profile_mean=tasks.centre)
+    on_features = population.factor @ effect.T / tasks.scale
+    population = replace(population, profile_effect=on_features, profile_mean=tasks.centre)
+    return population, np.linalg.cholesky(np.eye(r) - explained)
 
 
 def _shown(
@@ -173,7 +174,7 @@ def _shown(
     return TaskLogs.adopt(
         logs.task_ids[tasks],
         np.bincount(owners),
-        features_of(schema, np.ones((len(owners), int(schema.intercept))), chosen[columns]),
+        features_of(schema, np.ones((len(owners), 1)), chosen[columns]),
         np.asarray(Y[places[owners], columns], dtype=float),
         schema,
         profiles=None if logs.profiles is None else logs.profiles[tasks],

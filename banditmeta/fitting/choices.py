@@ -44,7 +44,7 @@ def pair_weight(learnt: LearntChoices, seed: int) -> float:
     assert trial.schema.items is not None
     every = np.arange(len(trial.schema.items.ids))
     arms = np.column_stack(
-        [features_of(trial.schema, np.ones((len(every), int(trial.schema.intercept))), every), every]
+        [features_of(trial.schema, np.ones((len(every), 1)), every), every]
     )
     scores = np.zeros((held_out.n_tasks, len(PAIR_WEIGHTS)))
     for task, rows in enumerate(np.split(held_out.item_codes, held_out.starts[1:])):
