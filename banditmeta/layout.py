@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, fields
 from itertools import combinations
-from math import inf
+from math import isfinite
+from numbers import Real
 from typing import Any, Literal
 
-from banditmeta._checks import check_number
 from banditmeta.schema import fold
 
 #: What an option holds. The command line shows these words, and they tell study files how to read the value.
@@ -62,7 +62,9 @@ class Layout:
             raise ValueError("name the task column with task (--task)")
         if not fold(self.reward) or (self.reward is None and (self.item is None or self.liked is not None)):
             raise ValueError("name the reward column with reward (--reward); logs of purchases need only item (--item)")
-        check_number("liked", 0 if self.liked is None else self.liked, -inf)
+        liked: object = self.liked
+        if liked is not None and (isinstance(liked, bool) or not isinstance(liked, Real) or not isfinite(liked)):
+            raise ValueError(f"liked must be a number, not {liked!r}")
         if self.has_choices and self.item is None:
             raise ValueError("liked needs item ids; name their column with item (--item)")
         if self.has_choices and (self.context or self.propensity):

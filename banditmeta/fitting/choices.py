@@ -43,9 +43,7 @@ def pair_weight(learnt: LearntChoices, seed: int) -> float:
     rng = np.random.default_rng(seed)
     assert trial.schema.items is not None
     every = np.arange(len(trial.schema.items.ids))
-    arms = np.column_stack(
-        [features_of(trial.schema, np.ones((len(every), 1)), every), every]
-    )
+    arms = np.column_stack([features_of(trial.schema, np.ones((len(every), 1)), every), every])
     scores = np.zeros((held_out.n_tasks, len(PAIR_WEIGHTS)))
     for task, rows in enumerate(np.split(held_out.item_codes, held_out.starts[1:])):
         progress("Judging on held-out tasks", task, held_out.n_tasks)

@@ -15,7 +15,7 @@ from banditmeta._progress import progress
 from banditmeta.fitting.calibration import calibrate
 from banditmeta.fitting.marginal import MarginalLikelihood, Parameters
 from banditmeta.fitting.maximiser import Maximiser, Optimum, fit_isotropic, free_parameters, vague
-from banditmeta.fitting.own_parts import ItemVariances
+from banditmeta.fitting.own_parts import LEAST_ITEM_NOISE, ItemVariances
 from banditmeta.fitting.profiles import profile_effect, profile_shifts
 from banditmeta.fitting.rank import most_directions, prune_rank, sample_of, search_rank
 from banditmeta.fitting.sites import Sites, in_users_units, with_same_rate
@@ -32,11 +32,10 @@ RANK_SWEEPS = 4
 TOLERANCE = 0.2
 #: The most that one sweep may move a typical arm's η, in its mean or its deviation, under a link that bends.
 TRUST_RADIUS = 1.0
+#: Sweeps that overshoot halve their step, down to the first number. Any other sweep multiplies it by the second.
+LEAST_STEP, RECOVERY = 0.1, 1.2
 #: The least share of the rewards' variance that μ's prior allows it to explain.
 LEAST_MEAN = 0.01
-#: As a share of the rewards' deviation. A user who meets an item again often gives the same rating, and with a weight
-#: for each item the likelihood would then grow without bound as σ falls.
-LEAST_ITEM_NOISE = 0.1
 
 
 @dataclass(frozen=True)
@@ -153,13 +152,13 @@ def fit_population(
         # The items' own parts, given the rest.
         items_gain = 0.0
         if sweep and items:
-            items, items_gain = items.refitted(sites, theta, profile_shifts(effect, units))
+            items, items_gain = items.refitted(sites, theta, profile_shifts(effect, units), step)
             sites, theta = _with_own_parts(sites, theta, items, likelihood)
 
         # The sites, given the parameters.
         if not likelihood.is_conjugate:
             progress("Fitting the likelihood", sweep)
-            likelihood, sites = sites.updated(likelihood, theta, profile_shifts(effect, units))
+            likelihood, sites = sites.updated(likelihood, theta, profile_shifts(effect, units), step)
         whole = sites.marginal()
         if not sweep:
             maximise, theta = _first_guess(units, whole, likelihood, theta, previous, rank)
@@ -180,10 +179,10 @@ def fit_population(
 
         # A parameter that moves by z standard errors gains z²/2. A gain that grows means that the sweeps overshoot.
         gain = abs(before - optimum.loss - maximise.penalty(aim)) if aim.rank == theta.rank else np.inf
+        gain += items_gain
         count = units.dim + free_parameters(units.dim, aim.rank) + 2
-        settled = (likelihood.is_conjugate and not items) or bool(gain + items_gain < count * TOLERANCE**2 / 2)
-        if last_gain < gain < np.inf:
-            step /= 2
+        settled = (likelihood.is_conjugate and not items) or bool(gain < count * TOLERANCE**2 / 2)
+        step = max(step / 2, LEAST_STEP) if last_gain < gain < np.inf else min(step * RECOVERY, 1)
         last_gain = gain
         theta = aim if likelihood.is_linear else _toward(theta, aim, step, likelihood, units)
         if settled:

@@ -20,6 +20,9 @@ from banditmeta.fitting.units import Units
 
 #: Vectors that are less known than this are mostly noise, and their scatter is not scaled up any further.
 LEAST_KNOWN = 1 / 3
+#: As a share of the rewards' deviation. A user who meets an item again often gives the same rating, and with a weight
+#: for each item the likelihood would then grow without bound as σ falls.
+LEAST_ITEM_NOISE = 0.1
 
 
 @dataclass(frozen=True)
@@ -77,21 +80,22 @@ class ItemVariances:
         """With the novelty of that population."""
         return replace(self, novelty=float(np.vdot(self.scatter, theta.covariance + np.outer(theta.mean, theta.mean))))
 
-    def refitted(self, sites: Sites, theta: Parameters, shifts: Array) -> tuple[Self, float]:
-        """Also tells the log-likelihood that the step in s² should gain.
+    def refitted(self, sites: Sites, theta: Parameters, shifts: Array, share: float) -> tuple[Self, float]:
+        """After that `share` of a step in s². Also tells the log-likelihood that the whole step should gain.
 
-        That step is one of Fisher scoring, and stops a standard error short, so a few repeats show no floor. The own
-        parts and Σ explain the same variance, so the novelty goes only half of its way, and the floor makes room for
-        it.
+        The step is one of Fisher scoring, and stops a standard error short, so a few repeats show no floor. The own
+        parts and Σ explain the same variance, so the novelty goes only half of its way, and the floor makes room.
         """
         aim = self.under(theta)
         moved = replace(self, novelty=(self.novelty + aim.novelty) / 2) if self.floor else aim
         score, information = _repeats(sites, theta, shifts)
         step = (score - information**0.5) / information if information > 0 else -np.inf
         step = min(step, max(self.floor, theta.sigma2 / 2))  # Sites hold only nearby.
+        step = min(step, theta.sigma2 - LEAST_ITEM_NOISE**2)  # The floor gains what the noise loses.
         least = least_variance(float(sites.weight.mean()), theta.sigma2)
         moved = replace(moved, floor=max(self.floor + step - (moved.typical - self.typical), least))
-        return moved, information * (moved.typical - self.typical) ** 2 / 2
+        gain = information * (moved.typical - self.typical) ** 2 / 2
+        return replace(moved, floor=self.floor + share * (moved.floor - self.floor)), gain
 
 
 def _repeats(sites: Sites, theta: Parameters, shifts: Array) -> tuple[float, float]:

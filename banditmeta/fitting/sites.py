@@ -134,8 +134,14 @@ class Sites:
         leverage = np.minimum(v * self.weight / theta.sigma2, 1 - 1e-9)
         return Cavities((m - leverage * self.mean) / (1 - leverage), v / (1 - leverage))
 
-    def updated(self, likelihood: Likelihood, theta: Parameters, shifts: Array) -> tuple[Likelihood, "Sites"]:
-        """One sweep: the likelihood's own parameters, and then every site at once, from the present cavities."""
+    def updated(
+        self, likelihood: Likelihood, theta: Parameters, shifts: Array, step: float
+    ) -> tuple[Likelihood, "Sites"]:
+        """One sweep: the likelihood's own parameters, and then every site at once, from the present cavities.
+
+        Under a link that bends, a task's sites may overshoot together. So their natural parameters go only the share
+        `step` of their way.
+        """
         units, n = self.units, self.units.logs.n_rows
         cavities = self.cavities(theta, shifts)
         sample = np.flatnonzero(units.logs.some_tasks(SAMPLE_ROWS)[units.logs.owners])
@@ -155,7 +161,9 @@ class Sites:
             correction = Stiffness.of(units, theta.covariance, slope, curvature)
         else:
             correction = Overdispersion.of(units, slope, curvature)
-        return likelihood, replace(self, weight=weight, mean=mean, correction=correction)
+        natural_mean = step * weight * mean + (1 - step) * self.weight * self.mean
+        weight = step * weight + (1 - step) * self.weight
+        return likelihood, replace(self, weight=weight, mean=natural_mean / weight, correction=correction)
 
 
 def with_same_rate(theta: Parameters, reference: Parameters, likelihood: Likelihood, units: Units) -> Parameters:

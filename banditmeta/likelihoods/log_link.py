@@ -61,10 +61,11 @@ class LogLink(Likelihood):
         """The part of log p(y | η) that is free of η, and that `log_density` leaves out."""
 
     def refitted(self, y: Array, mean: Array, variance: Array, noise: float, *, centred: bool = True) -> Self:
-        """A step of Newton's method for the dispersion; and unless the features hold the level, the unit."""
+        """A step of Newton's method for the dispersion; and unless the features hold the level, for the unit."""
         unit = self.unit
         if not centred and y.any():
-            unit *= float(y.sum() / self.expected_reward(mean, variance).sum())
+            slopes, curvatures, _ = self.tilt(y, mean, variance, noise, COARSE)
+            unit *= float(np.exp(slopes.sum() / max(curvatures.sum(), abs(slopes.sum()) / LONGEST_STEP, 1)))
 
         def log_evidence(step: float) -> float:
             trial = replace(self, dispersion=self.dispersion * np.exp(step), unit=unit)

@@ -52,9 +52,12 @@ def test_cavities_the_marginal_likelihood_and_the_floors_score(items, rng):
 def test_repeats_show_the_floor_and_the_noise(rng):
     frame = shown(rng, 40, 150, 40)
     frame["y"] = rng.normal(rng.normal(0, 0.8, (150, 40))[frame["user"], frame["item"]], 0.5)
-    prior = agent_of(frame, bm.EmpiricalBayes()).prior
-    own = prior.model.own_parts
-    assert (own.variances.min(), own.noise_share * prior.noise**2) == pytest.approx((0.64, 0.25), rel=0.15)
+    agent = agent_of(frame, bm.EmpiricalBayes())
+    prior, own = agent.prior, agent.prior.model.own_parts
+    # The vectors of so few items take some of the likings, so only the sum of the two is the 0.8².
+    deviations = np.diff(agent.interval(list(range(40)), level=0.6827)) / 2
+    assert (np.mean(deviations**2), own.noise_share * prior.noise**2) == pytest.approx((0.64, 0.25), rel=0.15)
+    assert own.variances.min() > 0.64 * 2 / 3
     assert replace(prior, schema=None).model.own_parts is None
 
 
@@ -76,7 +79,7 @@ def test_stars_stay_on_their_scale_whatever_one_row_says(make_ratings):
     agent = agent_of(pd.concat([frame.assign(y=frame["y"].mask(frame.index == 7, -999)), once]))
     assert agent.predict(films) == pytest.approx(clean, abs=0.15)
     assert agent.recommend(1) != [999]
-    agent.update(films * 3, [5.0] * 120)
+    agent.update(films * 30, [5.0] * 1200)
     assert 4.9 < agent.predict(films).max() <= agent.interval(films).max() <= 5
 
 

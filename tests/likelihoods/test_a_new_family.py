@@ -42,7 +42,8 @@ def counts(**changes):
     return bm.Gaussian(likelihood="poisson", **settings | changes)
 
 
-def test_it_is_chosen_fitted_and_played_nearly_as_well_as_the_truth():
+def test_it_is_chosen_fitted_and_played_nearly_as_well_as_the_truth(monkeypatch):
+    monkeypatch.delitem(LIKELIHOODS, "count")  # It holds the Poisson, and would win first.
     results = bm.compare(counts(mean_norm=0.7), ["auto", "oracle", "empirical-bayes"], repeats=2, traces=True)
     auto, oracle, linear = results.summary()["regret"]
     prior, _, truth, *_ = results.priors()["prior"]
