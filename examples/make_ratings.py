@@ -1,4 +1,4 @@
-"""Write the made-up export that the tutorial starts from: ratings.csv, dishes.csv and customers.csv."""
+"""Write the made-up export that the tutorial starts from: ratings.csv, orders.csv, dishes.csv and customers.csv."""
 
 import numpy as np
 import pandas as pd
@@ -21,3 +21,8 @@ who, what = np.nonzero(rng.random((300, 60)) < 0.5)
 rating = 3 + rng.normal(0, 0.3, 60)[what] + 0.8 * np.vecdot(dishes[what], tastes[who]) + rng.normal(0, 0.5, len(who))
 ratings = {"customer": customers[who], "dish": 100 + what, "rating": rating.round(1)}
 pd.DataFrame(ratings).to_csv("ratings.csv", index=False)
+
+# They order the dishes that they like, and some of those again.
+orders = rng.poisson(np.exp(1.2 * tastes @ dishes.T + rng.normal(-2, 0.5, 60)).clip(max=3))
+who, what = np.divmod(np.repeat(np.arange(orders.size), orders.ravel()), 60)
+pd.DataFrame({"customer": customers[who], "dish": 100 + what}).to_csv("orders.csv", index=False)

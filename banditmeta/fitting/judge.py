@@ -105,12 +105,16 @@ def _losses(incumbent: Model, challenger: Model, logs: TaskLogs) -> list[Array]:
     """Each one's for each task. A row counts as an outlier only if both have a likelihood that says so.
 
     The largest reward is learnt from but not scored, since were it wild, the luck of that one row would decide.
+    A row has one weight for both, from the mean of their predictions. It is free of the row's reward, so the better
+    expectation still wins.
     """
     family = incumbent.likelihood if incumbent.likelihood.name == challenger.likelihood.name else Normal()
+    errors = play(incumbent, logs), play(challenger, logs)
+    expected = logs.reward - np.mean(errors, axis=0)
+    weights = np.minimum(incumbent.likelihood.row_weight(expected), challenger.likelihood.row_weight(expected))
     sizes = np.abs(logs.reward - np.median(logs.reward))
-    scored = sizes <= np.sort(sizes)[-2:][0]
-    losses = (family.loss(play(model, logs), incumbent.summary.noise) for model in (incumbent, challenger))
-    return [np.add.reduceat(own * scored, logs.starts) for own in losses]
+    weights *= sizes <= np.sort(sizes)[-2:][0]
+    return [np.add.reduceat(weights * family.loss(own, incumbent.summary.noise), logs.starts) for own in errors]
 
 
 def play(model: Model, logs: TaskLogs) -> Array:

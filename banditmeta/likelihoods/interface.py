@@ -127,6 +127,10 @@ class Likelihood(ABC):
         """What it costs to miss a reward by this `error`: the square, unless the family takes it for an outlier."""
         return error**2
 
+    def row_weight(self, expected: Array) -> Array:
+        """How much the loss of a row with this expected reward counts: less, where rewards scatter more widely."""
+        return np.ones_like(expected)
+
     def expected_reward(self, mean: Array, variance: Array) -> Array:
         """E y for η ~ N(mean, variance)."""
         return mean if self.is_linear else quadrature.expectation(self.mean, mean, variance)

@@ -53,6 +53,10 @@ class LogLink(Likelihood):
     def expected_reward(self, mean: Array, variance: Array) -> Array:
         return self.mean(mean + variance / 2)
 
+    def row_weight(self, expected: Array) -> Array:
+        """About 1/variance. Rows below the mean reward count alike, since no policy is keen on them."""
+        return np.asarray((1 + expected.clip(0) / self.unit) ** -self.power)
+
     def location_and_scale(self, y: Array, *, centred: bool) -> tuple[float, float]:
         return 0.0, 1.0
 

@@ -7,7 +7,7 @@ import pytest
 
 import banditmeta as bm
 from banditmeta.fitting.candidate import Candidate
-from banditmeta.fitting.judge import Judge, play
+from banditmeta.fitting.judge import Judge, _losses, play
 from banditmeta.fitting.significance import is_clear_gain
 from banditmeta.likelihoods import Normal
 
@@ -23,6 +23,14 @@ def test_the_scores_are_those_of_an_agent_that_predicts_and_then_learns(make_log
             errors.append(y - agent.predict([x]).item())
             agent.update(x, y)
     assert play(prior.model, logs) == pytest.approx(errors)
+
+
+def test_an_amount_counts_less_the_more_is_expected_of_it():
+    logs = bm.TaskLogs([0, 0, 1, 1], [[0.0], [2.0], [0.0], [2.0]], [3.0, 1.0, 0.0, 90.0])
+    linear, amounts = (bm.Prior([1.0], [[0.0]], 1.0, likelihood=name).model for name in ("gaussian", "amount"))
+    predictions = np.array([[0, 2], [1, np.exp(2)]])
+    squares = (1 + predictions.mean(axis=0)) ** -1.5 * (np.array([3, 1]) - predictions) ** 2
+    assert [own[0] for own in _losses(linear, amounts, logs)] == pytest.approx(squares.sum(axis=1))
 
 
 def test_a_candidate_is_never_scored_on_a_task_that_it_saw(make_logs, monkeypatch):

@@ -84,8 +84,8 @@ def test_stars_stay_on_their_scale_whatever_one_row_says(make_ratings):
 
 
 def test_a_rare_large_payment_counts_in_full(rng):
-    frame = shown(rng, 2, 200, 40)
-    frame["y"] = np.where(frame["item"], 200 * (rng.random(8000) < 0.005), 5 * (rng.random(8000) < 0.04))
+    frame = shown(rng, 2, 500, 40)
+    frame["y"] = np.where(frame["item"], 200 * (rng.random(20_000) < 0.005), 5 * (rng.random(20_000) < 0.04))
     assert agent_of(frame).predict([0, 1]) == pytest.approx(frame.groupby("item")["y"].mean(), rel=0.15)
 
 

@@ -20,7 +20,7 @@ EB = "empirical-bayes"
         ({"rank": 10, "clusters": 4, "tail_std": 0.01}, ("gaussian", 4, 0), EB, 0.7),
         ({"likelihood": "student", "degrees": 2}, ("student", 1, 0), "hedged", 0.6),
         ({"likelihood": "count", "level": 1, "signal": 0.8, "past_tasks": 100}, ("count", 1, 0), EB, 0.8),
-        ({"likelihood": "amount", "level": 0, "past_tasks": 100, "past_rounds": 40}, ("amount", 1, 0), EB, 0.8),
+        ({"likelihood": "amount", "level": 0, "past_rounds": 40}, ("amount", 1, 0), EB, 0.8),
         ({"drift": 0.15, "rounds": 150}, ("gaussian", 1, 0.15), "oracle", 1.2),
         ({"likelihood": "student", "drift": 0.2, "past_rounds": 40}, ("student", 1, 0.2), "oracle", 1.2),
         ({"likelihood": "student", "rank": 10, "clusters": 3, "profile_dim": 2}, ("student", 3, 0), EB, 0.8),

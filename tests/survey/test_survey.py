@@ -6,6 +6,7 @@ import pytest
 import banditmeta as bm
 
 SIMPLE = ["pooled", "no-transfer", "empirical-bayes", "empirical-bayes-wide"]
+QUICK = {"rounds": 20, "arms": 5, "rewards": "normal", "logs": "a dozen tasks"}
 PLUGIN = """
 import banditmeta as bm
 
@@ -24,7 +25,7 @@ def first_world(**axes):
 
 
 def test_the_gap_is_to_the_best_simple_method_and_a_world_is_the_same_alone():
-    numbers = [first_world(dim=5, rounds=20, arms=5, offer=offer) for offer in ("fresh", "item ids")]
+    numbers = [first_world(dim=5, offer=offer, **QUICK) for offer in ("fresh", "item ids")]
     found = bm.survey(["hedged"], worlds=numbers, progress=False)
     worlds = found.worlds()
     regret = worlds.pivot_table("regret", "world", "method")
@@ -46,7 +47,7 @@ def test_it_exposes_greedy_play_on_fixed_arms_and_pooling_where_tasks_differ():
 
 def test_a_plugin_fails_alone_in_a_named_world_and_the_survey_resumes(cli):
     Path("mine.py").write_text(PLUGIN)
-    sound, broken = (first_world(dim=dim, rounds=20, arms=5, offer="fresh") for dim in (5, 20))
+    sound, broken = (first_world(dim=dim, offer="fresh", **QUICK) for dim in (5, 20))
     command = "survey", "--policy", "mine.py:Fragile", "--world", sound, "--world", broken, "--out", "found"
     status, out, err = cli(*command)
     assert (status, err) == (1, f"banditmeta: Fragile failed in world {broken}: Fragile (mine.py, line 7): too wide\n")
