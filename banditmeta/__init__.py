@@ -37,14 +37,15 @@ if TYPE_CHECKING:
         TraceNorm,
     )
     from banditmeta.logs import TaskLogs
-    from banditmeta.policies import BayesGreedy, EpsilonGreedy, Greedy, Hedged, LinTS, LinUCB, Uniform, load_agent
+    from banditmeta.policies import Ball, BayesGreedy, EpsilonGreedy, Greedy, Hedged, LinTS, LinUCB, Uniform, load_agent
     from banditmeta.prior import Prior
     from banditmeta.schema import Column, Schema
-    from banditmeta.simulation import Method, Oracle, few_shot_error
+    from banditmeta.simulation import Method, Oracle, TaskRecord, few_shot_error
 
 __all__ = [
     "AlternatingLeastSquares",
     "Auto",
+    "Ball",
     "BayesGreedy",
     "Column",
     "ConvergenceWarning",
@@ -76,6 +77,7 @@ __all__ = [
     "Survey",
     "Table",
     "TaskLogs",
+    "TaskRecord",
     "TraceNorm",
     "Uniform",
     "__version__",

@@ -48,12 +48,15 @@ def compare(
     fresh: bool = False,
     tune: Mapping[str, Any] | bool = False,
     traces: bool = False,
+    measures: Any = (),
 ) -> Results:
     """Play every method on the same tasks, and measure its regret: a study of one setting.
 
-    `Study` explains the first five arguments and the last two, and `run` the others.
+    `Study` explains the first five arguments and the last three, and `run` the others.
     """
-    study = Study(environment, methods, protocol=protocol, repeats=repeats, seed=seed, tune=tune, traces=traces)
+    study = Study(
+        environment, methods, protocol=protocol, repeats=repeats, seed=seed, tune=tune, traces=traces, measures=measures
+    )
     return run(study, jobs=jobs, scheduler=scheduler, out=out, progress=progress, fresh=fresh)
 
 

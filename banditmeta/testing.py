@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import pairwise, product
+from itertools import product
 from types import SimpleNamespace
 from typing import Any
 
@@ -14,9 +14,10 @@ from banditmeta.environments import Environment
 from banditmeta.learners import Learner
 from banditmeta.learners.interface import refit
 from banditmeta.logs import TaskLogs
-from banditmeta.policies import Policy, Setting, SharingPolicy
+from banditmeta.policies import Ball, Policy, Setting, SharingPolicy
 from banditmeta.policies.interface import PolicyExtras
 from banditmeta.prior import Prior
+from banditmeta.simulation.episodes import features_of, first_choices
 from banditmeta.simulation.methods import check_part
 from banditmeta.simulation.outcomes import PartError, blaming
 from banditmeta.simulation.populations import Adapter, Separate, Sharing, shares
@@ -54,7 +55,7 @@ def _same(first: list[Array], second: list[Array]) -> bool:
 def check_policy(policy: Policy | SharingPolicy, *, dim: int = 6, prior: Prior | None = None) -> None:
     """Raise `ConformanceError` unless the policy chooses valid arms, leaves the arms alone, copes with any prior
     (or with the one given) and any number of arms, keeps no state between starts, and takes all its randomness
-    from `rng`. A population is tried under each protocol."""
+    from `rng`. A population is tried in step, in turn and after logs. What `plays_ball` is also tried on a `Ball`."""
     with _trying(policy, "as an argument"):
         check_part("policy", policy, "start", "start_population")
     if prior is not None and not isinstance(prior, Prior):
@@ -69,39 +70,42 @@ def check_policy(policy: Policy | SharingPolicy, *, dim: int = 6, prior: Prior |
         "a factor with more columns than rows": Prior(mean, np.hstack([thin, 0.1 * np.eye(dim)]), 0.5, rank=1),
     }
     ways = ["concurrent", "lifelong", "transfer"] if shares(policy) else ["one agent a task", "batched if it can be"]
-    for (situation, own), way in product(({"the given prior": prior} if prior else usual).items(), ways):
-        if way in declared(PolicyExtras, policy).refuses:
+    extras = declared(PolicyExtras, policy)
+    balls = [False] * bool(extras.plays_arms) + [True] * bool(extras.plays_ball)
+    for (situation, own), way, ball in product(({"the given prior": prior} if prior else usual).items(), ways, balls):
+        if way in extras.refuses or (ball and own.model.own_parts):
             continue
-        with _trying(policy, f"with {situation}, {way}"):
-            first = _play(_start(policy, own, way, 1), 0)
-            again = _start(policy, own, way, 1)
-            _play(_start(policy, own, way, 2), 1)
+        with _trying(policy, f"with {situation}, {way}" + ", on a Ball" * ball):
+            first = _play(_start(policy, own, way, ball, 1), 0)
+            again = _start(policy, own, way, ball, 1)
+            _play(_start(policy, own, way, ball, 2), 1)
             fault = "one seed gave two courses of play: draw only from `rng`, and keep state in the agent"
             _require(_same(first, _play(again, 0)), fault)
 
 
-def _start(policy: Any, prior: Prior, way: str, seed: int) -> Adapter:
+def _start(policy: Any, prior: Prior, way: str, ball: bool, seed: int) -> Adapter:
     rng = np.random.default_rng(seed)
     data = np.random.default_rng(0)
     if not shares(policy):
         policy = SimpleNamespace(start=policy.start) if way == "one agent a task" else policy
-        return Separate(policy, prior, Setting(prior.dim, 3, len(_ARMS)), rng)
+        return Separate(policy, prior, Setting(prior.dim, 3, len(_ARMS), ball=ball), rng)
     X = data.standard_normal((200, prior.dim))
     logs = TaskLogs(np.arange(200) // 20, X, X[:, 0] + data.standard_normal(200)) if way == "transfer" else None
-    return Sharing(policy, prior, Setting(prior.dim, 3, len(_ARMS), logs, None, way), rng)
+    return Sharing(policy, prior, Setting(prior.dim, 3, len(_ARMS), logs, None, way, ball), rng)
 
 
 def _play(population: Adapter, seed: int) -> list[Array]:
     rng = np.random.default_rng(seed)
     dim = population.setting.dim
     chosen: list[Array] = []
-    for first, stop in pairwise([0, *population.stops()]):
-        tasks = np.arange(first, stop)
-        weights = rng.standard_normal((stop - first, dim))
+    for tasks in map(np.array, population.groups() or ()):
+        weights = rng.standard_normal((len(tasks), dim))
         for n_arms in _ARMS:
-            arms = rng.standard_normal((len(tasks), n_arms, dim))
+            arms: Array | Ball = rng.standard_normal((len(tasks), n_arms, dim))
             available = np.arange(n_arms) >= rng.integers(n_arms, size=(len(tasks), 1)) if n_arms == 9 else None
-            chosen.append(arms[tasks - first, population.choose(tasks, arms, available)])
+            if population.setting.ball:
+                arms, available = Ball(dim), None
+            chosen.append(features_of(arms, population.choose(tasks, arms, available)))
             population.update(tasks, chosen[-1], np.vecdot(chosen[-1], weights))
         population.finish(tasks)
     return chosen
@@ -152,14 +156,21 @@ def check_environment(environment: Environment) -> None:
 def _transcript(repeat: Repeat, tasks: Indices | None = None, *, rival: bool = False) -> list[Array]:
     """All that a method sees when it takes the first arm; with `rival`, after another method took the last."""
     prior = repeat.true_prior
-    episode = repeat.episode(repeat.tasks if tasks is None else tasks)
+    tasks = repeat.tasks if tasks is None else tasks
+    episode = repeat.episode(tasks)
     seen = [repeat.logs.features, repeat.logs.reward, np.zeros(0) if prior is None else prior.factor]
     for _ in range(repeat.rounds):
         arms, available = episode.offer()
-        offered = np.ones(arms.shape[:2], dtype=bool) if available is None else available
+        first = first_choices(arms, available, len(tasks))
+        if isinstance(arms, Ball):
+            last = -first
+        else:
+            offered = np.ones(arms.shape[:2], dtype=bool) if available is None else available
+            last = offered.cumsum(axis=1).argmax(axis=1)
+            seen.append((arms * offered[..., None]).sum(axis=1))
         if rival:
-            episode.step(offered.cumsum(axis=1).argmax(axis=1))
-        rewards, regrets = episode.step(offered.argmax(axis=1))
+            episode.step(last)
+        rewards, regrets = episode.step(first)
         _require(regrets.min() >= -1e-9, f"a regret is negative: {regrets.min():.3g}")
-        seen += [(arms * offered[..., None]).sum(axis=1), rewards.copy(), regrets.copy()]
+        seen += [rewards.copy(), regrets.copy()]
     return seen

@@ -8,12 +8,17 @@ from experiments.lab import Lab
 
 MODULES = (robustness, estimates, bandits, league, estimation, few_shot, movielens, ratings, images)
 EXPERIMENTS = {run.__name__: run for module in MODULES for run in module.EXPERIMENTS}
+#: One needs more packages, and the other takes long.
+ONLY_BY_NAME = ("images", "boss_full")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m experiments", description="Print tables, and draw figures.")
     parser.add_argument(
-        "names", nargs="*", metavar="NAME", help=f"any of {', '.join(EXPERIMENTS)}; by default all but images"
+        "names",
+        nargs="*",
+        metavar="NAME",
+        help=f"any of {', '.join(EXPERIMENTS)}; by default all but {' and '.join(ONLY_BY_NAME)}",
     )
     parser.add_argument("--quick", action="store_true", help="tiny sizes, to check that everything runs")
     parser.add_argument("--data", type=Path, help="a MovieLens 100K folder or zip; by default it is downloaded")
@@ -25,7 +30,7 @@ def main() -> None:
         parser.error(f"unknown experiment {unknown[0]!r}; choose from {', '.join(EXPERIMENTS)}")
     out = options.out or Path("results", "quick" if options.quick else "experiments")
     out.mkdir(parents=True, exist_ok=True)
-    for name in options.names or [name for name in EXPERIMENTS if name != "images"]:
+    for name in options.names or [name for name in EXPERIMENTS if name not in ONLY_BY_NAME]:
         print(f"\n## {name}: {EXPERIMENTS[name].__doc__}\n", flush=True)
         if options.quick and not options.data and EXPERIMENTS[name] in (*movielens.EXPERIMENTS, league.league_real):
             print("Skipped: a quick run downloads nothing. Pass --data.")

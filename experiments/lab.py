@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 
 import banditmeta as bm
 from banditmeta.report.style import panels, render
+from banditmeta.study.parts import build_environment
 
 T = TypeVar("T")
 
@@ -65,6 +66,11 @@ class Lab:
     def save(self, figure: Figure) -> None:
         for kind in ("png", "pdf"):
             (self.out / f"{self.name}.{kind}").write_bytes(render(figure, kind, dpi=130))
+
+
+def named(file: str, **changes: object) -> bm.Gaussian:
+    """One of environments/."""
+    return replace(build_environment(f"{file}.toml", Path(__file__).parents[1] / "environments"), **changes)
 
 
 def show(table: pd.DataFrame, decimals: int = 2) -> None:

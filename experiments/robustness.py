@@ -10,8 +10,7 @@ import pandas as pd
 
 import banditmeta as bm
 from banditmeta.report.survey import table, verdict
-from experiments.lab import Lab, show
-from experiments.league import named
+from experiments.lab import Lab, named, show
 
 #: Run only to report. Develop on the command's default, 0.
 REPORTING_SEED = 1
@@ -153,4 +152,23 @@ def rare_clicks(lab: Lab) -> None:
     show(pd.DataFrame(rows).T.rename_axis("rows"), 3)
 
 
-EXPERIMENTS = [survey, parts, safeguards, rare_clicks]
+def populations(lab: Lab) -> None:
+    """`auto` beside one Gaussian prior, learning alone, and the true prior"""
+    cases = {f"{T} past task{'s' * (T > 1)}": bm.Gaussian(dim=20, past_tasks=T) for T in (1, 2, 5)}
+    files = (
+        "default nothing-shared moved-mean four-clusters heavy-tails drift clicks profiles task-covariance fixed-arms"
+    )
+    cases |= {file: named(file) for file in files.split()}
+    table, methods = {}, ["no-transfer", "empirical-bayes", "hedged", "auto", "oracle"]
+    for name in lab.grid(list(cases)):
+        environment = replace(cases[name], new_tasks=10 if lab.quick else 100)
+        summary = bm.compare(environment, methods, repeats=len(lab.seeds(10)), jobs=lab.jobs, progress=False).summary()
+        seconds = summary.set_index("method")["fit_seconds"]
+        table[name] = {
+            **summary.set_index("method")["regret"],
+            "fit time ratio": seconds["auto"] / seconds["empirical-bayes"],
+        }
+    show(pd.DataFrame(table).T.rename_axis("tasks"))
+
+
+EXPERIMENTS = [survey, parts, populations, safeguards, rare_clicks]

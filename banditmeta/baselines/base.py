@@ -1,19 +1,16 @@
-"""What the published algorithms share: being told what their papers assume, and playing the highest score."""
+"""What the published algorithms share: settings that may be told, and playing the highest score."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
 
 from banditmeta._checks import Array, Indices, Mask, Seed, as_generator, check_integer, check_number
 from banditmeta._optional import declared
 from banditmeta._stacks import for_each_task
-from banditmeta.features.learning import learn_features
-from banditmeta.fitting.units import Units, feature_moment
-from banditmeta.learners import EmpiricalBayes
-from banditmeta.logs import TaskLogs
+from banditmeta.baselines.briefing import facts, over_profiles
 from banditmeta.policies import Setting
 from banditmeta.policies.interface import AgentExtras
 from banditmeta.policies.ties import best_of
@@ -21,48 +18,60 @@ from banditmeta.prior import Prior
 
 #: The settings that a paper takes as known. One that is left at None is read from the prior.
 FACTS = ("rank", "noise", "norm", "mean_std", "task_std")
+WHOLE_NUMBERS = ("rank", "iterations", "batches", "explore", "explore_inside", "experts")
+MAY_BE_ZERO = ("scale", "alpha", "alpha2", "mean_std", "task_std", "effect_std", "chance", "rate")
+#: Each class checks these itself.
+NOT_NUMBERS = ("bias", "task_cov")
 
 
 @dataclass(frozen=True)
-class Briefing:
-    """The learner of the named published methods: the true prior where it is known, and else a fit of the past logs.
+class Published(ABC):
+    #: The protocols that make no sense for it, each with the reason; and the values that tuning tries.
+    refuses: ClassVar[Mapping[str, str]] = {}
+    grid: ClassVar[Mapping[str, list[Any]]] = {}
 
-    The papers assume centred rewards, and features of one scale. So a fit also tells how to make them so. Its prior's
-    `briefing` has the map `forward` for the features, the rewards' `level` and `unit`, and the `facts` in those units.
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            name, value = field.name, getattr(self, field.name)
+            if name in NOT_NUMBERS or (value is None and (name in FACTS or field.default is None)):
+                continue
+            if isinstance(field.default, bool):
+                if not isinstance(value, bool):
+                    raise ValueError(f"{name} must be true or false, not {value!r}")
+            elif name in WHOLE_NUMBERS:
+                check_integer(name, value, 1)
+            else:
+                check_number(
+                    name, value, 0, 1 if name in ("delta", "chance") else np.inf, strict=name not in MAY_BE_ZERO
+                )
 
-    Examples
-    --------
-    >>> logs = bm.Gaussian(dim=8, rank=2).sample(0).logs
-    >>> Briefing().fit(logs).briefing["facts"]["rank"]
-    2
-    """
+    @property
+    def asks(self) -> list[str]:
+        """The facts that it takes from the prior."""
+        return [name for name, value in vars(self).items() if name in FACTS and value is None]
 
-    def fit(self, logs: TaskLogs) -> Prior:
-        logs = learn_features(logs)
-        units = Units.standardised(logs)
-        standard = logs.with_reward(units.reward).with_features(logs.features @ units.forward, None)
-        found = EmpiricalBayes().fit(standard)
-        # Weights may be huge along a direction in which the features hardly vary. Only their effect on rewards counts.
-        values, vectors = np.linalg.eigh(feature_moment(standard))
-        root = (vectors * np.sqrt(values.clip(0) / (values.mean() or 1))).T
-        felt = Prior(root @ found.mean, root @ found.factor, found.noise, rank=found.rank)
-        known = facts(felt) | {"rank": facts(found)["rank"]}
-        told = {"forward": units.forward, "level": units.offset, "unit": units.reward_scale, "facts": known}
-        return replace(units.prior(found.factor, found.noise, mean=found.mean, rank=found.rank), briefing=told)
+    @property
+    def gives_facts(self) -> bool:
+        """Whether the user set one. It is then in their own units, so nothing is standardised."""
+        return any(value is not None for name, value in vars(self).items() if name in FACTS)
 
+    def known(self, prior: Prior, setting: Setting, units: dict[str, Any]) -> dict[str, Any]:
+        """All that it could be told: in a briefing's `units`, or if that is empty in the prior's own."""
+        briefed = {} if self.gives_facts and "forward" in prior.briefing else prior.briefing.get("facts", {})
+        return {**facts(over_profiles(prior, setting.profiles)), **briefed}
 
-def facts(prior: Prior) -> dict[str, float]:
-    """`norm` bounds ‖w‖ for 19 tasks in 20. A shared mean outside the subspace adds one to the rank."""
-    mean = prior.mean
-    variances = np.linalg.eigvalsh(prior.covariance).clip(0)
-    outside = np.linalg.norm(mean - prior.basis @ (prior.basis.T @ mean)) > 0.1 * np.sqrt(variances.sum())
-    return {
-        "rank": max(prior.rank + int(outside), 1),
-        "noise": prior.noise,
-        "norm": float(np.sqrt(mean @ mean + variances.sum()) + 2.5 * np.sqrt(variances[-1])) or prior.noise,
-        "mean_std": float(np.sqrt(np.mean(mean**2))),
-        "task_std": float(np.sqrt(variances.mean())),
-    }
+    def told(self, prior: Prior, setting: Setting, units: dict[str, Any]) -> Self:
+        """With every fact filled in."""
+        reason = self.refuses.get(setting.protocol)
+        if reason:
+            raise ValueError(f"it cannot play the {setting.protocol} protocol: {reason}")
+        known = self.known(prior, setting, units)
+        if "rank" in self.asks and known["rank"] is None:
+            raise ValueError("it needs the rank, and there is no prior to tell it; set rank")
+        return replace(self, **{name: known[name] for name in self.asks})
+
+    @abstractmethod
+    def start_population(self, prior: Prior, setting: Setting, *, rng: Seed = None) -> Any: ...
 
 
 class Scorer(Protocol):
@@ -72,41 +81,18 @@ class Scorer(Protocol):
 
     def scores(self, tasks: Indices, arms: Array) -> Array: ...
 
+    def estimates(self, tasks: Indices) -> Array: ...
+
     def update(self, tasks: Indices, features: Array, rewards: Array) -> object: ...
 
 
 @dataclass(frozen=True)
-class Baseline(ABC):
-    #: The protocols that make no sense for it, each with the reason; and the values that tuning tries.
-    refuses: ClassVar[Mapping[str, str]] = {}
-    grid: ClassVar[Mapping[str, list[float]]] = {}
-
-    def __post_init__(self) -> None:
-        for name, value in vars(self).items():
-            if name in ("rank", "iterations"):
-                check_integer(name, value, 1, optional=name == "rank")
-            elif value is not None or name not in (*FACTS, "penalty"):
-                high = 1 if name == "delta" else np.inf
-                may_be_zero = name in ("scale", "alpha", "mean_std", "task_std")
-                check_number(name, value, 0, high, strict=not may_be_zero)
-
-    @property
-    def asks(self) -> list[str]:
-        """The facts that it takes from the prior."""
-        return [field.name for field in fields(self) if field.name in FACTS and getattr(self, field.name) is None]
+class Baseline(Published):
+    """One that chooses among listed arms."""
 
     def start_population(self, prior: Prior, setting: Setting, *, rng: Seed = None) -> "ScoringPopulation":
-        reason = self.refuses.get(setting.protocol)
-        if reason:
-            raise ValueError(f"it cannot play the {setting.protocol} protocol: {reason}")
-        briefing = dict(prior.briefing)
-        known = facts(prior) | briefing.pop("facts", {})
-        if briefing and len(self.asks) < sum(field.name in FACTS for field in fields(self)):
-            briefing = {}  # Some fact was given in the user's own units, so nothing is standardised.
-            known = facts(prior)
-        if "rank" in self.asks and known["rank"] is None:
-            raise ValueError("it needs the rank, and there is no prior to tell it; set rank")
-        return ScoringPopulation(replace(self, **{name: known[name] for name in self.asks}), setting, rng, **briefing)
+        units = {} if self.gives_facts else {key: own for key, own in prior.briefing.items() if key != "facts"}
+        return ScoringPopulation(self.told(prior, setting, units), setting, rng, **units)
 
     @abstractmethod
     def scorer(self, setting: Setting, rng: np.random.Generator) -> Scorer:
@@ -127,7 +113,7 @@ class ScoringPopulation:
         if logs is not None and forward is not None:
             logs = logs.with_reward((logs.reward - level) / unit).with_features(logs.features @ forward, None)
         self.scorer = policy.scorer(replace(setting, logs=logs), self.rng)
-        self.separate = self.scorer.separate
+        self.groups = [np.arange(setting.n_tasks)] if self.scorer.separate else None
 
     def choose(self, tasks: Indices, arms: Array, available: Mask | None = None) -> Indices:
         scores = self.scorer.scores(np.asarray(tasks), self._standard(arms))
@@ -135,6 +121,11 @@ class ScoringPopulation:
 
     def update(self, tasks: Indices, features: Array, rewards: Array) -> None:
         self.scorer.update(np.asarray(tasks), self._standard(features), (np.asarray(rewards) - self.level) / self.unit)
+
+    def estimates(self, tasks: Indices) -> Array:
+        """Of w, but for the rewards' level."""
+        weights = self.scorer.estimates(np.asarray(tasks))
+        return self.unit * (weights if self.forward is None else weights @ np.transpose(self.forward))
 
     def finish(self, tasks: Indices) -> None:
         finish = declared(AgentExtras, self.scorer).finish

@@ -1,4 +1,4 @@
-"""Online clustering of tasks."""
+"""Tasks in clusters: found online, or known beforehand."""
 
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -8,12 +8,14 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 
-from banditmeta._checks import Array, Indices
+from banditmeta._checks import Array, Indices, Seed
 from banditmeta._stacks import inverse_cholesky
 from banditmeta.baselines.base import Baseline, Scorer
+from banditmeta.baselines.hierarchical import HierTS
 from banditmeta.baselines.ridges import Ridges, means_and_variances
 from banditmeta.beliefs.products import outer
-from banditmeta.policies import Setting
+from banditmeta.policies import Agent, BatchAgent, LinTS, Setting
+from banditmeta.prior import Prior
 
 #: The graph is dense.
 MOST_TASKS = 5000
@@ -41,12 +43,36 @@ class CLUB(Baseline):
     alpha2: float = 0.7
 
     refuses: ClassVar = {"transfer": "it clusters the tasks that it serves, and under transfer they may share nothing"}
-    grid: ClassVar = {"alpha": [0.0, 0.1, 0.3], "alpha2": [0.1, 0.4, 0.7, 1.0, 2.0, 8.0]}
+    grid: ClassVar = {"alpha": [0.0, 0.1, 0.3, 1.0], "alpha2": [0.0, 0.2, 0.4, 0.7, 1.0, 2.0, 8.0, 32.0]}
 
     def scorer(self, setting: Setting, rng: np.random.Generator) -> Scorer:
         if setting.n_tasks > MOST_TASKS:
             raise ValueError(f"it keeps a graph of all tasks, and the limit is {MOST_TASKS:,}; lower new_tasks")
         return _Graph(self, setting.n_tasks, setting.dim)
+
+
+@dataclass(frozen=True, kw_only=True)
+class MixTS(LinTS):
+    """Thompson sampling from a known mixture prior (Hong, Kveton, Zaheer, Ghavamzadeh and Boutilier 2022).
+
+    Each round it draws a component by its posterior weight, and then w. Its learner is `MixtureBriefing`.
+
+    Examples
+    --------
+    >>> results = bm.compare(bm.Gaussian(dim=5, clusters=2, new_tasks=10), ["mix-ts"], repeats=1, progress=False)
+    >>> results.summary()["told"].item()
+    'true prior'
+    """
+
+    asks: ClassVar = ["prior"]
+    grid: ClassVar = HierTS.grid
+
+    def start(self, prior: Prior, *, rng: Seed = None, profile: Any = None) -> Agent:
+        """It is `LinTS`'s agent, and is saved as one."""
+        return LinTS(scale=self.scale).start(prior, rng=rng, profile=profile)
+
+    def start_batch(self, prior: Prior, n_tasks: int, *, rng: Seed = None, profiles: Any = None) -> BatchAgent:
+        return LinTS(scale=self.scale).start_batch(prior, n_tasks, rng=rng, profiles=profiles)
 
 
 class _Graph:
@@ -61,16 +87,23 @@ class _Graph:
         self.counts = np.zeros(T)
         self.labels: Any = np.zeros(T, dtype=int)
 
-    def scores(self, tasks: Indices, arms: Array) -> Array:
+    def _pools(self, tasks: Indices) -> Array:
+        """Each task's [S a] from the rows of its component."""
         pools = self.own.of(tasks).copy()
-        d = arms.shape[2]
+        d = pools.shape[1]
         joined = np.bincount(self.labels, self.counts > 0)[self.labels[tasks]] > (self.counts[tasks] > 0)
         if joined.any():
             labels, at = np.unique(self.labels[tasks[joined]], return_inverse=True)
             members = csr_array(labels[:, None] == self.labels, dtype=float)
             root = inverse_cholesky((members @ self.grams.reshape(-1, d * d)).reshape(-1, d, d) + np.eye(d)).mT
             pools[joined] = np.dstack([root, np.matvec(root, np.vecmat(members @ self.sums, root))])[at]
-        mean, variance = means_and_variances(pools, arms)
+        return pools
+
+    def estimates(self, tasks: Indices) -> Array:
+        return self._pools(tasks)[..., -1]
+
+    def scores(self, tasks: Indices, arms: Array) -> Array:
+        mean, variance = means_and_variances(self._pools(tasks), arms)
         return np.asarray(mean + self.policy.alpha * np.sqrt(variance * np.log1p(self.counts.sum())))
 
     def update(self, tasks: Indices, features: Array, rewards: Array) -> None:

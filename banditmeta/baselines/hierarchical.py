@@ -1,25 +1,27 @@
-"""Thompson sampling in the hierarchy m ~ N(0, mean_std²·I), w ~ N(m, task_std²·I), y ~ N(xᵀw, noise²).
+"""Thompson sampling in the hierarchy m ~ N(0, mean_std²·I), w ~ N(m, Σ), y ~ N(xᵀw, noise²).
 
-The papers allow any known covariances. Here both are multiples of the identity.
+Σ is `task_cov`, or task_std²·I. If both are None, the whole of Σ is told, as the papers allow.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy.linalg import cho_solve, solve_triangular
+from scipy.linalg import cho_solve
 
-from banditmeta._checks import Array, Indices
+from banditmeta._checks import Array, Indices, as_covariance
 from banditmeta.baselines.base import Baseline, Scorer
+from banditmeta.baselines.briefing import covariance_facts
+from banditmeta.baselines.hierarchy import Hierarchy, root_of
 from banditmeta.baselines.ridges import Ridges
 from banditmeta.beliefs.products import rewards_under
-from banditmeta.fitting.blocks import Blocks
-from banditmeta.logs import TaskLogs
 from banditmeta.policies import Setting
+from banditmeta.prior import Prior
 
-#: The features times one more than the profile's: m's precision holds the square of this.
-MOST_SHARED = 3000
-IN_TURN = {"concurrent": "each task starts from the finished ones, and none finishes before the others; use hier-ts"}
+IN_TURN = dict.fromkeys(
+    ("concurrent", "interleaved"),
+    "each task starts from the finished ones, and none finishes before the others; use hier-ts",
+)
 
 
 @dataclass(frozen=True)
@@ -40,8 +42,27 @@ class HierTS(Baseline):
     task_std: Any = 0.1
     noise: Any = 0.5
     scale: float = 1.0
+    task_cov: Any = field(default=None, kw_only=True)
 
-    grid: ClassVar = {"scale": [0.0, 0.25, 0.5, 1.0]}
+    grid: ClassVar = {"scale": [0.0, 0.25, 0.5, 0.75, 1.0, 1.5]}
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.task_cov is not None:  # As tuples, so that the settings stay frozen and comparable.
+            object.__setattr__(self, "task_cov", tuple(map(tuple, as_covariance("task_cov", self.task_cov).tolist())))
+
+    @property
+    def asks(self) -> list[str]:
+        asks = ["task_cov" if name == "task_std" else name for name in super().asks]
+        return [name for name in asks if getattr(self, name) is None]
+
+    @property
+    def gives_facts(self) -> bool:
+        return super().gives_facts or self.task_cov is not None
+
+    def known(self, prior: Prior, setting: Setting, units: dict[str, Any]) -> dict[str, Any]:
+        told = covariance_facts(prior, setting.profiles, units, given=isinstance(self, MTTS))
+        return super().known(prior, setting, units) | told
 
     def scorer(self, setting: Setting, rng: np.random.Generator) -> Scorer:
         hierarchy = Hierarchy(self, setting, by_profile=isinstance(self, MTTS))
@@ -53,8 +74,8 @@ class HierTS(Baseline):
 class MTTS(HierTS):
     """`HierTS` whose mean is linear in the task's profile (Wan, Ge and Song 2021). Without profiles, it is that.
 
-    Departure: profiles are standardised, and a profile as a whole may move w as far as tasks differ, where the paper
-    is given a prior for it.
+    Each standardised field of the profile moves each weight by N(0, effect_std²). That is told along with `task_cov`.
+    If it is neither told nor given, a profile as a whole may move w as far as tasks differ.
 
     Examples
     --------
@@ -65,10 +86,17 @@ class MTTS(HierTS):
     True
     """
 
+    effect_std: float | None = field(default=None, kw_only=True)
+
+    @property
+    def asks(self) -> list[str]:
+        asks = super().asks
+        return asks + ["effect_std"] * ("task_cov" in asks and self.effect_std is None)
+
 
 @dataclass(frozen=True)
 class AdaTS(HierTS):
-    """Each task runs Thompson sampling from N(m̂, V + task_std²·I), where m's posterior is N(m̂, V) (Basu, Kveton,
+    """Each task runs Thompson sampling from N(m̂, V + Σ), where m's posterior is N(m̂, V) (Basu, Kveton,
     Zaheer and Szepesvári 2021). It has no forced exploration.
 
     Examples
@@ -88,7 +116,7 @@ class AdaTS(HierTS):
 
 @dataclass(frozen=True)
 class MetaTS(HierTS):
-    """Each task draws m once from its posterior, and runs Thompson sampling from N(m, task_std²·I) (Kveton et al.
+    """Each task draws m once from its posterior, and runs Thompson sampling from N(m, Σ) (Kveton et al.
     2021). It has no forced exploration.
 
     Examples
@@ -106,79 +134,6 @@ class MetaTS(HierTS):
         return _FromTheStart(Hierarchy(self, setting), rng, draws_mean=True)
 
 
-class Hierarchy:
-    """The joint posterior: m's `precision` and `pull` (precision times mean), and each task's w given m.
-
-    Given m and its own rows, w has the mean G·m + c and the covariance task_std²·G, where `own` holds [√G c/task_std].
-    So one more row is one observation of m: y − xᵀc = (Gx)ᵀm, with the variance of that prediction.
-    With profiles, m is a matrix (1 + p, d), and a task's mean is its `traits` times that.
-    """
-
-    def __init__(self, policy: HierTS, setting: Setting, *, by_profile: bool = False) -> None:
-        self.policy = policy
-        self.dim = setting.dim
-        self.frozen = setting.protocol == "transfer"
-        self.std = max(policy.task_std, 1e-6 * policy.noise)
-        logs = setting.logs
-        self.own = Ridges(setting.n_tasks, self.dim, 1, policy.noise / self.std)
-        profiles = setting.profiles if by_profile and setting.profiles is not None else np.zeros((setting.n_tasks, 0))
-        self.centre = profiles.mean(axis=0)
-        self.spread = np.where(profiles.std(axis=0) > 0, profiles.std(axis=0), 1)
-        self.traits = self._traits(profiles)
-        p = profiles.shape[1]
-        if self.dim * (1 + p) > MOST_SHARED:
-            raise ValueError(
-                f"the features times the profile's give {self.dim * (1 + p):,}; the limit is {MOST_SHARED:,}"
-            )
-        stds = np.repeat([max(policy.mean_std, 1e-3 * self.std), *[self.std / np.sqrt(p or 1)] * p], self.dim)
-        self.precision = np.diag(stds**-2.0)
-        self.pull = np.zeros(len(stds))
-        if logs is not None:
-            self._read(logs)
-
-    def _traits(self, profiles: Array) -> Array:
-        return np.column_stack([np.ones(len(profiles)), (profiles - self.centre) / self.spread])
-
-    def _read(self, logs: TaskLogs) -> None:
-        """Rotated so that they are orthogonal, a task's rows are independent given m."""
-        known = logs.profiles if logs.profiles is not None and len(self.centre) else self.centre
-        traits = self._traits(np.broadcast_to(known, (logs.n_tasks, len(self.centre))))
-        for tasks, X, y in Blocks.stack(logs, orthogonal=True):
-            variance = self.policy.noise**2 + self.std**2 * np.vecdot(X, X)
-            self._observe(
-                np.repeat(traits[tasks], y.shape[1], axis=0), X.reshape(y.size, -1), y.ravel(), variance.ravel()
-            )
-
-    def _observe(self, traits: Array, h: Array, target: Array, variance: Array) -> None:
-        design = (traits[:, :, None] * h[:, None, :]).reshape(len(h), -1) / np.sqrt(variance)[:, None]
-        self.precision += design.T @ design
-        self.pull += target / np.sqrt(variance) @ design
-
-    def update(self, tasks: Indices, features: Array, rewards: Array) -> None:
-        root = self.own.of(tasks)[..., :-1]
-        h = np.matvec(root, np.vecmat(features, root))
-        error, variance = self.own.update(tasks, features, rewards / self.std)
-        self._observe(self.traits[tasks], h, error * self.std, variance * self.std**2)
-
-    def shared(self) -> tuple[Array, Array]:
-        """m's posterior mean, and the Cholesky factor of its precision."""
-        root = np.linalg.cholesky(self.precision)
-        return cho_solve((root, True), self.pull, check_finite=False), root
-
-    def draw_means(self, tasks: Indices, rng: np.random.Generator, draws: int) -> Array:
-        """Each task's mean (m, d), under one draw of m for all, or one for each."""
-        mean, root = self.shared()
-        noise = solve_triangular(root.T, rng.standard_normal((len(mean), draws)), check_finite=False).T
-        drawn = (mean + self.policy.scale * noise).reshape(draws, -1, self.dim)
-        return np.asarray(np.vecmat(self.traits[tasks], drawn))
-
-    def given(self, tasks: Indices, means: Array, normals: Array) -> Array:
-        """Each task's w, from its mean and from standard normal draws. Zeros give the conditional mean."""
-        own = self.own.of(tasks)
-        root = own[..., :-1]
-        return np.asarray(self.std * own[..., -1] + np.matvec(root, np.vecmat(means, root) + self.std * normals))
-
-
 class _EveryRound:
     separate = False
 
@@ -190,6 +145,11 @@ class _EveryRound:
         means = self.hierarchy.draw_means(tasks, self.rng, 1)
         normals = self.hierarchy.policy.scale * self.rng.standard_normal(means.shape)
         return rewards_under(self.hierarchy.given(tasks, means, normals), arms)
+
+    def estimates(self, tasks: Indices) -> Array:
+        h = self.hierarchy
+        means = h.traits[tasks] @ h.shared()[0].reshape(-1, h.dim)
+        return h.given(tasks, means, np.zeros_like(means))
 
     def update(self, tasks: Indices, features: Array, rewards: Array) -> None:
         self.hierarchy.update(tasks, features, rewards)
@@ -204,7 +164,7 @@ class _FromTheStart:
         self.draws_mean = draws_mean
         self.separate = hierarchy.frozen
         self.begun = np.zeros(len(hierarchy.traits), dtype=bool)
-        self.ridges = Ridges(len(self.begun), hierarchy.dim, hierarchy.std, hierarchy.policy.noise)
+        self.ridges = Ridges(len(self.begun), hierarchy.dim, hierarchy.root, hierarchy.policy.noise)
 
     def _begin(self, tasks: Indices) -> None:
         new = tasks[~self.begun[tasks]]
@@ -220,8 +180,11 @@ class _FromTheStart:
         traits = h.traits[new]
         q = h.traits.shape[1]
         V = cho_solve((root, True), np.eye(len(mean))).reshape(q, d, q, d)
-        spread = np.tensordot(traits[:, :, None] * traits[:, None, :], V, ([1, 2], [0, 2])) + h.std**2 * np.eye(d)
-        self.ridges.matrix[new] = np.dstack([np.linalg.cholesky(spread), traits @ mean.reshape(q, d)])
+        spread = np.tensordot(traits[:, :, None] * traits[:, None, :], V, ([1, 2], [0, 2])) + h.root @ h.root.T
+        self.ridges.matrix[new] = np.dstack([root_of(spread), traits @ mean.reshape(q, d)])
+
+    def estimates(self, tasks: Indices) -> Array:
+        return self.ridges.matrix[tasks, :, -1]
 
     def scores(self, tasks: Indices, arms: Array) -> Array:
         self._begin(tasks)

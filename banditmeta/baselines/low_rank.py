@@ -19,19 +19,36 @@ from banditmeta.policies import Setting
 
 @dataclass(frozen=True)
 class _InStep(Baseline):
-    refuses: ClassVar = dict.fromkeys(("transfer", "lifelong"), "it fits all tasks together, as they play in step")
+    refuses: ClassVar = dict.fromkeys(
+        ("transfer", "lifelong", "interleaved"), "it fits all tasks together, as they play in step"
+    )
 
     def scorer(self, setting: Setting, rng: np.random.Generator) -> Scorer:
         return _Refitted(self, setting)
 
+    @abstractmethod
     def epochs(self, rounds: int) -> dict[int, int]:
-        """After which rounds it fits, each with the first round that the fit uses: epochs end at N^(1 − 2^−m)."""
-        ends = sorted({ceil(rounds ** (1 - 0.5**m)) for m in range(1, max(ceil(log2(max(log2(rounds), 1))), 2))})
-        return dict(zip(ends, [0, *ends], strict=False))
+        """After which rounds it fits, each with the first round that the fit uses."""
 
     @abstractmethod
     def fit(self, X: Array, y: Array, before: Array) -> Array:
         """Each task's weights (T, d), from rows X (T, n, d) and y (T, n), and the weights so far."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class _InEpochs(_InStep):
+    """Epoch m ends at round N^(1 − 2^−m). There are so many `batches`, by default log₂log₂N.
+
+    The papers fit on the last epoch's rows alone, for the sake of their proofs. With `reuse`, a fit has all the rows.
+    """
+
+    batches: int | None = None
+    reuse: bool = False
+
+    def epochs(self, rounds: int) -> dict[int, int]:
+        batches = self.batches or max(ceil(log2(max(log2(rounds), 1))), 2)
+        ends = sorted({ceil(rounds ** (1 - 0.5**m)) for m in range(1, min(batches, 64))})
+        return dict.fromkeys(ends, 0) if self.reuse else dict(zip(ends, [0, *ends], strict=False))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,7 +72,7 @@ class TraceNormBandit(_InStep):
     level: float = 0.75
     tol: float = 1e-3
 
-    grid: ClassVar = {"level": [0.125, 0.25, 0.5, 0.75, 1.0, 1.5]}
+    grid: ClassVar = {"level": [0.06, 0.125, 0.25, 0.5, 0.75, 1.0, 1.5, 2.5]}
 
     def epochs(self, rounds: int) -> dict[int, int]:
         return dict.fromkeys(range(1, rounds), 0)
@@ -67,11 +84,11 @@ class TraceNormBandit(_InStep):
 
 
 @dataclass(frozen=True, kw_only=True)
-class MLinGreedy(_InStep):
+class MLinGreedy(_InEpochs):
     """After each epoch, fit B and every α by least squares on that epoch's rows (Yang, Hu, Lee and Du 2021).
 
     It is told the `rank`. Departure: the paper assumes the global minimum. This alternates from a spectral start,
-    with a ridge of a hundredth of a row on α.
+    with a ridge of a hundredth of a row on α. `batches` is the number of epochs, and with `reuse` a fit has all rows.
 
     Examples
     --------
@@ -85,6 +102,8 @@ class MLinGreedy(_InStep):
     rank: Any = None
     tol: float = 1e-4
 
+    grid: ClassVar = {"batches": [2, 3, 4, 6, 12], "reuse": [False, True]}
+
     def fit(self, X: Array, y: Array, before: Array) -> Array:
         blocks = _blocks(X, y)
         B, alphas, *_ = factorise(blocks, spectral_start(blocks, self.rank), self.tol, 300)
@@ -92,11 +111,12 @@ class MLinGreedy(_InStep):
 
 
 @dataclass(frozen=True, kw_only=True)
-class AltGDMin(_InStep):
+class AltGDMin(_InEpochs):
     """After each epoch, alternate the exact α's with a gradient step on B and a QR (Lin, Moothedath and Vaswani 2024).
 
     The first B comes from Xᵀy without the rewards whose square is above nine times the mean, and the step is `step`
     over n·‖W‖₂². It is told the `rank`. Departure: every iteration uses all the epoch's rows, and not fresh ones.
+    `batches` and `reuse` are as for `MLinGreedy`.
 
     Examples
     --------
@@ -111,7 +131,7 @@ class AltGDMin(_InStep):
     step: float = 0.4
     iterations: int = 100
 
-    grid: ClassVar = {"iterations": [1, 3, 10, 30, 100]}
+    grid: ClassVar = {"iterations": [1, 3, 10, 30, 100, 300], "reuse": [False, True]}
 
     def fit(self, X: Array, y: Array, before: Array) -> Array:
         start = before if before.any() else np.vecmat(y * (y**2 <= 9 * np.mean(y**2)), X)
@@ -139,6 +159,9 @@ class _Refitted:
 
     def scores(self, tasks: Indices, arms: Array) -> Array:
         return rewards_under(self.weights[tasks], arms)
+
+    def estimates(self, tasks: Indices) -> Array:
+        return self.weights[tasks]
 
     def update(self, tasks: Indices, features: Array, rewards: Array) -> None:
         if len(tasks) != len(self.weights):

@@ -5,9 +5,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from banditmeta._checks import Array, Indices
+from banditmeta._checks import Array, Indices, check_choice
 from banditmeta.baselines.base import Baseline
 from banditmeta.baselines.ridges import Ridges, means_and_variances
+from banditmeta.beliefs.products import outer
 from banditmeta.policies import Setting
 
 
@@ -34,7 +35,7 @@ class OFUL(Baseline):
     delta: float = 0.05
     scale: float = 1.0
 
-    grid: ClassVar = {"scale": [0.0, 0.03, 0.1, 0.3, 1.0]}
+    grid: ClassVar[Any] = {"scale": [0.0, 0.03, 0.1, 0.3, 1.0, 2.0]}
 
     def scorer(self, setting: Setting, rng: np.random.Generator) -> "Ellipsoids":
         return Ellipsoids(self, setting)
@@ -42,8 +43,9 @@ class OFUL(Baseline):
 
 @dataclass(frozen=True, kw_only=True)
 class BiasedOFUL(OFUL):
-    """OFUL whose ridge pulls toward h, the mean of the finished tasks' estimates (Cella, Lazaric and Pontil 2020).
+    """OFUL whose ridge pulls toward a bias h from the finished tasks (Cella, Lazaric and Pontil 2020).
 
+    The paper has two: the "average" of those tasks' estimates, and one "pooled" ridge fit of all their rows.
     Past logs count as finished tasks. It is also told `task_std`, how far each weight differs between tasks.
     Departures: S is the size of w − h, task_std·√(d + d/n) after n tasks, where the paper has a bound with
     constants; and the estimates in h use OFUL's first penalty, so that they are not pulled toward h themselves.
@@ -58,8 +60,16 @@ class BiasedOFUL(OFUL):
     """
 
     task_std: Any = None
+    bias: str = "average"
 
-    refuses: ClassVar = {"concurrent": "it learns from finished tasks, and none finishes before the others"}
+    refuses: ClassVar = dict.fromkeys(
+        ("concurrent", "interleaved"), "it learns from finished tasks, and none finishes before the others"
+    )
+    grid: ClassVar = {**OFUL.grid, "bias": ["average", "pooled"]}
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_choice("bias", self.bias, self.grid["bias"])
 
     def scorer(self, setting: Setting, rng: np.random.Generator) -> "Ellipsoids":
         return _Biased(self, setting)
@@ -73,7 +83,7 @@ class Ellipsoids:
     def __init__(self, policy: OFUL, setting: Setting) -> None:
         T, d = setting.n_tasks, setting.dim
         self.policy = policy
-        self.bias = np.zeros(d)
+        self.bias: Array = np.zeros(d)
         self.bound = policy.norm
         self.ridges = Ridges(T, d, 1, 1)
         self.begun = np.zeros(T, dtype=bool)
@@ -92,6 +102,9 @@ class Ellipsoids:
         noise_part = self.policy.noise * np.sqrt(self.log_det[tasks] - 2 * np.log(self.policy.delta))
         return np.asarray(noise_part + self.offset[tasks])
 
+    def estimates(self, tasks: Indices) -> Array:
+        return self.ridges.matrix[tasks, :, -1]
+
     def scores(self, tasks: Indices, arms: Array) -> Array:
         self._begin(tasks)
         mean, variance = means_and_variances(self.ridges.of(tasks), arms)
@@ -105,25 +118,35 @@ class Ellipsoids:
 class _Biased(Ellipsoids):
     def __init__(self, policy: BiasedOFUL, setting: Setting) -> None:
         super().__init__(policy, setting)
+        T, d = setting.n_tasks, setting.dim
         self.task_std = policy.task_std
-        self.finished = 0
+        self.pools = policy.bias == "pooled"
         self.separate = setting.protocol == "transfer"
-        self.alone, ridge = Ridges(setting.n_tasks, setting.dim, self.penalty() ** -0.5, 1), self.penalty()
-        if setting.logs is not None:
-            pull = ridge * np.eye(setting.dim)
-            self._count(np.array([np.linalg.solve(X.T @ X + pull, y @ X) for X, y in setting.logs.by_task()]))
+        self.ridge = self.penalty() * np.eye(d)
+        #: Each task's sum of x·[x y], and the finished tasks' total of that.
+        self.moments = np.zeros((T * (not self.separate), d, d + 1))
+        self.total = np.zeros((d, d + 1))
+        self.finished = 0
+        for X, y in setting.logs.by_task() if setting.logs is not None else ():
+            self._count(X.T @ np.column_stack([X, y]))
 
     def update(self, tasks: Indices, features: Array, rewards: Array) -> None:
         super().update(tasks, features, rewards)
         if not self.separate:
-            self.alone.update(tasks, features, rewards)
+            self.moments[tasks] += outer(features, np.column_stack([features, rewards]))
 
     def finish(self, tasks: Indices) -> None:
-        if not self.separate:
-            self._count(self.alone.of(tasks)[..., -1])
+        for task in () if self.separate else tasks:
+            self._count(self.moments[task])
 
-    def _count(self, estimates: Array) -> None:
-        self.finished += len(estimates)
-        self.bias = self.bias + np.sum(estimates - self.bias, axis=0) / self.finished
+    def _fit(self, moments: Array) -> Array:
+        return np.linalg.solve(moments[:, :-1] + self.ridge, moments[:, -1])
+
+    def _count(self, moments: Array) -> None:
+        self.finished += 1
+        self.total += moments
+        self.bias = (
+            self._fit(self.total) if self.pools else self.bias + (self._fit(moments) - self.bias) / self.finished
+        )
         spread = self.task_std * np.sqrt(len(self.bias) * (1 + 1 / self.finished))
         self.bound = max(spread, 1e-3 * self.policy.norm)

@@ -8,11 +8,14 @@ from banditmeta.beliefs.updates import condition
 
 
 class Ridges:
-    """For each task, the posterior of w ~ N(0, std²·I) as one matrix [S a]: a root of the covariance, and the mean."""
+    """For each task, the posterior of w as one matrix [S a]: a root of the covariance, and the mean.
 
-    def __init__(self, n_tasks: int, dim: int, std: float, noise: float) -> None:
+    At first a is 0, and S is `std`: a number, or a (d, d) matrix.
+    """
+
+    def __init__(self, n_tasks: int, dim: int, std: float | Array, noise: float) -> None:
         check_size([("new_tasks", n_tasks), ("dim", dim), ("dim", dim)])
-        self.matrix = np.tile(std * np.eye(dim, dim + 1), (n_tasks, 1, 1))
+        self.matrix = np.tile(np.dot(std, np.eye(dim, dim + 1)), (n_tasks, 1, 1))
         self.noise = noise
 
     def of(self, tasks: Indices) -> Array:

@@ -109,9 +109,10 @@ class Posterior:
 
     def draws(self, arms: Array, rng: np.random.Generator, scale: float) -> Array:
         """Each arm's η under one draw of w for each task, (M, K)."""
-        return rewards_under(self._drawn_weights(rng, scale), arms)
+        return rewards_under(self.drawn_weights(rng, scale), arms)
 
-    def _drawn_weights(self, rng: np.random.Generator, scale: float) -> Array:
+    def drawn_weights(self, rng: np.random.Generator, scale: float) -> Array:
+        """One draw of w for each task, (M, d)."""
         draw = scale * rng.standard_normal(self.matrix.shape[::2])
         draw[:, -1] = 1
         return self._in_features(np.matvec(self.matrix, draw))
@@ -135,11 +136,15 @@ class Posterior:
     def upper_bound(self, arms: Array, alpha: float) -> Array:
         """Each arm's reward if η is `alpha` standard deviations above its mean, or more by experience, (M, K)."""
         mean, variance = self.moments(arms)
-        width = alpha * self.experience.widening(variance) if self.experience else alpha
+        width = self.bonus_width(alpha, variance)
         bound = np.sqrt(variance, out=variance)
         bound *= width
         bound += mean
         return self.likelihood.mean(bound)
+
+    def bonus_width(self, alpha: float, variance: Array) -> Array | float:
+        """In standard deviations, for arms of these variances."""
+        return alpha * self.experience.widening(variance) if self.experience else alpha
 
     def sample(self, arms: Array, rng: np.random.Generator, scale: float) -> Array:
         """Each arm's reward under one draw for each task, (M, K)."""

@@ -47,11 +47,15 @@ class Mixture:
         return self._average(lambda posterior: posterior.upper_bound(arms, alpha))
 
     def sample(self, arms: Array, rng: np.random.Generator, scale: float) -> Array:
-        """Draw a component by its weight, and then w."""
+        return self._of_one_component(rng, lambda posterior: posterior.sample(arms, rng, scale))
+
+    def drawn_weights(self, rng: np.random.Generator, scale: float) -> Array:
+        return self._of_one_component(rng, lambda posterior: posterior.drawn_weights(rng, scale))
+
+    def _of_one_component(self, rng: np.random.Generator, answer: Callable[[Posterior], Array]) -> Array:
+        """Each task draws a component by its weight."""
         drawn = (self.log_weights + rng.gumbel(size=self.log_weights.shape)).argmax(axis=0)
-        return np.asarray(
-            np.array([own.sample(arms, rng, scale) for own in self.posteriors])[drawn, np.arange(len(drawn))]
-        )
+        return np.asarray(np.array(list(map(answer, self.posteriors)))[drawn, np.arange(len(drawn))])
 
     def parts(self) -> list[tuple[Array, Posterior]]:
         return list(zip(self.chances, self.posteriors, strict=True))

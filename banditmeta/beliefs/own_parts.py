@@ -131,7 +131,7 @@ class ItemPosterior(Posterior):
         return self.tally.under(self.weights, arms)[0]
 
     def draws(self, arms: Array, rng: np.random.Generator, scale: float) -> Array:
-        mean, variance = self.tally.under(self._drawn_weights(rng, scale), arms)
+        mean, variance = self.tally.under(self.drawn_weights(rng, scale), arms)
         return np.asarray(mean + scale * np.sqrt(variance) * rng.standard_normal(variance.shape))
 
     def loadings(self, arms: Array) -> tuple[Array, Array]:

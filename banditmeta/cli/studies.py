@@ -29,7 +29,7 @@ def compare(
     ] = None,
     policy: o.Policies = None,
     learner: o.Learner = None,
-    protocol: Annotated[str, Option(help="transfer, concurrent or lifelong.")] = "transfer",
+    protocol: Annotated[str, Option(help="transfer, concurrent, lifelong or interleaved.")] = "transfer",
     dim: o.Size = None,
     rank: o.Size = None,
     noise: Annotated[float | None, Option(help="Sets the environment: a reward's standard deviation.")] = None,
@@ -47,15 +47,18 @@ def compare(
     scheduler: o.Scheduler = None,
     out: o.Out = None,
     fresh: o.Fresh = False,
-    tune: Annotated[bool, Option("--tune", help="Tune the published algorithms on their own grids.")] = False,
+    tune: Annotated[bool, Option("--tune", help="Tune each policy and learner that has a grid.")] = False,
     traces: Annotated[bool, Option("--traces", help="Keep the priors, choices and rewards.")] = False,
+    measures: Annotated[
+        str | None, Option(help="Also report simple-regret, weight-error or FILE.py:function.", metavar="A,B")
+    ] = None,
 ) -> None:
     """Play every method on the same tasks, and show its regret.
 
     The options from --task on are for --env table. For MovieLens, --features is content, demographic or collaborative.
     """
     from banditmeta.study.definition import usual_methods
-    from banditmeta.study.parts import build_environment
+    from banditmeta.study.parts import build_environment, build_measure
 
     if data and env == "gaussian":
         raise ValueError("--data needs --env movielens or --env table")
@@ -75,6 +78,7 @@ def compare(
         seed=seed,
         tune=tune,
         traces=traces,
+        measures=[build_measure(name, Path()) for name in o.names(measures) or ()],
     )
     _run(study, jobs, scheduler, fresh, out or Path("results", Path(env.rpartition(":")[2]).stem))
 

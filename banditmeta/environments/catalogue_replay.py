@@ -3,6 +3,7 @@
 import numpy as np
 
 from banditmeta._checks import Array, Indices, Mask, Seed, as_generator, check_size, read_only
+from banditmeta.environments.arrivals import first_times
 from banditmeta.features.maps import features_of
 from banditmeta.logs import TaskLogs
 
@@ -44,17 +45,24 @@ class CatalogueEpisode:
         self.task_ids = world.players.task_ids[tasks]
         self.profiles = None if world.players.profiles is None else world.players.profiles[tasks]
 
+    @property
+    def times(self) -> Array | None:
+        return first_times(self.world.players, self.tasks, self.world.rounds)
+
     def subset(self, tasks: Indices) -> "CatalogueEpisode":
         return CatalogueEpisode(self.world, self.tasks[tasks])
 
     def offer(self) -> tuple[Array, Mask]:
         return np.broadcast_to(self.world.arms, (len(self.tasks), *self.world.arms.shape)), self.unshown.copy()
 
+    def regrets_of(self, choices: Indices) -> Array:
+        return np.asarray(1.0 * self.left.any(axis=1) - self.left[np.arange(len(choices)), choices])
+
     def step(self, choices: Indices) -> tuple[Array, Array]:
         shown = np.arange(len(choices)), choices
-        best = self.left.any(axis=1)
+        regrets = self.regrets_of(choices)
         rewards = self.left[shown].astype(float)
         self.left[shown] = False
         self.unshown[shown] = False
         self.played_items = self.world.ids[choices]
-        return rewards, best - rewards
+        return rewards, regrets

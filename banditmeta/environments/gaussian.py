@@ -48,12 +48,15 @@ class Gaussian:
         The arms' variances or covariance; by default the identity.
     correlation : float
         Instead of a matrix: features i and j have the correlation `correlation`^|i − j|.
+    arm_correlation : float
+        The correlation of a feature between any two arms of one round.
     logging_policy : "uniform", "greedy", "linucb" or "lints"
         Who played the past tasks. An adaptive policy learnt each one alone.
     off_subspace : float
         The chance that a new task ignores B, and spreads the same variance over all directions.
-    arm_law : "normal", "sphere" or "independent"
-        Normal arms, those scaled to length one, or the `dim` unit vectors: a bandit of independent arms.
+    arm_law : "normal", "sphere", "independent" or "ball"
+        Normal arms; those scaled to length one; the `dim` unit vectors, a bandit of independent arms; or a `Ball`, on
+        which any unit vector may be played.
     fixed_arms : bool
         Draw one set of arms for each repeat, and offer it in every round.
     task_cov : (dim,) or (dim, dim), optional
@@ -75,6 +78,10 @@ class Gaussian:
         After each round, w − mean becomes ρ(w − mean) + drift·fresh, where ρ² + drift² = 1.
     support : int, optional
         Only so many features matter, drawn anew for each repeat. All others have no weight in any task.
+    directions_from : list of int, optional
+        For each of B's directions, the new task from which it appears. Past tasks have those that task 0 has.
+    acting : int, optional
+        Under the interleaved protocol, so many tasks act in a step.
 
     Examples
     --------
@@ -110,6 +117,9 @@ class Gaussian:
     level: float | None = None
     drift: float = 0.0
     support: int | None = None
+    directions_from: Any = None
+    acting: int | None = None
+    arm_correlation: float = 0.0
 
     def __post_init__(self) -> None:
         for name in ("dim", "arms", "past_tasks", "past_rounds", "new_tasks", "rounds"):
@@ -123,9 +133,11 @@ class Gaussian:
         for name in ("noise", "signal", "mean_norm", "tail_std", "mean_std", "profile_norm"):
             check_number(name, getattr(self, name))
         check_number("correlation", self.correlation, -1, 1)
+        check_number("arm_correlation", self.arm_correlation, 0, 1)
         check_number("off_subspace", self.off_subspace, 0, 1)
         check_choice("logging_policy", self.logging_policy, LOGGING_POLICIES)
-        check_choice("arm_law", self.arm_law, ("normal", "sphere", "independent"))
+        check_choice("arm_law", self.arm_law, ("normal", "sphere", "independent", "ball"))
+        check_integer("acting", self.acting, 1, optional=True)
         check_choice("likelihood", self.likelihood, LIKELIHOODS)
         check_integer("clusters", self.clusters, 1, optional=True)
         check_integer("profile_dim", self.profile_dim)
@@ -139,6 +151,12 @@ class Gaussian:
             raise ValueError(f"independent arms have a feature each: set dim to {self.arms}, or arms to {self.dim}")
         if self.correlation and np.ndim(self.feature_cov) == 2:
             raise ValueError("give either a feature_cov matrix or a correlation, not both")
+        for name in ("fixed_arms", "correlation", "arm_correlation", "feature_cov", "level"):
+            value = getattr(self, name)
+            if self.offers_ball and (value is not None if name in ("feature_cov", "level") else value):
+                raise ValueError(f"the ball has no arms to shape: leave out {name}")
+        if self.directions_from is not None:
+            self._check_directions()
         self._check_sizes()
         for name in ("feature_cov", "task_cov"):
             given = getattr(self, name)
@@ -149,6 +167,15 @@ class Gaussian:
                 # As tuples, so that the settings stay frozen and comparable.
                 frozen = np.diag(matrix).tolist() if is_diagonal else map(tuple, matrix.tolist())
                 object.__setattr__(self, name, tuple(frozen))
+
+    def _check_directions(self) -> None:
+        if np.ndim(self.directions_from) != 1 or len(self.directions_from) != self.rank:
+            raise ValueError(f"directions_from must list a task for each of the {self.rank} directions (rank)")
+        if self.clusters or self.task_cov is not None:
+            raise ValueError("directions_from is for tasks Bα: leave out clusters and task_cov")
+        for task in self.directions_from:
+            check_integer("a task in directions_from", task)
+        object.__setattr__(self, "directions_from", tuple(map(int, self.directions_from)))
 
     def _check_sizes(self) -> None:
         check_limit("dim", self.dim, MOST_FEATURES)
@@ -172,6 +199,10 @@ class Gaussian:
     @property
     def is_linear(self) -> bool:
         return self.family.is_linear
+
+    @property
+    def offers_ball(self) -> bool:
+        return self.arm_law == "ball"
 
     knows_truth: ClassVar = True
 

@@ -8,6 +8,7 @@ import numpy as np
 from banditmeta._checks import Array, Indices, Mask
 from banditmeta._optional import declared
 from banditmeta.logs import TaskLogs
+from banditmeta.policies import Ball
 from banditmeta.prior import Prior
 from banditmeta.schema import Schema
 
@@ -15,11 +16,11 @@ from banditmeta.schema import Schema
 class Episode(Protocol):
     """All M new tasks in step. Each round is one `offer` and then one `step`. See also `EpisodeExtras`."""
 
-    def offer(self) -> tuple[Array, Mask | None]:
-        """The arms (M, K, d), and which are available (M, K), or None if all are."""
+    def offer(self) -> tuple[Array | Ball, Mask | None]:
+        """The arms (M, K, d) or a `Ball`, and which arms are available (M, K), or None if all are."""
 
-    def step(self, choices: Indices, /) -> tuple[Array, Array]:
-        """The rewards (M,) and regrets (M,) of the `choices` (M,)."""
+    def step(self, choices: Any, /) -> tuple[Array, Array]:
+        """The rewards (M,) and regrets (M,) of the `choices`: indices (M,), or on a `Ball` vectors (M, d)."""
 
 
 class World(Protocol):
@@ -54,6 +55,14 @@ class EpisodeExtras(NamedTuple):
     subset: Callable[[Indices], Episode] | None = None
     profiles: Array | None = None
     task_ids: Any = None
+    #: M, which an offer of a `Ball` does not show.
+    n_tasks: int | None = None
+    #: The time of each task's rounds, (M, rounds), for the interleaved protocol.
+    times: Array | None = None
+    #: For measures: each task's w in the latest round, (M, d).
+    true_weights: Array | None = None
+    #: For measures: what other choices would cost in this round. It changes nothing. With shared offers, `step` does.
+    regrets_of: Callable[[Indices], Array] | None = None
 
 
 class WorldExtras(NamedTuple):
@@ -75,6 +84,9 @@ class EnvironmentExtras(NamedTuple):
     knows_truth: bool | None = None
     is_linear: bool = True
     has_items: bool = False
+    offers_ball: bool = False
+    #: How many tasks act in a step of the interleaved protocol.
+    acting: int | None = None
     usual_repeats: int = 10
     #: The user set sizes which only the transfer protocol uses.
     sizes_the_past: bool = False

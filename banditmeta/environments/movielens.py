@@ -40,6 +40,8 @@ class MovieLens(Replay):
     liked : float, optional
         By default 4.
     rounds : int
+    acting : int, optional
+        Under the interleaved protocol, so many tasks act in a step.
     past_tasks, past_rounds, new_tasks : int, optional
         Use only this many past users, ratings of each, and players.
 

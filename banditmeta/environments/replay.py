@@ -7,6 +7,7 @@ from typing import ClassVar, Literal
 import numpy as np
 
 from banditmeta._checks import Array, Indices, Mask, Seed, as_generator, check_integer
+from banditmeta.environments.arrivals import first_times
 from banditmeta.environments.catalogue_replay import CatalogueWorld
 from banditmeta.environments.contexts import CANDIDATES, Contexts
 from banditmeta.environments.streams import Streams
@@ -29,11 +30,12 @@ class Replay:
     past_tasks: int | None = None
     past_rounds: int | None = None
     new_tasks: int | None = None
+    acting: int | None = None
 
     def __post_init__(self) -> None:
         if self.arms not in ("all", "catalogue"):
             check_integer('arms, unless "all" or "catalogue",', self.arms, 1, optional=True)
-        for name in ("rounds", "past_tasks", "past_rounds", "new_tasks"):
+        for name in ("rounds", "past_tasks", "past_rounds", "new_tasks", "acting"):
             check_integer(name, getattr(self, name), 1, optional=True)
 
     usual_repeats: ClassVar = 5
@@ -202,6 +204,10 @@ class ReplayEpisode:
         self.task_ids = world.players.task_ids[tasks]
         self.profiles = None if world.players.profiles is None else world.players.profiles[tasks]
 
+    @property
+    def times(self) -> Array | None:
+        return first_times(self.world.players, self.tasks, self.world.rounds)
+
     def subset(self, tasks: Indices) -> "ReplayEpisode":
         return ReplayEpisode(self.world, self.tasks[tasks], self.streams.subset(tasks))
 
@@ -218,16 +224,19 @@ class ReplayEpisode:
             self.available = (np.arange(self.slots.shape[1]) < self.counts[:, None]) & ~self.played[self.slots]
         return self.features, self.available
 
-    def step(self, choices: Indices) -> tuple[Array, Array]:
+    def regrets_of(self, choices: Indices) -> Array:
         rewards = self.world.players.reward[self.rows[self.slots]]
         best = rewards.max(axis=1, where=True if self.available is None else self.available, initial=-np.inf)
+        return np.asarray(best - rewards[np.arange(len(choices)), choices])
+
+    def step(self, choices: Indices) -> tuple[Array, Array]:
         chosen = np.arange(len(choices)), choices
         self.played[self.slots[chosen]] = True
         self.round += 1
         players = self.world.players
         if players.items and players.item_codes is not None:
             self.played_items = players.items.ids[players.item_codes[self.rows[self.slots[chosen]]]]
-        return rewards[chosen], best - rewards[chosen]
+        return players.reward[self.rows[self.slots[chosen]]], self.regrets_of(choices)
 
     def _all_shuffled(self) -> Indices:
         exists = np.arange(self.counts.max()) < self.counts[:, None]

@@ -11,7 +11,7 @@ from banditmeta.environments.streams import Streams
 from banditmeta.likelihoods import Likelihood
 from banditmeta.logs import TaskLogs
 from banditmeta.model import TypicalArm, summarise
-from banditmeta.policies import BayesGreedy, LinTS, LinUCB, Rule
+from banditmeta.policies import Ball, BayesGreedy, LinTS, LinUCB, Rule
 from banditmeta.prior import Prior
 
 LOGGING_POLICIES: dict[str, Rule[Any] | None] = {
@@ -71,10 +71,10 @@ class GaussianWorld:
         self.centres = options.standard_normal((s.clusters or 0, self.factor.shape[1])) @ self.factor.T
         self.fixed: Array | None = np.eye(d) if s.arm_law == "independent" else None
         if s.fixed_arms and self.fixed is None:
-            self.fixed = self.arms_from(options.standard_normal((s.arms, d)))
+            self.fixed = self.offer_from(options.standard_normal((s.arms, d)))
         #: A root of the covariance about a task's anchor.
         self.own_root = np.hstack([self.factor * (not s.clusters), self._everywhere(s.tail_std)])
-        self.past = self._tasks(s.past_tasks, self.past_mean, 0, rng)
+        self.past = self._tasks(np.zeros(s.past_tasks, dtype=int), self.past_mean, 0, rng)
         self.past_weights = self.past.weights
         self._logs_seed = rng.integers(2**63)
 
@@ -133,8 +133,10 @@ class GaussianWorld:
         else:
             X = self.fixed[rng.integers(s.arms, size=(T, n))]
         for t in range(n):
-            if agent is not None:
-                arms = self.arms_from(rng.standard_normal((T, s.arms, s.dim)))
+            if agent is not None and s.offers_ball:
+                X[:, t] = agent.choose(Ball(s.dim))
+            elif agent is not None:
+                arms = self.offer_from(rng.standard_normal((T, s.arms, s.dim)))
                 X[:, t] = arms[np.arange(T), agent.choose(arms)]
             y[:, t] = self.likelihood.draw(np.matvec(X[:, t, None], tasks.weights)[:, 0], y[:, t], s.noise)
             if agent is not None:
@@ -146,24 +148,37 @@ class GaussianWorld:
 
     def episode(self, rng: Seed) -> "GaussianEpisode":
         rng = as_generator(rng)
-        tasks = self._tasks(self.settings.new_tasks, self.mean, self.settings.off_subspace, rng)
-        return GaussianEpisode(self, tasks, Streams(int(rng.integers(2**63)), np.arange(self.settings.new_tasks)))
+        tasks = self._tasks(np.arange(self.settings.new_tasks), self.mean, self.settings.off_subspace, rng)
+        kind = BallEpisode if self.settings.offers_ball else GaussianEpisode
+        return kind(self, tasks, Streams(int(rng.integers(2**63)), np.arange(self.settings.new_tasks)))
+
+    def offer_from(self, normals: Array) -> Array:
+        """The arms of a round (..., K, d). A share of their mean makes them correlate, and keeps their variance."""
+        rho = self.settings.arm_correlation
+        if rho:
+            own = np.sqrt(1 - rho)
+            shared = np.sqrt(1 + (normals.shape[-2] - 1) * rho) - own
+            normals = own * normals + shared * normals.mean(axis=-2, keepdims=True)
+        return self.arms_from(normals)
 
     def arms_from(self, normals: Array) -> Array:
         """Arms (..., d) from standard normal draws of that shape."""
         if self.fixed is not None:
             return np.broadcast_to(self.fixed, normals.shape)
         arms = normals if self.feature_root is None else normals @ self.feature_root.T
-        if self.settings.arm_law == "sphere":
+        if self.settings.arm_law in ("sphere", "ball"):
             arms /= np.maximum(np.linalg.norm(arms, axis=-1, keepdims=True), 1e-300)
         if self.settings.level is not None:
             arms[..., 0] = 1
         return arms
 
-    def _tasks(self, count: int, mean: Array, off_subspace: float, rng: np.random.Generator) -> Tasks:
+    def _tasks(self, numbers: Indices, mean: Array, off_subspace: float, rng: np.random.Generator) -> Tasks:
+        """Each one's number tells which directions have appeared."""
         s = self.settings
+        count = len(numbers)
         (d, r) = self.factor.shape
-        inside = rng.standard_normal((count, r)) @ self.factor.T
+        appeared = numbers[:, None] >= np.array(s.directions_from or 0)
+        inside = appeared * rng.standard_normal((count, r)) @ self.factor.T
         anywhere = self.spread * rng.standard_normal((count, d)) * self.matters
         leaves = rng.random((count, 1)) < off_subspace
         tail = s.tail_std * rng.standard_normal((count, d)) * self.matters
@@ -184,28 +199,51 @@ class GaussianEpisode:
         self.tasks = tasks
         self.streams = streams
         self.weights = tasks.weights
+        self.n_tasks = len(tasks.weights)
         self.profiles = tasks.profiles if world.settings.profile_dim else None
 
-    def subset(self, tasks: Indices) -> "GaussianEpisode":
-        return GaussianEpisode(self.world, self.first[tasks], self.streams.subset(tasks))
+    @property
+    def true_weights(self) -> Array:
+        return self.weights
 
-    def offer(self) -> tuple[Array, None]:
-        s, root = self.world.settings, self.world.own_root
-        draws = self.streams.draw("standard_normal", s.arms * s.dim + 1)
-        arms = self.world.arms_from(np.ascontiguousarray(draws[:, 1:]).reshape(-1, s.arms, s.dim))
-        self.weights = self.tasks.weights
+    def subset(self, tasks: Indices) -> "GaussianEpisode":
+        return type(self)(self.world, self.first[tasks], self.streams.subset(tasks))
+
+    def offer(self) -> tuple[Any, None]:
+        s = self.world.settings
+        draws = self._begin_round(s.arms * s.dim)
+        arms = self.world.offer_from(np.ascontiguousarray(draws).reshape(-1, s.arms, s.dim))
         self.eta = np.matvec(arms, self.weights)
         self.expected = self.world.likelihood.mean(self.eta)
         self.best = self.expected.max(axis=1)
-        self.normals = draws[:, 0]
-        if s.drift:
-            self.tasks = self.tasks.drifted(s.drift, self.streams.draw("standard_normal", root.shape[1]) @ root.T)
         return arms, None
 
-    def step(self, choices: Indices) -> tuple[Array, Array]:
+    def _begin_round(self, count: int) -> Array:
+        """Draw the round's noise and the next drift, and tell `count` more normal numbers for each task."""
+        drift, root = self.world.settings.drift, self.world.own_root
+        draws = self.streams.draw("standard_normal", count + 1)
+        self.normals = draws[:, 0]
+        self.weights = self.tasks.weights
+        if drift:
+            self.tasks = self.tasks.drifted(drift, self.streams.draw("standard_normal", root.shape[1]) @ root.T)
+        return draws[:, 1:]
+
+    def step(self, choices: Any) -> tuple[Array, Array]:
         chosen = np.arange(len(choices)), choices
         rewards = self.world.likelihood.draw(self.eta[chosen], self.normals, self.world.settings.noise)
         return rewards, self.best - self.expected[chosen]
+
+
+class BallEpisode(GaussianEpisode):
+    def offer(self) -> tuple[Ball, None]:
+        self._begin_round(0)
+        return Ball(self.world.settings.dim), None
+
+    def step(self, choices: Array) -> tuple[Array, Array]:
+        likelihood = self.world.likelihood
+        eta = np.vecdot(choices, self.weights)
+        regrets = likelihood.mean(np.linalg.norm(self.weights, axis=1)) - likelihood.mean(eta)
+        return likelihood.draw(eta, self.normals, self.world.settings.noise), regrets.clip(0)
 
 
 def _turned(mean: Array, degrees: float, other: Array) -> Array:

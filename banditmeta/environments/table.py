@@ -33,6 +33,8 @@ class Table(Replay, Layout, _Source):
         shown is then on offer, and pays 1 if the task chose it.
     rounds : int, optional
         By default 10 arms and 30 rounds, or fewer if the median task is too short for that.
+    acting : int, optional
+        Under the interleaved protocol, so many tasks act in a step.
     past_tasks, past_rounds, new_tasks : int, optional
         Use only this many past tasks, rows of each, and players.
     split : "random" or "time"

@@ -1,9 +1,9 @@
 """What a learner must have to run here, and what the built-in ones have in common."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -35,6 +35,8 @@ class LearnerExtras(NamedTuple):
     fewest_rows: int = 1
     #: From the number of features to a prior for play before any logs. Only built-in learners are asked.
     first_prior: Callable[[int], Prior] | None = None
+    #: For each setting, the values that tuning tries.
+    grid: Mapping[str, Sequence[Any]] = {}
 
 
 class ConvergenceWarning(UserWarning):

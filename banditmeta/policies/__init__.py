@@ -3,13 +3,14 @@
 from typing import Any
 
 from banditmeta._files import FilePath
+from banditmeta.beliefs.ball import Ball
 from banditmeta.policies.agent import Agent, BatchAgent, Rule
 from banditmeta.policies.interface import Policy, Population, Setting, SharingPolicy
 from banditmeta.policies.rules import BayesGreedy, EpsilonGreedy, Greedy, Hedged, LinTS, LinUCB, Uniform
 from banditmeta.policies.saving import read_agent
 
 __all__ = [
-    "Agent", "BatchAgent", "BayesGreedy", "EpsilonGreedy", "Greedy", "Hedged", "LinTS", "LinUCB", "Policy",
+    "Agent", "Ball", "BatchAgent", "BayesGreedy", "EpsilonGreedy", "Greedy", "Hedged", "LinTS", "LinUCB", "Policy",
     "Population", "Rule", "Setting", "SharingPolicy", "Uniform", "load_agent",
 ]  # fmt: skip
 

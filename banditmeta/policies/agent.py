@@ -3,14 +3,25 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeVar, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from banditmeta._checks import Array, Indices, Seed, as_array, as_generator, check_integer, check_number, tell
+from banditmeta._checks import (
+    Array,
+    Indices,
+    Seed,
+    as_array,
+    as_generator,
+    check_integer,
+    check_number,
+    is_built_in,
+    tell,
+)
 from banditmeta._files import FilePath
 from banditmeta._stacks import for_each_task
+from banditmeta.beliefs.ball import Ball, directions
 from banditmeta.beliefs.own_parts import Tally
 from banditmeta.catalogue import id_key
 from banditmeta.policies.saving import write_agent
@@ -65,6 +76,15 @@ class Rule(ABC, Generic[B]):
     @abstractmethod
     def _scores(self, belief: B, arms: Array, rng: np.random.Generator) -> Array:
         """Arms (M, K, d) to scores (M, K). The highest is played, and ties are broken at random."""
+
+    def _aim(self, belief: B, rng: np.random.Generator) -> Array:
+        """On the ball: vectors (M, d) whose directions are played. This is right for a greedy rule."""
+        return belief.weights
+
+    @property
+    def plays_ball(self) -> bool:
+        """A user's subclass may have changed how arms are chosen, so it must say so itself."""
+        return is_built_in(self)
 
     def _chances(self, belief: B, arms: Array) -> Array:
         """That each arm is played, (M, K). This is right for a rule whose scores are not drawn."""
@@ -123,6 +143,13 @@ class _Core:
     def _score(self, arms: Array) -> Array:
         return self.policy._scores(self.belief, _some(arms), self.rng)
 
+    def _actions(self, ball: Ball) -> Array:
+        if self._knows_items:
+            raise ValueError("a prior with item ids chooses among items, and not on a Ball")
+        if ball.dim != self._dim:
+            raise ValueError(f"the Ball has {ball.dim} features, and the prior {self._dim}")
+        return directions(self.policy._aim(self.belief, self.rng), self.rng)
+
     def _predict(self, arms: Array) -> Array:
         expected = self.belief.predict(arms) if arms.size else np.zeros(arms.shape[:2])
         return expected.clip(*self._bounds)  # A straight line, as `Greedy`'s always is, may leave them.
@@ -167,8 +194,10 @@ class BatchAgent(_Core):
         """The chance (M, K) that `choose` returns each of `arms` (M, K, d)."""
         return self.policy._chances(self.belief, _some(self._offer(arms)))
 
-    def choose(self, arms: ArrayLike, available: ArrayLike | None = None) -> Indices:
-        """Each task's arm (M,) among `arms` (M, K, d); `available` (M, K) marks those on offer."""
+    def choose(self, arms: ArrayLike | Ball, available: ArrayLike | None = None) -> Any:
+        """Each task's arm (M,) among `arms` (M, K, d), within `available` (M, K); or on a `Ball`, its vector (M, d)."""
+        if isinstance(arms, Ball):
+            return self._actions(arms)
         arms = self._offer(arms)
         if available is None:
             return best_of(self._score(arms), self.rng)
@@ -184,6 +213,14 @@ class BatchAgent(_Core):
         """Learn from one row for each task: `features` (M, d) and `rewards` (M,)."""
         X = self._read("features", features, self._n_tasks, self._dim)
         self.belief.update(X, checked_rewards(self.prior, "rewards", rewards, self._n_tasks))
+
+    def replay(self, features: Array, rewards: Array) -> None:
+        """For the simulator: n rows of each task, (M, n, d) and (M, n)."""
+        if self._n_tasks == 1:
+            self.belief.observe_history(self._arms(features[0]), rewards[0])
+            return
+        for x, y in zip(features.swapaxes(0, 1), rewards.T, strict=True):
+            self.belief.update(self._arms(x), y)
 
 
 class Agent(_Core):
@@ -206,8 +243,16 @@ class Agent(_Core):
         """The policy's score for each arm, (K,). A randomised policy draws afresh."""
         return self._score(self._read("arms", arms, "K", self._dim)[None]).reshape(-1)
 
-    def choose(self, arms: Any) -> int:
-        """The position of the arm to play. K may change from round to round."""
+    @overload
+    def choose(self, arms: Ball) -> Array: ...  # type: ignore[overload-overlap]
+
+    @overload
+    def choose(self, arms: object) -> int: ...
+
+    def choose(self, arms: object) -> int | Array:
+        """The position of the arm to play; K may change from round to round. On a `Ball`, the vector (d,) to play."""
+        if isinstance(arms, Ball):
+            return self._actions(arms).reshape(-1)
         return int(best_of(self._score(self._read("arms", arms, "K", self._dim)[None]), self.rng)[0])
 
     def predict(self, arms: Any) -> Array:

@@ -37,6 +37,8 @@ class Setting:
         The past tasks' logs, under the transfer protocol.
     profiles : (n_tasks, p) or None
         What is known of each new task beforehand.
+    ball : bool
+        Whether every offer is a `Ball`.
     """
 
     dim: int
@@ -45,13 +47,17 @@ class Setting:
     logs: TaskLogs | None = None
     profiles: Array | None = None
     protocol: str = "concurrent"
+    ball: bool = False
 
 
 class Population(Protocol):
     """All the new tasks of one repeat. An optional `finish(tasks)` is told of tasks that play no more."""
 
-    def choose(self, tasks: Indices, arms: Array, available: Mask | None, /) -> Indices:
-        """An arm (m,) for each of the `tasks` (m,) that act now, among `arms` (m, K, d) and within the mask."""
+    def choose(self, tasks: Indices, arms: Any, available: Mask | None, /) -> Any:
+        """An arm (m,) for each of the `tasks` (m,) that act now, among `arms` (m, K, d) and within the mask.
+
+        On a `Ball`, a vector for each, (m, d).
+        """
 
     def update(self, tasks: Indices, features: Array, rewards: Array, /) -> object:
         """Learn that the chosen arms, with `features` (m, d), paid `rewards` (m,)."""
@@ -76,6 +82,9 @@ class PolicyExtras(NamedTuple):
     grid: Mapping[str, Sequence[Any]] = {}
     #: The facts that it takes from a briefing.
     asks: Sequence[str] = ()
+    #: Whether its agents take a `Ball` for arms, and return vectors; and whether they take listed arms.
+    plays_ball: bool = False
+    plays_arms: bool = True
 
 
 class AgentExtras(NamedTuple):
@@ -85,3 +94,5 @@ class AgentExtras(NamedTuple):
     probabilities: Callable[[Array], Array] | None = None
     #: Is told of tasks that play no more.
     finish: Callable[[Indices], object] | None = None
+    #: A population's estimates (m, d) of some tasks' w. An agent has its own as `weights`.
+    estimates: Callable[[Indices], Array] | None = None

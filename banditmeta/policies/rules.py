@@ -7,6 +7,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from banditmeta._checks import Array, Indices, check_choice, check_number
+from banditmeta.beliefs.ball import most_optimistic
 from banditmeta.beliefs.bonus import USUAL_ALPHA
 from banditmeta.beliefs.gaussian import Posterior
 from banditmeta.beliefs.hedging import hedged
@@ -92,6 +93,9 @@ class _Optimistic(PosteriorRule):
     def _scores(self, belief: Bayesian, arms: Array, rng: np.random.Generator) -> Array:
         return belief.upper_bound(arms, self._alpha)
 
+    def _aim(self, belief: Bayesian, rng: np.random.Generator) -> Array:
+        return most_optimistic(belief, self._alpha, rng)
+
     def _shortlist(
         self, belief: Bayesian, catalogue: CatalogueArms, k: int, excluded: Indices, scores: Callable[[Indices], Array]
     ) -> Indices | None:
@@ -138,6 +142,9 @@ class LinTS(PosteriorRule):
     def _scores(self, belief: Bayesian, arms: Array, rng: np.random.Generator) -> Array:
         return belief.sample(arms, rng, self.scale)
 
+    def _aim(self, belief: Bayesian, rng: np.random.Generator) -> Array:
+        return belief.drawn_weights(rng, self.scale)
+
     def _chances(self, belief: Bayesian, arms: Array) -> Array:
         return np.asarray(sum(c[:, None] * win_chances(*own.loadings(arms), self.scale) for c, own in belief.parts()))
 
@@ -162,6 +169,9 @@ class EpsilonGreedy(PosteriorRule):
         # An exploring task's arms all tie, and ties are broken at random.
         return np.where(rng.random((len(arms), 1)) < self.epsilon, 0.0, belief.predict(arms))
 
+    def _aim(self, belief: Bayesian, rng: np.random.Generator) -> Array:
+        return np.where(rng.random((len(belief.weights), 1)) < self.epsilon, 0.0, belief.weights)
+
     def _chances(self, belief: Bayesian, arms: Array) -> Array:
         return np.asarray(self.epsilon / arms.shape[1] + (1 - self.epsilon) * chances_of(belief.predict(arms)))
 
@@ -182,6 +192,9 @@ class Uniform(PosteriorRule):
 
     def _scores(self, belief: Bayesian, arms: Array, rng: np.random.Generator) -> Array:
         return np.zeros(arms.shape[:2])
+
+    def _aim(self, belief: Bayesian, rng: np.random.Generator) -> Array:
+        return np.zeros_like(belief.weights)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,7 +11,7 @@ from banditmeta._checks import Array
 from banditmeta.report.view import Ranking, View
 from banditmeta.simulation.intervals import mean_interval
 from banditmeta.simulation.outcomes import Outcome
-from banditmeta.study.results import paired_differences
+from banditmeta.study.results import paired_differences, totals
 
 #: A larger sweep shows this many of its settings, evenly spaced; a longer curve, this many points.
 MOST_PANELS, MOST_POINTS = 12, 101
@@ -89,9 +89,9 @@ class _Charts:
             f"The sum over every {task} so far. A curve that flattens has learnt from the earlier ones.{self.bands}"
         )
         yield Chart("cumulative", "Regret over the whole run", caption, "curves", order, "Cumulative regret", panels)
-        panels = self._panels(_arrival, "lifelong")
-        caption = f"In up to 20 groups.{self.bands}"
-        yield Chart("arrival", "Regret by order of arrival", caption, "curves", order, f"Regret {per}", panels)
+        yield self._arrival("arrival", "regret", "Regret", order)
+        for number, measure in enumerate(view.results.measures, 1):
+            yield from self._further(f"measure-{number}", measure, order)
         baseline = view.label(view.baseline)
         caption = (
             f"Each repeat gives one difference, on the same draws.{self.bands.replace('Bands', 'Bars')} Left is better."
@@ -114,6 +114,24 @@ class _Charts:
         yield Chart(
             "spectrum", "Directions found", caption, "points", "Direction", "Relative variance", self._panels(_spectrum)
         )
+
+    def _arrival(self, file: str, measure: str, title: str, order: str) -> Chart:
+        panels = self._panels(lambda ranking, name: _by_arrival(ranking.runs[name], measure), "lifelong")
+        caption = f"In up to 20 groups.{self.bands}"
+        return Chart(file, f"{title} by order of arrival", caption, "curves", order, f"{title} {self.per}", panels)
+
+    def _further(self, file: str, measure: str, order: str) -> Iterator[Chart]:
+        """A measure other than regret: by method, against each swept setting, and by order of arrival."""
+
+        def mean(ranking: Ranking, name: str) -> Series | None:
+            found = mean_interval(totals(ranking.runs[name], measure))
+            return None if np.isnan(found[0]) else Series([], *([float(part)] for part in found))
+
+        caption = f"The mean over each new {self.view.task}.{self.bands.replace('Bands', 'Bars')}"
+        yield Chart(file, measure, caption, "rows", f"{measure} {self.per}", "", self._panels(mean))
+        for number, key in enumerate(self.view.results.sweep, 1):
+            yield self._sweep(f"sweep-{number}-{file}", key, f"{measure} {self.per}", lambda own: own.mean(measure))
+        yield self._arrival(f"{file}-arrival", measure, measure, order)
 
     def _gaps(self) -> Chart:
         def gap(ranking: Ranking, name: str) -> Series | None:
@@ -166,19 +184,21 @@ def _by_round(outcome: Outcome) -> Array:
     return np.append(0, outcome.regret.cumsum())
 
 
-def _by_task(runs: Runs) -> Array:
+def _by_task(runs: Runs, measure: str = "regret") -> Array:
     count = min(len(outcome.task_regret) for outcome in runs.values())
-    return np.array([outcome.task_regret[:count] for outcome in runs.values()])
+    return np.array([outcome.by_task(measure)[:count] for outcome in runs.values()])
 
 
 def _curve(repeats: list[Array]) -> Series:
     return Series.of(np.arange(len(repeats[0])), repeats)
 
 
-def _arrival(ranking: Ranking, name: str) -> Series:
-    regret = _by_task(ranking.runs[name])
-    groups = np.array_split(np.arange(regret.shape[1]), min(regret.shape[1], 20))
-    return Series.of([group.mean() + 1 for group in groups], np.transpose([regret[:, g].mean(axis=1) for g in groups]))
+def _by_arrival(runs: Runs, measure: str) -> Series | None:
+    values = _by_task(runs, measure)
+    if np.isnan(values).any():
+        return None
+    groups = np.array_split(np.arange(values.shape[1]), min(values.shape[1], 20))
+    return Series.of([group.mean() + 1 for group in groups], np.transpose([values[:, g].mean(axis=1) for g in groups]))
 
 
 def _spread(ranking: Ranking, name: str) -> Series:

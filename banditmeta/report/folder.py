@@ -19,6 +19,7 @@ from banditmeta.report.view import Ranking, View
 #: The files of a report. One left by an earlier study in the folder would mislead.
 _OURS = re.compile(
     r"(axes|regret|gaps|spread|differences|spectrum|arrival|cumulative|sweep-\d+-(regret|rank))\.(png|pdf)"
+    r"|(sweep-\d+-)?measure-\d+(-arrival)?\.(png|pdf)"
     r"|(axes|worlds|summary|curves|differences|tuned)\.csv|summary\.(md|tex)|report\.html"
 )
 
@@ -136,6 +137,8 @@ def _measures(view: View) -> dict[str, str]:
         "95% interval": "Of the mean, over repeats. Two of these may overlap though the gap between them is real.",
         "gap to best": "Regret less that of the best method, on the same draws. An oracle never counts as the best.",
         "gap's interval": "95%, and paired. If it includes 0, the method ties with the best; those rows are bold.",
+        "simple-regret": f"In the last round, the regret of the {arm} that was best under the method's estimate.",
+        "weight-error": f"The distance from the method's last estimate to the {task}'s true weights.",
         f"mean {reward}": f"Of the chosen {arm}, in an average round.",
         "rank found": f"In how many independent ways the learner found that one {task} differs from another.",
         "subspace error": "The sine of the largest angle from the true directions to those found: 0 is exact.",
@@ -146,4 +149,5 @@ def _measures(view: View) -> dict[str, str]:
         "transfer": f"Each method learns from past logs. No new {task} learns from another new one.",
         "concurrent": "No past logs: all play in step, and rows count both in the prior and in their own agent.",
         "lifelong": f"No past logs: one {task} comes after another, and starts from what the earlier ones taught.",
+        "interleaved": "No past logs: a few act in each step, and each starts from what all rows so far taught.",
     }

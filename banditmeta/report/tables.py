@@ -2,12 +2,15 @@
 
 import re
 from collections import Counter
+from itertools import product
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from banditmeta.report.view import Ranking, View
+from banditmeta.simulation.intervals import mean_interval
+from banditmeta.study.results import totals
 
 TEXT = ("told", "tuned", "estimator", "rests on")
 #: A larger sweep goes on in another LaTeX table.
@@ -45,6 +48,7 @@ def readable(view: View) -> pd.DataFrame:
                 "95% interval": view.span(*ends),
                 "gap to best": "best" if name == ranking.best and len(ranking.runs) > 1 else view.number(gap),
                 "gap's interval": view.span(*gap_ends),
+                **_further(view, ranking, name),
                 **dict(zip([f"mean {view.reward}", "rank found", "subspace error", "fit (s)"], means, strict=True)),
                 "repeats": str(len(runs)) * (len(runs) < view.results.manifest.repeats),
                 "told": described.get("told", ""),
@@ -53,6 +57,13 @@ def readable(view: View) -> pd.DataFrame:
             rows.append({key: str(value) for key, value in ranking.labels.items()} | cells)
     table = pd.DataFrame(rows)
     return table.loc[:, (table != "").any()]
+
+
+def _further(view: View, ranking: Ranking, method: str) -> dict[str, str]:
+    cells = {}
+    for name in view.results.measures:
+        cells[name], cells[f"{name}'s interval"] = view.measured(ranking, method, name)
+    return cells
 
 
 def _tuned(chosen: list[dict[str, Any]]) -> str:
@@ -89,26 +100,32 @@ def plain_latex(table: pd.DataFrame) -> str:
 
 
 def to_latex(view: View) -> str:
-    """Regret with a row for each method and a column for each setting. The best and its ties are bold."""
+    """A table for regret and for each further measure, with a row for each method and a column for each setting.
+
+    The least regret and its ties are bold.
+    """
     lines = ["% Needs \\usepackage{booktabs}. Regret" + ", and half its 95% interval" * view.has_intervals + "."]
-    for start in range(0, len(view.rankings), MOST_COLUMNS):
+    for measure, start in product(["regret", *view.results.measures], range(0, len(view.rankings), MOST_COLUMNS)):
         rankings = view.rankings[start : start + MOST_COLUMNS]
-        heads = [[key, *(str(own.labels[key]) for own in rankings)] for key in rankings[0].labels] or [
-            ["Method", "Regret"]
-        ]
+        heads = [[key, *(str(own.labels[key]) for own in rankings)] for key in rankings[0].labels]
+        if not heads or measure != "regret":
+            heads.append(["Method", *["Regret" if measure == "regret" else measure] * len(rankings)])
         lines += [rf"\begin{{tabular}}{{l{'r' * len(rankings)}}}", r"\toprule"]
         lines += [*(" & ".join(map(_escaped, head)) + r" \\" for head in heads), r"\midrule"]
         for name in view.methods:
             pieces = re.split(r"(\$[^$]+\$)", view.labels[name]) if name in view.labels else [name]
             label = "".join(own if at % 2 else own.translate(str.maketrans(_LATEX)) for at, own in enumerate(pieces))
-            lines.append(" & ".join([label, *(_latex_cell(view, own, name) for own in rankings)]) + r" \\")
+            lines.append(" & ".join([label, *(_latex_cell(view, own, name, measure) for own in rankings)]) + r" \\")
         lines += [r"\bottomrule", r"\end{tabular}", ""]
     return "\n".join(lines)
 
 
-def _latex_cell(view: View, ranking: Ranking, name: str) -> str:
-    if name not in ranking.regret:
+def _latex_cell(view: View, ranking: Ranking, name: str, measure: str) -> str:
+    if name not in ranking.runs:
         return "--"
-    regret, _, high = ranking.regret[name]
+    regret, _, high = map(float, mean_interval(totals(ranking.runs[name], measure)))
+    if measure != "regret":
+        mean = view.measured(ranking, name, measure)[0] or "--"
+        return mean + ("" if np.isnan(high) else rf" $\pm$ {high - regret:.2g}")
     number = rf"\textbf{{{view.number(regret)}}}" if name in (ranking.best, *ranking.ties) else view.number(regret)
     return number + ("" if np.isnan(high) else rf" $\pm$ {view.number(high - regret)}")

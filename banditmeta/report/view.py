@@ -12,7 +12,7 @@ from banditmeta.report.origin import without_folders
 from banditmeta.simulation.intervals import mean_interval
 from banditmeta.simulation.methods import PUBLISHED
 from banditmeta.simulation.outcomes import Outcome
-from banditmeta.study.results import Results, paired_differences
+from banditmeta.study.results import Results, paired_differences, totals
 from banditmeta.study.store import StoredPoint
 
 BASELINES = {"random", "popularity", "item-mean", "no-transfer", "pooled", *PUBLISHED}
@@ -79,8 +79,7 @@ class View:
         runs = {name: own for name, own in self.results.runs(setting).items() if name in methods}
         if not runs:
             return None
-        totals = {name: np.array([outcome.regret.sum() for outcome in own.values()]) for name, own in runs.items()}
-        regret = {name: tuple(map(float, mean_interval(own))) for name, own in totals.items()}
+        regret = {name: tuple(map(float, mean_interval(totals(own)))) for name, own in runs.items()}
         order = sorted(runs, key=lambda name: regret[name][0])
         fair = [name for name in order if (setting.methods[name]["learner"] or {}).get("class") != "Oracle"] or order
         labels = {key: without_folders(value) for key, value in self.results.labels(setting).items()}
@@ -92,6 +91,14 @@ class View:
 
     def number(self, value: float) -> str:
         return "" if np.isnan(value) else f"{value + 0:.{self.decimals}f}"
+
+    def measured(self, ranking: Ranking, method: str, measure: str) -> tuple[str, str]:
+        """A further measure's mean and interval. It has a unit of its own, so it gets three digits."""
+        mean, low, high = (
+            format(own, "#.3g" if abs(own) < 100 else ".0f")
+            for own in mean_interval(totals(ranking.runs[method], measure))
+        )
+        return "" if mean == "nan" else mean, "" if low == "nan" else f"{low} to {high}"
 
     def span(self, low: float, high: float) -> str:
         return "" if np.isnan(low) else f"{self.number(low)} to {self.number(high)}"

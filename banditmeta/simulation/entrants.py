@@ -1,6 +1,6 @@
 """A method in one repeat: how it becomes a population under each protocol, and what it scores."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import is_dataclass, replace
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from banditmeta._checks import Array, Indices, check_size, is_built_in
+from banditmeta._checks import Array, check_size, is_built_in
 from banditmeta._optional import declared
 from banditmeta.baselines import Briefing
 from banditmeta.environments.interface import WorldExtras
@@ -17,19 +17,23 @@ from banditmeta.learners import Learner
 from banditmeta.learners.interface import BLANK
 from banditmeta.policies import Setting
 from banditmeta.prior import Prior
+from banditmeta.simulation.episodes import Offer, features_of
 from banditmeta.simulation.learning import DEFAULT, Learning, Refitting, default_prior
+from banditmeta.simulation.measures import Measure, Recorder
 from banditmeta.simulation.methods import Method, Oracle
 from banditmeta.simulation.outcomes import Failure, Outcome, PartError, Trace, blaming, failure
-from banditmeta.simulation.populations import Adapter, Separate, Sharing, shares
-from banditmeta.simulation.repeat import Repeat
+from banditmeta.simulation.populations import Adapter, Apart, Separate, Sharing, shares
+from banditmeta.simulation.repeat import Repeat, Step
 
-PROTOCOLS = ("transfer", "concurrent", "lifelong")
+PROTOCOLS = ("transfer", "concurrent", "lifelong", "interleaved")
 
 
 class Entrant:
     """A failure inside `guard` ends this method alone."""
 
-    def __init__(self, method: Method, repeat: Repeat, traces: bool = False) -> None:
+    def __init__(
+        self, method: Method, repeat: Repeat, traces: bool = False, measures: Mapping[str, Measure] | None = None
+    ) -> None:
         self.method = method
         self.repeat = repeat
         self.learning = Learning()
@@ -38,18 +42,47 @@ class Entrant:
         self.failure: Failure | None = None
         self.population: Adapter
         self.played: dict[str, NDArray[Any]] | None = {} if traces else None
+        self.recorder = Recorder(measures, repeat) if measures else None
 
-    def count(self, t: int, tasks: Indices, rewards: Array, regrets: Array, choices: Indices, items: Any) -> None:
-        self.regret[t] += regrets.sum()
-        self.reward[t] += rewards.sum()
-        self.task_regret[tasks] += regrets
-        if self.played is not None:
-            for name, values in {"choices": choices, "rewards": rewards, "items": items}.items():
-                if values is not None and name not in self.played:
-                    check_size([("with traces, rounds", self.repeat.rounds), ("new_tasks", self.repeat.n_tasks)])
-                    self.played[name] = np.zeros((self.repeat.rounds, self.repeat.n_tasks), values.dtype)
-                if values is not None:
-                    self.played[name][t, tasks] = values
+    def act(self, step: Step, offer: Offer) -> None:
+        """Choose, be paid, and learn. Only here do an episode and a population meet."""
+        tasks, rounds, episode = step
+        ends = rounds + 1 == self.repeat.rounds
+        some_end = ends.any()
+        examiner = self.recorder if some_end else None
+        with self.guard():
+            choices = self.population.choose(tasks, *offer)
+            estimates = self.population.estimates(tasks) if examiner else np.empty(0)
+        if self.failure:
+            return
+        if examiner:
+            examiner.examine(tasks, episode, offer, estimates, choices)
+        features = features_of(offer[0], choices)
+        rewards, regrets = episode.step(choices)
+        self._count(step, choices, features, rewards, regrets)
+        weights = episode.true_weights() if examiner else np.empty(0)
+        with self.guard():
+            self.population.update(tasks, features, rewards)
+            if examiner:
+                examiner.finish(tasks[ends], weights[ends], self.population.estimates(tasks)[ends])
+            if some_end:
+                self.population.finish(tasks[ends])
+
+    def _count(self, step: Step, choices: Any, features: Array, rewards: Array, regrets: Array) -> None:
+        np.add.at(self.regret, step.rounds, regrets)
+        np.add.at(self.reward, step.rounds, rewards)
+        self.task_regret[step.tasks] += regrets
+        if self.recorder:
+            self.recorder.add(step.tasks, step.rounds, features, rewards, regrets)
+        if self.played is None:
+            return
+        for name, values in {"choices": choices, "rewards": rewards, "items": step.episode.played_items()}.items():
+            if values is not None and name not in self.played:
+                shape = self.repeat.rounds, self.repeat.n_tasks, *values.shape[1:]
+                check_size(list(zip(("with traces, rounds", "new_tasks", "features"), shape, strict=False)))
+                self.played[name] = np.zeros(shape, values.dtype)
+            if values is not None:
+                self.played[name][step.rounds, step.tasks] = values
 
     @contextmanager
     def guard(self) -> Iterator[None]:
@@ -63,8 +96,11 @@ class Entrant:
         """Start the population. `fits` lets the methods of one learner share its fit of the past logs."""
         method, learner = self.method, self.method.learner
         rng = self.repeat.seeds.rng("policy", method.name)
+        reason = method.refusal_of_offer(ball=setting.ball)
+        if reason:
+            raise ValueError(reason)
         briefed = isinstance(learner, Briefing)
-        if isinstance(learner, Oracle) or (briefed and is_linear(self.repeat.true_prior)):
+        if isinstance(learner, Oracle) or (method.takes_truth and is_linear(self.repeat.true_prior)):
             with blaming(learner):
                 truth = self.repeat.true_prior
                 if truth is None:
@@ -87,7 +123,9 @@ class Entrant:
                 f"{DEFAULT} stood in for the learner in all {setting.n_tasks} tasks, since a population is started "
                 "once, before there are rows"
             )
-        adapter = Sharing if shares(method.policy) else Separate
+        # Built-in agents on a fixed prior cannot tell in which order they play, and are far quicker in step.
+        is_mixed = setting.protocol == "interleaved" and not is_built_in(method.policy)
+        adapter = Sharing if shares(method.policy) else Apart if is_mixed else Separate
         prior = self.learning.prior or default_prior(setting.dim)
         self.population = adapter(deepcopy(method.policy), prior, setting, rng)  # A copy, so that no state leaks.
 
@@ -98,7 +136,8 @@ class Entrant:
             spectrum = np.array(prior.diagnostics.get("spectrum", ()) if prior else (), dtype=float).ravel()
         if self.failure:
             return self.failure
-        own = [f"{self.method.name}: {note}" for note in self.learning.notes]
+        notes = self.learning.notes + (self.recorder.notes() if self.recorder else [])
+        own = [f"{self.method.name}: {note}" for note in notes]
         return Outcome(
             self.regret / M,
             self.reward / M,
@@ -110,6 +149,7 @@ class Entrant:
             tuple(dict.fromkeys([*map(str, declared(WorldExtras, self.repeat.world).notes), *own])),
             self.repeat.about,
             self._trace(prior),
+            self.recorder.values if self.recorder else {},
         )
 
     def _subspace_error(self, prior: Prior | None) -> float:

@@ -1,14 +1,17 @@
 """Prediction error on new tasks after a few samples, for any learner."""
 
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from banditmeta._checks import Array, check_integer
+from banditmeta.beliefs.ball import Ball, directions
 from banditmeta.environments import Environment
 from banditmeta.learners import Learner
 from banditmeta.policies import BayesGreedy, Rule
+from banditmeta.simulation.episodes import features_of
 from banditmeta.simulation.intervals import mean_interval
 from banditmeta.simulation.loop import enter
 from banditmeta.simulation.methods import Method, check_part, resolve_methods
@@ -86,7 +89,10 @@ def _random_rows(repeat: Repeat) -> tuple[Array, Array]:
     y = np.empty((repeat.rounds, repeat.n_tasks))
     for t in range(repeat.rounds):
         arms, available = episode.offer()
-        choices = np.where(True if available is None else available, rng.random(arms.shape[:2]), -1).argmax(axis=1)
-        X[t] = arms[np.arange(repeat.n_tasks), choices]
+        if isinstance(arms, Ball):
+            choices: Any = directions(rng.standard_normal(X[t].shape), rng)
+        else:
+            choices = np.where(True if available is None else available, rng.random(arms.shape[:2]), -1).argmax(axis=1)
+        X[t] = features_of(arms, choices)
         y[t] = episode.step(choices)[0]
     return X, y

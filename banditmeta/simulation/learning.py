@@ -1,11 +1,13 @@
 """Calling learners: once on past logs, or again and again on a method's own play."""
 
 import warnings
-from collections import Counter
+from collections import Counter, deque
 from copy import deepcopy
 from dataclasses import dataclass, field
+from itertools import pairwise
 from math import ceil
 from time import perf_counter
+from typing import Any
 
 import numpy as np
 
@@ -15,11 +17,11 @@ from banditmeta.environments.interface import WorldExtras
 from banditmeta.learners import Learner, NoTransfer
 from banditmeta.learners.interface import BLANK, FEWEST_TASKS, LearnerExtras, refit
 from banditmeta.logs import TaskLogs
-from banditmeta.policies import Setting
+from banditmeta.policies import Ball, Setting
 from banditmeta.prior import Prior
 from banditmeta.simulation.methods import Method
 from banditmeta.simulation.outcomes import blaming
-from banditmeta.simulation.populations import Separate
+from banditmeta.simulation.populations import Adapter, Apart, Groups, Separate
 
 DEFAULT = "the default prior"
 
@@ -35,7 +37,7 @@ class Learning:
     prior: Prior | None = None
     seconds: float = 0.0
     notes: list[str] = field(default_factory=list)
-    #: Each refit's tasks or rounds so far, and its prior's subspace alone.
+    #: Each refit's tasks, rounds or rows so far, and its prior's subspace alone.
     refits: list[tuple[int, Prior]] = field(default_factory=list)
 
     def fit(self, learner: Learner, logs: TaskLogs, previous: Prior | None = None) -> Prior:
@@ -48,62 +50,94 @@ class Learning:
         return prior
 
 
-class Refitting(Separate):
+class Refitting(Adapter):
     """Separate agents whose prior is learnt anew as rows come.
 
-    Lifelong tasks between two refits share nothing, so they play in step. After a concurrent refit, each agent
-    starts again from the new prior and replays its own rows.
+    Lifelong tasks between two refits share nothing, so they play in step. A task that is under way at a refit starts
+    again from the new prior when it next acts, and replays its own rows.
     """
 
     def __init__(
         self, method: Method, learner: Learner, setting: Setting, rng: np.random.Generator, world: object
     ) -> None:
-        check_size([("new_tasks", setting.n_tasks), ("rounds", setting.rounds), ("features", setting.dim)])
+        T, n = setting.n_tasks, setting.rounds
+        check_size([("new_tasks", T), ("rounds", n), ("features", setting.dim)])
         self.world = declared(WorldExtras, world)
         self.extras = declared(LearnerExtras, learner)
         first = self.extras.first_prior if is_built_in(learner) else None
         super().__init__(deepcopy(method.policy), (first or default_prior)(setting.dim), setting, rng)
         self.learner = learner
         self.learning = Learning()
-        self.lifelong = setting.protocol == "lifelong"
         asked = method.fewest_tasks or self.extras.fewest_tasks
         self.fewest = asked or FEWEST_TASKS
         self.waits_for_rows = asked is None
-        self.total = setting.n_tasks if self.lifelong else setting.rounds
-        self.marks = _schedule(self.total, method.growth, self.fewest if self.lifelong else FEWEST_TASKS)
-        self.groups: list[list[tuple[Array, Array]]] = []
-        #: Who made the prior in place of the learner, and for how many tasks or rounds each such one has played.
+        #: What the schedule counts, and the rows in one of those.
+        self.unit, self.unit_rows = {"lifelong": ("tasks", n), "concurrent": ("rounds", T)}.get(
+            setting.protocol, ("rows", 1)
+        )
+        self.total = T * n // self.unit_rows
+        self.marks = deque(_schedule(self.total, method.growth, self.fewest if self.unit == "tasks" else FEWEST_TASKS))
+        self.features = np.empty((T, n, setting.dim))
+        self.rewards = np.empty((T, n))
+        self.counts = np.zeros(T, dtype=int)
+        self.rows = 0
+        self._restart()
+        #: Who made the prior in place of the learner, and for how many rows each such one has played.
         self.stand_in: str | None = None if first else DEFAULT
         self.stood_in: Counter[str] = Counter()
 
-    def stops(self) -> list[int]:
-        return self.marks if self.lifelong else super().stops()
+    def _restart(self) -> None:
+        self.agents = (Apart if self.unit == "rows" else Separate)(self.policy, self.prior, self.setting, self.rng)
+        #: The tasks whose agents have yet to replay their rows.
+        self.behind = self.counts > 0
 
-    def choose(self, tasks: Indices, arms: Array, available: Mask | None) -> Indices:
-        begins = self.agents is None
-        if begins and self.groups:
-            self._relearn()
-        if begins:
-            self.groups.append([])
-        elif not self.lifelong and len(self.groups[0]) in self.marks and self._relearn():
-            self.start(tasks)
-            for features, rewards in self.groups[0]:
-                super().update(tasks, features, rewards)
-        if self.stand_in:
-            self.stood_in[self.stand_in] += len(tasks) * begins if self.lifelong else 1
-        return super().choose(tasks, arms, available)
+    def groups(self) -> Groups | None:
+        if self.unit == "tasks":
+            return tuple(tuple(range(*ends)) for ends in pairwise([0, *self.marks]))
+        return self.agents.groups()
+
+    def choose(self, tasks: Indices, arms: Array | Ball, available: Mask | None) -> Any:
+        if self._passes_a_mark() and self._relearn():
+            self._restart()
+        behind = tasks[self.behind[tasks]]
+        for n in set(self.counts[behind].tolist()):
+            own = behind[self.counts[behind] == n]
+            self.agents.replay(own, self.features[own, :n], self.rewards[own, :n])
+        self.behind[behind] = False
+        return self.agents.choose(tasks, arms, available)
+
+    def _passes_a_mark(self) -> bool:
+        before = len(self.marks)
+        while self.marks[0] * self.unit_rows <= self.rows:
+            self.marks.popleft()
+        return len(self.marks) < before
+
+    def estimates(self, tasks: Indices) -> Array:
+        return self.agents.estimates(tasks)
 
     def update(self, tasks: Indices, features: Array, rewards: Array) -> None:
-        super().update(tasks, features, rewards)
-        self.groups[-1].append((features, rewards.copy()))
+        self.agents.update(tasks, features, rewards)
+        self.features[tasks, self.counts[tasks]] = features
+        self.rewards[tasks, self.counts[tasks]] = rewards
+        self.counts[tasks] += 1
+        self.rows += len(tasks)
+        if self.stand_in:
+            self.stood_in[self.stand_in] += len(tasks)
 
     def finish(self, tasks: Indices) -> None:
-        super().finish(tasks)
-        if self.stood_in and tasks[-1] + 1 == self.setting.n_tasks:
-            spans = " and ".join(f"{who} in {count}" for who, count in self.stood_in.items())
-            note = f"stand-ins played for the learner, {spans} of {self.total} {'tasks' if self.lifelong else 'rounds'}"
+        self.agents.finish(tasks)
+        if self.stood_in and self.rows == self.rewards.size:
+            spans = " and ".join(f"{who} in {rows // self.unit_rows}" for who, rows in self.stood_in.items())
+            note = f"stand-ins played for the learner, {spans} of {self.total} {self.unit}"
             never = f"; it was never called, for lack of rows or of {self.fewest} tasks (fewest_tasks)"
             self.learning.notes.append(note + never * (self.learning.prior is None))
+
+    def _logs(self) -> TaskLogs:
+        played = np.arange(self.setting.rounds) < self.counts[:, None]
+        profiles = None if self.setting.profiles is None else self.setting.profiles[self.counts > 0]
+        task = played.nonzero()[0]
+        logs = TaskLogs(task, self.features[played], self.rewards[played], schema=self.world.schema, profiles=profiles)
+        return logs if self.world.ordered else logs.unordered()
 
     def _relearn(self) -> bool:
         """Take the best prior that the rows support, and tell whether there is a new one.
@@ -111,19 +145,14 @@ class Refitting(Separate):
         `NoTransfer` stands in until there are enough tasks, and whenever the learner finds nothing at all. It
         needs two rows for each task and each feature, and so does the learner unless `fewest_tasks` is given.
         """
-        X, y = (np.concatenate([np.stack([r[i] for r in group], axis=1) for group in self.groups]) for i in (0, 1))
-        T, n, d = X.shape
-        profiles = None if self.setting.profiles is None else self.setting.profiles[:T]
+        logs = self._logs()
         learning = self.learning
-        logs = TaskLogs(
-            np.repeat(np.arange(T), n), X.reshape(-1, d), y.ravel(), schema=self.world.schema, profiles=profiles
-        )
-        logs = logs if self.world.ordered else logs.unordered()
-        enough = bool(y.size >= 2 * max(T, d))
-        if self.fewest <= T and (enough or not self.waits_for_rows) and n >= self.extras.fewest_rows:
+        enough = self.rows >= 2 * max(logs.n_tasks, logs.dim)
+        long_enough = np.count_nonzero(self.counts >= self.extras.fewest_rows)
+        if self.fewest <= long_enough and (enough or not self.waits_for_rows):
             learning.prior = learning.fit(self.learner, logs, learning.prior)
             subspace = Prior(learning.prior.mean, learning.prior.factor[:, : learning.prior.rank], 1)
-            learning.refits.append((T if self.lifelong else n, subspace))
+            learning.refits.append((self.rows // self.unit_rows, subspace))
             learning.notes[:] = [note for note in learning.notes if note != BLANK]  # Then another stands in.
             if not learning.prior.is_blank:
                 self.prior = learning.prior

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass
 
 from banditmeta import baselines as b
-from banditmeta._checks import check_choice, check_integer, check_number
+from banditmeta._checks import check_choice, check_integer, check_number, is_built_in
 from banditmeta._optional import declared
 from banditmeta.learners import (
     ITEM_LEARNERS,
@@ -20,7 +20,7 @@ from banditmeta.learners import (
     Popularity,
     TraceNorm,
 )
-from banditmeta.policies import BayesGreedy, Greedy, Hedged, LinTS, LinUCB, Policy, SharingPolicy, Uniform
+from banditmeta.policies import BayesGreedy, Greedy, Hedged, LinUCB, Policy, SharingPolicy, Uniform
 from banditmeta.policies.interface import PolicyExtras
 
 
@@ -45,7 +45,7 @@ class Method:
     Parameters
     ----------
     growth : float
-        Without past logs, refit whenever the tasks or rounds have grown by this ratio; at 1, after each.
+        Without past logs, refit whenever the tasks, rounds or rows have grown by this ratio; at 1, after each.
     fewest_tasks : int, optional
         Call the learner from this many tasks on. By default 10, or what the learner says.
 
@@ -72,17 +72,30 @@ class Method:
         check_number("growth", self.growth, 1)
         check_integer("fewest_tasks", self.fewest_tasks, 1, optional=True)
 
-    def refusal(self, protocol: str) -> str | None:
-        """Why it cannot play a protocol, if so."""
+    def refusal(self, protocol: str, *, ball: bool = False) -> str | None:
+        """Why it cannot play a protocol, if so, on listed arms or on a `Ball`."""
         refuses = declared(PolicyExtras, self.policy).refuses
-        return refuses.get(protocol) if isinstance(refuses, Mapping) else None
+        return self.refusal_of_offer(ball=ball) or (refuses.get(protocol) if isinstance(refuses, Mapping) else None)
+
+    def refusal_of_offer(self, *, ball: bool) -> str | None:
+        extras = declared(PolicyExtras, self.policy)
+        if ball and not extras.plays_ball:
+            advice = "; a policy that can return vectors sets plays_ball = True" * (not is_built_in(self.policy))
+            return f"it chooses among listed arms, and the offer is a Ball{advice}"
+        return None if ball or extras.plays_arms else 'it plays only on a Ball (arm_law="ball")'
+
+    @property
+    def takes_truth(self) -> bool:
+        """Whether it is briefed from the true prior, where there is one."""
+        return isinstance(self.learner, b.Briefing) and self.learner.takes_truth
 
     def told(self, *, knows_truth: bool) -> str:
         """What it knows beforehand that other methods must learn."""
+        asks = declared(PolicyExtras, self.policy).asks
         if isinstance(self.learner, Oracle):
-            return "the true prior"
-        asks = declared(PolicyExtras, self.policy).asks if isinstance(self.learner, b.Briefing) else None
-        return f"{'true' if knows_truth else 'fitted'} {', '.join(asks)}" if asks else ""
+            return f"true {', '.join(asks)}" if asks else "the true prior"
+        is_told = asks and isinstance(self.learner, b.Briefing)
+        return f"{'true' if knows_truth else 'fitted'} {', '.join(asks)}" if is_told else ""
 
     @property
     def reads_logs(self) -> bool:
@@ -135,9 +148,15 @@ PUBLISHED = {
         "hier-ts": b.HierTS(None, None, None),
         "mtts": b.MTTS(None, None, None),
     }.items()
-} | {"mix-ts": Method("mix-ts", Auto(likelihood="gaussian", drift=0), LinTS())}
-#: It is for sparse tasks, so it runs only when it is named.
-NAMED = METHODS | {"group-lasso": Method("group-lasso", GroupLasso(), LinUCB())} | PUBLISHED
+} | {"mix-ts": Method("mix-ts", b.MixtureBriefing(), b.MixTS())}
+#: They play only on a `Ball`.
+PUBLISHED |= {
+    name: Method(name, b.Briefing(), policy)
+    for name, policy in {"pege": b.PEGE(), "seq-repl": b.SeqRepL(), "boss": b.BOSS(), "e2tc": b.E2TC()}.items()
+}
+#: They suit few worlds, so they run only when they are named.
+RARE = Method("group-lasso", GroupLasso(), LinUCB()), Method("pege-oracle", Oracle(), b.PEGE(subspace=True))
+NAMED = METHODS | {method.name: method for method in RARE} | PUBLISHED
 
 
 def resolve_methods(methods: Iterable[str | Method]) -> tuple[Method, ...]:

@@ -5,8 +5,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from types import FunctionType
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from banditmeta._checks import Array, Indices, is_built_in
@@ -17,10 +19,11 @@ from banditmeta.prior import Prior
 class Trace:
     """All that a run did and learnt. `choices` and `rewards` are (rounds, tasks), and so are `items`, if there are any.
 
+    On a `Ball`, `choices` is (rounds, tasks, d).
     `refits` has a row for each fit: the tasks or rounds before it, the rank, and the subspace error.
     """
 
-    choices: Indices
+    choices: Indices | Array
     rewards: Array
     items: NDArray[Any] | None
     refits: Array
@@ -42,6 +45,18 @@ class Outcome:
     #: The `sizes` that were used, the new tasks' `task_ids`, and the `versions` of what computed it.
     about: dict[str, Any] = field(default_factory=dict)
     trace: Trace | None = None
+    #: Each further measure's value for each task.
+    measures: dict[str, Array] = field(default_factory=dict)
+
+    def by_task(self, measure: str = "regret") -> Array:
+        return self.task_regret if measure == "regret" else self.measures[measure]
+
+    def mean(self, measure: str = "regret") -> float:
+        """Over the tasks in which it is known."""
+        if measure == "regret":
+            return float(self.regret.sum())
+        known = self.measures[measure][~np.isnan(self.measures[measure])]
+        return float(known.mean()) if len(known) else np.nan
 
 
 @dataclass(frozen=True)
@@ -62,8 +77,9 @@ def blaming(part: object) -> Iterator[None]:
     except PartError:
         raise
     except (Exception, SystemExit) as error:
+        kind_of_part = part if isinstance(part, FunctionType) else type(part)
         frames = traceback.walk_tb(error.__traceback__)
-        own = [(f, line) for f, line in frames if f.f_globals.get("__name__") == type(part).__module__]
+        own = [(f, line) for f, line in frames if f.f_globals.get("__name__") == kind_of_part.__module__]
         place = ""
         if own and not is_built_in(part):
             frame, line = own[-1]
@@ -73,7 +89,7 @@ def blaming(part: object) -> Iterator[None]:
         if "read-only" in cause or "WRITEABLE" in cause:
             cause += "; copy an array before changing it"
         kind = "" if type(error) is ValueError else f"{type(error).__name__}: "
-        raise PartError(f"{type(part).__name__}{place}: {kind}{cause}") from error
+        raise PartError(f"{kind_of_part.__name__}{place}: {kind}{cause}") from error
 
 
 def failure(error: PartError) -> Failure:

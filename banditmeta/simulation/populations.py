@@ -1,20 +1,22 @@
-"""Any policy as a population, with a plug-in kept at arm's length."""
+"""Any policy as a population."""
 
 import inspect
 from contextlib import suppress
 from copy import deepcopy
-from numbers import Integral
 from types import FunctionType, MethodType
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from banditmeta._checks import Array, Indices, Mask, as_array, is_built_in, read_only
 from banditmeta._optional import declared
-from banditmeta._stacks import for_each_task
-from banditmeta.policies import Setting
+from banditmeta.policies import Ball, Setting
 from banditmeta.policies.interface import AgentExtras, PolicyExtras
 from banditmeta.prior import Prior
+from banditmeta.simulation.plugins import Looped, checked, shown
+
+#: Tasks that play in step, and before those of the next group.
+Groups: TypeAlias = tuple[tuple[int, ...], ...]
 
 
 class Adapter:
@@ -29,12 +31,17 @@ class Adapter:
         self.setting = setting
         self.rng = rng
 
-    def stops(self) -> list[int]:
-        """Tasks play in groups, one group after another: 0 up to the first stop, then up to the next, and so on."""
-        return [self.setting.n_tasks]
+    def groups(self) -> Groups | None:
+        """None if the tasks must play as they arrive."""
+        return (tuple(range(self.setting.n_tasks)),)
 
-    def choose(self, tasks: Indices, arms: Array, available: Mask | None) -> Indices:
+    def choose(self, tasks: Indices, arms: Array | Ball, available: Mask | None) -> Any:
+        """Indices (m,), or on a `Ball` vectors (m, d)."""
         raise NotImplementedError
+
+    def estimates(self, tasks: Indices) -> Array:
+        """Of w, for the tasks that have just chosen, (m, d). NaN if it has none."""
+        return np.full((len(tasks), self.setting.dim), np.nan)
 
     def probabilities(self, tasks: Indices, arms: Array) -> Array:
         """That each arm is chosen, (m, K). A choice itself is an unbiased estimate of that."""
@@ -66,24 +73,24 @@ class Separate(Adapter):
             return
         else:
             priors = [prior] * len(tasks)
-        self.agents = _Looped(
+        self.agents = Looped(
             [policy.start(p, rng=rng) for p, rng in zip(priors, self.rng.spawn(len(tasks)), strict=True)]
         )
 
-    def choose(self, tasks: Indices, arms: Array, available: Mask | None) -> Indices:
+    def choose(self, tasks: Indices, arms: Array | Ball, available: Mask | None) -> Any:
         if self.agents is None:
             self.start(tasks)
-        return _checked(self.agents.choose(*_shown(self.policy, arms, available)), arms, available)
+        return checked(self.agents.choose(*shown(self.policy, arms, available)), len(tasks), arms, available)
 
     def probabilities(self, tasks: Indices, arms: Array) -> Array:
         if self.agents is None:
             self.start(tasks)
-        if isinstance(self.agents, _Looped) and all(
+        if isinstance(self.agents, Looped) and all(
             declared(AgentExtras, agent).probabilities for agent in self.agents.agents
         ):
             found = [a.probabilities(read_only(own.copy())) for a, own in zip(self.agents.agents, arms, strict=True)]
         elif declared(AgentExtras, self.agents).probabilities:
-            found = self.agents.probabilities(*_shown(self.policy, arms))
+            found = self.agents.probabilities(*shown(self.policy, arms))
         else:
             return super().probabilities(tasks, arms)
         chances = as_array("probabilities", found, *arms.shape[:2])
@@ -92,10 +99,61 @@ class Separate(Adapter):
         return chances
 
     def update(self, tasks: Indices, features: Array, rewards: Array) -> None:
-        self.agents.update(*_shown(self.policy, features, usable(self.prior, rewards)))
+        self.agents.update(*shown(self.policy, features, usable(self.prior, rewards)))
+
+    def estimates(self, tasks: Indices) -> Array:
+        """A plug-in's `weights` may be something else, and then count as none."""
+        with suppress(ValueError):
+            return as_array("weights", getattr(self.agents, "weights", None), len(tasks), self.setting.dim)
+        return super().estimates(tasks)
+
+    def replay(self, tasks: Indices, features: Array, rewards: Array) -> None:
+        """Start anew, and learn each task's earlier rows, (m, n, d) and (m, n)."""
+        self.start(tasks)
+        if is_built_in(self.policy):
+            self.agents.replay(features, usable(self.prior, rewards))
+            return
+        for x, y in zip(features.swapaxes(0, 1), rewards.T, strict=True):
+            self.update(tasks, x, y)
 
     def finish(self, tasks: Indices) -> None:
         self.agents = None
+
+
+class Apart(Adapter):
+    """An agent for each task, when any few of them may act."""
+
+    def __init__(self, policy: Any, prior: Prior, setting: Setting, rng: np.random.Generator) -> None:
+        super().__init__(policy, prior, setting, rng)
+        self.own = [Separate(policy, prior, setting, rng) for _ in range(setting.n_tasks)]
+
+    def groups(self) -> None:
+        return None
+
+    def _each(self, tasks: Indices, *arrays: Any) -> list[tuple[Separate, list[Any]]]:
+        """Each task's agent, with its own part of each argument."""
+        return [
+            (self.own[task], [a[at : at + 1] if isinstance(a, np.ndarray) else a for a in (tasks, *arrays)])
+            for at, task in enumerate(tasks.tolist())
+        ]
+
+    def choose(self, tasks: Indices, arms: Array | Ball, available: Mask | None) -> Any:
+        return np.concatenate([agent.choose(*own) for agent, own in self._each(tasks, arms, available)])
+
+    def estimates(self, tasks: Indices) -> Array:
+        return np.concatenate([agent.estimates(*own) for agent, own in self._each(tasks)])
+
+    def update(self, tasks: Indices, features: Array, rewards: Array) -> None:
+        for agent, own in self._each(tasks, features, rewards):
+            agent.update(*own)
+
+    def replay(self, tasks: Indices, features: Array, rewards: Array) -> None:
+        for agent, own in self._each(tasks, features, rewards):
+            agent.replay(*own)
+
+    def finish(self, tasks: Indices) -> None:
+        for agent, own in self._each(tasks):
+            agent.finish(*own)
 
 
 class Sharing(Adapter):
@@ -103,27 +161,37 @@ class Sharing(Adapter):
 
     def __init__(self, policy: Any, prior: Prior, setting: Setting, rng: np.random.Generator) -> None:
         super().__init__(policy, prior, setting, rng)
-        self.copies = setting.protocol == "transfer"
-        self.first = (deepcopy(policy) if self.copies else policy).start_population(prior, setting, rng=rng)
-        # A built-in population may know that its tasks share nothing in this setting. They then play in step.
-        self.in_step = setting.protocol == "concurrent" or (is_built_in(policy) and self.first.separate)
-        self.copies &= not self.in_step
+        is_transfer = setting.protocol == "transfer"
+        self.first = (deepcopy(policy) if is_transfer else policy).start_population(prior, setting, rng=rng)
+        #: A built-in population may know which of its tasks tell each other nothing. Those play in step.
+        self.shortcut = self.first.groups if is_built_in(policy) else None
+        self.copies = is_transfer and self.shortcut is None
         self.playing: Any = None
 
-    def stops(self) -> list[int]:
-        return super().stops() if self.in_step else list(range(1, self.setting.n_tasks + 1))
+    def groups(self) -> Groups | None:
+        if self.shortcut is not None:
+            return tuple(tuple(own.tolist()) for own in self.shortcut if len(own))
+        if self.setting.protocol == "concurrent":
+            return super().groups()
+        return None if self.setting.protocol == "interleaved" else tuple(zip(range(self.setting.n_tasks), strict=True))
 
-    def choose(self, tasks: Indices, arms: Array, available: Mask | None) -> Indices:
+    def choose(self, tasks: Indices, arms: Array | Ball, available: Mask | None) -> Any:
         if self.playing is None:
             self.playing = self._copy() if self.copies else self.first
-        return _checked(self.playing.choose(*_shown(self.policy, tasks, arms, available)), arms, available)
+        return checked(self.playing.choose(*shown(self.policy, tasks, arms, available)), len(tasks), arms, available)
 
     def update(self, tasks: Indices, features: Array, rewards: Array) -> None:
-        self.playing.update(*_shown(self.policy, tasks, features, rewards))
+        self.playing.update(*shown(self.policy, tasks, features, rewards))
+
+    def estimates(self, tasks: Indices) -> Array:
+        own = declared(AgentExtras, self.playing).estimates
+        if not callable(own):
+            return super().estimates(tasks)
+        return as_array("estimates", own(*shown(self.policy, tasks)), len(tasks), self.setting.dim)
 
     def finish(self, tasks: Indices) -> None:
         if declared(AgentExtras, self.playing).finish:
-            self.playing.finish(*_shown(self.policy, tasks))
+            self.playing.finish(*shown(self.policy, tasks))
         self.playing = None
 
     def _copy(self) -> Any:
@@ -154,41 +222,3 @@ def is_batched(policy: object) -> bool:
     """Not if a subclass changes `start` alone: the `start_batch` that it inherits would ignore that."""
     nearest = next((vars(c) for c in type(policy).__mro__ if {"start", "start_batch"} & vars(c).keys()), None)
     return declared(PolicyExtras, policy).start_batch is not None and (nearest is None or "start_batch" in nearest)
-
-
-class _Looped:
-    """Plain agents as one batched agent. Each sees a copy of its own available arms, and nothing else."""
-
-    def __init__(self, agents: list[Any]) -> None:
-        self.agents = agents
-
-    def choose(self, arms: Array, available: Mask | None) -> Indices:
-        choices = np.empty(len(arms), dtype=int)
-        for task, agent in enumerate(self.agents):
-            offered = np.arange(arms.shape[1]) if available is None else np.flatnonzero(available[task])
-            choice: Any = agent.choose(read_only(arms[task, offered]))
-            if isinstance(choice, bool) or not isinstance(choice, Integral) or not 0 <= int(choice) < len(offered):
-                raise ValueError(f"choose returned {choice!r}, not an index from 0 to {len(offered) - 1}")
-            choices[task] = offered[int(choice)]
-        return choices
-
-    def update(self, features: Array, rewards: Array) -> None:
-        for agent, x, reward in zip(self.agents, features, rewards.tolist(), strict=True):
-            agent.update(read_only(x.copy()), reward)
-
-
-def _shown(policy: object, *arrays: Any) -> tuple[Any, ...]:
-    """A plug-in gets read-only copies."""
-    if is_built_in(policy):
-        return arrays
-    return tuple(a if a is None else for_each_task(lambda own: read_only(own.copy()), a) for a in arrays)
-
-
-def _checked(chosen: object, arms: Array, available: Mask | None) -> Indices:
-    choices = np.array(chosen)
-    (M, K, _) = arms.shape
-    if choices.shape != (M,) or choices.dtype.kind not in "iu" or not 0 <= choices.min() <= choices.max() < K:
-        raise ValueError(f"choose must return {M} indices from 0 to {K - 1}")
-    if available is not None and not available[np.arange(M), choices].all():
-        raise ValueError("choose returned an arm that is not available")
-    return choices

@@ -1,15 +1,27 @@
 """One repeat's world, with all that an environment hands over checked."""
 
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from banditmeta._checks import MOST_ROUNDS, Array, Indices, Mask, as_array, check_integer, check_limit, read_only
+from banditmeta._checks import MOST_ROUNDS, Indices, as_array, check_integer, check_limit, read_only
 from banditmeta._optional import declared
-from banditmeta.environments.interface import Environment, EnvironmentExtras, Episode, EpisodeExtras, rounds_of
+from banditmeta.environments import arrivals
+from banditmeta.environments.interface import Environment, EnvironmentExtras, EpisodeExtras, rounds_of
 from banditmeta.logs import TaskLogs
+from banditmeta.policies import Ball
 from banditmeta.prior import Prior
+from banditmeta.simulation.episodes import Checked, Hiding, Joined, Playing
 from banditmeta.simulation.seeds import Seeds
+
+
+class Step(NamedTuple):
+    """The `tasks` that act now, the round (from 0) that each is in, and an episode of just those."""
+
+    tasks: Indices
+    rounds: Indices
+    episode: Playing
 
 
 class Repeat:
@@ -17,6 +29,7 @@ class Repeat:
 
     def __init__(self, environment: Environment, seeds: Seeds) -> None:
         self.seeds = seeds
+        self.acting = declared(EnvironmentExtras, environment).acting
         within_past = declared(EnvironmentExtras, environment).sample_within_past
         if seeds.trial and within_past:
             self.world = within_past(seeds._replace(trial=0).rng("world"), seeds.rng("world"))
@@ -26,11 +39,17 @@ class Repeat:
         check_integer("rounds", self.rounds, 1)
         check_limit("rounds", self.rounds, MOST_ROUNDS)
         self.whole: Any = self.world.episode(seeds.rng("episode"))
-        self.n_tasks, self.arms, self.dim = as_array("offered arms", self.whole.offer()[0], "M", "K", "d").shape
+        arms = self.whole.offer()[0]
+        self.extras = declared(EpisodeExtras, self.whole)
+        self.ball = isinstance(arms, Ball)
+        if isinstance(arms, Ball):
+            check_integer("with a Ball, the episode's n_tasks", self.extras.n_tasks, 1)
+            self.n_tasks, self.arms, self.dim = self.extras.n_tasks or 0, 0, arms.dim
+        else:
+            self.n_tasks, self.arms, self.dim = as_array("offered arms", arms, "M", "K", "d").shape
         if not self.n_tasks:
             raise ValueError("the episode has no tasks")
         self.tasks = np.arange(self.n_tasks)
-        self.extras = declared(EpisodeExtras, self.whole)
         self.profiles = self.extras.profiles
         if self.profiles is not None:
             self.profiles = read_only(as_array("profiles", self.profiles, self.n_tasks, "p").copy())
@@ -39,6 +58,8 @@ class Repeat:
     def about(self) -> dict[str, Any]:
         """The sizes that were really used, and the new tasks' own ids if they have any."""
         sizes = {"new_tasks": self.n_tasks, "rounds": self.rounds, "arms": self.arms, "features": self.dim}
+        if self.ball:
+            del sizes["arms"]
         past = getattr(self.world, "__dict__", {}).get("logs")
         if isinstance(past, TaskLogs):  # Not drawn just for this.
             sizes |= {"past_tasks": past.n_tasks, "past_rows": past.n_rows}
@@ -59,56 +80,37 @@ class Repeat:
             raise ValueError(f"the world's true_prior must be None or a Prior of {self.dim} features: {prior!r}")
         return prior
 
-    def episode(self, tasks: Indices) -> Episode:
+    def episode(self, tasks: Indices) -> Checked | Hiding:
         """Some tasks, from their first round."""
         if self.extras.subset:
-            return _Checked(self.extras.subset(tasks), len(tasks), self.dim)
-        whole = _Checked(self.world.episode(self.seeds.rng("episode")), self.n_tasks, self.dim)
-        return whole if len(tasks) == self.n_tasks else _Hiding(whole, tasks)
+            return Checked(self.extras.subset(tasks), len(tasks), self.dim)
+        whole = Checked(self.world.episode(self.seeds.rng("episode")), self.n_tasks, self.dim)
+        return whole if np.array_equal(tasks, self.tasks) else Hiding(whole, tasks)
+
+    def in_groups(self, groups: Sequence[Sequence[int]]) -> Iterator[Step]:
+        """One group after another, each in step from its first round to its last."""
+        for tasks in map(np.array, groups):
+            episode = self.episode(tasks)
+            for t in range(self.rounds):
+                yield Step(tasks, np.full(len(tasks), t), episode)
+
+    def as_they_arrive(self) -> Iterator[Step]:
+        episodes = [self.episode(task) for task in self.tasks[:, None]]
+        played = np.zeros(self.n_tasks, dtype=int)
+        for tasks in self._arrivals():
+            yield Step(tasks, played[tasks], Joined([episodes[task] for task in tasks]))
+            played[tasks] += 1
+
+    def _arrivals(self) -> Iterator[Indices]:
+        check_integer("acting", self.acting, 1, optional=True)
+        acting = self.acting or arrivals.USUALLY_ACTING
+        if self.extras.times is None:
+            return arrivals.at_random(self.n_tasks, self.rounds, acting, self.seeds.rng("arrivals"))
+        times = np.asarray(self.extras.times)
+        if times.shape != (self.n_tasks, self.rounds):
+            raise ValueError(f"times must have the shape {self.n_tasks, self.rounds}, not {times.shape}")
+        return arrivals.by_time(times, acting)
 
 
 def plain_id(value: object) -> object:
     return value if isinstance(value, int | float) else str(value)
-
-
-class _Checked:
-    def __init__(self, episode: Episode, n_tasks: int, dim: int) -> None:
-        self.episode = episode
-        self.n_tasks = n_tasks
-        self.dim = dim
-
-    @property
-    def played_items(self) -> Any:
-        return getattr(self.episode, "played_items", None)
-
-    def offer(self) -> tuple[Array, Mask | None]:
-        arms, available = self.episode.offer()
-        arms = as_array("offered arms", arms, self.n_tasks, "K", self.dim)
-        if available is not None:
-            available = np.asarray(available)
-            if available.dtype != bool or available.shape != arms.shape[:2] or not available.any(axis=1).all():
-                raise ValueError(f"available must be booleans of shape {arms.shape[:2]}, with an arm for each task")
-        return arms, available
-
-    def step(self, choices: Indices) -> tuple[Array, Array]:
-        rewards, regrets = self.episode.step(choices)
-        return as_array("rewards", rewards, self.n_tasks), as_array("regrets", regrets, self.n_tasks)
-
-
-class _Hiding:
-    """Some tasks of an episode that can only play all. The others take their first arm, and are not counted."""
-
-    def __init__(self, whole: Episode, tasks: Indices) -> None:
-        self.whole = whole
-        self.tasks = tasks
-
-    def offer(self) -> tuple[Array, Mask | None]:
-        arms, available = self.whole.offer()
-        self.first = np.zeros(len(arms), dtype=int) if available is None else available.argmax(axis=1)
-        return arms[self.tasks], None if available is None else available[self.tasks]
-
-    def step(self, choices: Indices) -> tuple[Array, Array]:
-        everyone = self.first.copy()
-        everyone[self.tasks] = choices
-        rewards, regrets = self.whole.step(everyone)
-        return rewards[self.tasks], regrets[self.tasks]

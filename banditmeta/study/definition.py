@@ -13,11 +13,13 @@ from banditmeta._optional import declared
 from banditmeta.environments import Environment
 from banditmeta.environments.interface import EnvironmentExtras
 from banditmeta.simulation.entrants import PROTOCOLS
+from banditmeta.simulation.measures import named_measures
 from banditmeta.simulation.methods import PUBLISHED, Method, check_part, default_methods, resolve_methods
 from banditmeta.simulation.outcomes import blaming
 from banditmeta.simulation.seeds import Seeds
 from banditmeta.study.files import study_settings
 from banditmeta.study.parts import changed, construct, read_toml
+from banditmeta.study.results import TAKEN
 from banditmeta.study.settings import check_key, listed, with_settings
 from banditmeta.study.tuning import Grids
 
@@ -48,7 +50,7 @@ class Study:
     methods : list of names and `Method` values, optional
         By default the usual ones that the environment allows. "published" stands for all the published
         algorithms that can play the protocol.
-    protocol : "transfer", "concurrent" or "lifelong"
+    protocol : "transfer", "concurrent", "lifelong" or "interleaved"
     repeats : int, optional
         By default 5 on real data, and otherwise 10.
     seed : int
@@ -57,10 +59,12 @@ class Study:
         "policy.SETTING" for every method that has it, or "METHOD.learner.SETTING" for one.
     tune : mapping or True, optional
         Keys as in `sweep`, but each method takes the best of its own grid, on other seeds or within the past tasks.
-        `METHOD = True` stands for a published algorithm's own grid, and `published = True`, or just True, for all of
-        those. `repeats` sets how many worlds each candidate plays.
+        `METHOD = True` stands for the `grid` of its policy and learner, and `published = True`, or just True, for
+        all of those. `repeats` sets how many worlds each candidate plays.
     traces : bool
         Keep each repeat's prior, choices, rewards and refits. See `Results`.
+    measures : list, or mapping from names
+        To report beside regret: "simple-regret", "weight-error", or functions from a `TaskRecord` to a number.
 
     Examples
     --------
@@ -78,6 +82,7 @@ class Study:
     sweep: Mapping[str, Iterable[Any]] = field(default_factory=dict)
     tune: Mapping[str, Any] | bool = False
     traces: bool = False
+    measures: Any = ()
 
     def __post_init__(self) -> None:
         check_part("environment", self.environment, "sample")
@@ -91,6 +96,10 @@ class Study:
         object.__setattr__(self, "sweep", {key: listed(f"sweep: {key}", values) for key, values in self.sweep.items()})
         if not isinstance(self.traces, bool):
             raise ValueError(f"traces must be true or false, not {self.traces!r}")
+        object.__setattr__(self, "measures", named_measures(self.measures))
+        for name in self.measures:
+            if name in TAKEN or name in self.sweep:
+                raise ValueError(f"the results have a column {name!r} already; give that measure another name")
         twice = [key for key in self.sweep if f"environment.{key}" in self.sweep]
         if twice:
             raise ValueError(f"sweep: {twice[0]} and environment.{twice[0]} are the same setting; keep one")
@@ -137,9 +146,12 @@ class Study:
                         point = replace(point, methods=tuple(with_settings(m, {key: value}) for m in point.methods))
             except ValueError as error:
                 raise ValueError(f"sweep: {error}") from None
-            left_out = {m.name: reason for m in point.methods if (reason := m.refusal(point.protocol))}
-            for name in left_out.keys() - group:
-                raise ValueError(f"{name} cannot play the {point.protocol} protocol: {left_out[name]}")
+            ball = declared(EnvironmentExtras, point.environment).offers_ball
+            left_out = {m.name: reason for m in point.methods if (reason := m.refusal(point.protocol, ball=ball))}
+            for method in point.methods:
+                if method.name in left_out and method.name not in group:
+                    what = "here" if method.refusal_of_offer(ball=ball) else f"the {point.protocol} protocol"
+                    raise ValueError(f"{method.name} cannot play {what}: {left_out[method.name]}")
             playing = tuple(method for method in point.methods if method.name not in left_out)
             points.append(replace(point, methods=playing, left_out=left_out))
         return points

@@ -7,7 +7,7 @@ from typing import Any
 
 from banditmeta._checks import check_choice, suggest, tell
 from banditmeta.simulation.methods import NAMED, Method
-from banditmeta.study.parts import anchored, build, build_environment, changed
+from banditmeta.study.parts import anchored, build, build_environment, build_measure, changed
 from banditmeta.study.settings import ROLES, SCHEDULE, flat
 
 
@@ -16,6 +16,11 @@ def study_settings(table: Mapping[str, Any], folder: Path) -> dict[str, Any]:
     methods = table.get("methods")
     if isinstance(methods, list):
         settings["methods"] = [build_method(m, folder) if isinstance(m, dict) else m for m in methods]
+    measures = table.get("measures")
+    if isinstance(measures, list):
+        settings["measures"] = [build_measure(own, folder) for own in measures]
+    elif isinstance(measures, dict):
+        settings["measures"] = {name: build_measure(own, folder) for name, own in measures.items()}
     sweep = table.get("sweep")
     if isinstance(sweep, dict):
         settings["sweep"] = {

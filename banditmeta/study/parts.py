@@ -9,21 +9,28 @@ from typing import Any, cast
 
 from banditmeta._checks import suggest
 from banditmeta._files import naming
-from banditmeta.baselines import BASELINES, Briefing
+from banditmeta.baselines import BASELINES, Briefing, MixtureBriefing
 from banditmeta.datasets.text import decode
 from banditmeta.environments import ENVIRONMENTS, Environment
 from banditmeta.layout import COLUMNS, FILE, OPTIONS
 from banditmeta.learners import ITEM_LEARNERS, LEARNERS, Learner
 from banditmeta.policies import POLICIES, Rule
 from banditmeta.simulation.methods import Oracle, check_part
-from banditmeta.study.plugins import is_reference, load_class
+from banditmeta.study.plugins import is_reference, load_class, load_function
 
 #: A name, `FILE.py:Class`, or a table with one of those as its `kind`, and settings.
 Spec = str | Mapping[str, Any]
 
 KINDS: dict[str, Mapping[str, Callable[..., Any]]] = {
     "environment": ENVIRONMENTS,
-    "learner": {**LEARNERS, **ITEM_LEARNERS, "Briefing": Briefing, "Oracle": Oracle, "none": lambda: None},
+    "learner": {
+        **LEARNERS,
+        **ITEM_LEARNERS,
+        "Briefing": Briefing,
+        "MixtureBriefing": MixtureBriefing,
+        "Oracle": Oracle,
+        "none": lambda: None,
+    },
     "policy": {**POLICIES, **BASELINES},
 }
 
@@ -136,6 +143,11 @@ def build_learner(name: str) -> Learner:
     learner = build("learner", name, Path())
     check_part("learner", learner, "fit")
     return cast(Learner, learner)
+
+
+def build_measure(spec: Any, folder: Path) -> Any:
+    """`FILE.py:function` as that function. A `Study` checks anything else."""
+    return load_function(spec, folder) if isinstance(spec, str) and is_reference(spec) else spec
 
 
 def build_rule(name: str) -> Rule[Any]:

@@ -26,10 +26,18 @@ def is_reference(text: str) -> bool:
 
 
 def load_class(reference: str, folder: Path) -> Any:
-    """Run the file, as Python would on import, and return the class. It may import the files beside it."""
+    return _load(reference, folder, type, "Class")
+
+
+def load_function(reference: str, folder: Path) -> Any:
+    return _load(reference, folder, FunctionType, "function")
+
+
+def _load(reference: str, folder: Path, kind: type, word: str) -> Any:
+    """Run the file, as Python would on import, and return what is named. It may import the files beside it."""
     file, _, name = reference.rpartition(":")
     if not file.endswith(".py") or not name:
-        raise ValueError(f"write a plug-in as FILE.py:Class, not {reference!r}")
+        raise ValueError(f"write a plug-in as FILE.py:{word}, not {reference!r}")
     path = (folder / Path(file).expanduser()).resolve()
     if not path.is_file():
         raise ValueError(f"{folder / file}: there is no such file")
@@ -46,10 +54,10 @@ def load_class(reference: str, folder: Path) -> Any:
             lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
             place = f"{file}, line {lines[-1]}" if lines else file
             raise ValueError(f"{place}: {type(error).__name__}: {error}") from None
-    classes = {key: value for key, value in vars(sys.modules[module_name]).items() if isinstance(value, type)}
-    if name not in classes:
-        raise ValueError(f"{file} has no class {name!r}; {suggest(name, classes)}")
-    return classes[name]
+    found = {key: value for key, value in vars(sys.modules[module_name]).items() if isinstance(value, kind)}
+    if name not in found:
+        raise ValueError(f"{file} has no {word.lower()} {name!r}; {suggest(name, found)}")
+    return found[name]
 
 
 @contextmanager

@@ -18,7 +18,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 SUMMARY = ["regret", "ci_low", "ci_high", "reward", "rank_found", "subspace_error", "fit_seconds", "repeats"]
-_TAKEN = {*SUMMARY, "method", "round", "repeat", "task", "baseline", "difference", "told", "task_id"}
+#: Columns of the frames, and of the report's table.
+TAKEN = {*SUMMARY, "method", "round", "repeat", "task", "baseline", "difference", "told", "task_id"}
 
 
 class Results:
@@ -49,6 +50,7 @@ class Results:
         self.reused = reused
         self.settings = manifest.settings
         self.methods = manifest.methods
+        self.measures = manifest.measures
         self.sweep = list(self.labels(self.settings[0]))
         self.failures = failure_lines(manifest, outcomes)
         self.notes = note_lines(manifest, outcomes)
@@ -62,16 +64,19 @@ class Results:
 
         `regret` is the mean cumulative regret of a new task at the last round, and `reward` the mean reward of a
         round. `rank_found`, `subspace_error` and `fit_seconds` are means over the repeats. `told` is what
-        the method knew beforehand.
+        the method knew beforehand. Each further measure has its mean over the new tasks, and the columns
+        `NAME_ci_low` and `NAME_ci_high`.
         """
+        columns = SUMMARY + [name + end for name in self.measures for end in ("", "_ci_low", "_ci_high")]
         rows = []
         for labels, outcomes in self._each():
             found = outcomes.values()
-            regret = map(float, mean_interval(_totals(outcomes)))
+            regret = map(float, mean_interval(totals(outcomes)))
             rest = np.mean([[o.reward.mean(), o.rank, o.subspace_error, o.fit_seconds] for o in found], axis=0)
-            rows.append(labels | dict(zip(SUMMARY, [*regret, *rest, len(found)], strict=True)))
+            further = [float(own) for name in self.measures for own in mean_interval(totals(outcomes, name))]
+            rows.append(labels | dict(zip(columns, [*regret, *rest, len(found), *further], strict=True)))
         told = [s.methods[method].get("told", "") for s in self.settings for method in self.runs(s)]
-        return pd.DataFrame(rows, columns=[*self.sweep, "method", *SUMMARY]).assign(told=told)
+        return pd.DataFrame(rows, columns=[*self.sweep, "method", *columns]).assign(told=told)
 
     def curves(self) -> pd.DataFrame:
         """The mean cumulative `regret` after each `round` (from 1), with `ci_low` and `ci_high`."""
@@ -84,15 +89,15 @@ class Results:
     def tasks(self) -> pd.DataFrame:
         """Each new task's total `regret` in each `repeat`. In a lifelong run, `task` is the order of arrival.
 
-        `task_id` is the task's own id in the data, or else its number.
+        `task_id` is the task's own id in the data, or else its number. Each further measure has a column.
         """
         parts = [
             {**labels, "repeat": repeat, "task": np.arange(len(o.task_regret)), "regret": o.task_regret}
-            | {"task_id": _task_ids(o)}
+            | {"task_id": _task_ids(o), **{name: o.measures[name] for name in self.measures}}
             for labels, outcomes in self._each()
             for repeat, o in outcomes.items()
         ]
-        return self._joined(parts, ["repeat", "task", "regret", "task_id"])
+        return self._joined(parts, ["repeat", "task", "regret", "task_id", *self.measures])
 
     def tuned(self) -> pd.DataFrame:
         """The `value` that tuning chose for each method's `setting`, in each `repeat`."""
@@ -108,18 +113,19 @@ class Results:
     def plays(self) -> pd.DataFrame:
         """With traces: each task's `choice` among the offered arms and its `reward`, in each `round` (from 1).
 
-        Where there are item ids, `item` is the chosen one.
+        Where there are item ids, `item` is the chosen one. On a `Ball`, a choice is a vector.
         """
         parts = []
         for labels, outcome, trace in self._traces():
-            rounds, tasks = np.indices(trace.choices.shape).reshape(2, -1)
-            played = {"choice": trace.choices, "reward": trace.rewards, "item": trace.items}
+            rounds, tasks = np.indices(trace.rewards.shape).reshape(2, -1)
+            choices = np.concatenate(list(trace.choices))
             where = {"task": tasks, "task_id": _task_ids(outcome)[tasks], "round": rounds + 1}
-            parts.append(labels | where | {name: own.ravel() for name, own in played.items() if own is not None})
+            played = {"choice": choices if choices.ndim == 1 else list(choices), "reward": trace.rewards.ravel()}
+            parts.append(labels | where | played | ({} if trace.items is None else {"item": trace.items.ravel()}))
         return self._joined(parts, ["repeat", "task", "task_id", "round", "choice", "reward"])
 
     def refits(self) -> pd.DataFrame:
-        """With traces: the `rank` and `subspace_error` of each fit, made `after` so many tasks or rounds of play."""
+        """With traces: the `rank` and `subspace_error` of each fit, made `after` so many tasks, rounds or rows."""
         names = ["after", "rank", "subspace_error"]
         parts = [labels | dict(zip(names, trace.refits.T, strict=True)) for labels, _, trace in self._traces()]
         return self._joined(parts, ["repeat", *names]).astype({"after": int, "rank": int})
@@ -136,18 +142,19 @@ class Results:
                     raise ValueError("this run kept no traces; run it with traces=True (--traces)")
                 yield labels | {"repeat": repeat}, outcome, outcome.trace
 
-    def differences(self, *, baseline: str | None = None) -> pd.DataFrame:
-        """Each method's regret less the `baseline`'s, paired by repeat: below zero is better.
+    def differences(self, *, baseline: str | None = None, measure: str = "regret") -> pd.DataFrame:
+        """Each method's regret, or another `measure`, less the `baseline`'s, paired by repeat: below zero is better.
 
         The default baseline is `no-transfer` if it ran, and otherwise the first method.
         """
         baseline = self.baseline() if baseline is None else baseline
         check_choice("baseline", baseline, self.methods)
+        check_choice("measure", measure, ["regret", *self.measures])
         columns = ["difference", "ci_low", "ci_high"]
         rows = [
             {**self.labels(setting), "method": method, "baseline": baseline} | dict(zip(columns, gap, strict=True))
             for setting in self.settings
-            for method, gap in paired_differences(self.runs(setting), baseline).items()
+            for method, gap in paired_differences(self.runs(setting), baseline, measure).items()
         ]
         return pd.DataFrame(rows, columns=[*self.sweep, "method", "baseline", *columns])
 
@@ -169,7 +176,7 @@ class Results:
         labels = {}
         for key, value in setting.values.items():
             short = key.removeprefix("environment.")
-            name = f"environment.{short}" if short in _TAKEN else short
+            name = f"environment.{short}" if short in TAKEN else short
             labels[name] = value if isinstance(value, int | float) else str(value)
         return labels
 
@@ -196,19 +203,22 @@ def _task_ids(outcome: Outcome) -> NDArray[Any]:
     return np.arange(len(outcome.task_regret)) if ids is None else id_array(ids)
 
 
-def _totals(outcomes: dict[int, Outcome]) -> Array:
-    return np.array([outcome.regret.sum() for outcome in outcomes.values()])
+def totals(outcomes: dict[int, Outcome], measure: str = "regret") -> Array:
+    """For each repeat."""
+    return np.array([outcome.mean(measure) for outcome in outcomes.values()])
 
 
 def regret_curve(outcomes: dict[int, Outcome]) -> tuple[Array, Array, Array]:
     return mean_interval(np.cumsum([outcome.regret for outcome in outcomes.values()], axis=1))
 
 
-def paired_differences(runs: dict[str, dict[int, Outcome]], baseline: str) -> dict[str, tuple[float, ...]]:
+def paired_differences(
+    runs: dict[str, dict[int, Outcome]], baseline: str, measure: str = "regret"
+) -> dict[str, tuple[float, ...]]:
     base = runs.get(baseline, {})
     gaps = {}
     for method, outcomes in runs.items():
         if method != baseline and (both := sorted(outcomes.keys() & base.keys())):
-            paired = _totals({r: outcomes[r] for r in both}) - _totals({r: base[r] for r in both})
+            paired = totals({r: outcomes[r] for r in both}, measure) - totals({r: base[r] for r in both}, measure)
             gaps[method] = tuple(map(float, mean_interval(paired)))
     return gaps

@@ -13,9 +13,9 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
 from banditmeta._optional import declared
-from banditmeta.baselines import Briefing
 from banditmeta.environments.interface import EnvironmentExtras
 from banditmeta.frames import DataWarning
+from banditmeta.simulation.measures import Measure
 from banditmeta.simulation.methods import Method
 from banditmeta.simulation.outcomes import Failure, Outcome
 from banditmeta.simulation.seeds import Seeds
@@ -24,6 +24,8 @@ from banditmeta.study.identity import Identity, code_digest, digest, package_ver
 from banditmeta.study.pools import in_pool, in_process, on_cluster
 from banditmeta.study.store import Manifest, Store, StoredPoint
 from banditmeta.study.workers import Finished, Job
+
+NO_MEASURES: dict[str, Measure] = {}
 
 
 @dataclass(frozen=True)
@@ -77,6 +79,8 @@ class Plan:
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", DataWarning)
             parts = [self._identity(part) for point in self.points for part in (point.environment, *point.methods)]
+        parts.append(self._identity(study.measures))
+        self.manifest.measures = list(study.measures)
         self.manifest.notes += [str(warning.message) for warning in caught]
         files = (getattr(module, "__file__", None) for part in parts for module in part.modules)
         self.manifest.origin["plugins"] = sorted({Path(file).name for file in files if file})
@@ -94,9 +98,7 @@ class Plan:
             for method in point.methods:
                 chosen = [_best(candidates, outcomes) or ({}, method) for candidates in own[method.name]]
                 setting.methods[method.name] = self._described(point, method, [values for values, _ in chosen])
-                keys = (
-                    self._piece(point, m, s, self.study.traces) for (_, m), s in zip(chosen, self.seeds, strict=True)
-                )
+                keys = (self._piece(point, m, s) for (_, m), s in zip(chosen, self.seeds, strict=True))
                 setting.pieces[method.name] = list(keys)
 
     def _identity(self, part: object) -> Identity:
@@ -104,11 +106,15 @@ class Plan:
             self._identities[id(part)] = part, Identity(part)  # Holding the part keeps its id from being used again.
         return self._identities[id(part)][1]
 
-    def _piece(self, point: Point, method: Method, seeds: Seeds, traces: bool = False) -> str:
+    def _piece(self, point: Point, method: Method, seeds: Seeds) -> str:
         world = self._identity(point.environment)
         own = self._identity(method)
-        key = digest([code_digest(), world.key, own.key, point.protocol, seeds, traces])
-        job = Job(point.environment, world, point.protocol, seeds, traces, {})
+        # Tuning needs only the regret.
+        traces = self.study.traces and not seeds.trial
+        measures = NO_MEASURES if seeds.trial else self.study.measures
+        measured = self._identity(measures)
+        key = digest([code_digest(), world.key, own.key, point.protocol, seeds, traces, measured.key])
+        job = Job(point.environment, world, point.protocol, seeds, traces, {}, (measures, measured))
         self.jobs.setdefault((world.key, point.protocol, seeds), job).methods[key] = method, own
         return key
 
@@ -123,11 +129,7 @@ class Plan:
     def _described(self, point: Point, method: Method, chosen: list[dict[str, Any]]) -> dict[str, Any]:
         own = self._identity(method)
         environment = point.environment
-        truly = (
-            isinstance(method.learner, Briefing)
-            and knows_truth(environment)
-            and declared(EnvironmentExtras, environment).is_linear
-        )
+        truly = method.takes_truth and knows_truth(environment) and declared(EnvironmentExtras, environment).is_linear
         described = {key: value for key, value in own.settings.items() if key not in ("class", "name")}
         described |= {"told": method.told(knows_truth=truly), "plugin": bool(own.modules)}
         if method.name in point.grids.values:
@@ -148,7 +150,7 @@ def _best(
 
 
 def _notes_on(point: Point) -> list[str]:
-    notes = []
+    notes = point.grids.passed_over(point.methods)
     if point.protocol != "transfer" and declared(EnvironmentExtras, point.environment).sizes_the_past:
         notes.append(f"the {point.protocol} protocol has no past logs; new_tasks is its number of tasks")
     for reason in dict.fromkeys(point.left_out.values()):

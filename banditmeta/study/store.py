@@ -32,6 +32,8 @@ PIECE = pa.schema({
     "spectrum": _NUMBERS,
     "notes": pa.list_(pa.string()),
 })  # fmt: skip
+#: How the column of a further measure begins.
+MEASURE = "measure: "
 
 
 @dataclass
@@ -57,6 +59,8 @@ class Manifest:
     #: What reproduces it: the `command`, the `study_file`'s text and the `plugins`' file names, as far as known.
     #: A survey also lists the methods that it is about, as `surveyed`.
     origin: dict[str, Any] = field(default_factory=dict)
+    #: The names of the measures beside regret.
+    measures: list[str] = field(default_factory=list)
 
     @property
     def methods(self) -> list[str]:
@@ -111,11 +115,13 @@ class Store:
         save_document("study", asdict(manifest), self.index)
 
     def write_piece(self, key: str, outcome: Outcome, about: Mapping[str, Any]) -> None:
-        """Only a piece with a trace needs version 2: version 1 passes over what else the metadata holds."""
+        """A trace needs version 2, and one of vectors version 3. Version 1 passes over what else a piece holds."""
         table = pa.Table.from_pylist([{name: getattr(outcome, name) for name in PIECE.names}], PIECE)
-        for name, value in _trace_cells(outcome.trace).items() if outcome.trace else ():
+        cells = {MEASURE + name: values for name, values in outcome.measures.items()}
+        for name, value in (cells | (_trace_cells(outcome.trace) if outcome.trace else {})).items():
             table = table.append_column(name, pa.array([value]))
-        document = dump_document("piece", {"key": key, **about, "about": outcome.about}, 2 if outcome.trace else 1)
+        version = 1 if outcome.trace is None else 2 if outcome.trace.choices.ndim == 2 else 3
+        document = dump_document("piece", {"key": key, **about, "about": outcome.about}, version)
         sink = pa.BufferOutputStream()
         pq.write_table(table.replace_schema_metadata({"banditmeta": document}), sink, write_page_checksum=True)
         write_atomically(self._path(key), sink.getvalue().to_pybytes())
@@ -138,9 +144,10 @@ class Store:
         own: dict[str, Any] = {
             c.name: np.array(row[c.name], dtype=float) if c.type == _NUMBERS else row[c.name] for c in PIECE
         }
-        trace = _trace(row, len(own["regret"])) if "choices" in row else None
+        trace = _trace(row, len(own["regret"]), has_vectors=body["version"] > 2) if "choices" in row else None
         own["notes"] = tuple(row["notes"])
-        return Outcome(**own, about=body.get("about", {}), trace=trace)
+        measures = {key.removeprefix(MEASURE): np.array(row[key], float) for key in row if key.startswith(MEASURE)}
+        return Outcome(**own, about=body.get("about", {}), trace=trace, measures=measures)
 
     def _path(self, key: str) -> Path:
         return self.folder / "pieces" / f"{Path(key).name}.parquet"
@@ -166,8 +173,9 @@ def _trace_cells(trace: Trace) -> dict[str, Any]:
     return cells
 
 
-def _trace(row: dict[str, Any], rounds: int) -> Trace:
-    choices, rewards = (np.reshape(row[name], (rounds, -1)) for name in ("choices", "rewards"))
+def _trace(row: dict[str, Any], rounds: int, *, has_vectors: bool) -> Trace:
+    rewards = np.reshape(row["rewards"], (rounds, -1))
+    choices = np.reshape(row["choices"], rewards.shape + (-1,) * has_vectors)
     items = np.reshape(row["items"], choices.shape) if "items" in row else None
     prior = parse_document("prior", row["prior"], Prior.from_document, "a piece") if "prior" in row else None
     return Trace(choices, rewards, items, np.reshape(row["refits"], (-1, 3)), prior)
@@ -183,4 +191,5 @@ def _manifest(body: dict[str, Any]) -> Manifest:
         body["notes"],
         body["failures"],
         body.get("origin", {}),
+        body.get("measures", []),
     )

@@ -3,12 +3,13 @@
 from collections.abc import Mapping, Sequence
 from itertools import product
 from math import prod
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any
 
 from banditmeta._checks import check_choice, check_integer, check_limit
 from banditmeta._optional import declared
 from banditmeta.environments.interface import EnvironmentExtras
+from banditmeta.learners.interface import LearnerExtras
 from banditmeta.policies.interface import PolicyExtras
 from banditmeta.simulation.methods import Method
 from banditmeta.simulation.seeds import Seeds
@@ -25,6 +26,8 @@ class Grids:
             raise ValueError("tune must map each setting to a list of values, or be true")
         given = dict(flat({"published": tune} if isinstance(tune, bool) else tune))
         self.repeats = given.pop("repeats", None)
+        #: Whether every method with a grid of its own is tuned.
+        self.takes_all = given.get("published") is True
         self.values = dict[str, dict[str, list[Any]]]()
         try:
             check_integer("repeats", self.repeats, 1, optional=True)
@@ -48,8 +51,7 @@ class Grids:
             if values is not True:
                 own = {path: listed(key, values)} if (path := own_path(method, key)) else {}
             else:
-                usual = declared(PolicyExtras, method.policy).grid if key in ("published", method.name) else {}
-                own = {f"policy.{name}": list(grid) for name, grid in usual.items()}
+                own = _own_grid(method) if key in ("published", method.name) else {}
             if own:
                 self.values[method.name] = self.values.get(method.name, {}) | own
             elif key == method.name:
@@ -78,12 +80,39 @@ class Grids:
         count = self.repeats or (1 if is_real else 3)
         return [Seeds(seeds.seed, seeds.repeat * is_real, trial) for trial in range(1, count + 1)]
 
+    def passed_over(self, methods: Sequence[Method]) -> list[str]:
+        """A note that names the methods which play as they are, though all that could be were to be tuned."""
+        names = [method.name for method in methods if method.name not in self.values]
+        return [f"not tuned, for lack of a grid: {', '.join(names)}"] if names and self.takes_all else []
+
     def edges(self, name: str, chosen: Sequence[Mapping[str, Any]]) -> list[str]:
-        """A note for each setting whose chosen value is mostly the lowest or the highest that was tried."""
+        """A note for each setting whose chosen value is the lowest or the highest that was tried.
+
+        0 and, for a count, 1 are no edges, since nothing lies beyond them.
+        """
         notes = []
         for path, values in self.values[name].items():
             if len(values) > 1 and all(isinstance(v, Real) and not isinstance(v, bool) for v in values):
+                least = 1 if all(isinstance(value, Integral) for value in values) else 0
                 for edge in (min(values), max(values)):
-                    if edge and 2 * sum(own.get(path) == edge for own in chosen) > len(chosen):
-                        notes.append(f"{name}: tuning chose {path} = {edge}, on the edge of its grid; widen the grid")
+                    count = sum(own.get(path) == edge for own in chosen)
+                    if count and edge not in (0, least):
+                        where = f" in {count} of {len(chosen)} repeats" * (count < len(chosen))
+                        notes.append(
+                            f"{name}: tuning chose {path} = {edge}{where}, on the edge of its grid; widen the grid"
+                        )
         return notes
+
+
+def _own_grid(method: Method) -> dict[str, list[Any]]:
+    """A plug-in's `grid` may be something else than a mapping, and then counts as none."""
+    grids = {
+        "learner": declared(LearnerExtras, method.learner).grid,
+        "policy": declared(PolicyExtras, method.policy).grid,
+    }
+    return {
+        f"{role}.{name}": list(values)
+        for role, grid in grids.items()
+        if isinstance(grid, Mapping)
+        for name, values in grid.items()
+    }

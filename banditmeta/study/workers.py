@@ -12,6 +12,7 @@ from typing import TypeAlias
 from banditmeta._threads import one_blas_thread
 from banditmeta.environments import Environment
 from banditmeta.simulation import Method, simulate
+from banditmeta.simulation.measures import Measure
 from banditmeta.simulation.outcomes import Failure, Outcome
 from banditmeta.simulation.seeds import Seeds
 from banditmeta.study.identity import Identity, code_digest, package_versions
@@ -34,14 +35,16 @@ class Job:
     seeds: Seeds
     traces: bool
     methods: dict[str, tuple[Method, Identity]]
+    measures: tuple[dict[str, Measure], Identity]
 
     def run(self) -> Finished:
-        return _run(self.environment, self._methods(), self.protocol, self.seeds, self.traces)
+        return _run(self.environment, self._methods(), self.measures[0], self.protocol, self.seeds, self.traces)
 
     def packed(self) -> tuple[bytes, str, Seeds, bool, str, str]:
         """The arguments of `run_packed` after the environment."""
-        modules = {module for _, identity in self.methods.values() for module in identity.modules}
-        return pack(self._methods(), modules), self.protocol, self.seeds, self.traces, code_digest(), _python()
+        modules = {module for _, identity in (*self.methods.values(), self.measures) for module in identity.modules}
+        parts = pack((self._methods(), self.measures[0]), modules)
+        return parts, self.protocol, self.seeds, self.traces, code_digest(), _python()
 
     def one_by_one(self) -> list["Job"]:
         return [replace(self, methods={key: method}) for key, method in self.methods.items()]
@@ -54,9 +57,16 @@ def _python() -> str:
     return ".".join(map(str, sys.version_info[:2]))
 
 
-def _run(environment: Environment, methods: dict[str, Method], protocol: str, seeds: Seeds, traces: bool) -> Finished:
+def _run(
+    environment: Environment,
+    methods: dict[str, Method],
+    measures: dict[str, Measure],
+    protocol: str,
+    seeds: Seeds,
+    traces: bool,
+) -> Finished:
     with _ONE_AT_A_TIME, one_blas_thread():
-        outcomes = simulate(environment, list(methods.values()), protocol, seeds, traces=traces)
+        outcomes = simulate(environment, list(methods.values()), protocol, seeds, traces=traces, measures=measures)
     for outcome in outcomes:
         if isinstance(outcome, Outcome):
             outcome.about["versions"] = package_versions()
@@ -64,13 +74,14 @@ def _run(environment: Environment, methods: dict[str, Method], protocol: str, se
 
 
 def run_packed(
-    environment: bytes, methods: bytes, protocol: str, seeds: Seeds, traces: bool, code: str, python: str
+    environment: bytes, parts: bytes, protocol: str, seeds: Seeds, traces: bool, code: str, python: str
 ) -> Finished:
     if python != _python():  # A plug-in travels as bytecode.
         raise ValueError(f"a worker has Python {_python()}, and this process {python}; use the same one everywhere")
     if code != code_digest():
         raise ValueError("a worker has another version of banditmeta; install the same one everywhere")
-    return _run(pickle.loads(environment), pickle.loads(methods), protocol, seeds, traces)
+    methods, measures = pickle.loads(parts)
+    return _run(pickle.loads(environment), methods, measures, protocol, seeds, traces)
 
 
 @cache

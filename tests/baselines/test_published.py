@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy.linalg import block_diag
 from scipy.sparse.csgraph import connected_components
 
 import banditmeta as bm
@@ -193,8 +194,8 @@ def test_club():
     assert len(sizes) > 2
 
 
-@pytest.mark.parametrize("p", [0, 2])
-def test_the_hierarchy_is_the_conditional_of_one_joint_gaussian(p, rng):
+@pytest.mark.parametrize(("p", "task_rank"), [(0, None), (2, None), (2, 1), (0, D)])
+def test_the_hierarchy_is_the_conditional_of_one_joint_gaussian(p, task_rank, rng):
     """Two past tasks and three that play in any order. The unknowns are m and the five tasks' deviations from it."""
     profiles = rng.standard_normal((5, p))
     X, y, task = (
@@ -204,13 +205,16 @@ def test_the_hierarchy_is_the_conditional_of_one_joint_gaussian(p, rng):
     )
     logs = bm.TaskLogs(task[:10], X[:10], y[:10], profiles=profiles[3:] if p else None)
     setting = Setting(D, 3, 9, logs, profiles[:3] if p else None)
-    hierarchy = Hierarchy(b.MTTS(1.5, 0.4, 0.7), setting, by_profile=True)
+    factor = rng.standard_normal((D, task_rank or 0))
+    told = {"task_cov": factor @ factor.T, "effect_std": 0.9} if task_rank else {}
+    hierarchy = Hierarchy(b.MTTS(1.5, 0.4, 0.7, **told), setting, by_profile=True)
     for row in range(10, 30):
         hierarchy.update(task[[row]], X[[row]], y[[row]])
 
     traits = np.column_stack([np.ones(5), (profiles - profiles[:3].mean(axis=0)) / profiles[:3].std(axis=0)])
     to_weights, q = np.kron(np.hstack([traits, np.eye(5)]), np.eye(D)).reshape(5, D, -1), D * (1 + p)
-    prior = np.diag(np.repeat([1.5**2, *[0.4**2 / (p or 1)] * p, *[0.4**2] * 5], D))
+    shared = np.diag(np.repeat([1.5**2, *[0.9**2 if told else 0.4**2 / (p or 1)] * p], D))
+    prior = block_diag(shared, *[told.get("task_cov", 0.4**2 * np.eye(D))] * 5)
     design = np.vecmat(X, to_weights[task])
     gain = prior @ design.T @ np.linalg.inv(design @ prior @ design.T + 0.7**2 * np.eye(30))
     mean, covariance = gain @ y, prior - gain @ design @ prior
@@ -266,6 +270,7 @@ def test_those_that_apply_run_and_the_others_are_named(tiny):
     results = bm.compare(tiny, ["published"], protocol="concurrent", repeats=1)
     told = results.summary().set_index("method")["told"]
     assert (told["mlin-greedy"], told["club"], len(told)) == ("true rank", "", 8)
+    assert (told["mtts"], told["mix-ts"]) == ("true mean_std, task_cov, noise, effect_std", "true prior")
     assert "left out of the concurrent protocol: meta-ts, ada-ts" in " ".join(results.notes)
     with pytest.raises(ValueError, match="meta-ts cannot play the concurrent protocol: each task starts"):
         bm.compare(tiny, ["meta-ts"], protocol="concurrent")
@@ -277,3 +282,43 @@ def test_on_real_data_facts_come_from_the_past(make_logs):
     summary = bm.compare(bm.Table(make_logs([30] * 40, 4)), ["oful", "random"], repeats=1).summary()
     assert summary["told"].tolist() == ["fitted noise, norm", ""]
     assert summary["regret"][0] < 0.7 * summary["regret"][1]
+
+
+def test_those_that_read_no_profiles_are_told_what_profiles_explain_as_spread(rng):
+    effect, profiles = rng.standard_normal((D, 2)), rng.standard_normal((50, 2)) * [1, 10]
+    prior = bm.Prior(np.zeros(D), 0.1 * np.eye(D), 1, profile_effect=effect)
+    setting = Setting(D, 50, 5, profiles=profiles)
+    hier, mtts = (kind(None, None, None).told(prior, setting, {}) for kind in (b.HierTS, b.MTTS))
+    assert hier.task_cov == pytest.approx(0.01 * np.eye(D) + np.cov((profiles @ effect.T).T, ddof=0))
+    assert mtts.task_cov == pytest.approx(0.01 * np.eye(D))
+    assert mtts.effect_std == pytest.approx(np.sqrt(np.mean((effect * profiles.std(axis=0)) ** 2)))
+
+
+def test_a_fitted_covariance_is_told_in_the_units_of_play():
+    world = bm.Gaussian(dim=3, rank=1, feature_cov=[1, 100, 0.01], profile_dim=1, past_tasks=600).sample(0)
+    prior = b.Briefing().fit(world.logs)
+    population = b.HierTS(None, None, None).start_population(prior, Setting(3, 600, 5, profiles=world.logs.profiles))
+    weights = np.linalg.solve(population.forward, world.past_weights.T) / population.unit
+    assert population.scorer.hierarchy.policy.task_cov == pytest.approx(
+        np.cov(weights), abs=0.1 * np.cov(weights).max()
+    )
+
+
+def test_the_pooled_bias_is_one_ridge_fit_of_all_rows(make_logs):
+    logs = make_logs([2, 9, 5], D)
+    policy = b.BiasedOFUL(noise=1, norm=1, task_std=1, penalty=2.0, bias="pooled")
+    X, y = logs.features, logs.reward
+    scorer = policy.start_population(PRIOR, Setting(D, 1, 5, logs, protocol="transfer")).scorer
+    assert scorer.bias == pytest.approx(np.linalg.solve(X.T @ X + 2 * np.eye(D), y @ X))
+
+
+def test_epochs_may_be_counted_and_may_reuse_rows():
+    assert b.MLinGreedy(batches=3).epochs(256) == {16: 0, 64: 16}
+    assert b.AltGDMin(batches=3, reuse=True).epochs(256) == {16: 0, 64: 0}
+
+
+def test_mix_ts_with_a_setting_of_its_learner_is_fitted_and_its_agent_saves(tiny, tmp_path):
+    study = bm.Study(tiny, ["mix-ts"], repeats=1, sweep={"learner.components": [1]})
+    assert bm.run(study, progress=False).summary()["told"].item() == "fitted prior"
+    b.MixTS(scale=0.5).start(PRIOR).save(tmp_path / "agent.json")
+    assert bm.load_agent(tmp_path / "agent.json").policy == bm.LinTS(scale=0.5)

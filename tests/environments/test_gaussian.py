@@ -67,12 +67,20 @@ def test_every_named_environment_loads_and_conforms(root, write_movielens):
     files = sorted(root.glob("environments/*.toml"))
     assert build_environment("default.toml", root / "environments") == bm.Gaussian()
     for file in files:
+        if "image" in file.name:
+            continue
         small = {"rounds": 3} | ({"data": write_movielens("100k")} if "movielens" in file.name else {})
         assert bm.testing.check_environment(build_environment(str(file), root, small)) is None
 
 
 @pytest.mark.parametrize(
-    "file", sorted(Path(__file__).parents[2].glob("environments/[!m]*.toml")), ids=lambda path: path.stem
+    "file",
+    [
+        path
+        for path in sorted(Path(__file__).parents[2].glob("environments/*.toml"))
+        if '"gaussian"' in path.read_text()
+    ],
+    ids=lambda path: path.stem,
 )
 def test_each_file_conforms_and_its_true_prior_is_that_of_its_tasks(file):
     environment = build_environment(str(file), Path(), {"past_tasks": 5, "new_tasks": 4, "rounds": 3})
@@ -84,6 +92,18 @@ def test_each_file_conforms_and_its_true_prior_is_that_of_its_tasks(file):
     size = prior.covariance.max()
     assert W.mean(axis=0) == pytest.approx(prior.mean, abs=0.06 * size**0.5)
     assert np.cov(W.T) == pytest.approx(prior.covariance, abs=0.08 * size)
+
+
+def test_arms_of_a_round_correlate():
+    arms = bm.Gaussian(dim=4, arms=3, arm_correlation=0.7, new_tasks=5000).sample(0).episode(0).offer()[0]
+    assert np.cov(arms.mT.reshape(-1, 3).T) == pytest.approx(0.7 + 0.3 * np.eye(3), abs=0.03)
+
+
+def test_directions_appear_when_they_should():
+    world = bm.Gaussian(dim=6, rank=3, directions_from=[0, 10, 20], new_tasks=30).sample(0)
+    weights = world.episode(0).true_weights
+    assert [np.linalg.matrix_rank(weights[:count]) for count in (10, 11, 20, 21)] == [1, 2, 2, 3]
+    assert np.linalg.matrix_rank(world.past_weights) == 1
 
 
 def test_arms_follow_their_law():

@@ -1,10 +1,12 @@
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import banditmeta as bm
+from banditmeta.simulation.methods import PUBLISHED
 
 SEEN = []
 
@@ -83,7 +85,7 @@ def test_a_study_file_tunes_resumes_and_names_its_choice(cli, tmp_path):
     (tmp_path / "s.toml").write_text(text + "[tune]\nrepeats = 1\noful = true\nhedged.policy.alpha = [0, 30]")
     assert "alpha=0" in cli("run", "s.toml")[1]
     pieces = {path: path.stat().st_mtime_ns for path in tmp_path.glob("results/s/pieces/*")}
-    assert len(pieces) == 5 + 2 + 4
+    assert len(pieces) == len(bm.baselines.OFUL.grid["scale"]) + 2 + 4
     bm.run(tmp_path / "s.toml", out="results/s")
     assert pieces == {path: path.stat().st_mtime_ns for path in tmp_path.glob("results/s/pieces/*")}
     assert pd.read_csv("results/s/tuned.csv")["setting"].unique().tolist() == ["policy.scale", "policy.alpha"]
@@ -132,3 +134,24 @@ def test_a_released_study_file_may_call_its_own_method_auto(tmp_path):
         bm.Method("auto", bm.TraceNorm(), bm.LinUCB()),
         bm.Method("bold", bm.Auto(), bm.Hedged(alpha=2)),
     )
+
+
+@dataclass(frozen=True)
+class Shrinking:
+    share: float = 0.0
+    grid: ClassVar = {"share": [0.0, 0.5, 1.0]}
+
+    def fit(self, logs):
+        return bm.Prior(np.zeros(logs.dim), self.share * np.eye(logs.dim), 1)
+
+
+def test_a_learners_grid_is_tuned_and_what_has_none_is_named(tiny):
+    methods = ["random", "pooled", bm.Method("mine", Shrinking(), bm.BayesGreedy())]
+    results = bm.compare(tiny, methods, repeats=1, tune=True)
+    assert results.tuned()["setting"].tolist() == ["learner.share"]
+    assert results.tuned()["value"].item() > 0
+    assert "not tuned, for lack of a grid: random, pooled" in results.notes
+
+
+def test_every_published_algorithm_has_a_grid():
+    assert [name for name, method in PUBLISHED.items() if not method.policy.grid] == []

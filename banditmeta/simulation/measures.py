@@ -1,0 +1,153 @@
+"""Measures beside cumulative regret. Each is a function from a finished task's record to a number."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from banditmeta._checks import Array, Indices, check_choice, check_size, read_only
+from banditmeta.beliefs.ball import directions
+from banditmeta.policies import Ball
+from banditmeta.policies.ties import best_of
+from banditmeta.simulation.episodes import Offer, Playing
+from banditmeta.simulation.outcomes import blaming
+from banditmeta.simulation.repeat import Repeat
+
+
+@dataclass(frozen=True)
+class TaskRecord:
+    """What happened to one new task under one method. What is not known is NaN.
+
+    Attributes
+    ----------
+    task : int
+        Its number, from 0.
+    features : (rounds, d)
+        Of the arms that it played.
+    rewards, regrets : (rounds,)
+    weights, estimate : (d,)
+        Its true w, and the method's estimate after the last round.
+    simple_regret : float
+        In the last round, the regret of the arm that was best under the estimate from the earlier rounds. For a method
+        with no estimate, that of the arm that it played.
+    profile : (p,) or None
+
+    Examples
+    --------
+    >>> def late(record):
+    ...     return record.regrets[-10:].sum()
+    >>> results = bm.compare(bm.Gaussian(dim=5, new_tasks=10), ["oracle"], repeats=1, measures=[late], progress=False)
+    >>> results.summary().eval("late < regret / 5").item()
+    True
+    """
+
+    task: int
+    features: Array
+    rewards: Array
+    regrets: Array
+    weights: Array
+    estimate: Array
+    simple_regret: float
+    profile: Array | None
+
+
+Measure: TypeAlias = Callable[[TaskRecord], float]
+
+
+def simple_regret(record: TaskRecord) -> float:
+    return record.simple_regret
+
+
+def weight_error(record: TaskRecord) -> float:
+    return float(np.linalg.norm(record.estimate - record.weights))
+
+
+MEASURES: dict[str, Measure] = {"simple-regret": simple_regret, "weight-error": weight_error}
+
+
+def named_measures(measures: Any) -> dict[str, Measure]:
+    """From a list of names and functions, or a mapping from the names that they should have."""
+    if isinstance(measures, str) or not isinstance(measures, Iterable):
+        raise ValueError(f"measures must be a list, such as [{measures!r}]")
+    pairs = measures.items() if isinstance(measures, Mapping) else [(_name(own), own) for own in measures]
+    named: dict[str, Measure] = {}
+    for name, measure in pairs:
+        if isinstance(measure, str):
+            check_choice("measure", measure, MEASURES)
+        elif not callable(measure):
+            raise ValueError(f"measures holds {measure!r}; give a name, or a function of a task's record")
+        if not isinstance(name, str) or not name.strip() or not name.isprintable():
+            raise ValueError(f"a measure's name must be one line of text, not {name!r}")
+        if name in named:
+            raise ValueError(f"two measures are named {name!r}; give a mapping from names to measures")
+        named[name] = MEASURES[measure] if isinstance(measure, str) else measure
+    return named
+
+
+def _name(measure: object) -> str:
+    return measure if isinstance(measure, str) else getattr(measure, "__name__", type(measure).__name__).strip("<>")
+
+
+class Recorder:
+    """Keeps one method's rounds, and measures each task when it ends."""
+
+    def __init__(self, measures: Mapping[str, Measure], repeat: Repeat) -> None:
+        self.measures = measures
+        self.profiles = repeat.profiles
+        self.rng = repeat.seeds.rng("measures")
+        self.values = {name: np.full(repeat.n_tasks, np.nan) for name in measures}
+        self.simple_regrets = np.full(repeat.n_tasks, np.nan)
+        # Only a user's own measure can need the rounds.
+        self.keeps_rounds = any(measure not in MEASURES.values() for measure in measures.values())
+        shape = repeat.n_tasks, repeat.rounds * self.keeps_rounds
+        check_size([("with your own measures, new_tasks", shape[0]), ("rounds", shape[1]), ("features", repeat.dim)])
+        self.features = np.empty((*shape, repeat.dim))
+        self.rewards, self.regrets = np.empty((2, *shape))
+        self.has_estimates = True
+
+    def examine(self, tasks: Indices, episode: Playing, offer: Offer, estimates: Array, played: Any) -> None:
+        """Before a round's rewards, ask what the arms that seem best would cost."""
+        arms, available = offer
+        self.has_estimates = not np.isnan(estimates).any()
+        if not self.has_estimates:
+            best = played
+        elif isinstance(arms, Ball):
+            best = directions(estimates, self.rng)
+        else:
+            scores = np.matvec(arms, estimates)
+            best = best_of(scores if available is None else np.where(available, scores, -np.inf), self.rng)
+        self.simple_regrets[tasks] = episode.regrets_of(best)
+
+    def add(self, tasks: Indices, rounds: Indices, features: Array, rewards: Array, regrets: Array) -> None:
+        if self.keeps_rounds:
+            self.features[tasks, rounds] = features
+            self.rewards[tasks, rounds] = rewards
+            self.regrets[tasks, rounds] = regrets
+
+    def finish(self, tasks: Indices, weights: Array, estimates: Array) -> None:
+        for task, truth, estimate in zip(tasks.tolist(), weights, estimates, strict=True):
+            features, rewards, regrets = (read_only(own[task]) for own in (self.features, self.rewards, self.regrets))
+            profile = None if self.profiles is None else self.profiles[task]
+            simple = float(self.simple_regrets[task])
+            record = TaskRecord(
+                task, features, rewards, regrets, read_only(truth), read_only(estimate), simple, profile
+            )
+            for name, measure in self.measures.items():
+                with blaming(measure):
+                    self.values[name][task] = _number(measure(record))
+
+    def notes(self) -> list[str]:
+        notes = [
+            f"{name} is not known in some or all tasks" for name, own in self.values.items() if np.isnan(own).any()
+        ]
+        if not self.has_estimates and simple_regret in self.measures.values():
+            notes.append("it gives no estimate of the weights, so its simple regret is that of its last choice")
+        return notes
+
+
+def _number(value: Any) -> float:
+    if not isinstance(value, Real | np.bool_) or np.isinf(float(value)):
+        raise ValueError(f"a measure must return one finite number, or NaN, not {value!r}")
+    return float(value)
