@@ -1,8 +1,8 @@
 """The one model, as a value:
 
-    w ~ Σ_c π_c N(μ_c + H_c·(profile − centre), F_c F_cᵀ)        η = xᵀw + δ_item        y ~ likelihood(η)
+    w ~ Σ_c π_c N(μ_c + H_c·(profile − centre), F_c F_cᵀ)        η = φ(x)ᵀw + δ_item        y ~ likelihood(η)
 
-A plain Gaussian prior is the case of one component, no δ and a normal likelihood.
+A plain Gaussian prior is the case of one component, φ(x) = x, no δ and a normal likelihood.
 """
 
 from collections.abc import Sequence
@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from banditmeta._checks import Array, Indices, as_array
+from banditmeta.bend import Bend
 from banditmeta.likelihoods import Likelihood
 from banditmeta.likelihoods.quadrature import LEAST_VARIANCE, expectation
 
@@ -43,6 +44,20 @@ class Component:
     def for_profile(self, profile: Array) -> Self:
         """For a task with this encoded profile (p,)."""
         return replace(self, mean=self.mean + self.shifts(profile), profile_mean=profile)
+
+    def straightened(self, dim: int) -> Self:
+        """From the features of a `Bend` to the first `dim`. What its curves explained becomes noise."""
+        curved = np.sum(self.mean[dim:-1] ** 2) + np.sum(self.factor[dim:-1] ** 2)
+        effect = None if self.profile_effect is None else self.profile_effect[:dim]
+        noise = float(np.sqrt(self.noise**2 + curved))
+        return type(self)(self.mean[:dim], self.factor[:dim], noise, min(self.rank, dim), effect, self.profile_mean)
+
+    def with_beyond(self, dim: int) -> Self:
+        """With a `Bend`'s last feature, whose weight is as uncertain as all the curves after `dim` are large."""
+        factor = np.pad(self.factor, (0, 1))
+        factor[-1, -1] = np.sqrt(np.sum(self.mean[dim:] ** 2) + np.sum(self.factor[dim:] ** 2))
+        effect = None if self.profile_effect is None else np.pad(self.profile_effect, [(0, 1), (0, 0)])
+        return replace(self, mean=np.append(self.mean, 0), factor=factor, profile_effect=effect)
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,6 +140,8 @@ class Model:
         Where arms are items with ids.
     choices
         Where the logs held only the items that tasks chose.
+    bend
+        φ, unless that is x itself. The components then have its features, and the summary still has those of x.
     """
 
     components: tuple[Component, ...]
@@ -134,6 +151,7 @@ class Model:
     summary: Component
     own_parts: OwnParts | None = None
     choices: Choices | None = None
+    bend: Bend | None = None
 
     @property
     def is_own_summary(self) -> bool:
@@ -144,8 +162,21 @@ class Model:
         """The summary's units of reward for one of η."""
         if self.likelihood.is_linear:
             return 1.0
-        sizes = np.linalg.norm(self.summary.factor), np.linalg.norm(merged(self.components, self.weights).factor)
+        factor = merged(self.components, self.weights).factor[: self.summary.dim]
+        sizes = np.linalg.norm(self.summary.factor), np.linalg.norm(factor)
         return float(sizes[0] / sizes[1]) if all(sizes) else 1.0
+
+    def bent(self, bend: Bend) -> Self:
+        """From a model that was fitted on all of φ but `beyond`, to one that takes x."""
+        dim = len(bend.low)
+        components = tuple(own.with_beyond(dim) for own in self.components)
+        return replace(self, components=components, summary=self.summary.with_beyond(dim).straightened(dim), bend=bend)
+
+    def straightened(self) -> Self:
+        """The best of it that is linear in x."""
+        if self.bend is None:
+            return self
+        return replace(self, components=tuple(own.straightened(self.summary.dim) for own in self.components), bend=None)
 
     def for_profile(self, profile: Array) -> Self:
         summary = self.summary.for_profile(profile)
@@ -155,11 +186,14 @@ class Model:
     def with_summary(self, new: Component) -> Self:
         """The model that has this summary. A new mean moves every component, and a new noise scales each one's.
 
-        A new factor tells anew how tasks differ, so it leaves one component.
+        A new factor tells anew how tasks differ, so it leaves one component. It and a new effect of profiles are of x
+        alone, so they also leave no `bend`.
         """
         if self.is_own_summary:
             return replace(self, components=(new,), summary=new)
         old = self.summary
+        if self.bend and not (np.array_equal(new.factor, old.factor) and _same(new.profile_effect, old.profile_effect)):
+            return self.straightened().with_summary(new)
         components = self.components
         weights = self.weights
         choices = self.choices
@@ -170,9 +204,12 @@ class Model:
             choices = choices and replace(choices, narrowing=None)
         if not _same(new.profile_effect, old.profile_effect) or not _same(new.profile_mean, old.profile_mean):
             effect = None if new.profile_effect is None else new.profile_effect / slope
-            components = tuple(replace(c, profile_effect=effect, profile_mean=new.profile_mean) for c in components)
+            components = tuple(
+                replace(c, profile_effect=c.profile_effect if self.bend else effect, profile_mean=new.profile_mean)
+                for c in components
+            )
         if new.noise != old.noise or not np.array_equal(new.mean, old.mean):
-            shift = (new.mean - old.mean) / slope
+            shift = np.pad((new.mean - old.mean) / slope, (0, components[0].dim - new.dim))
             ratio = new.noise / old.noise if self.likelihood.is_linear else 1
             components = tuple(replace(c, mean=c.mean + shift, noise=c.noise * ratio) for c in components)
         return replace(self, components=components, weights=weights, summary=new, choices=choices)

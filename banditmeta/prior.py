@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from banditmeta._checks import Array, Mask, as_array, check_choice, check_integer, check_number, read_only
 from banditmeta._files import FilePath, load_document, save_document
+from banditmeta.bend import Bend
 from banditmeta.catalogue import ItemTable, id_key
 from banditmeta.likelihoods import LIKELIHOODS, Likelihood, Normal
 from banditmeta.model import Choices, Component, Model, OwnParts
@@ -102,11 +103,13 @@ class Prior(Component):
 
         model = model or Model((summary,), np.ones(1), Normal(), 0.0, summary)
         if components is not None:
-            model = replace(model, components=tuple(components) or (summary,), summary=summary)
+            model = replace(model, components=tuple(components) or (summary,), summary=summary, bend=None)
             model = replace(model, weights=_chances(weights, len(components)))
         elif weights is not None:
             model = replace(model, weights=_chances(weights, len(model.components) * (not model.is_own_summary)))
-        _check_components(() if model.is_own_summary else model.components, summary.dim)
+        _check_components(
+            () if model.is_own_summary else model.components, model.bend.dim if model.bend else summary.dim
+        )
         model = model.with_summary(summary)
         if schema is None or schema.items is None:
             model = replace(model, own_parts=None, choices=None)
@@ -144,11 +147,16 @@ class Prior(Component):
     def drift(self) -> float:
         return self.model.drift
 
+    @property
+    def representation(self) -> str:
+        """What built-in agents are linear in: "linear" for the features themselves, "splines" or "network"."""
+        return str(self.model.bend.curves.name) if self.model.bend else "linear"
+
     @cached_property
     def components(self) -> tuple["Prior", ...]:
-        """The model's, or none if this prior is the only one."""
+        """The model's, as far as they are linear in the features; or none if this prior is the only one."""
         units: dict[str, Any] = {"feature_scale": self.feature_scale, "feature_mean": self.feature_mean}
-        own = () if self.model.is_own_summary else self.model.components
+        own = () if self.model.is_own_summary else self.model.straightened().components
         return tuple(part if isinstance(part, Prior) else Prior(**vars(part) | units) for part in own)
 
     @property
@@ -222,8 +230,8 @@ class Prior(Component):
         """The oldest format that holds it, so that older releases can read whatever they would read rightly."""
         is_rich = self.components or self.drift or self.profile_effect is not None
         is_plain = not is_rich and (self.schema is None or self.schema.is_plain)
-        has_items_of_version_3 = self.model.own_parts or (self.schema and self.schema.of_choices)
-        return max(1 if is_plain else 2, self.model.likelihood.version, 3 if has_items_of_version_3 else 1)
+        needs_version_3 = self.model.own_parts or self.model.bend or (self.schema and self.schema.of_choices)
+        return max(1 if is_plain else 2, self.model.likelihood.version, 3 if needs_version_3 else 1)
 
     def document(self) -> dict[str, Any]:
         """The briefing is stored among the diagnostics, where every version has it."""
@@ -240,6 +248,8 @@ class Prior(Component):
             "weights": self.weights,
             "own_parts": self.model.own_parts and vars(self.model.own_parts),
             "choices": self.model.choices and vars(self.model.choices),
+            "bend": self.model.bend
+            and self.model.bend.document() | {"components": list(map(vars, self.model.components))},
         }
 
     @classmethod
@@ -262,6 +272,10 @@ class Prior(Component):
             components=[cls.from_document(component) for component in body.get("components", ())],
             **{name: body[name] for name in _SINCE_VERSION_2 if name in body},
         )
+        if body.get("bend"):
+            components = tuple(_checked_summary(**own) for own in body["bend"]["components"])
+            bend = Bend.from_document(body["bend"], prior.dim)
+            prior = replace(prior, model=replace(prior.model, components=components, bend=bend))
         if not body.get("own_parts"):
             return prior
         own_parts = _checked_own_parts(**body["own_parts"])
@@ -272,6 +286,8 @@ class Prior(Component):
         facts = [f"dim={self.dim}", f"rank={self.rank}", f"noise={self.noise:.3g}"]
         if not self.model.likelihood.is_conjugate:
             facts.append(self.likelihood)
+        if self.model.bend:
+            facts.append(self.representation)
         if self.drift:
             facts.append(f"drift={self.drift:.2g}")
         if len(self.components) > 1:
@@ -295,7 +311,12 @@ def _frozen(name: str, value: ArrayLike | None, *shape: int | str) -> Array | No
 
 
 def _checked_summary(
-    mean: ArrayLike, factor: ArrayLike, noise: float, rank: int | None, effect: Any, centre: ArrayLike | None
+    mean: ArrayLike,
+    factor: ArrayLike,
+    noise: float,
+    rank: int | None,
+    profile_effect: Any,
+    profile_mean: ArrayLike | None,
 ) -> Component:
     mean = read_only(as_array("mean", mean, "d").copy())
     if not len(mean):
@@ -306,10 +327,11 @@ def _checked_summary(
     if rank is not None and rank > min(factor.shape):
         raise ValueError(f"rank {rank} is above what a factor of shape {factor.shape} can have")
     summary = Component(mean, factor, float(noise), min(factor.shape) if rank is None else int(rank))
-    effect = _frozen("profile_effect", effect, len(mean), "p")
+    effect = _frozen("profile_effect", profile_effect, len(mean), "p")
     if effect is None:
         return summary
-    centre = _frozen("profile_mean", np.zeros(effect.shape[1]) if centre is None else centre, effect.shape[1])
+    given = np.zeros(effect.shape[1]) if profile_mean is None else profile_mean
+    centre = _frozen("profile_mean", given, effect.shape[1])
     return replace(summary, profile_effect=effect, profile_mean=centre)
 
 

@@ -62,6 +62,7 @@ class MixtureBriefing(Auto, Briefing):
 
     likelihood: str | None = "gaussian"
     drift: float | None = 0
+    representation: str | None = "linear"
 
     @property
     def takes_truth(self) -> bool:

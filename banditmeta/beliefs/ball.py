@@ -42,10 +42,12 @@ def most_optimistic(belief: Posterior | Mixture, alpha: float, rng: np.random.Ge
     """For each task, about the unit x with the highest Σ_c π_c·(xᵀŵ_c + α‖S_cᵀx‖), where S_c S_cᵀ is a covariance.
 
     That is convex in x, so a step to the direction of its gradient never lowers it. It can have two peaks, one at each
-    end of the least known direction. So the search starts twice, on opposite sides of ŵ.
+    end of the least known direction. So the search starts twice, on opposite sides of ŵ. Of a model that
+    bends, it climbs the linear part.
     """
-    parts = [(chance[:, None, None], own, own.roots) for chance, own in belief.parts()]
-    mean = belief.weights[:, None]
+    dim = len(belief.bend.low) if belief.bend else None
+    parts = [(chance[:, None, None], own, own.roots[:, :dim]) for chance, own in belief.parts()]
+    mean = belief.weights[:, None, :dim]
     aside = sum(
         chance * rng.standard_normal((len(root), 1, root.shape[2])) @ root.mT / np.sqrt(max(root.shape[2], 1))
         for chance, _, root in parts
@@ -59,4 +61,6 @@ def most_optimistic(belief: Posterior | Mixture, alpha: float, rng: np.random.Ge
             pull = posterior.bonus_width(alpha, variance) / np.sqrt(variance + TINY)
             gradient = gradient + chance * (pull[..., None] * loadings) @ root.mT
         x = directions(gradient, rng)
-    return np.asarray(x[np.arange(len(x)), belief.upper_bound(x, alpha).argmax(axis=1)])
+    return np.asarray(
+        x[np.arange(len(x)), belief.upper_bound(belief.bend(x) if belief.bend else x, alpha).argmax(axis=1)]
+    )

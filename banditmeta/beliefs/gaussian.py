@@ -34,6 +34,7 @@ class Posterior:
         self.noise = prior.noise
         self.likelihood = model.likelihood
         self.drift = model.drift
+        self.bend = model.bend
         self.takes_rows_at_once = self.likelihood.is_conjugate and not self.drift
         self.experience = Experience(n_tasks) if explores else None
         d, k = prior.factor.shape

@@ -22,9 +22,12 @@ def hedged(prior: Prior) -> Model:
 def alone(prior: Prior) -> Component:
     """Like `NoTransfer` on tasks drawn from `prior`: the rewards' level, and E w² spread evenly over the features."""
     parts, chances = prior.model.components, prior.model.weights
-    is_constant = prior.constant_features
     scale = np.ones(prior.dim) if prior.feature_scale is None else prior.feature_scale
-    centre = np.zeros(prior.dim) if prior.feature_mean is None else prior.feature_mean * is_constant.any()
+    centre = np.zeros(prior.dim) if prior.feature_mean is None else prior.feature_mean * prior.constant_features.any()
+    curves = (0, parts[0].dim - prior.dim)  # Those of a `Bend` are standardised.
+    is_constant = np.pad(prior.constant_features, curves)
+    scale = np.pad(scale, curves, constant_values=1)
+    centre = np.pad(centre, curves)
     spread = np.sqrt(np.where(is_constant, scale**2, scale**2 - centre**2))
 
     squares = chances @ [part.mean**2 + np.vecdot(part.factor, part.factor) for part in parts]
@@ -39,7 +42,7 @@ def alone(prior: Prior) -> Component:
         signal = max(signal, 1)
     std = np.sqrt(signal / max(int(np.sum(~is_constant)), 1))
 
-    mean = np.zeros(prior.dim)
+    mean = np.zeros(len(scale))
     factor = np.diag(std / spread)
     if is_constant.any():  # It carries the level, and centres the other features.
         at = is_constant.argmax()

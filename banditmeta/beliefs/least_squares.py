@@ -20,6 +20,8 @@ class LeastSquares:
     that no row has touched, and `root` is a square root of (ZᵀZ)⁺ with a column for each touched one.
     """
 
+    bend = None
+
     def __init__(self, prior: Prior, n_tasks: int) -> None:
         self.prior = prior
         self.mean = prior.mean

@@ -17,6 +17,7 @@ class Mixture:
 
     def __init__(self, posteriors: list[Posterior], weights: Array) -> None:
         self.likelihood = posteriors[0].likelihood
+        self.bend = posteriors[0].bend
         self.posteriors = posteriors
         self.log_weights = np.tile(np.log(weights)[:, None], len(posteriors[0].matrix))
         self.noises = np.array([posterior.noise for posterior in posteriors])

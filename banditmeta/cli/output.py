@@ -106,7 +106,7 @@ def show_prior(prior: Prior, logs: TaskLogs, path: Path) -> None:
     print(f"{logs.n_tasks:,} tasks, {logs.n_rows:,} rows, {prior.dim} features")
     print(f"Columns used: {', '.join(columns + ['an added intercept'] * schema.intercept)}")
     print(f"Rank {prior.rank}, noise {prior.noise:.3g}")
-    for line in choices(prior):
+    for line in choices(prior, learnt):
         print(line)
     for number, (share, features, ends) in enumerate(findings.directions(), 1):
         print(f"  direction {number} ({share:.0%} of how tasks differ): {features}")

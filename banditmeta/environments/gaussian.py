@@ -78,6 +78,8 @@ class Gaussian:
         After each round, w − mean becomes ρ(w − mean) + drift·fresh, where ρ² + drift² = 1.
     support : int, optional
         Only so many features matter, drawn anew for each repeat. All others have no weight in any task.
+    link : "square" or "sine", optional
+        Along each of B's directions b, a reward follows (z² − 1)/√2 or √2·sin 2z of z = bᵀx, and not z itself.
     directions_from : list of int, optional
         For each of B's directions, the new task from which it appears. Past tasks have those that task 0 has.
     acting : int, optional
@@ -120,6 +122,7 @@ class Gaussian:
     directions_from: Any = None
     acting: int | None = None
     arm_correlation: float = 0.0
+    link: str | None = None
 
     def __post_init__(self) -> None:
         for name in ("dim", "arms", "past_tasks", "past_rounds", "new_tasks", "rounds"):
@@ -155,6 +158,12 @@ class Gaussian:
             value = getattr(self, name)
             if self.offers_ball and (value is not None if name in ("feature_cov", "level") else value):
                 raise ValueError(f"the ball has no arms to shape: leave out {name}")
+        if self.link is not None:
+            check_choice("link", self.link, ("square", "sine"))
+            if self.offers_ball or self.task_cov is not None or not self.rank:
+                raise ValueError(
+                    "a link bends the directions of B: it needs a rank, and neither a task_cov nor the ball"
+                )
         if self.directions_from is not None:
             self._check_directions()
         self._check_sizes()
@@ -198,7 +207,7 @@ class Gaussian:
 
     @property
     def is_linear(self) -> bool:
-        return self.family.is_linear
+        return self.family.is_linear and self.link is None
 
     @property
     def offers_ball(self) -> bool:

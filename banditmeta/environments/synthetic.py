@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from banditmeta._checks import Array, Indices, Seed, as_generator
+from banditmeta.environments.links import SAMPLE_ARMS, Link
 from banditmeta.environments.streams import Streams
 from banditmeta.likelihoods import Likelihood
 from banditmeta.logs import TaskLogs
@@ -50,10 +51,10 @@ class GaussianWorld:
         self.matters = np.ones(d) if s.support is None else 1.0 * (rng.permutation(d) < s.support)
         size = self.matters.sum()
         direction *= self.matters
-        self.factor = np.zeros((d, r))
-        self.factor[self.matters > 0] = (
-            np.linalg.qr(rng.standard_normal((int(size), r))).Q * s.signal / np.sqrt(max(r, 1))
-        )
+        self.basis = np.zeros((d, r))
+        self.basis[self.matters > 0] = np.linalg.qr(rng.standard_normal((int(size), r))).Q
+        self.factor = self.basis * s.signal / np.sqrt(max(r, 1))
+        self.link = Link(self.basis, s.link) if s.link else None
         if s.task_cov is not None:
             values, vectors = np.linalg.eigh(np.diag(s.task_cov) if np.ndim(s.task_cov) == 1 else s.task_cov)
             self.factor = (vectors * np.sqrt(values.clip(0)))[:, values > 1e-12 * values[-1]][:, ::-1]
@@ -113,7 +114,14 @@ class GaussianWorld:
             one = np.eye(1, d)[0] * (s.level is not None)
             at_level = TypicalArm(one, np.outer(one, one), one)
             model = replace(model, summary=summarise([prior], np.ones(1), self.likelihood, at_level))
+        if self.link:
+            normals = np.random.default_rng(0).standard_normal((1 + SAMPLE_ARMS // s.arms, s.arms, d))
+            model = self.link.bent(model, self.offer_from(normals).reshape(-1, d))
         return replace(prior, **vars(model.summary), model=model)
+
+    def eta(self, arms: Array, weights: Array) -> Array:
+        """Of arms (m, K, d) under their tasks' weights (m, d)."""
+        return np.asarray(np.matvec(self.link.seen(arms) if self.link else arms, weights))
 
     @cached_property
     def logs(self) -> TaskLogs:
@@ -138,7 +146,7 @@ class GaussianWorld:
             elif agent is not None:
                 arms = self.offer_from(rng.standard_normal((T, s.arms, s.dim)))
                 X[:, t] = arms[np.arange(T), agent.choose(arms)]
-            y[:, t] = self.likelihood.draw(np.matvec(X[:, t, None], tasks.weights)[:, 0], y[:, t], s.noise)
+            y[:, t] = self.likelihood.draw(self.eta(X[:, t, None], tasks.weights)[:, 0], y[:, t], s.noise)
             if agent is not None:
                 agent.update(X[:, t], y[:, t])
             if s.drift:
@@ -203,8 +211,8 @@ class GaussianEpisode:
         self.profiles = tasks.profiles if world.settings.profile_dim else None
 
     @property
-    def true_weights(self) -> Array:
-        return self.weights
+    def true_weights(self) -> Array | None:
+        return None if self.world.link else self.weights
 
     def subset(self, tasks: Indices) -> "GaussianEpisode":
         return type(self)(self.world, self.first[tasks], self.streams.subset(tasks))
@@ -213,7 +221,7 @@ class GaussianEpisode:
         s = self.world.settings
         draws = self._begin_round(s.arms * s.dim)
         arms = self.world.offer_from(np.ascontiguousarray(draws).reshape(-1, s.arms, s.dim))
-        self.eta = np.matvec(arms, self.weights)
+        self.eta = self.world.eta(arms, self.weights)
         self.expected = self.world.likelihood.mean(self.eta)
         self.best = self.expected.max(axis=1)
         return arms, None

@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from banditmeta._checks import Array
+from banditmeta._checks import Array, Mask
 from banditmeta.features.maps import features_of
-from banditmeta.fitting.units import Units, feature_moment
+from banditmeta.fitting.units import SAMPLE_ARMS, Units, feature_moment
 from banditmeta.logs import TaskLogs
+from banditmeta.model import merged
 from banditmeta.prior import Prior
 from banditmeta.schema import names_of
 from banditmeta.serving.requests import encoded_context
@@ -16,6 +17,8 @@ from banditmeta.serving.requests import encoded_context
 BEST_KNOWN, NAMED = 300, 3
 #: So many of the features that matter are named.
 MOST_LISTED = 12
+#: A column is named as bent from this share of the strongest one's effect.
+LEAST_BEND = 0.05
 
 
 class Direction(NamedTuple):
@@ -88,7 +91,7 @@ class Findings:
         return tuple("; ".join(self.labels[i] for i in end[:count]) for end in (order[::-1], order) if count)
 
 
-def choices(prior: Prior) -> list[str]:
+def choices(prior: Prior, logs: TaskLogs) -> list[str]:
     """What `Auto` chose, in words, and what each choice gained. Nothing for another learner's prior."""
     if "pair_weight" in prior.diagnostics:
         weight = prior.diagnostics["pair_weight"]
@@ -100,6 +103,7 @@ def choices(prior: Prior) -> list[str]:
     said = {
         "likelihood": f"Rewards: {prior.model.likelihood.describe()}",
         "sparsity": f"Features that matter: {_features_that_matter(prior)}",
+        prior.representation: f"Shape: {_shape(prior, logs)}",
         "components": f"Kinds of task: {_kinds(prior)}",
         "drift": f"Drift: {_drift(prior)}",
     }
@@ -117,8 +121,51 @@ def _features_that_matter(prior: Prior) -> str:
     support = prior.diagnostics.get("support")
     if support is None:
         return "all are kept"
-    names = [prior.schema.feature_names[at] if prior.schema else f"x{at}" for at in support]
-    return f"{len(names)} of {prior.dim} ({', '.join(names[:MOST_LISTED])}{', ...' * (len(names) > MOST_LISTED)})"
+    return f"{len(support)} of {prior.dim} ({_some([_name(prior, at) for at in support])})"
+
+
+def _shape(prior: Prior, logs: TaskLogs) -> str:
+    """A column bends by as much as the curves' part of η changes when its features are taken from another row."""
+    bend = prior.model.bend
+    if bend is None:
+        return "rewards are linear in the features"
+    whole = merged(prior.model.components, prior.model.weights)
+    loadings = np.column_stack([whole.mean, whole.factor])[prior.dim : -1]
+    X = logs.features[:: 1 + logs.n_rows // SAMPLE_ARMS]
+    others = np.random.default_rng(0).permutation(X)
+    before = bend(X)
+    changes = {
+        name: np.sum(((bend(np.where(own, others, X)) - before)[:, prior.dim : -1] @ loadings) ** 2)
+        for name, own in _features_by_column(prior).items()
+    }
+    names = [
+        name
+        for name in sorted(changes, key=lambda name: -changes[name])
+        if changes[name] > LEAST_BEND * max(changes.values())
+    ]
+    return f"rewards bend with {_some(names)} ({prior.representation})"
+
+
+def _features_by_column(prior: Prior) -> dict[str, Mask]:
+    """A product with a context counts as the context's."""
+    schema = prior.schema
+    if schema is None:
+        columns = [_name(prior, at) for at in range(prior.dim)]
+    else:
+        columns = ["intercept"] * schema.intercept + [own.name for own in schema.columns for _ in range(own.width)]
+        columns += [schema.items.name] * len(schema.items.feature_names) if schema.items else []
+        columns += (
+            [columns[at] for at in schema.crossing.context for _ in schema.crossing.partners] if schema.crossing else []
+        )
+    return {name: np.array(columns) == name for name in dict.fromkeys(columns)}
+
+
+def _name(prior: Prior, at: int) -> str:
+    return prior.schema.feature_names[at] if prior.schema else f"x{at}"
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:MOST_LISTED]) + ", ..." * (len(names) > MOST_LISTED)
 
 
 def _kinds(prior: Prior) -> str:

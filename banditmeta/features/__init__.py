@@ -9,5 +9,7 @@ slopes    what a context changes for it
 latents   the Gaussian regression that those two share
 votes     the rows that they are learnt from
 
+`splines` and `network` fit curves of those features, which `Auto` may add. A prior keeps them as its model's `Bend`.
+
 Logs that hold only what tasks chose have their own three: `choices`, with its `choice_factors` and its tight `pairs`.
 """

@@ -15,6 +15,7 @@ calibration  the parameters' shrinkage, by cross-validation
 predictive   a new task's prior, with the parameters' own uncertainty
 spread       how far an agent should follow its own rewards
 sparsity     which features matter
+curvature    whether residuals show curves, and the maps that are fitted to them
 components   kinds of task
 drift        tasks that change
 candidate    a fit with those parts, as a `Model`

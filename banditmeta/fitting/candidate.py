@@ -6,7 +6,9 @@ from typing import Any, Self
 import numpy as np
 
 from banditmeta._checks import Array, Mask
+from banditmeta.bend import Bend, Network, Splines
 from banditmeta.fitting.components import fit_components
+from banditmeta.fitting.curvature import LOOK_ROWS, TRAINING_ROWS, Residuals
 from banditmeta.fitting.drift import fit_drift
 from banditmeta.fitting.loop import Fit, fit_population
 from banditmeta.fitting.marginal import Parameters
@@ -27,6 +29,8 @@ class Candidate:
 
     At first there is one for each τ² that `predictive` leaves open. A narrower spread, and several `kinds` of task with
     a component each, start again from the fit's calibrated parameters, and must win without that mixture.
+
+    With a `bend`, the fit is on its features, and `straight` is the candidate on the logs' own that it came from.
     """
 
     fit: Fit
@@ -35,6 +39,8 @@ class Candidate:
     kinds: int = 1
     drift: float = 0.0
     spread: float = 1.0
+    bend: Bend | None = None
+    straight: "Candidate | None" = None
 
     @classmethod
     def of(
@@ -67,18 +73,41 @@ class Candidate:
         scale = fit_spread(self.fit)
         if scale == 1:
             return self
-        return replace(self.plain(replace(self.fit, parameters=narrowed(self.fit, scale))), spread=scale)
+        return replace(self._alike(self.plain(replace(self.fit, parameters=narrowed(self.fit, scale)))), spread=scale)
+
+    def _alike(self, other: Self) -> Self:
+        """Another candidate on the same features."""
+        return replace(other, bend=self.bend, straight=self.straight)
+
+    def residuals(self, seed: int) -> Residuals:
+        return Residuals(self.fit, (self.straight or self).fit.units.logs.dim, LOOK_ROWS, seed)
+
+    def with_network(self, seed: int) -> Self:
+        fit = (self.straight or self).fit
+        return self.with_curves(Residuals(fit, fit.units.logs.dim, TRAINING_ROWS, seed).network(), seed)
+
+    def with_curves(self, curves: Network | Splines, seed: int) -> Self:
+        """Anew, and in the place of any curves that it has."""
+        straight = self.straight or self
+        logs = straight.fit.units.logs
+        bend = Bend.of(curves, logs.select(logs.some_tasks(TRAINING_ROWS, seed=seed)).features)
+        if not bend.mixing.size:
+            return self
+        bend = replace(bend, low=logs.features.min(axis=0), high=logs.features.max(axis=0))
+        bent = self.of(logs.with_features(bend(logs.features)[:, :-1], logs.schema), self.fit.likelihood, seed)
+        bent = replace(bent, bend=bend, straight=straight).with_less_spread()
+        return bent if straight.fit.units.support is None else bent.with_fewer_features(seed)
 
     def with_likelihood(self, likelihood: Likelihood, seed: int) -> Self:
         """Anew, and with the parts that this one has, as that likelihood finds them."""
-        rival = self.of(self.fit.units.logs, likelihood, seed).with_less_spread()
+        rival = self._alike(self.of(self.fit.units.logs, likelihood, seed)).with_less_spread()
         return rival if self.fit.units.support is None else rival.with_fewer_features(seed)
 
     def with_fewer_features(self, seed: int) -> Self:
         support = fit_support(self.fit, seed) if self.fit.units.support is None else None
         if support is None:
             return self
-        return self.of(self.fit.units.logs, self.fit.likelihood, seed, support=support).with_less_spread()
+        return self._alike(self.of(self.fit.units.logs, self.fit.likelihood, seed, support=support)).with_less_spread()
 
     def with_kinds(self, count: int | None, seed: int) -> Self:
         kinds, weights = fit_components(self.fit, count, seed)
@@ -108,7 +137,9 @@ class Candidate:
         if len(components) > 1 or not likelihood.is_conjugate:
             summary = summarise(components, self.weights, likelihood, units.users_arm)
             summary = replace(summary, rank=self.fit.parameters.rank)
-        return Model(components, self.weights, likelihood, self.drift, summary, self.fit.own_parts())
+        model = Model(components, self.weights, likelihood, self.drift, summary, self.fit.own_parts())
+        return model.bent(self.bend) if self.bend else model
 
     def prior(self, **diagnostics: Any) -> Prior:
-        return Prior.of(self.model(), diagnostics=self.fit.diagnostics() | diagnostics, **self.fit.units.about)
+        about = (self.straight or self).fit.units.about
+        return Prior.of(self.model(), diagnostics=self.fit.diagnostics() | diagnostics, **about)

@@ -41,6 +41,7 @@ class Judge:
 
     def __init__(self, best: Candidate, first: Callable[[TaskLogs], Candidate], seed: int) -> None:
         self.best = best
+        self.logs = best.fit.units.logs
         self.first = first
         self.seed = seed
         self.gains: dict[str, float] = {}
@@ -90,9 +91,8 @@ class Judge:
 
     def _folds(self) -> list[tuple[TaskLogs, Candidate]]:
         if self.folds is None:
-            logs = self.best.fit.units.logs
             # A wild reward may spoil the whole fit, so the sample must not miss it.
-            logs = logs.select(logs.some_tasks(SAMPLE_ROWS, seed=self.seed) | logs.extreme_tasks)
+            logs = self.logs.select(self.logs.some_tasks(SAMPLE_ROWS, seed=self.seed) | self.logs.extreme_tasks)
             masks = task_folds(logs.n_tasks, self.seed, folds=FOLDS, enough=logs.n_tasks)
             self.folds = [(logs.select(held), self.first(logs.select(~held))) for held in masks]
         while self.imposed:
@@ -122,13 +122,14 @@ def play(model: Model, logs: TaskLogs) -> Array:
     errors = np.zeros(logs.n_rows)
     bounds = model.likelihood.bounds
     items = positions_in(logs.schema, logs) if model.own_parts and logs.schema else None
-    for tasks in similar_tasks(np.minimum(logs.counts, ROWS_EACH), logs.dim):
+    features = model.bend(logs.features) if model.bend else logs.features
+    for tasks in similar_tasks(np.minimum(logs.counts, ROWS_EACH), features.shape[1]):
         rows, mask = padded_rows(logs, tasks, ROWS_EACH)
         belief = belief_of(model, len(tasks))
         if logs.profiles is not None:
             belief.personalise(logs.profiles[tasks])
         for now, exists in zip(rows.T, mask.T, strict=True):
-            x = logs.features[now] if items is None else np.column_stack([logs.features[now], items[now]])
+            x = features[now] if items is None else np.column_stack([features[now], items[now]])
             y = logs.reward[now].clip(*bounds)
             errors[now[exists]] = (y - belief.predict(x[:, None])[:, 0].clip(*bounds))[exists]
             belief.update(x, y)

@@ -6,6 +6,7 @@ import numpy as np
 
 from banditmeta._checks import Array, check_choice, check_integer, check_number, tell
 from banditmeta._threads import one_blas_thread
+from banditmeta.bend import CURVES
 from banditmeta.fitting.candidate import Candidate
 from banditmeta.fitting.choices import prior_of_choices
 from banditmeta.fitting.judge import Judge
@@ -33,6 +34,9 @@ class Auto:
         The kinds of task.
     drift : float, optional
         How fast a task changes from row to row; see `Prior`. It is looked for only in rows that are in order.
+    representation : "linear", "splines" or "network", optional
+        What rewards are linear in: the features, or those and curves of single columns, or those and a small network's
+        outputs. Agents take the same features under each.
     seed : int
         Draws the folds of tasks.
 
@@ -54,6 +58,7 @@ class Auto:
     likelihood: str | None = None
     components: int | None = None
     drift: float | None = None
+    representation: str | None = None
     seed: int = 0
 
     fewest_tasks: ClassVar = 1
@@ -61,6 +66,8 @@ class Auto:
     def __post_init__(self) -> None:
         if self.likelihood is not None:
             check_choice("likelihood", self.likelihood, LIKELIHOODS)
+        if self.representation is not None:
+            check_choice("representation", self.representation, ["linear", *CURVES])
         check_integer("components", self.components, 1, optional=True)
         check_number("components", self.components or 1, 1, MOST_COMPONENTS)
         check_number("drift", 0 if self.drift is None else self.drift, 0, 1)
@@ -89,6 +96,7 @@ class Auto:
             and self.likelihood in (None, Bernoulli.name)
             and self.components in (None, 1)
             and not self.drift
+            and self.representation in (None, "linear")
         ):
             return prior_of_choices(logs, seed)
         likelihood = self._first_likelihood(logs.reward)
@@ -103,6 +111,7 @@ class Auto:
                 judge.consider_costly("likelihood", partial(Candidate.with_likelihood, likelihood=rival, seed=seed))
         if "likelihood" in judge.gains:
             judge.consider("sparsity", with_fewer_features)
+        self._consider_curves(judge)
 
         with_kinds = partial(Candidate.with_kinds, count=self.components, seed=seed)
         if self.components is None:
@@ -126,9 +135,29 @@ class Auto:
             ordered=logs.ordered,
             simple_priors=len(best.components) - best.kinds,
             spread=best.spread,
-            support=None if support is None else np.flatnonzero(support).tolist(),
+            support=None if support is None else np.flatnonzero(support[: logs.dim]).tolist(),
             gains=judge.gains,
         )
+
+    def _consider_curves(self, judge: Judge) -> None:
+        """A network is tried only for what the splines leave."""
+        seed = self.seed
+        with_network = partial(Candidate.with_network, seed=seed)
+        if self.representation == "network":
+            judge.impose(with_network)
+        elif self.representation == "splines":
+            residuals = judge.best.residuals(seed)
+            splines = residuals.splines(only_clear=True) or residuals.splines(only_clear=False)
+            if splines is None:
+                raise ValueError("splines need a numeric column with more than two values, and these logs have none")
+            judge.impose(partial(Candidate.with_curves, curves=splines, seed=seed))
+        elif self.representation is None:
+            residuals = judge.best.residuals(seed)
+            splines = residuals.splines(only_clear=True)
+            if splines:
+                judge.consider_costly("splines", partial(Candidate.with_curves, curves=splines, seed=seed))
+            if (judge.best.residuals(seed) if judge.best.bend else residuals).show_a_network():
+                judge.consider_costly("network", with_network)
 
     def _first_likelihood(self, rewards: Array) -> Likelihood:
         if self.likelihood is None:

@@ -23,6 +23,7 @@ from banditmeta._files import FilePath
 from banditmeta._stacks import for_each_task
 from banditmeta.beliefs.ball import Ball, directions
 from banditmeta.beliefs.own_parts import Tally
+from banditmeta.bend import Bend
 from banditmeta.catalogue import id_key
 from banditmeta.policies.saving import write_agent
 from banditmeta.policies.ties import best_of, chances_of, top_of
@@ -33,6 +34,10 @@ from banditmeta.serving.requests import as_rows, checked_rewards, encoded_profil
 
 class Belief(Protocol):
     """What the agents of M tasks have learnt so far. If it has `tallies`, each arm ends with its item's number."""
+
+    @property
+    def bend(self) -> Bend | None:
+        """The map whose features it takes, if not an arm's own."""
 
     @property
     def weights(self) -> Array:
@@ -130,6 +135,10 @@ class _Core:
         return self._arms(as_array(name, value, *shape), items)
 
     def _arms(self, features: Array, items: Indices | None = None) -> Array:
+        bend = self.belief.bend
+        return self._numbered(for_each_task(bend, features) if bend else features, items)
+
+    def _numbered(self, features: Array, items: Indices | None) -> Array:
         """Without their `items`' numbers, those are told from the features."""
         if not self._knows_items:
             return features
@@ -148,7 +157,7 @@ class _Core:
             raise ValueError("a prior with item ids chooses among items, and not on a Ball")
         if ball.dim != self._dim:
             raise ValueError(f"the Ball has {ball.dim} features, and the prior {self._dim}")
-        return directions(self.policy._aim(self.belief, self.rng), self.rng)
+        return directions(self.policy._aim(self.belief, self.rng)[:, : self._dim], self.rng)
 
     def _predict(self, arms: Array) -> Array:
         expected = self.belief.predict(arms) if arms.size else np.zeros(arms.shape[:2])
@@ -172,8 +181,8 @@ class BatchAgent(_Core):
 
     @property
     def weights(self) -> Array:
-        """The current estimates of w, (M, d)."""
-        return self.belief.weights
+        """The current estimates of w, (M, d). Where rewards bend, those of the best straight line."""
+        return self.belief.weights[:, : self._dim]
 
     def _offer(self, arms: ArrayLike) -> Array:
         return self._arms(as_array("arms", arms, self._n_tasks, "K", self._dim))
@@ -236,8 +245,8 @@ class Agent(_Core):
 
     @property
     def weights(self) -> Array:
-        """The current estimate of w, (d,)."""
-        return self.belief.weights.reshape(-1)
+        """The current estimate of w, (d,). Where rewards bend, that of the best straight line."""
+        return self.belief.weights.reshape(-1)[: self._dim]
 
     def scores(self, arms: Any) -> Array:
         """The policy's score for each arm, (K,). A randomised policy draws afresh."""
@@ -301,14 +310,15 @@ class Agent(_Core):
 
     def best_on(self, catalogue: CatalogueArms, k: int, excluded: Indices) -> Indices:
         """`recommend`, in positions among the prior's items."""
+        catalogue = catalogue.through(self.belief.bend)
 
         def scores(items: Indices) -> Array:
-            return np.asarray(self._score(self._arms(catalogue.features[items], items)[None])[0])
+            return np.asarray(self._score(self._numbered(catalogue.features[items], items)[None])[0])
 
         few = self.policy._shortlist(self.belief, catalogue, k, excluded, scores)
         if few is not None:
             return few[top_of(scores(few), k, self.rng)]
-        every = self._score(self._arms(catalogue.features, np.arange(len(catalogue.features)))[None])[0]
+        every = self._score(self._numbered(catalogue.features, np.arange(len(catalogue.features)))[None])[0]
         every[excluded] = -np.inf
         return top_of(every, k, self.rng)
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from banditmeta._checks import Array, Indices
 from banditmeta._files import naming
+from banditmeta.bend import Bend
 from banditmeta.catalogue import ItemTable, id_key
 from banditmeta.features.maps import as_arms, compose
 from banditmeta.model import OwnParts
@@ -28,6 +29,12 @@ class CatalogueArms:
         self.features = features
         self._under = dict[bytes, tuple[Array, Array]]()
         self._own = WeakKeyDictionary[OwnParts, Array]()
+        self._bent = WeakKeyDictionary[Bend, CatalogueArms]()
+
+    def through(self, bend: Bend | None) -> "CatalogueArms":
+        if bend and bend not in self._bent:
+            self._bent[bend] = CatalogueArms(bend(self.features))
+        return self._bent[bend] if bend else self
 
     @cached_property
     def columns(self) -> Array:

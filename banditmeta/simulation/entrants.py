@@ -155,7 +155,9 @@ class Entrant:
     def _subspace_error(self, prior: Prior | None) -> float:
         """A prior on all of feature space contains every subspace without having found it."""
         truth = self.repeat.true_prior
-        return prior.subspace_error(truth) if prior and truth and truth.rank and prior.rank < prior.dim else np.nan
+        if not prior or not truth or prior.model.bend or truth.model.bend:
+            return np.nan
+        return prior.subspace_error(truth) if truth.rank and prior.rank < prior.dim else np.nan
 
     def _trace(self, prior: Prior | None) -> Trace | None:
         if self.played is None:
@@ -167,7 +169,7 @@ class Entrant:
 
 def is_linear(truth: Prior | None) -> bool:
     """Whether the published algorithms, which all assume linear rewards, can be told facts from it."""
-    return truth is not None and truth.model.likelihood.is_linear
+    return truth is not None and truth.model.likelihood.is_linear and not truth.model.bend
 
 
 def _fit_key(learner: Learner) -> object:

@@ -27,6 +27,7 @@ AXES: dict[str, tuple[Any, ...]] = {
     "lengths": ("even", "uneven"),
     "logging": ("uniform", "adaptive"),
     "rounds": (20, 50, 200, 1000),
+    "shape": ("straight",) * 4 + ("curved", "crossed"),
 }
 _SIZES = ("arms", "dim", "rounds")
 
@@ -51,6 +52,8 @@ class RandomWorld:
     logs : "a dozen tasks", "a hundred tasks" or "many short tasks"
     lengths : "even" or "uneven"
     logging : "uniform" or "adaptive"
+    shape : "straight", "curved" or "crossed"
+        Every other feature counts by a curve of itself, or by its product with the next one.
 
     Examples
     --------
@@ -74,6 +77,7 @@ class RandomWorld:
     lengths: str | None = None
     logging: str | None = None
     rounds: int | None = None
+    shape: str | None = None
 
     knows_truth: ClassVar = False
 

@@ -27,6 +27,19 @@ KEPT = 0.99
 EXPLORING = 0.2
 
 
+def shaped(latent: Array, shape: str) -> Array:
+    """What the weights multiply, from true features (..., d). Each keeps a mean of about 0 and a size of about 1."""
+    if shape == "straight":
+        return latent
+    seen = latent.copy()
+    if shape == "curved":
+        seen[..., 0::4] = 1.7 * (np.abs(latent[..., 0::4]) - 0.8)
+        seen[..., 2::4] = 1.4 * np.cos(2.5 * latent[..., 2::4] + 1)
+    else:
+        seen[..., :-1:2] *= latent[..., 1::2]
+    return seen
+
+
 class Round:
     """One round of m tasks with `weights` (m, d), from each one's `SurveyWorld.draws` standard normal numbers."""
 
@@ -34,7 +47,7 @@ class Round:
         self.law = world.law
         self.luck = ndtr(normals[:, :2].T)
         self.offer = world.offers.offer(normals[:, 2:])
-        self.scores = world.signal * np.matvec(self.offer.latent, weights)
+        self.scores = world.signal * np.matvec(shaped(self.offer.latent, world.axes.shape), weights)
         self.traits = self.offer.latent @ world.trait
 
     def paid(self, choices: Indices) -> Array:
