@@ -156,9 +156,12 @@ def _boss(lab: Lab, **sizes: int) -> None:
             replace(own, policy=replace(own.policy, **chance)) for own in (PUBLISHED["seq-repl"], PUBLISHED["boss"])
         ]
         environment = named(f"paper-boss-{name}", **{"new_tasks": 4, "rounds": 10} if lab.quick else sizes)
-        methods = ["pege", "pege-oracle", *theirs, "auto"]
-        results = bm.compare(environment, methods, protocol="lifelong", repeats=1, jobs=lab.jobs, progress=False)
-        table[name] = results.summary().set_index("method")["regret"]
+        methods = ["pege", "pege-oracle", *theirs]
+        options = {"protocol": "lifelong", "jobs": lab.jobs, "progress": False}
+        # `auto` takes far longer, and varies less.
+        runs = [(methods, len(lab.seeds(10))), (["auto"], 1)]
+        results = [bm.compare(environment, own, repeats=repeats, **options).summary() for own, repeats in runs]
+        table[name] = pd.concat(results).set_index("method")["regret"]
         table[f"{name}, the authors' (6,000 tasks)"] = pd.Series(stored, dtype=float)
     show(pd.DataFrame(table).rename_axis("method"), 0)
 

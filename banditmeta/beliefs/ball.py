@@ -46,20 +46,19 @@ def most_optimistic(belief: Posterior | Mixture, alpha: float, rng: np.random.Ge
     bends, it climbs the linear part.
     """
     dim = len(belief.bend.low) if belief.bend else None
-    parts = [(chance[:, None, None], own, own.roots[:, :dim]) for chance, own in belief.parts()]
+    parts = [(chance[:, None, None], own.roots[:, :dim]) for chance, own in belief.parts()]
     mean = belief.weights[:, None, :dim]
     aside = sum(
         chance * rng.standard_normal((len(root), 1, root.shape[2])) @ root.mT / np.sqrt(max(root.shape[2], 1))
-        for chance, _, root in parts
+        for chance, root in parts
     )
     x = directions(mean + alpha * aside * np.array([[1], [-1]]), rng)
     for _ in range(STEPS):
         gradient = mean
-        for chance, posterior, root in parts:
+        for chance, root in parts:
             loadings = x @ root
-            variance = np.vecdot(loadings, loadings)
-            pull = posterior.bonus_width(alpha, variance) / np.sqrt(variance + TINY)
-            gradient = gradient + chance * (pull[..., None] * loadings) @ root.mT
+            deviations = np.sqrt(np.vecdot(loadings, loadings) + TINY)[..., None]
+            gradient = gradient + alpha * chance * (loadings / deviations) @ root.mT
         x = directions(gradient, rng)
     return np.asarray(
         x[np.arange(len(x)), belief.upper_bound(belief.bend(x) if belief.bend else x, alpha).argmax(axis=1)]

@@ -137,15 +137,11 @@ class Posterior:
     def upper_bound(self, arms: Array, alpha: float) -> Array:
         """Each arm's reward if η is `alpha` standard deviations above its mean, or more by experience, (M, K)."""
         mean, variance = self.moments(arms)
-        width = self.bonus_width(alpha, variance)
+        width = alpha * self.experience.widening(variance) if self.experience else alpha
         bound = np.sqrt(variance, out=variance)
         bound *= width
         bound += mean
         return self.likelihood.mean(bound)
-
-    def bonus_width(self, alpha: float, variance: Array) -> Array | float:
-        """In standard deviations, for arms of these variances."""
-        return alpha * self.experience.widening(variance) if self.experience else alpha
 
     def sample(self, arms: Array, rng: np.random.Generator, scale: float) -> Array:
         """Each arm's reward under one draw for each task, (M, K)."""

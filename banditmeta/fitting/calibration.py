@@ -9,6 +9,7 @@ from banditmeta.fitting.marginal import MarginalLikelihood, Parameters
 from banditmeta.fitting.maximiser import MOST_NOISE, Maximiser, fit_isotropic
 
 #: In no direction is a prior surer than this many rows with a typical arm would make it, so an agent can outgrow it.
+#: Where the past tasks were longer, it is their length: they showed that much, and a new task will have as long.
 OUTGROWN = 50
 #: Those rows count as at least even chances of a click. A rare click tells so little that nothing would be left.
 LEAST_WEIGHT = 1 / 4
@@ -18,14 +19,15 @@ LEAST_SHARE = 0.1
 ENOUGH_TASKS = 500
 
 
-def least_variance(row_weight: float, sigma2: float) -> float:
+def least_variance(row_weight: float, sigma2: float, rows: float = OUTGROWN) -> float:
     """Of a typical arm's η, where a typical row has that weight."""
-    return sigma2 / (OUTGROWN * max(row_weight, LEAST_WEIGHT))
+    return sigma2 / (rows * max(row_weight, LEAST_WEIGHT))
 
 
 def least_tau2(marginal: MarginalLikelihood, sigma2: float) -> float:
     blocks = marginal.blocks
-    return least_variance(blocks.total_weight / blocks.n_rows, sigma2) / blocks.dim
+    rows = max(float(np.median(blocks.counts)), OUTGROWN)
+    return least_variance(blocks.total_weight / blocks.n_rows, sigma2, rows) / blocks.dim
 
 
 def calibrate(whole: MarginalLikelihood, maximise: Maximiser, theta: Parameters, level: Array, seed: int) -> Parameters:

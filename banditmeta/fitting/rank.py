@@ -12,6 +12,8 @@ from banditmeta.fitting.maximiser import Maximiser, Optimum, inverse_root
 PENALTY_PER_PARAMETER = 1.2
 #: A direction must also gain this for each row. In large logs fainter ones are real, but τ serves as well for them.
 PENALTY_PER_ROW = 2e-4
+#: A task counts for at most so many rows in that: more of them tell little more about how tasks differ.
+ROWS_EACH = 200
 #: Logs of over twice this size are searched on a sample first: so many tasks, and so many of the blocks' rows.
 SAMPLE_TASKS, SAMPLE_ROWS = 600, 15_000
 #: A direction's gain is foreseen to within about this factor. A closer call takes a fit.
@@ -90,7 +92,8 @@ def _cost(marginal: MarginalLikelihood, optimum: Optimum) -> float:
 
 def _penalty(marginal: MarginalLikelihood, rank: int) -> float:
     """Of the direction after the first `rank`, which has d − rank parameters."""
-    return max(PENALTY_PER_PARAMETER * (marginal.blocks.dim - rank), PENALTY_PER_ROW * marginal.blocks.total_weight)
+    rows = min(marginal.blocks.total_weight, ROWS_EACH * marginal.blocks.n_tasks)
+    return max(PENALTY_PER_PARAMETER * (marginal.blocks.dim - rank), PENALTY_PER_ROW * rows)
 
 
 def _gain(marginal: MarginalLikelihood, ratio: Array) -> Array:

@@ -94,6 +94,10 @@ class _Optimistic(PosteriorRule):
         return belief.upper_bound(arms, self._alpha)
 
     def _aim(self, belief: Bayesian, rng: np.random.Generator) -> Array:
+        """The automatic bonus is a draw here. An optimist never tilts toward a direction that is fairly well known, so
+        its logs could not tell a learner any better where the tasks lie."""
+        if belief.parts()[0][1].experience:
+            return belief.drawn_weights(rng, self._alpha / USUAL_ALPHA)
         return most_optimistic(belief, self._alpha, rng)
 
     def _shortlist(

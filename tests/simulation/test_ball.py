@@ -34,7 +34,7 @@ class Subclass(bm.LinUCB):
     pass
 
 
-@pytest.mark.parametrize("policy", [bm.LinUCB(alpha=2), bm.LinUCB(alpha="auto"), bm.Hedged()], ids=repr)
+@pytest.mark.parametrize("policy", [bm.LinUCB(alpha=2), bm.LinUCB()], ids=repr)
 def test_the_optimistic_action_is_as_good_as_the_best_of_a_dense_grid(policy, rng):
     grid = rng.standard_normal((40_000, 3))
     grid /= np.linalg.norm(grid, axis=1, keepdims=True)
@@ -46,9 +46,10 @@ def test_the_optimistic_action_is_as_good_as_the_best_of_a_dense_grid(policy, rn
         assert agent.scores([action]).item() >= 0.98 * agent.scores(grid).max()
 
 
-def test_thompson_sampling_plays_the_direction_of_a_draw(rng):
+@pytest.mark.parametrize("policy", [bm.LinTS(), bm.LinUCB(alpha="auto")], ids=repr)
+def test_thompson_sampling_and_the_automatic_bonus_play_the_direction_of_a_draw(policy, rng):
     prior = bm.Prior([1, 0], [[0], [2]], 1)
-    actions = bm.LinTS().start_batch(prior, 4000, rng=rng).choose(bm.Ball(2))
+    actions = policy.start_batch(prior, 4000, rng=rng).choose(bm.Ball(2))
     assert np.std(actions[:, 1] / actions[:, 0]) == pytest.approx(2, rel=0.05)
 
 
