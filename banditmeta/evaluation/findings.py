@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from banditmeta._checks import Array, Mask
+from banditmeta.bend import Bend, Splines
 from banditmeta.features.maps import features_of
 from banditmeta.fitting.units import SAMPLE_ARMS, Units, feature_moment
 from banditmeta.logs import TaskLogs
@@ -125,10 +126,18 @@ def _features_that_matter(prior: Prior) -> str:
 
 
 def _shape(prior: Prior, logs: TaskLogs) -> str:
-    """A column bends by as much as the curves' part of η changes when its features are taken from another row."""
     bend = prior.model.bend
     if bend is None:
         return "rewards are linear in the features"
+    if isinstance(bend.curves, Splines):
+        names = [_name(prior, term.column) for term in bend.curves.terms]
+    else:
+        names = _bent_columns(prior, bend, logs)
+    return f"rewards bend with {_some(names)} ({prior.representation})"
+
+
+def _bent_columns(prior: Prior, bend: Bend, logs: TaskLogs) -> list[str]:
+    """A column bends by as much as the curves' part of η changes when its features are taken from another row."""
     whole = merged(prior.model.components, prior.model.weights)
     loadings = np.column_stack([whole.mean, whole.factor])[prior.dim : -1]
     X = logs.features[:: 1 + logs.n_rows // SAMPLE_ARMS]
@@ -138,12 +147,8 @@ def _shape(prior: Prior, logs: TaskLogs) -> str:
         name: np.sum(((bend(np.where(own, others, X)) - before)[:, prior.dim : -1] @ loadings) ** 2)
         for name, own in _features_by_column(prior).items()
     }
-    names = [
-        name
-        for name in sorted(changes, key=lambda name: -changes[name])
-        if changes[name] > LEAST_BEND * max(changes.values())
-    ]
-    return f"rewards bend with {_some(names)} ({prior.representation})"
+    least = LEAST_BEND * max(changes.values())
+    return [name for name in sorted(changes, key=lambda name: -changes[name]) if changes[name] > least]
 
 
 def _features_by_column(prior: Prior) -> dict[str, Mask]:

@@ -21,7 +21,9 @@ STEPS, ROWS_IN_A_BATCH = 1500, 1000
 #: Adam's first step, which falls to zero along a cosine; and the decay of the input weights, as a share of the step.
 PACE, DECAY = 0.02, 0.03
 #: One task in so many is held out. They are scored after every so many steps, until so many scores bring no gain.
-HELD_OUT, CHECK_EVERY, PATIENCE = 7, 25, 12
+HELD_OUT, CHECK_EVERY, PATIENCE = 7, 25, 10
+#: In log-likelihood for each row, less than this is no gain.
+LEAST_GAIN = 0.003
 #: A combination of outputs is dropped if it explains less than this share of the noise.
 LEAST_SIGNAL = 0.01
 
@@ -119,7 +121,7 @@ def _trained(layers: Layers, tasks: Batch, rng: np.random.Generator) -> Layers:
     held_out, training = tasks.of(order[: count or None]), order[count:]
     means = [np.zeros_like(own) for own in layers]
     squares = [np.zeros_like(own) for own in layers]
-    best, least, waited = layers, np.inf, 0
+    best, losses = layers, [np.inf]
     for step in range(1, STEPS + 1):
         gradient = loss_and_gradient(layers, tasks.of(rng.permutation(training)[:at_once]))[1]
         pace = PACE * float(np.cos(np.pi / 2 * step / STEPS)) ** 2
@@ -131,7 +133,8 @@ def _trained(layers: Layers, tasks: Batch, rng: np.random.Generator) -> Layers:
         if step % CHECK_EVERY == 0:
             progress("Training the network", step, STEPS)
             loss = loss_and_gradient(layers, held_out)[0]
-            best, least, waited = (layers, loss, 0) if loss < least else (best, least, waited + 1)
-        if waited == PATIENCE:
-            break
+            best = layers if loss < min(losses) else best
+            losses.append(loss)
+            if len(losses) > PATIENCE and min(losses) > min(losses[:-PATIENCE]) - LEAST_GAIN:
+                break
     return best
