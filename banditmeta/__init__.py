@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from banditmeta import baselines, fewshot, testing
     from banditmeta.datasets import read_logs, read_movielens
     from banditmeta.environments import Gaussian, MovieLens, RandomWorld, Table
-    from banditmeta.evaluation import Evaluation, evaluate
+    from banditmeta.evaluation import Evaluation, Rule, evaluate
     from banditmeta.experiment import (
         Results,
         Study,
@@ -71,6 +71,7 @@ __all__ = [
     "Prior",
     "RandomWorld",
     "Results",
+    "Rule",
     "Schema",
     "Study",
     "StudyError",
@@ -117,7 +118,7 @@ def __getattr__(name: str) -> Any:
     if name in ("baselines", "fewshot", "testing"):
         return import_module(f"banditmeta.{name}")
     if name in __all__:
-        for module in _MODULES:
+        for module in ["evaluation"] if name == "Rule" else _MODULES:  # The policies have a base class of that name.
             value = getattr(import_module(f"banditmeta.{module}"), name, None)
             if value is not None:
                 globals()[name] = value

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from banditmeta._checks import Array, Indices, as_array, read_only
+from banditmeta._checks import Array, Indices, Mask, as_array, read_only
 from banditmeta.schema import Column, columns_from, names_of
 
 ITEM_MEAN, POPULARITY, APPEAL = "item mean", "log popularity", "item appeal"
@@ -71,6 +71,36 @@ class Catalogue(Ids):
     def reordered(self, order: Indices) -> "Catalogue":
         labels = None if self.labels is None else self.labels[order]
         return Catalogue(self.name, read_only(self.ids[order]), self.columns, self.content[order], labels)
+
+
+@dataclass(frozen=True, eq=False)
+class Offers:
+    """Sets of items. Offer k has the positions `items[starts[k] : starts[k + 1]]` in a catalogue."""
+
+    starts: Indices
+    items: Indices
+
+    @property
+    def widest(self) -> int:
+        return int(np.diff(self.starts).max())
+
+    def renumbered(self, positions: Indices) -> "Offers":
+        """With each item at another place. An offer's items ascend."""
+        sizes = np.diff(self.starts)
+        items = positions[self.items]
+        return Offers(self.starts, items[np.lexsort([items, np.repeat(np.arange(len(sizes)), sizes)])])
+
+    def padded(self, offers: Indices) -> tuple[Indices, Mask]:
+        """Some offers' items (m, K), and which of those are no padding."""
+        sizes = (self.starts[offers + 1] - self.starts[offers])[:, None]
+        steps = np.arange(sizes.max())
+        return self.items[self.starts[offers, None] + steps % sizes], steps < sizes
+
+    def hold(self, offers: Indices, items: Indices) -> Mask:
+        """Whether each of these offers has the item at its place."""
+        base = np.int64(max(self.items.max(), items.max()) + 2)
+        owners = np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
+        return np.isin(offers * base + items, owners * base + self.items)
 
 
 @dataclass(frozen=True, eq=False)

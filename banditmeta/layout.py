@@ -21,7 +21,9 @@ def _option(default: object, holds: str, meaning: str) -> Any:
 class Layout:
     """Which column plays which part, as `read_logs` describes."""
 
-    task: str | None = _option(None, COLUMN, "The column of user or task ids.")
+    task: str | None = _option(
+        None, COLUMN, "The column of user or task ids. Without it, each row is someone's only one."
+    )
     reward: str | None = _option(
         None, COLUMN, "The column of rewards. Without it, each row is an item that was chosen."
     )
@@ -41,6 +43,7 @@ class Layout:
     propensity: str | None = _option(None, COLUMN, "The column with the logging policy's chance of the item.")
     encoding: str | None = _option(None, "NAME", "The text files' encoding, such as cp1251.")
     liked: float | None = _option(None, NUMBER, "A reward from this up counts as chosen, and any other item as not.")
+    offered: str | None = _option(None, COLUMN, "The column that lists the items on offer in each row, as a|b.")
 
     @classmethod
     def among(cls, values: Mapping[str, Any]) -> "Layout":
@@ -54,12 +57,19 @@ class Layout:
         return {part: getattr(self, part) for part in parts if getattr(self, part) is not None}
 
     @property
+    def key_columns(self) -> list[str]:
+        """Those by which a file's header is known."""
+        return [name for name in (self.task or self.item, self.reward or self.item) if name is not None]
+
+    @property
     def has_choices(self) -> bool:
         return self.reward is None or self.liked is not None
 
     def __post_init__(self) -> None:
-        if self.task is None or not fold(self.task):
-            raise ValueError("name the task column with task (--task)")
+        if not fold(self.task) or (self.task is None and (self.has_choices or self.profiles is not None)):
+            raise ValueError(
+                "name the task column with task (--task); only logs with rewards and no profiles can do without"
+            )
         if not fold(self.reward) or (self.reward is None and (self.item is None or self.liked is not None)):
             raise ValueError("name the reward column with reward (--reward); logs of purchases need only item (--item)")
         liked: object = self.liked
@@ -67,8 +77,10 @@ class Layout:
             raise ValueError(f"liked must be a number, not {liked!r}")
         if self.has_choices and self.item is None:
             raise ValueError("liked needs item ids; name their column with item (--item)")
-        if self.has_choices and (self.context or self.propensity):
-            raise ValueError("context and propensity need a reward for each item that was shown, and no liked")
+        if self.has_choices and (self.context or self.propensity or self.offered):
+            raise ValueError("context, offered and propensity need a reward for each item that was shown, and no liked")
+        if self.offered and self.item is None:
+            raise ValueError("offered lists item ids; name the column of the chosen one with item (--item)")
         for (first, name), (second, other) in combinations(self.roles.items(), 2):
             if fold(name) == fold(other):
                 raise ValueError(f"{first} and {second} are the same column, {name!r}")

@@ -10,14 +10,14 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from banditmeta._checks import Array, Indices, Mask, as_array, read_only
-from banditmeta.catalogue import Catalogue, Ids, id_order
+from banditmeta.catalogue import Catalogue, Ids, Offers, id_order
 from banditmeta.layout import Layout
 from banditmeta.schema import Schema, check_schema
 
 if TYPE_CHECKING:
     from banditmeta.features.choices import LearntChoices
 
-_BY_ROW = ("own_features", "reward", "time", "propensity", "item_codes")
+_BY_ROW = ("own_features", "reward", "time", "propensity", "item_codes", "offer_codes")
 #: A prior over a few dozen features gains nothing from more rows, and their features would fill the memory.
 MOST_FITTED_ROWS = 2_000_000
 FEWEST_SAMPLED = 100
@@ -75,6 +75,9 @@ class TaskLogs:
     is_in_id_order: bool = False
     #: What `learn_features` found in logs of choices, beside these rows.
     choices: "LearntChoices | None" = None
+    #: The distinct sets of items that were on offer, and each row's.
+    offers: Offers | None = None
+    offer_codes: Indices | None = None
 
     def __init__(
         self,
@@ -103,14 +106,14 @@ class TaskLogs:
         vars(logs).update({key: read_only(v) if isinstance(v, np.ndarray) else v for key, v in given.items()})
         return logs
 
-    def _fields(self) -> dict[str, Any]:
+    def fields(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
     @staticmethod
     def from_frame(
         frame: Any,
         *,
-        task: str,
+        task: str | None = None,
         reward: str | None = None,
         features: Sequence[str] | None = None,
         ignore: Sequence[str] = (),
@@ -127,6 +130,7 @@ class TaskLogs:
         propensity: str | None = None,
         encoding: str | None = None,
         liked: float | None = None,
+        offered: str | None = None,
     ) -> "TaskLogs":
         """Logs from a frame, with the options of `read_logs`."""
         layout = Layout.among(locals())
@@ -244,12 +248,34 @@ class TaskLogs:
             key = key * len(self.items.ids) + self.item_codes
         rows = np.argsort(key, kind="stable")
         if not self.ordered and not np.diff(key[rows]).all():
-            irrational = 1e3 * np.sqrt(2 + np.arange(self.own_features.shape[1]))
-            hashes = np.sin(np.einsum("nd,d->n", self.own_features, irrational))  # BLAS would round by position.
-            rows = np.lexsort([self.reward, hashes, key])
+            rows = np.lexsort([*self.contents(), key])
         if (np.diff(rows) > 0).all():
             return self._changed(is_in_id_order=True), None
         return self._indexed(rows, tasks, counts=self.counts[tasks], is_in_id_order=True), rows
+
+    def contents(self) -> list[Array]:
+        """Keys for `np.lexsort` that order one item's rows by what they hold: reward, and a hash of all else."""
+        irrational = 1e3 * np.sqrt(2 + np.arange(self.own_features.shape[1]))
+        hashes = np.einsum("nd,d->n", self.own_features, irrational)  # BLAS would round by position.
+        if self.propensity is not None:
+            hashes += 1e3 * self.propensity
+        if self.offers is not None:
+            hashes += np.add.reduceat(np.sin(self.offers.items), self.offers.starts[:-1])[self.offer_codes]
+        return [self.reward, np.sin(hashes)]
+
+    def in_time_order(self) -> "TaskLogs":
+        """Tasks go by their ids, and rows by their time. Rows of one time are shuffled, whatever their present order.
+
+        Without times, the rows keep their order.
+        """
+        tasks = id_order(self.task_ids)
+        key = [np.repeat(np.argsort(tasks), self.counts)]
+        rows = np.lexsort(key)
+        if self.time is not None:
+            items = [] if self.item_codes is None else [self.item_codes]
+            rows = np.lexsort([*self.contents(), *items, self.time, *key])
+            rows = rows[np.lexsort([np.random.default_rng(0).random(self.n_rows), self.time[rows], key[0][rows]])]
+        return self._indexed(rows, tasks, counts=self.counts[tasks], is_in_id_order=False)
 
     def shuffled(self, seed: int) -> "TaskLogs":
         """With each task's rows in a random order, which does not depend on their present one."""
@@ -286,12 +312,12 @@ class TaskLogs:
         return self._changed(reward=reward)
 
     def _changed(self, **changes: Any) -> "TaskLogs":
-        return self.adopt(**self._fields() | changes)
+        return self.adopt(**self.fields() | changes)
 
     def _indexed(self, rows: Any, tasks: Any, **changes: Any) -> "TaskLogs":
         """With the fields that have an entry for each row indexed by `rows`, and likewise for `tasks`."""
         indexes = dict.fromkeys(_BY_ROW, rows) | dict.fromkeys(("task_ids", "profiles"), tasks)
-        own = self._fields()
+        own = self.fields()
         return self._changed(**{name: own[name][at] for name, at in indexes.items() if own[name] is not None} | changes)
 
     def __repr__(self) -> str:
@@ -300,7 +326,7 @@ class TaskLogs:
         return f"TaskLogs({self.n_tasks} tasks, {self.n_rows} rows{of_items}{features})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return partial(TaskLogs.adopt, **self._fields()), ()
+        return partial(TaskLogs.adopt, **self.fields()), ()
 
 
 def _number_tasks(task: ArrayLike, n_rows: int) -> tuple[NDArray[Any], Indices]:

@@ -7,6 +7,7 @@ A plain Gaussian prior is the case of one component, φ(x) = x, no δ and a norm
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -61,6 +62,60 @@ class Component:
 
 
 @dataclass(frozen=True, eq=False)
+class News:
+    """What so many `rows` since the fit tell of each item's shared mean m; see `fitting.news`.
+
+    Attributes
+    ----------
+    fitted, precision, pull : (I + 1,)
+        The precision of the fitted logs about m, and the new rows' precision and natural mean.
+        The last is any new item's.
+    spread, least_spread
+        The variance V of the items' means, and what it was at the fit.
+    row_precision
+        Of one typical row.
+    """
+
+    fitted: Array
+    precision: Array
+    pull: Array
+    spread: float
+    least_spread: float
+    row_precision: float
+    rows: int
+
+    @cached_property
+    def variances(self) -> Array:
+        return np.asarray(1 / (1 / self.spread + self.fitted + self.precision))
+
+    @cached_property
+    def means(self) -> Array:
+        return self.pull * self.variances
+
+    @cached_property
+    def bonuses(self) -> Array:
+        unknown = self.variances.sum() / self.spread
+        counts = (self.fitted + self.precision) / self.row_precision
+        return np.asarray(np.sqrt(2 * self.variances * np.log(np.maximum(self.rows / unknown / (counts + 1), 1))))
+
+    def of_items(self, count: int) -> Self:
+        """For a table that has grown to so many."""
+        at = np.arange(count + 1).clip(max=len(self.pull) - 1)
+        return replace(self, fitted=self.fitted[at], precision=self.precision[at], pull=self.pull[at])
+
+    def scaled(self, factor: float) -> Self:
+        square = factor**2
+        precisions = self.fitted / square, self.precision / square, self.pull / factor
+        spreads = square * self.spread, square * self.least_spread
+        return type(self)(*precisions, *spreads, self.row_precision / square, self.rows)
+
+    @classmethod
+    def from_document(cls, body: dict[str, Any], count: int) -> Self:
+        arrays: dict[str, Any] = {name: as_array(name, body[name], count) for name in ("fitted", "precision", "pull")}
+        return cls(**body | arrays)
+
+
+@dataclass(frozen=True, eq=False)
 class OwnParts:
     """δ ~ N(0, s²) for each task and item: what the item's vector misses of the task's liking for it.
 
@@ -71,10 +126,19 @@ class OwnParts:
     noise_share
         A component's noise² includes a typical item's s², for policies that know no items. This share of it is left
         for a row's own noise.
+    news
+        After an update, δ has its means.
     """
 
     variances: Array
     noise_share: float
+    news: News | None = None
+
+    def means(self, numbers: Indices) -> Array:
+        return self.news.means.take(numbers, mode="clip") * (numbers >= 0) if self.news else np.zeros(numbers.shape)
+
+    def bonuses(self, numbers: Indices) -> Array:
+        return self.news.bonuses.take(numbers, mode="clip") * (numbers >= 0) if self.news else np.zeros(numbers.shape)
 
     def of(self, numbers: Indices) -> Array:
         """s² for these items; see `ItemTable.numbers`. An arm that is no item's counts as a well-known one."""
@@ -83,7 +147,7 @@ class OwnParts:
 
     def scaled(self, factor: float) -> Self:
         """For η times a factor."""
-        return replace(self, variances=factor**2 * self.variances)
+        return replace(self, variances=factor**2 * self.variances, news=self.news and self.news.scaled(factor))
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, asdict, dataclass, fields, replace
 from functools import cached_property, partial
 from types import MappingProxyType
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,13 +14,23 @@ from banditmeta._files import FilePath, load_document, save_document
 from banditmeta.bend import Bend
 from banditmeta.catalogue import ItemTable, id_key
 from banditmeta.likelihoods import LIKELIHOODS, Likelihood, Normal
-from banditmeta.model import Choices, Component, Model, OwnParts
+from banditmeta.model import Choices, Component, Model, News, OwnParts
 from banditmeta.schema import Schema, check_schema
 from banditmeta.similarity import similarities
+
+if TYPE_CHECKING:
+    from banditmeta.logs import TaskLogs
 
 __all__ = ["LIKELIHOODS", "Prior"]
 
 _SINCE_VERSION_2 = ("profile_effect", "profile_mean", "feature_mean", "degrees", "drift", "weights")
+
+
+class Seen(NamedTuple):
+    """How much a prior has learnt from."""
+
+    tasks: int
+    rows: int
 
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
@@ -58,6 +68,8 @@ class Prior(Component):
         Where the five arguments above are left out, they are as in this model.
     briefing : mapping, optional
         What the published algorithms are told, where that is more than the prior shows; see `Briefing`.
+    seen : (tasks, rows), optional
+        What it was fitted on. `updated` weighs new logs against that.
 
     Examples
     --------
@@ -73,6 +85,7 @@ class Prior(Component):
     diagnostics: Mapping[str, Any]
     model: Model
     briefing: Mapping[str, Any]
+    seen: Seen | None
 
     def __init__(
         self,
@@ -94,6 +107,7 @@ class Prior(Component):
         weights: ArrayLike | None = None,
         model: Model | None = None,
         briefing: Mapping[str, Any] | None = None,
+        seen: tuple[int, int] | None = None,
     ) -> None:
         summary = _checked_summary(mean, factor, noise, rank, profile_effect, profile_mean)
         check_schema(schema, summary.dim)
@@ -113,6 +127,8 @@ class Prior(Component):
         model = model.with_summary(summary)
         if schema is None or schema.items is None:
             model = replace(model, own_parts=None, choices=None)
+        for count in seen or ():
+            check_integer("seen", count, 1)
         check_number("drift", 0 if drift is None else drift, 0, 1)
         model = replace(
             model,
@@ -128,6 +144,7 @@ class Prior(Component):
             diagnostics=MappingProxyType(dict(diagnostics or {})),
             model=model,
             briefing=MappingProxyType(dict(briefing or {})),
+            seen=seen and Seen(*seen),
         )
 
     @classmethod
@@ -198,6 +215,16 @@ class Prior(Component):
 
         return replace(self, schema=replace(self.schema, items=with_items(known, self.schema.columns, items)))
 
+    def updated(self, logs: "TaskLogs") -> "Prior":
+        """A prior that has also learnt from these new rows. It is quick, and forgets nothing. Give each row once.
+
+        With item ids it learns the items, new ones included: how well each pays, and to whom. Without, it moves the
+        tasks' mean and covariance. What the fit chose, such as the rank or the likelihood, stays until the next fit.
+        """
+        from banditmeta.learners.updating import updated  # Loads SciPy and pandas, which agents do not need.
+
+        return updated(self, logs)
+
     def similar(self, item: Any, k: int = 10) -> list[Any]:
         """The ids of the k items most like this one, the likest first: those that the same tasks like."""
         check_integer("k", k, 1)
@@ -246,7 +273,8 @@ class Prior(Component):
             "drift": self.drift,
             "components": [component.document() for component in self.components],
             "weights": self.weights,
-            "own_parts": self.model.own_parts and vars(self.model.own_parts),
+            "own_parts": self.model.own_parts and asdict(self.model.own_parts),
+            "seen": self.seen,
             "choices": self.model.choices and vars(self.model.choices),
             "bend": self.model.bend
             and self.model.bend.document() | {"components": list(map(vars, self.model.components))},
@@ -268,6 +296,7 @@ class Prior(Component):
             feature_scale=body["feature_scale"],
             diagnostics=diagnostics,
             briefing=briefing,
+            seen=body.get("seen"),
             likelihood=LIKELIHOODS[body["likelihood"]](**body.get("likelihood_parameters", {})),
             components=[cls.from_document(component) for component in body.get("components", ())],
             **{name: body[name] for name in _SINCE_VERSION_2 if name in body},
@@ -335,11 +364,11 @@ def _checked_summary(
     return replace(summary, profile_effect=effect, profile_mean=centre)
 
 
-def _checked_own_parts(variances: ArrayLike, noise_share: float) -> OwnParts:
+def _checked_own_parts(variances: ArrayLike, noise_share: float, news: Any = None) -> OwnParts:
     variances = as_array("variances", variances, "items")
     check_number("an item's own variance", float(variances.min()))
     check_number("noise_share", noise_share, 0, 1, strict=True)
-    return OwnParts(read_only(variances), noise_share)
+    return OwnParts(read_only(variances), noise_share, news and News.from_document(news, len(variances)))
 
 
 def _check_components(components: tuple[Component, ...], dim: int) -> None:

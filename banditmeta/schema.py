@@ -91,7 +91,7 @@ class Schema:
     profile: tuple[Column, ...] = ()
     of_choices: bool = False
     liked: float | None = None
-    #: The names that the logs' task, reward and time columns had, by their part.
+    #: The names that the logs' task, reward, time, propensity and offered columns had, by their part.
     roles: dict[str, str] = field(default_factory=dict, compare=False, repr=False)
 
     @property

@@ -3,10 +3,22 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
-from experiments import bandits, curves, estimates, estimation, few_shot, images, league, movielens, ratings, robustness
+from experiments import (
+    bandits,
+    curves,
+    estimates,
+    estimation,
+    few_shot,
+    images,
+    league,
+    loop,
+    movielens,
+    ratings,
+    robustness,
+)
 from experiments.lab import Lab
 
-MODULES = (robustness, estimates, curves, bandits, league, estimation, few_shot, movielens, ratings, images)
+MODULES = (robustness, estimates, curves, bandits, league, estimation, few_shot, movielens, ratings, loop, images)
 EXPERIMENTS = {run.__name__: run for module in MODULES for run in module.EXPERIMENTS}
 #: One needs more packages, and the other takes long.
 ONLY_BY_NAME = ("images", "boss_full")

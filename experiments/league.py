@@ -15,39 +15,48 @@ from banditmeta.simulation.repeat import Repeat
 from banditmeta.simulation.seeds import Seeds
 from experiments.lab import Lab, named, show
 
-OURS = ["random", "no-transfer", "trace-norm", "empirical-bayes", "auto"]
+OURS = ["random", "no-transfer", "trace-norm", "auto"]
+#: They have large grids, so they play only where tasks have few directions, or come in clusters.
+LOW_RANK, CLUSTERS = "trace-norm-bandit mlin-greedy altgd-min", "club"
 #: To be told one of these is to be handed what the tasks share, which the other methods must learn.
 SHARED = ("task_cov", "prior")
 
 
 class Home(NamedTuple):
-    """A column: its file in environments/, the algorithms that are at home there, and what keeps the run short."""
+    """A column: its file in environments/, the algorithms that are at home there, those with large grids
+    that visit, and what keeps the run short."""
 
     file: str
     protocol: str
     hosts: str
+    guests: str = ""
     repeats: int = 10
     tuning_repeats: int = 3
     shortened: Mapping[str, int] = {}
 
 
 HOMES = {
-    "trace norm": Home("paper-trace-norm", "concurrent", "trace-norm-bandit", 30, 10),
-    "Meta-TS": Home("paper-meta-ts", "lifelong", "biased-oful meta-ts ada-ts", 20, 5),
-    "HierTS": Home("paper-hier-ts", "interleaved", "hier-ts", 40, 20),
-    "MTTS": Home("paper-mtts", "concurrent", "mtts", 10, 2),
-    "MLinGreedy": Home("paper-mlin-greedy", "concurrent", "mlin-greedy", 5, 1, {"rounds": 300}),
-    "AltGD-Min": Home("paper-altgd-min", "concurrent", "altgd-min", 5, 1),
-    "images": Home("paper-image-pairs", "concurrent", "mlin-greedy altgd-min", 5, 1),
-    "CLUB": Home("paper-club", "interleaved", "club", 5, 1, {"acting": 25}),
+    "trace norm": Home("paper-trace-norm", "concurrent", "trace-norm-bandit", LOW_RANK, 30, 10),
+    "Meta-TS": Home("paper-meta-ts", "lifelong", "biased-oful meta-ts ada-ts", "", 10, 3),
+    "HierTS": Home("paper-hier-ts", "interleaved", "hier-ts", "", 30, 10),
+    "MTTS": Home("paper-mtts", "concurrent", "mtts", "", 10, 1),
+    "MLinGreedy": Home("paper-mlin-greedy", "concurrent", "mlin-greedy", LOW_RANK, 5, 1, {"rounds": 300}),
+    "AltGD-Min": Home("paper-altgd-min", "concurrent", "altgd-min", LOW_RANK, 4, 1),
+    "images": Home("paper-image-pairs", "concurrent", "mlin-greedy altgd-min", LOW_RANK, 4, 1),
+    "CLUB": Home("paper-club", "interleaved", "club", "", 3, 1, {"acting": 50, "rounds": 100}),
     "MixTS": Home("four-clusters", "transfer", "mix-ts"),
-    "E2TC": Home("paper-e2tc", "concurrent", "e2tc", 5, 1, {"rounds": 2000}),
+    "E2TC": Home("paper-e2tc", "concurrent", "e2tc", "", 4, 1, {"rounds": 2000}),
 }
 
 
 def _column(lab: Lab, name: str, environment: object, home: Home) -> pd.DataFrame:
     """For each method: its regret, `auto`'s paired difference from it, and what it was told."""
-    methods = [*OURS, *["item-mean"] * getattr(environment, "has_items", False), "published"]
+    absent = {*LOW_RANK.split(), CLUSTERS} - {*home.hosts.split(), *home.guests.split()}
+    ball = getattr(environment, "offers_ball", False)
+    rivals = [
+        own for own, method in PUBLISHED.items() if own not in absent and not method.refusal(home.protocol, ball=ball)
+    ]
+    methods = [*OURS, *["item-mean"] * getattr(environment, "has_items", False), *rivals]
     tune = {"published": True, "repeats": home.tuning_repeats}
     if lab.quick:
         environment, methods = replace(environment, new_tasks=4, rounds=4), ["auto", "oful", *home.hosts.split()]
@@ -115,7 +124,7 @@ def league_real(lab: Lab) -> None:
         jester = bm.read_logs(lab.tables / "jester.csv.gz", task="user", reward="rating", item="joke")
         worlds["Jester"] = bm.Table(jester, past_tasks=1000, new_tasks=80)
     homes = {
-        f"{name}{how}": (world, Home("", protocol, "", 5, 1))
+        f"{name}{how}": (world, Home("", protocol, "", f"{LOW_RANK} {CLUSTERS}", 3, 1))
         for name, world in worlds.items()
         for how, protocol in (("", "transfer"), (", in step", "concurrent"))
     }

@@ -102,7 +102,7 @@ class MLinGreedy(_InEpochs):
     rank: Any = None
     tol: float = 1e-4
 
-    grid: ClassVar = {"batches": [2, 3, 4, 6, 12], "reuse": [False, True]}
+    grid: ClassVar = {"batches": [2, 3, 4, 6, 12, 24], "reuse": [False, True]}
 
     def fit(self, X: Array, y: Array, before: Array) -> Array:
         blocks = _blocks(X, y)

@@ -70,6 +70,9 @@ class Posterior:
     def tallies(self) -> list[Any]:
         return []
 
+    def draw_luck(self, rng: np.random.Generator) -> None:
+        """Before any row. Only the belief of an updated prior has any use for it."""
+
     def personalise(self, profiles: Array) -> None:
         if self.prior.profile_effect is not None and self.projection is not None:
             self.shifts = self.prior.shifts(profiles)
@@ -140,8 +143,12 @@ class Posterior:
         width = alpha * self.experience.widening(variance) if self.experience else alpha
         bound = np.sqrt(variance, out=variance)
         bound *= width
-        bound += mean
+        bound += self._optimistic_means(arms, mean, alpha)
         return self.likelihood.mean(bound)
+
+    def _optimistic_means(self, arms: Array, means: Array, alpha: float) -> Array:
+        """With any bonus for what other tasks would learn."""
+        return means
 
     def sample(self, arms: Array, rng: np.random.Generator, scale: float) -> Array:
         """Each arm's reward under one draw for each task, (M, K)."""

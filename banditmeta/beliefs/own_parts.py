@@ -9,6 +9,7 @@ The arm is thus an ordinary one with other features, an offset and some more var
 Here an arm has d + 1 entries: its features, and then its item's number.
 
 With tight pairs, δ's prior mean is the *lift* ℓ that the task's other items gave it, and (1 − κ)·ℓ joins the offset.
+The mean that an update gave the item is a lift too.
 """
 
 from typing import Any, NamedTuple
@@ -16,6 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from banditmeta._checks import Array, Indices
+from banditmeta.beliefs.bonus import USUAL_ALPHA
 from banditmeta.beliefs.choices import condition_on_choices
 from banditmeta.beliefs.gaussian import Posterior
 from banditmeta.beliefs.least_squares import LeastSquares
@@ -23,6 +25,10 @@ from banditmeta.beliefs.products import rewards_under
 from banditmeta.beliefs.sparse import SparseSums, keys_of
 from banditmeta.model import Choices, Component, Model, OwnParts
 from banditmeta.prior import Prior
+
+#: The positive parts of standard normal draws; and a modulus that hashes a task's luck and an item to one of those.
+DRAWS = np.random.default_rng(0).standard_normal(1024).clip(0)
+PRIME = 2**31 - 1
 
 
 class Conditional(NamedTuple):
@@ -52,6 +58,8 @@ class Tally:
         keys = keys_of(arms[..., -1], first_task)
         variance = self.own.of(arms[..., -1].astype(np.int64))
         offset = self.lifts.sums[self.lifts.find(keys), 0] if self.choices else np.zeros(keys.shape)
+        if self.own.news:
+            offset += self.own.means(arms[..., -1].astype(np.int64))
         rows = self.sites.find(keys)
         met = rows.nonzero()
         sums = self.sites.sums[rows[met]]
@@ -64,6 +72,11 @@ class Tally:
         features = arms[..., :-1].copy()
         features[met] -= taken_off
         return Conditional(features, offset, variance)
+
+    def unexplained(self, arms: Array) -> Array:
+        """1 − κ, (M, K)."""
+        precision = self.sites.sums[self.sites.find(keys_of(arms[..., -1])), 0]
+        return np.asarray(1 / (1 + self.own.of(arms[..., -1].astype(np.int64)) * precision))
 
     def under(self, weights: Array, arms: Array) -> tuple[Array, Array]:
         """The mean and variance of each η given these weights (M, d). It copies no arms."""
@@ -112,6 +125,7 @@ class ItemPosterior(Posterior):
         assert model.own_parts is not None
         self.tally = Tally(model.own_parts, prior.dim, model.choices)
         self.noise = prior.noise * model.own_parts.noise_share**0.5
+        self.luck = np.ones(n_tasks if explores and model.own_parts.news else 0)
 
     def tallies(self) -> list[Tally]:
         return [self.tally]
@@ -129,6 +143,22 @@ class ItemPosterior(Posterior):
 
     def means(self, arms: Array) -> Array:
         return self.tally.under(self.weights, arms)[0]
+
+    def _optimistic_means(self, arms: Array, means: Array, alpha: float) -> Array:
+        return means + self.shared_bonuses(arms[..., -1].astype(np.int64), alpha) if len(self.luck) else means
+
+    def shared_bonuses(self, items: Indices, alpha: float) -> Array:
+        """For what later tasks would learn of these items, (M, K). A task's luck fixes its own draw for each item."""
+        if not len(self.luck):
+            return np.zeros(items.shape)
+        draws = DRAWS[(items % PRIME + 1) * self.luck[:, None].astype(np.int64) % PRIME % len(DRAWS)]
+        return np.asarray(alpha / USUAL_ALPHA * draws * self.tally.own.bonuses(items))
+
+    def draw_luck(self, rng: np.random.Generator) -> None:
+        self.luck[:] = rng.integers(1, PRIME, len(self.luck))
+
+    def state(self) -> dict[str, Array]:
+        return super().state() | ({"luck": self.luck} if len(self.luck) else {})
 
     def draws(self, arms: Array, rng: np.random.Generator, scale: float) -> Array:
         mean, variance = self.tally.under(self.drawn_weights(rng, scale), arms)
@@ -173,10 +203,10 @@ class ItemPosterior(Posterior):
         """Own parts that no two rows share are only more noise."""
         if not (self.takes_rows_at_once and self.tally.are_all_new(features)):
             return self._one_by_one(features, rewards)
-        x, _, variance = (own[0] for own in self.tally.given_w(features[None]))
+        x, offset, variance = (own[0] for own in self.tally.given_w(features[None]))
         precision = np.full((1, len(rewards)), self.noise**-2)
         self.tally.add(features[None], precision, precision * rewards)
-        return self._all_at_once(features, x, rewards, np.sqrt(self.noise**2 + variance))
+        return self._all_at_once(features, x, rewards - offset, np.sqrt(self.noise**2 + variance))
 
 
 class ItemLeastSquares(LeastSquares):

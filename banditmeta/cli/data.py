@@ -1,4 +1,4 @@
-"""The commands on a user's own logs: fit, recommend and evaluate."""
+"""The commands on a user's own logs: fit, update, recommend and evaluate."""
 
 import warnings
 from pathlib import Path
@@ -9,12 +9,13 @@ from typer import Argument, Option, Typer
 import banditmeta as bm
 from banditmeta.cli import options as o
 from banditmeta.layout import Layout
+from banditmeta.schema import fold
 
 app = Typer()
 
 
 @app.command()
-@o.reads_a_table("task")
+@o.reads_a_table()
 def fit(
     table: dict[str, Any],
     logs: Annotated[Path, Argument(help="CSV or other delimited text, Parquet, Feather, JSON lines or .xlsx.")],
@@ -49,6 +50,48 @@ def fit(
     with showing_progress():
         errors = held_out_errors(data, learners | {"pooled": bm.Pooled(), "no-transfer": bm.NoTransfer()}, seed)
     show_errors(errors)
+
+
+@app.command()
+@o.reads_a_table()
+def update(
+    table: dict[str, Any],
+    prior: Annotated[Path, Argument(help="As `fit` or `update` saved it.")],
+    logs: Annotated[Path, Argument(help="Rows that it has not seen.")],
+    out: Annotated[Path, Option(help="Where to save the new prior; it may be the old one's file.")] = Path(
+        "updated.json"
+    ),
+) -> None:
+    """Let a prior also learn from new rows and new items. Columns are as in its own logs, unless you name them."""
+    from banditmeta.cli.output import show_update, showing_progress
+
+    o.check_out(out, logs=logs, items=table.get("items"), profiles=table.get("profiles"))
+    before = bm.Prior.load(prior)
+    with showing_progress():
+        rows = bm.read_logs(logs, **_as_fitted(before, logs, table) | table)
+        after = before.updated(rows)
+    after.save(out)
+    show_update(before, rows, out)
+
+
+def _as_fitted(prior: "bm.Prior", path: Path, given: dict[str, Any]) -> dict[str, Any]:
+    """The options that read a table as the prior's own logs were. It may lack the columns that no update needs."""
+    from banditmeta.datasets.files import read_table
+
+    schema = prior.schema
+    if schema is None:
+        return {}
+    options: dict[str, Any] = {**schema.roles, "item": schema.items and schema.items.name}
+    with warnings.catch_warnings(action="ignore"):  # They come again.
+        header = read_table(path, Layout(**options | given).key_columns, given.get("encoding"))[0].columns
+    for part in ("time", "propensity", "offered"):
+        if fold(options.get(part)) not in map(fold, header):
+            options.pop(part, None)
+    options["categorical"] = [own.name for own in schema.columns if own.categories and not own.tags]
+    options["tags"] = [own.name for own in schema.columns if own.tags or own.length]
+    # As a context, no column is mistaken for a fact of the item in a few rows.
+    options["context"] = [own.name for own in schema.columns] if schema.items else []
+    return options
 
 
 @app.command()
@@ -90,7 +133,8 @@ def recommend(
     rule = build_rule(policy)
     columns: dict[str, Any] = {"item": items_of(loaded).name}
     assert loaded.schema is not None
-    columns |= {**loaded.schema.roles, "liked": loaded.schema.liked}
+    columns |= {part: loaded.schema.roles.get(part) for part in ("task", "reward", "time")}
+    columns["liked"] = loaded.schema.liked
     options = o.given(task=task, reward=reward, time=time, profiles=profiles, decimal=decimal, encoding=encoding)
     with showing_progress():
         read = read_events(events, Layout(**columns | options, drop_missing=drop_missing), loaded)
@@ -101,13 +145,19 @@ def recommend(
 
 
 @app.command()
-@o.reads_a_table("task", "reward")
+@o.reads_a_table("reward")
 def evaluate(
     table: dict[str, Any],
     logs: Annotated[Path, Argument(help="Logs with --item and --propensity columns.")],
-    methods: Annotated[str | None, Option(help="Named methods; by default the usual ones.", metavar="A,B")] = None,
+    methods: Annotated[
+        str | None, Option(help="Named methods; by default the usual ones, or with --prior none.", metavar="A,B")
+    ] = None,
     policy: o.Policies = None,
     learner: o.Learner = None,
+    prior: Annotated[
+        list[Path] | None,
+        Option(help="Add a saved prior, played by Hedged or --policy. May be repeated.", metavar="FILE"),
+    ] = None,
     folds: Annotated[int, Option(help="A task's prior comes from the other folds of tasks.")] = 5,
     seed: o.Seed = 0,
     out: o.Out = None,
@@ -119,7 +169,15 @@ def evaluate(
     out = out or Path("results", "evaluation")
     if (out / "study.json").exists():
         raise ValueError(f"--out {out} holds a study, whose report this would replace")
-    chosen = [*(USUAL if methods is None else o.names(methods) or []), *o.added_methods(learner, policy)]
+    if prior and learner:
+        raise ValueError("--prior takes the place of --learner; give one of them")
+    added = o.added_methods(learner, policy)
+    if prior:
+        policies = {f" with {own.name}": own.policy for own in added} or {"": bm.Hedged()}
+        added = [
+            bm.Method(f"{path.name}{how}", bm.Prior.load(path), own) for path in prior for how, own in policies.items()
+        ]
+    chosen = [*(USUAL * (not prior) if methods is None else o.names(methods) or []), *added]
     with showing_progress():
         with warnings.catch_warnings(record=True) as caught:
             data = bm.read_logs(logs, **table)

@@ -13,7 +13,7 @@ from rich.progress import Progress
 from rich.table import Table
 
 from banditmeta._progress import COMMAND, LISTENER
-from banditmeta.evaluation.estimates import MEANING, Evaluation
+from banditmeta.evaluation.estimates import Evaluation
 from banditmeta.evaluation.findings import Findings, choices
 from banditmeta.evaluation.held_out import MOST_SHOTS
 from banditmeta.features.learning import learn_features
@@ -73,9 +73,10 @@ def show_survey(survey: Survey, folder: Path) -> None:
 
 def show_evaluation(evaluation: Evaluation, folder: Path) -> None:
     appraisal = Appraisal(evaluation)
+    print(*appraisal.findings(), "", sep="\n")
     _show_table(table := appraisal.table(), is_number(table))
     notes = evaluation.notes + appraisal.write(folder, COMMAND.get())
-    print("", appraisal.finding(), MEANING, *(f"Note: {note}" for note in notes), sep="\n")
+    print("", appraisal.meaning, *(f"Note: {note}" for note in notes), sep="\n")
     print(f"The report is {folder / 'report.html'}")
 
 
@@ -116,6 +117,15 @@ def show_prior(prior: Prior, logs: TaskLogs, path: Path) -> None:
     if lines:
         print(f"What the profile ({', '.join(_listed(schema.profile))}) changes:", *lines, sep="\n  ")
     print(f"Saved the prior to {path}", flush=True)
+
+
+def show_update(before: Prior, rows: TaskLogs, path: Path) -> None:
+    items = ""
+    if before.schema and before.schema.items and rows.items:
+        new = int((before.schema.items.positions(rows.items.ids) < 0).sum())
+        items = f" and {len(rows.items.ids):,} items, {new:,} of them new"
+    print(f"Learnt from {rows.n_rows:,} rows of {rows.n_tasks:,} tasks{items}")
+    print(f"Saved the prior to {path}")
 
 
 def show_precisions(found: pd.DataFrame | None) -> None:

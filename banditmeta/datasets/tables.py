@@ -18,7 +18,7 @@ from banditmeta.logs import TaskLogs
 def read_logs(
     path: FilePath,
     *,
-    task: str,
+    task: str | None = None,
     reward: str | None = None,
     features: Sequence[str] | None = None,
     ignore: Sequence[str] = (),
@@ -35,6 +35,7 @@ def read_logs(
     propensity: str | None = None,
     encoding: str | None = None,
     liked: float | None = None,
+    offered: str | None = None,
 ) -> TaskLogs:
     """Read a table with a row for each observation. Names are matched without letter case or stray spaces.
 
@@ -44,7 +45,7 @@ def read_logs(
         Delimited text, Parquet, Feather, JSON lines or `.xlsx`, by its ending. Text may be compressed.
     task, reward : str
         The columns that tell whose row it is, and what it paid. Without `reward`, each row is an `item` that the task
-        chose: bought, played or read.
+        chose: bought, played or read. Without `task`, each row is a visit by someone unknown.
     liked : float
         A row with at least this reward counts as chosen, and every other item as not chosen.
     item : str
@@ -60,6 +61,8 @@ def read_logs(
         Columns that describe the moment. They are crossed with the item.
     time, propensity : str
         The columns that order each task's rows, and that hold the logging policy's chance of the item.
+    offered : str
+        The column that lists the items on offer in each row, as a|b or a list.
     intercept : bool
         Add a column of ones, unless the table has one.
     drop_missing : bool
@@ -70,7 +73,7 @@ def read_logs(
     layout = Layout.among(locals())
     check_path("path", path)
     path = Path(path).expanduser()
-    frame, separator = read_table(path, (task, str(reward or item)), layout.encoding)
+    frame, separator = read_table(path, layout.key_columns, layout.encoding)
     sides = _sides(layout)
     with naming(path):
         logs = encode_logs(frame, layout, separator, *sides)

@@ -5,7 +5,9 @@ import numpy as np
 from banditmeta._checks import Array, Indices, Mask, Seed, as_generator, check_size, read_only
 from banditmeta.environments.arrivals import first_times
 from banditmeta.features.maps import features_of
+from banditmeta.frames.recoding import in_terms_of
 from banditmeta.logs import TaskLogs
+from banditmeta.prior import Prior
 
 
 class CatalogueWorld:
@@ -17,7 +19,8 @@ class CatalogueWorld:
     def __init__(self, logs: TaskLogs, players: TaskLogs, rounds: int, notes: list[str]) -> None:
         schema = logs.schema
         assert schema is not None and schema.items is not None
-        self.ids = schema.items.ids
+        assert players.items is not None
+        self.ids = players.items.ids
         if rounds > len(self.ids):
             raise ValueError(f"{rounds} rounds would show some of the {len(self.ids):,} items twice; lower rounds")
         check_size([("new_tasks", players.n_tasks), ("the items", len(self.ids))])
@@ -26,9 +29,15 @@ class CatalogueWorld:
         self.rounds = rounds
         self.notes = notes
         self.schema = schema
-        self.arms = read_only(features_of(schema, np.ones((len(self.ids), 1)), np.arange(len(self.ids))))
+        self.arms = read_only(features_of(schema, np.ones((len(self.ids), 1)), schema.items.positions(self.ids)))
         self.chose = np.zeros((players.n_tasks, len(self.ids)), dtype=bool)
         self.chose[players.owners, players.item_codes] = True
+
+    def in_terms_of(self, prior: Prior) -> tuple[Prior, "CatalogueWorld"]:
+        if prior.schema is None or prior.schema.items is None or prior.schema.columns:
+            raise ValueError("to play the catalogue, a prior must know items by their ids alone")
+        prior, players = in_terms_of(prior, self.players)
+        return prior, CatalogueWorld(in_terms_of(prior, self.logs)[1], players, self.rounds, self.notes)
 
     def episode(self, rng: Seed) -> "CatalogueEpisode":
         return CatalogueEpisode(self, as_generator(rng).permutation(self.players.n_tasks))

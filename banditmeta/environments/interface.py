@@ -75,6 +75,8 @@ class WorldExtras(NamedTuple):
     schema: Schema | None = None
     #: Whether the order of a task's rounds means anything. A replay offers rows at random.
     ordered: bool = True
+    #: From a prior of other logs, to that prior with any items that it lacked, and this world in its features.
+    in_terms_of: Callable[[Prior], tuple[Prior, Any]] | None = None
 
 
 class EnvironmentExtras(NamedTuple):

@@ -13,8 +13,10 @@ from banditmeta.environments.contexts import CANDIDATES, Contexts
 from banditmeta.environments.streams import Streams
 from banditmeta.features.learning import learn_features
 from banditmeta.features.maps import encode_like
+from banditmeta.frames.recoding import in_terms_of
 from banditmeta.frames.twins import twins
 from banditmeta.logs import TaskLogs
+from banditmeta.prior import Prior
 
 PAST_SHARE = 0.8
 #: `arms="all"` pads every task to the longest one; this many numbers are 2 GB.
@@ -175,6 +177,10 @@ class ReplayWorld:
                 f"offering all arms to {players.n_tasks:,} tasks of up to {players.counts.max():,} rows would take "
                 "more than 2 GB; lower new_tasks"
             )
+
+    def in_terms_of(self, prior: Prior) -> tuple[Prior, "ReplayWorld"]:
+        prior, players = in_terms_of(prior, self.players)
+        return prior, ReplayWorld(in_terms_of(prior, self.logs)[1], players, self.arms, self.rounds, self.notes)
 
     def episode(self, rng: Seed) -> "ReplayEpisode":
         rng = as_generator(rng)

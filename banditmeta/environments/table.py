@@ -56,6 +56,8 @@ class Table(Replay, Layout, _Source):
             raise ValueError('split="time" needs the column of times; name it with time (--time)')
         if not isinstance(self.data, TaskLogs):
             check_path("data", self.data)
+            if self.task is None:
+                raise ValueError("a replay needs tasks of several rows; name the task column with task (--task)")
             Layout.__post_init__(self)
             self.check_arms(of_choices=self.has_choices)
             return

@@ -2,5 +2,6 @@
 
 from banditmeta.evaluation.estimates import Evaluation
 from banditmeta.evaluation.off_policy import evaluate
+from banditmeta.evaluation.rules import Rule
 
-__all__ = ["Evaluation", "evaluate"]
+__all__ = ["Evaluation", "Rule", "evaluate"]

@@ -7,14 +7,15 @@ import pandas as pd
 from scipy.special import stdtrit
 
 from banditmeta._checks import Array
+from banditmeta.evaluation.verdicts import Overlap, Verdict, effective, verdict_on
 from banditmeta.logs import TaskLogs
 
 MEANING = (
     "The value is the mean reward of choosing one item after each logged history, not of a history that the method "
-    "made itself. Every item is taken to have been on offer."
+    "made itself."
 )
-#: A note comes below this many effective rows, or effective rewards that are not the usual one.
-FEW_ROWS, FEW_REWARDS = 200, 30
+#: The estimator that verdicts rest on: unbiased, and with less error than `ips`.
+MAIN = "doubly-robust"
 
 
 class Terms(NamedTuple):
@@ -27,6 +28,9 @@ class Terms(NamedTuple):
 class Evaluation:
     """What `evaluate` returns. `notes` has what a reader should know, beginning with the `warnings`.
 
+    `verdicts` has a `word` for each method: "better" or "worse" than the logging policy; "unclear" if the difference
+    may be chance; or "unknown" if the logs cannot tell, with the `reason`.
+
     Examples
     --------
     >>> rng = np.random.default_rng(0)
@@ -37,7 +41,9 @@ class Evaluation:
     [0.5, 1.0, 1.0, 1.0, 1.0]
     """
 
-    def __init__(self, logs: TaskLogs, terms: dict[str, Terms], predicted: Array, notes: list[str]) -> None:
+    def __init__(
+        self, logs: TaskLogs, terms: dict[str, Terms], predicted: Array, notes: list[str], warnings: list[str]
+    ) -> None:
         assert logs.propensity is not None and logs.items is not None
         self._owners = logs.owners
         y = logs.reward
@@ -45,26 +51,37 @@ class Evaluation:
         self.sizes = {"tasks": logs.n_tasks, "rows": logs.n_rows, "items": len(logs.items.ids)}
         self.words = {**(logs.own_schema.roles if logs.own_schema else {}), "item": logs.items.name}
         self._logged = self._ratio(y, ones)
-        self.warnings = list[str]()
+        self.has_offers = logs.offers is not None
+        self.range = float(y.min()), float(y.max())
+        self.warnings = list(warnings)
+        self.verdicts: dict[str, Verdict] = {}
         self._rows = [self._row("logging", "logged", self._logged, logs.n_rows)]
         for name, (chance, direct) in terms.items():
-            w = chance / logs.propensity
+            overlap = Overlap(chance, logs.propensity)
+            w = overlap.w
             estimates = {
                 "ips": self._ratio(w * y, ones),
                 "snips": self._ratio(w * y, w),
                 "direct": self._ratio(direct, ones),
-                "doubly-robust": self._ratio(direct + w * (y - predicted), ones),
+                MAIN: self._ratio(direct + w * (y - predicted), ones),
             }
-            self._rows += [self._row(name, *estimate, _effective(w)) for estimate in estimates.items()]
-            doubts = self._doubts(w, y) or _disagreement(estimates["snips"], estimates["doubly-robust"])
+            value, errors = estimates[MAIN]
+            # The more methods, the likelier that one leads by chance.
+            half_width = _half_width(errors - self._logged[1], 0.05 / len(terms))
+            verdict = self.verdicts[name] = verdict_on(overlap, y, value - self._logged[0], half_width)
+            doubts = [verdict.reason] if verdict.reason else _disagreement(estimates["snips"], estimates[MAIN])
             self.warnings += [f"{name}: {doubt}" for doubt in doubts]
+            if not overlap.is_identified:
+                estimates = dict.fromkeys(estimates, (np.nan, np.full(logs.n_tasks, np.nan)))
+            self._rows += [self._row(name, *estimate, effective(w)) for estimate in estimates.items()]
         self.notes = list(dict.fromkeys([*self.warnings, *notes]))
 
     def summary(self) -> pd.DataFrame:
         """A row for the logging policy, and for each `method` and `estimator`.
 
         `value` and `lift` (over the logging policy) have 95% intervals. `rests_on` is "model" for `direct`, whose
-        interval leaves out the model's own error, and otherwise "propensities".
+        interval leaves out the model's own error, and otherwise "propensities". `verdict` is the method's word.
+        Values stay within the logged rewards' range, and are NaN where the logs do not cover the method's choices.
         """
         return pd.DataFrame(self._rows)
 
@@ -77,38 +94,22 @@ class Evaluation:
         value = float(top.sum() / total)
         return value, np.bincount(self._owners, top - value * bottom) / total
 
-    def _row(self, method: str, estimator: str, estimate: tuple[float, Array], effective: float) -> dict[str, object]:
+    def _row(self, method: str, estimator: str, estimate: tuple[float, Array], rows: float) -> dict[str, object]:
         value, errors = estimate
-        lift = value - self._logged[0]
-        half = _half_width(errors)
-        lift_half = _half_width(errors - self._logged[1])
+        logged = self._logged[0]
+        values, lifted = (
+            np.clip(value + _half_width(own) * np.array([0, -1, 1]), *self.range).tolist()
+            for own in (errors, errors - self._logged[1])
+        )
         return {
             "method": method,
             "estimator": estimator,
-            **{"value": value, "ci_low": value - half, "ci_high": value + half},
-            **{"lift": lift, "lift_low": lift - lift_half, "lift_high": lift + lift_half},
-            "effective_rows": float(effective),
+            **dict(zip(("value", "ci_low", "ci_high"), values, strict=True)),
+            **{name: own - logged for name, own in zip(("lift", "lift_low", "lift_high"), lifted, strict=True)},
+            "effective_rows": float(rows),
             "rests_on": {"logged": "logs", "direct": "model"}.get(estimator, "propensities"),
+            "verdict": self.verdicts[method].word if method in self.verdicts else "",
         }
-
-    def _doubts(self, w: Array, y: Array) -> list[str]:
-        doubts = []
-        unusual = y != np.median(y)
-        rows = _effective(w)
-        if rows < FEW_ROWS:
-            doubts.append(f"only {rows:.0f} effective rows of {len(w):,}, so even the intervals are rough")
-        elif (rewards := _effective(w[unusual])) < FEW_REWARDS:
-            doubts.append(
-                f"only {unusual.sum():,} rewards are not {np.median(y):g}, and after weighting they count as "
-                f"{rewards:.0f}, so even the intervals are rough"
-            )
-        mean, errors = self._ratio(w, np.ones(len(w)))
-        if abs(mean - 1) > min(0.25, max(0.05, 2 * _half_width(errors))):
-            doubts.append(
-                f"the weights average {mean:.2f}, not 1: the propensities may be wrong, or it picks items that the "
-                "logging policy rarely or never did"
-            )
-        return doubts
 
 
 def _disagreement(snips: tuple[float, Array], robust: tuple[float, Array]) -> list[str]:
@@ -121,10 +122,6 @@ def _disagreement(snips: tuple[float, Array], robust: tuple[float, Array]) -> li
     ]
 
 
-def _effective(w: Array) -> float:
-    return float(w.sum() ** 2 / (w @ w or 1))
-
-
-def _half_width(errors: Array) -> float:
+def _half_width(errors: Array, miss: float = 0.05) -> float:
     T = len(errors)
-    return float(stdtrit(T - 1, 0.975) * np.sqrt(errors @ errors * T / (T - 1)))
+    return float(stdtrit(T - 1, 1 - miss / 2) * np.sqrt(errors @ errors * T / (T - 1)))

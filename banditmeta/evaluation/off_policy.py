@@ -1,33 +1,38 @@
 """What a method would have earned on logs with propensities, before it is launched."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from banditmeta._checks import Array, Indices, check_integer, is_built_in, tell
+from banditmeta._checks import check_integer, is_built_in, tell
 from banditmeta._progress import progress
-from banditmeta.catalogue import id_order
 from banditmeta.evaluation.estimates import Evaluation, Terms
+from banditmeta.evaluation.rules import Rule
+from banditmeta.evaluation.walk import Encoded, Player, Walk
 from banditmeta.features.learning import learn_features
-from banditmeta.features.maps import as_arms, encode_like, positions_in
-from banditmeta.fitting.blocks import similar_tasks, task_folds
+from banditmeta.features.maps import encode_like
+from banditmeta.fitting.blocks import task_folds
+from banditmeta.frames.recoding import in_terms_of
 from banditmeta.learners import Auto
 from banditmeta.likelihoods import Normal, usual_likelihood
 from banditmeta.logs import TaskLogs
-from banditmeta.policies import BayesGreedy, Setting
+from banditmeta.policies import Setting
 from banditmeta.prior import Prior
 from banditmeta.simulation.learning import Learning, default_prior
-from banditmeta.simulation.methods import PUBLISHED, Method, Oracle, resolve_methods
+from banditmeta.simulation.methods import PUBLISHED, SEEN_BEFORE, Method, Oracle, resolve_methods
 from banditmeta.simulation.outcomes import blaming
-from banditmeta.simulation.populations import Adapter, Separate, Sharing, shares
+from banditmeta.simulation.populations import Separate, Sharing, shares
 from banditmeta.simulation.seeds import Seeds
 
 USUAL = ("random", "popularity", "item-mean", "empirical-bayes", "auto")
-#: Tasks are walked together while their arms hold this many numbers. All rows times all items may be this many.
-AT_ONCE, MOST_PAIRS = 2**21, 2 * 10**10
+#: All rows times their items may be this many.
+MOST_PAIRS = 2 * 10**10
+NO_TIME = (
+    "the logs have no time (--time), so each task's rows are taken to have happened one by one, in the file's order"
+)
 
 
 def evaluate(
@@ -35,36 +40,44 @@ def evaluate(
 ) -> Evaluation:
     """Estimate each method's mean reward from logs that have an `item` and a `propensity` column.
 
-    A method's prior comes from the other folds of tasks. Each task's rows are walked in order: the agent gives its
-    probabilities over all items, in the order of their ids, and then learns from the logged row. So the value is that
-    of choosing one item after the logged history, not of a history that the method made itself. Every item is taken
-    to have been on offer.
+    A learner's prior comes from the other folds of tasks. A method may also have a fitted `Prior`, or a `Rule` as its
+    policy. Each task's rows are walked in order of time: the agent gives its probabilities over the items on offer, in
+    the order of their ids, and then learns from the logged row. Rows of one time are all asked for first. So the value
+    is that of choosing one item after the logged history, not of a history that the method made itself.
     """
     if isinstance(methods, list | tuple) and "published" in methods:
         able = [name for name, own in PUBLISHED.items() if not own.refusal("transfer") and name not in methods]
         methods = [method for method in methods if method != "published"] + able
     resolved = resolve_methods(USUAL if methods is None else methods)
     _check(logs, resolved, folds, seed)
-    assert logs.propensity is not None
+    logs = logs.in_time_order()
+    rules = {method.name: method.policy.choices(logs) for method in resolved if isinstance(method.policy, Rule)}
+    given = {m.name: _given(m, logs) for m in resolved if isinstance(m.learner, Prior) and m.name not in rules}
+    notes = [NO_TIME] * (logs.time is None and logs.n_rows > logs.n_tasks)
     terms = {method.name: Terms(*np.empty((2, logs.n_rows))) for method in resolved}
     predicted = np.empty(logs.n_rows)
-    notes = list[str]()
     # One model of the mean reward serves every method. It scores every item in every row, so it is a quick one.
     usual = usual_likelihood(logs.reward)
     model = Auto(likelihood=usual.name if usual.is_exhaustive else Normal.name, components=1, drift=0)
-    places = np.argsort(id_order(logs.task_ids))
-    masks = [mask[places] for mask in task_folds(logs.n_tasks, seed, folds=folds, enough=logs.n_tasks)]
+    masks = task_folds(logs.n_tasks, seed, folds=folds, enough=logs.n_tasks)
     for number, held in enumerate(masks):
         progress("Walking the logs", number, len(masks))
         train = learn_features(logs.select(~held))
-        seeds = Seeds(seed, number)
-        walk = _Walk(logs.select(held), train)
+        encoded = Encoded(encode_like(logs.select(held), train.schema))
+        players = {}
+        for method in resolved:
+            rng = Seeds(seed, number).rng("policy", method.name)
+            if method.name in given:
+                prior, own = given[method.name]
+                players[method.name] = _player(method, prior, own.select(~held), Encoded(own.select(held)), rng)
+            elif method.name not in rules:
+                players[method.name] = _player(method, _fitted(method, train, notes), train, encoded, rng)
         rows = np.repeat(held, logs.counts)
-        players = {method.name: walk.enter(method, seeds, notes) for method in resolved}
-        predicted[rows], found = walk.run(Learning().fit(model, train), players)
-        for name, own in found.items():
-            terms[name].chance[rows], terms[name].direct[rows] = own
-    evaluation = Evaluation(logs, terms, predicted, notes)
+        walk = Walk(encoded, Learning().fit(model, train), players, {name: own[rows] for name, own in rules.items()})
+        predicted[rows] = walk.predicted
+        for name, found in walk.terms.items():
+            terms[name].chance[rows], terms[name].direct[rows] = found
+    evaluation = Evaluation(logs, terms, predicted, notes, [f"{name}: {SEEN_BEFORE}" for name in given])
     for note in evaluation.warnings:
         tell(note)
     return evaluation
@@ -84,7 +97,7 @@ def _check(logs: TaskLogs, methods: tuple[Method, ...], folds: int, seed: int) -
         raise ValueError("the logs need item ids; name their column with item (--item)")
     if logs.n_tasks < 2:
         raise ValueError("priors come from other tasks, so the logs need at least two")
-    pairs = logs.n_rows * len(logs.items.ids)
+    pairs = logs.n_rows * (len(logs.items.ids) if logs.offers is None else logs.offers.widest)
     if pairs > MOST_PAIRS:
         raise ValueError(f"the rows times the items are {pairs:,}, and the limit is {MOST_PAIRS:,}; use fewer tasks")
     for method in methods:
@@ -103,75 +116,31 @@ class _OneByOne:
     start: object
 
 
-class _Walk:
-    """One fold's held-out tasks."""
+def _given(method: Method, logs: TaskLogs) -> tuple[Prior, TaskLogs]:
+    """Its fitted prior, and the logs in that one's features."""
+    prior = method.learner
+    assert isinstance(prior, Prior)
+    if prior.schema is None or prior.schema.items is None:
+        raise ValueError(f"{method.name}: its prior has no items; fit it on logs with an item column (--item)")
+    return in_terms_of(prior, logs)
 
-    def __init__(self, held: TaskLogs, train: TaskLogs) -> None:
-        assert train.schema is not None and train.schema.items is not None
-        self.train = train
-        self.schema = train.schema
-        self.own = held.own_features
-        self.logs = encode_like(held, train.schema)
-        #: The arms, as positions in the schema's table; and each row's arm.
-        self.items = train.schema.items.order
-        self.logged = np.argsort(self.items)[positions_in(train.schema, held)]
-        self.setting = Setting(train.dim, held.n_tasks, int(held.counts.max()), train, held.profiles, "transfer")
 
-    def enter(self, method: Method, seeds: Seeds, notes: list[str]) -> tuple[object, Adapter]:
-        policy: Any = deepcopy(method.policy)
-        learning = Learning()
-        prior = default_prior(self.train.dim)
-        if method.learner is not None and not isinstance(method.learner, Oracle):
-            prior = learning.fit(method.learner, self.train)
-        notes += [f"{method.name}: {note}" for note in learning.notes]
-        prior = prior if prior.schema else replace(prior, schema=self.schema)
-        rng = seeds.rng("policy", method.name)
-        with blaming(policy):
-            if shares(policy):
-                return policy, Sharing(policy, prior, self.setting, rng)
-            return policy, Separate(
-                policy if is_built_in(policy) else _OneByOne(policy.start), prior, self.setting, rng
-            )
+def _fitted(method: Method, train: TaskLogs, notes: list[str]) -> Prior:
+    if isinstance(method.learner, Oracle | Prior | None):
+        return replace(default_prior(train.dim), schema=train.schema)
+    learning = Learning()
+    prior = learning.fit(method.learner, train)
+    notes += [f"{method.name}: {note}" for note in learning.notes]
+    return prior
 
-    def run(self, model: Prior, players: dict[str, tuple[object, Adapter]]) -> tuple[Array, dict[str, Terms]]:
-        """The model's prediction for each logged row, and each player's terms."""
-        logs = self.logs
-        predicted = np.empty(self.logs.n_rows)
-        terms = {name: Terms(*np.empty((2, logs.n_rows))) for name in players}
-        for tasks in self._groups(alone=any(player.copies for _, player in players.values())):
-            profiles = None if model.profile_effect is None or logs.profiles is None else logs.profiles[tasks]
-            modeller = BayesGreedy().start_batch(model, len(tasks), profiles=profiles)
-            each = np.arange(len(tasks))
-            for step in range(logs.counts[tasks].max()):
-                # A task that has ended goes through its last row again, and that is not counted.
-                live = step < logs.counts[tasks]
-                rows = logs.starts[tasks] + np.minimum(step, logs.counts[tasks] - 1)
-                arms = self._arms(rows)
-                row = (logs.features[rows], logs.reward[rows])
-                expected = modeller.predict(arms)
-                logged = self.logged[rows]
-                counted = rows[live]
-                predicted[counted] = expected[each, logged][live]
-                modeller.update(*row)
-                for name, (policy, player) in players.items():
-                    with blaming(policy):
-                        chances = player.probabilities(tasks, arms)
-                        player.update(tasks, *row)
-                    terms[name].chance[counted] = chances[each, logged][live]
-                    terms[name].direct[counted] = np.vecdot(chances, expected)[live]
-            for _, player in players.values():
-                player.finish(tasks)
-        return predicted, terms
 
-    def _groups(self, *, alone: bool) -> Iterator[Indices]:
-        size = 1 if alone else max(AT_ONCE // (max(len(self.items), self.logs.dim) * self.logs.dim), 1)
-        for tasks in similar_tasks(self.logs.counts, 1):
-            yield from np.array_split(tasks, -(-len(tasks) // size))
-
-    def _arms(self, rows: Indices) -> Array:
-        """Every item, in each row's own context. A column that follows the item has each one's usual value.
-
-        The logged item is no exception: arms that gave away which one was logged would bias every estimate.
-        """
-        own = np.repeat(self.own[rows], len(self.items), axis=0)
-        return as_arms(self.schema, own, np.tile(self.items, len(rows))).reshape(len(rows), len(self.items), -1)
+def _player(method: Method, prior: Prior, train: TaskLogs, rows: Encoded, rng: np.random.Generator) -> Player:
+    policy: Any = deepcopy(method.policy)
+    held = rows.logs
+    setting = Setting(train.dim, held.n_tasks, int(held.counts.max()), train, held.profiles, "transfer")
+    with blaming(policy):
+        if shares(policy):
+            return Player(policy, Sharing(policy, prior, setting, rng), rows)
+        return Player(
+            policy, Separate(policy if is_built_in(policy) else _OneByOne(policy.start), prior, setting, rng), rows
+        )

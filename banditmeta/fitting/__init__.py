@@ -20,6 +20,8 @@ components   kinds of task
 drift        tasks that change
 candidate    a fit with those parts, as a `Model`
 judge        whether a step makes a candidate better, on tasks that it never saw; by the rule in `significance`
+news         what new rows teach of a fitted prior's items
+population_step   and of its mean and covariance
 choices      the weight of tight pairs, for logs that hold only what tasks chose
 
 A task's *level* is its weight on the constant feature, the intercept.

@@ -59,12 +59,13 @@ class Residuals:
         if not squares.sum() > 1e-8 * np.vdot(curves, curves):
             return 0.0
         sums = np.add.reduceat(S, self.starts)
-        # E (r_i r_j u_iᵀu_j)², from pairs of rows that lie far apart.
-        size = float(np.mean([np.vecdot(S, np.roll(S, len(S) * k // 7, axis=0)) ** 2 for k in (1, 2, 3)], dtype=float))
+        each = np.vecdot(sums, sums) - np.add.reduceat(squares, self.starts)
         counts = np.diff(self.starts, append=len(S))
-        within = (np.vdot(sums, sums) - squares.sum()), counts @ (counts - 1)
-        across = (np.sum(sums.sum(axis=0) ** 2) - squares.sum()), len(S) * (len(S) - 1)
-        return max(float(total / np.sqrt(2 * pairs * size + 1e-300)) for total, pairs in (within, across))
+        # Two rare clicks in one task would be a large z by themselves, so the strongest task is left out.
+        within = each.sum() - each.max(), counts @ (counts - 1)
+        across = np.sum(sums.sum(axis=0) ** 2) - squares.sum(), len(S) * (len(S) - 1)
+        pair = float(np.sum((S.T @ S / len(S)) ** 2))  # E (r_i r_j u_iᵀu_j)²
+        return max(float(total / np.sqrt(2 * pairs * pair + 1e-300)) for total, pairs in (within, across))
 
     def splines(self, *, only_clear: bool) -> Splines | None:
         """Those with the highest z, one for each column."""

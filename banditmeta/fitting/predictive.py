@@ -78,7 +78,7 @@ def _integrated(fit: Fit, tau2: float, own_tau2: float) -> Hypothesis:
     T, d = marginal.blocks.n_tasks, marginal.blocks.dim
     at_zero = fitted._replace(mean=np.zeros(d), tau2=own_tau2)
     loss, gradient = marginal.loss(at_zero)
-    A = T * marginal.information(at_zero).expected
+    A = T * _positive(marginal.information(at_zero).expected)
     b = -gradient.mean
 
     def posterior(q: float) -> tuple[Array, float]:
@@ -95,6 +95,12 @@ def _integrated(fit: Fit, tau2: float, own_tau2: float) -> Hypothesis:
     info = marginal.information(fitted._replace(mean=mean, tau2=tau2))
     S = tau2 * np.eye(d) + tau2**2 * (info.observed - info.expected) * (T - 1) / (T - 1 + d)
     shared = fit.component(fit.parameters._replace(tau2=0.0))
-    factor = np.hstack([shared.factor, np.linalg.cholesky(S + root @ root.T)])
+    factor = np.hstack([shared.factor, np.linalg.cholesky(_positive(S) + root @ root.T)])
     theta = with_same_rate(fitted._replace(mean=mean, L=factor, tau2=0.0), fitted, fit.likelihood, fit.units)
     return Hypothesis(replace(shared, mean=theta.mean, factor=factor), float(logsumexp(evidences)))
+
+
+def _positive(matrix: Array) -> Array:
+    """With rewards that have almost no noise, rounding can leave an eigenvalue far below zero."""
+    values, vectors = np.linalg.eigh(matrix)
+    return matrix if values[0] >= 0 else np.asarray(vectors * np.abs(values) @ vectors.T)

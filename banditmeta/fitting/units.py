@@ -194,7 +194,8 @@ class Units:
     @property
     def about(self) -> dict[str, Any]:
         """What a prior keeps of the logs."""
-        return {"schema": self.logs.schema, "feature_scale": self.feature_scale, "feature_mean": self.feature_mean}
+        about = {"schema": self.logs.schema, "seen": (self.logs.n_tasks, self.logs.n_rows)}
+        return about | {"feature_scale": self.feature_scale, "feature_mean": self.feature_mean}
 
     def prior(
         self, factor: Array, noise: float, *, mean: Array | None = None, rank: int | None = None, **diagnostics: Any

@@ -17,7 +17,7 @@ from banditmeta.schema import Column, fold
 
 #: Text is free text, not categories, if it has more values than this and most rows have their own.
 FEW_VALUES = 20
-AS_ITEMS = "if they are item ids, name the column in item (--item)"
+AS_ITEMS = "if they are ids, name the column in item (--item) or task (--task)"
 
 
 class Part(NamedTuple):

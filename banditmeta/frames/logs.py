@@ -7,12 +7,13 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from banditmeta._checks import Indices, Mask, suggest, tell
-from banditmeta.catalogue import id_order
+from banditmeta.catalogue import Offers, id_order
 from banditmeta.frames import cells, notes, numerals
 from banditmeta.frames.columns import Part, assemble, read_parts
 from banditmeta.frames.header import LEAVE_OUT, MAX_FEATURES, Header, check_width
 from banditmeta.frames.items import SAMPLE, catalogue_of
 from banditmeta.frames.keys import read_ids, read_times
+from banditmeta.frames.offers import read_offers
 from banditmeta.frames.sides import join
 from banditmeta.layout import Layout
 from banditmeta.logs import TaskLogs
@@ -40,7 +41,7 @@ def encode_logs(
         notes.on_rows(header, rows.kept, rows.tasks, rows.parts, rows.by_row)
     header.forget_text(*range(len(header.names)))
 
-    parts, catalogue = rows.parts, None
+    parts, catalogue, offers = rows.parts, None, rows.offers
     if layout.item:
         side = join(items, "item", layout.item, rows.item_ids, layout)
         codes = rows.by_row["item_codes"]
@@ -48,13 +49,14 @@ def encode_logs(
         by_id = id_order(catalogue.ids)
         catalogue = catalogue.reordered(by_id)
         rows.by_row["item_codes"] = np.argsort(by_id).astype(np.int32)[codes]
+        offers = offers and offers.renumbered(np.argsort(by_id))
     people = join(profiles, "task", str(layout.task), rows.task_ids, layout)
     has_ones = any(
         part.column.categories is None and part.column.width == 1 and (part.values == 1).all() for part in parts
     )
     intercept = layout.intercept and not has_ones
     crossing = _crossing(parts, intercept, layout)
-    names: dict[str, str] = {part: header.names[roles[part]] for part in ("task", "reward", "time") if part in roles}
+    names = {part: header.names[at] for part, at in roles.items() if part != "item"}
     schema = Schema(tuple(p.column for p in parts), intercept, crossing=crossing, profile=people.columns, roles=names)
     if not schema.feature_names and catalogue is None:
         raise ValueError("there is no feature column")
@@ -66,14 +68,21 @@ def encode_logs(
         own_schema=schema,
         profiles=people.values if people.columns else None,
         items=catalogue,
+        offers=offers,
         ordered=layout.item is None or layout.time is not None,
         needs_features=bool(catalogue or crossing),
         **{name: values[rows.order] for name, values in rows.by_row.items()},
     )
     if not layout.has_choices:
-        return logs
+        return logs if layout.task else _numbered_by_content(logs)
     notes.on_left_out([header.names[at] for at in positions if at not in read] + [p.column.name for p in parts], layout)
     return logs.as_choices(layout.liked)
+
+
+def _numbered_by_content(logs: TaskLogs) -> TaskLogs:
+    """Visits without ids. Folds follow the ids, so those must not depend on the order of the rows."""
+    order = np.lexsort([*logs.contents(), *(own for own in (logs.item_codes, logs.time) if own is not None)])
+    return TaskLogs.adopt(**logs.fields() | {"task_ids": np.argsort(order)})
 
 
 def _describes_item(header: Header, position: int, item: int) -> bool:
@@ -103,6 +112,8 @@ class Rows:
         gaps |= {position: part.missing for position, part in zip(positions, parts, strict=True)}
         if layout.time:
             by_row["time"], gaps[roles["time"]] = read_times(column["time"], layout.decimal)
+        if layout.offered:
+            gaps[roles["offered"]] = cells.matches(cells.as_text(column["offered"]), cells.MISSING)
         self.kept = keep = _complete_rows(header, gaps, layout.drop_missing)
         if layout.propensity and (wrong := (by_row["propensity"] <= 0) | (by_row["propensity"] > 1)).any():
             cells.refuse(column["propensity"], wrong, "is not a propensity, which is above 0 and at most 1")
@@ -110,11 +121,16 @@ class Rows:
         self.is_text = header.separator is not None
         self.parts = [part.where(keep) for part in parts]
         self.by_row = {name: values if keep.all() else values[keep] for name, values in by_row.items()}
-        self.tasks, self.task_ids = _still_used(*ids["task"], keep)
+        everyone = np.arange(len(keep))
+        self.tasks, self.task_ids = _still_used(*ids.get("task", (everyone, everyone)), keep)
         self.order = np.lexsort([self.by_row["time"], self.tasks] if layout.time else [self.tasks])
         if layout.item:
             self.by_row["item_codes"], self.item_ids = _still_used(*ids["item"], keep)
             self.item_column = header.names[roles["item"]]
+        self.offers: Offers | None = None
+        if layout.offered:
+            found = read_offers(column["offered"][keep], self.by_row["item_codes"], self.item_ids)
+            self.by_row["offer_codes"], self.offers, self.item_ids = found
 
 
 def _still_used(codes: Indices, ids: NDArray[Any], keep: Mask) -> tuple[Indices, NDArray[Any]]:

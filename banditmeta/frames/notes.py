@@ -16,6 +16,7 @@ from banditmeta.layout import Layout
 from banditmeta.schema import fold
 
 ID_WORDS = {"id", "ids", "item", "sku", "isbn", "asin", "film", "movie", "product", "article", "song", "track", "book"}
+USER_WORDS = {"user", "userid", "customer", "visitor", "client", "member", "account", "task", "uid"}
 PROPENSITY_WORDS = {"propensity", "propensities", "pscore", "prob", "probability"}
 
 
@@ -23,6 +24,10 @@ def on_columns(parts: list[Part], layout: Layout) -> None:
     declared = set(map(fold, layout.categorical))
     for part in parts:
         name, values = part.column.name, part.values
+        if layout.task is None and kinds.words_of(name) - {"id"} <= USER_WORDS and kinds.words_of(name) & USER_WORDS:
+            tell(
+                f"each row counts as another user's, and {name!r} as a feature; to join rows, name it in task (--task)"
+            )
         if part.holds_codes and fold(name) not in declared:
             _on_categories(name, part.column.categories or ())
         if part.column.categories is not None or values.ndim > 1:

@@ -12,7 +12,7 @@ from banditmeta._optional import declared
 from banditmeta.features.learning import learn_features
 from banditmeta.fitting.units import root_mean_square
 from banditmeta.logs import TaskLogs
-from banditmeta.prior import Prior
+from banditmeta.prior import Prior, Seen
 
 #: Most learners do more harm than good on fewer tasks. One that is safe has a `fewest_tasks` of its own.
 FEWEST_TASKS = 10
@@ -67,6 +67,7 @@ def refit(learner: Learner, logs: TaskLogs, previous: Prior | None) -> Prior:
         raise ValueError(f"fit returned a prior of {prior.dim} features for logs of {logs.dim}")
     if prior.feature_scale is None:
         prior = replace(prior, feature_scale=root_mean_square(logs.features), feature_mean=logs.features.mean(axis=0))
+    prior = prior if prior.seen else replace(prior, seen=Seen(logs.n_tasks, logs.n_rows))
     return prior if prior.schema or not logs.schema else replace(prior, schema=logs.schema)
 
 
@@ -78,19 +79,23 @@ def check_logs(logs: TaskLogs, rank: int | None = None, previous: Prior | None =
     check_rank("rank", rank, logs.dim)
     if previous is not None and not isinstance(previous, Prior):
         raise ValueError(f"previous must be a Prior, not {type(previous).__name__}")
-    _note_lost_items(logs, previous)
+    _note_loss(logs, previous)
     return logs, previous if previous is not None and previous.dim == logs.dim else None
 
 
-def _note_lost_items(logs: TaskLogs, previous: Prior | None) -> None:
+def _note_loss(logs: TaskLogs, previous: Prior | None) -> None:
     old = previous.schema.items if previous and previous.schema else None
     new = logs.schema.items if logs.schema else None
     lost = np.count_nonzero(new.positions(old.ids) < 0) if old and new and old is not new else 0
     if old and lost:
-        tell(
-            f"a refit learns from these logs alone, so it loses {lost:,} of the earlier prior's {len(old.ids):,} "
-            "items; to keep them, give it the earlier rows too"
-        )
+        loss = f"{lost:,} of the earlier prior's {len(old.ids):,} items"
+    elif previous and previous.seen and logs.n_rows < previous.seen.rows / 2:
+        loss = f"most of what the earlier prior knew: it had {previous.seen.rows:,} rows, and these are {logs.n_rows:,}"
+    else:
+        return
+    tell(
+        f"a refit learns from these logs alone, so it loses {loss}; give it the earlier rows too, or use prior.updated"
+    )
 
 
 def in_content_order(logs: TaskLogs) -> TaskLogs:

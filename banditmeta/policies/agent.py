@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from banditmeta._checks import (
     Array,
     Indices,
+    Mask,
     Seed,
     as_array,
     as_generator,
@@ -82,6 +83,10 @@ class Rule(ABC, Generic[B]):
     def _scores(self, belief: B, arms: Array, rng: np.random.Generator) -> Array:
         """Arms (M, K, d) to scores (M, K). The highest is played, and ties are broken at random."""
 
+    def _begin(self, belief: B, rng: np.random.Generator) -> None:
+        """Draw whatever a task keeps for good."""
+        return
+
     def _aim(self, belief: B, rng: np.random.Generator) -> Array:
         """On the ball: vectors (M, d) whose directions are played. This is right for a greedy rule."""
         return belief.weights
@@ -91,9 +96,9 @@ class Rule(ABC, Generic[B]):
         """A user's subclass may have changed how arms are chosen, so it must say so itself."""
         return is_built_in(self)
 
-    def _chances(self, belief: B, arms: Array) -> Array:
+    def _chances(self, belief: B, arms: Array, available: Mask) -> Array:
         """That each arm is played, (M, K). This is right for a rule whose scores are not drawn."""
-        return chances_of(self._scores(belief, arms, np.random.default_rng(0)))
+        return chances_of(np.where(available, self._scores(belief, arms, np.random.default_rng(0)), -np.inf))
 
     def _shortlist(
         self, belief: B, catalogue: CatalogueArms, k: int, excluded: Indices, scores: Callable[[Indices], Array]
@@ -122,6 +127,7 @@ class _Core:
         self._bounds = prior.model.likelihood.bounds
         self.rng = as_generator(rng)
         self.belief: Belief = policy._belief(prior, n_tasks)
+        policy._begin(self.belief, self.rng)
         self._knows_items = bool(self.belief.tallies())
         self.profiles = encoded_profiles(prior, profiles, n_tasks)
         if self.profiles is not None:
@@ -176,6 +182,16 @@ def _some(arms: Array) -> Array:
     return arms
 
 
+def _mask(available: ArrayLike | None, arms: Array) -> Mask:
+    mask = np.ones(arms.shape[:2], dtype=bool) if available is None else np.asarray(available)
+    if mask.dtype != bool or mask.shape != arms.shape[:2]:
+        raise ValueError(f"available must be booleans of shape {arms.shape[:2]}")
+    offered = mask.any(axis=1)
+    if not offered.all():
+        raise ValueError(f"available leaves task {offered.argmin()} with no arm")
+    return mask
+
+
 class BatchAgent(_Core):
     """Plays M tasks in step. The tasks share nothing but their prior."""
 
@@ -199,9 +215,10 @@ class BatchAgent(_Core):
         """Where they lie with the chance `level`, (M, K, 2)."""
         return self._interval(self._offer(arms), level)
 
-    def probabilities(self, arms: ArrayLike) -> Array:
+    def probabilities(self, arms: ArrayLike, available: ArrayLike | None = None) -> Array:
         """The chance (M, K) that `choose` returns each of `arms` (M, K, d)."""
-        return self.policy._chances(self.belief, _some(self._offer(arms)))
+        arms = _some(self._offer(arms))
+        return self.policy._chances(self.belief, arms, _mask(available, arms))
 
     def choose(self, arms: ArrayLike | Ball, available: ArrayLike | None = None) -> Any:
         """Each task's arm (M,) among `arms` (M, K, d), within `available` (M, K); or on a `Ball`, its vector (M, d)."""
@@ -210,13 +227,7 @@ class BatchAgent(_Core):
         arms = self._offer(arms)
         if available is None:
             return best_of(self._score(arms), self.rng)
-        mask = np.asarray(available)
-        if mask.dtype != bool or mask.shape != arms.shape[:2]:
-            raise ValueError(f"available must be booleans of shape {arms.shape[:2]}")
-        offered = mask.any(axis=1)
-        if not offered.all():
-            raise ValueError(f"available leaves task {offered.argmin()} with no arm")
-        return best_of(np.where(mask, self._score(arms), -np.inf), self.rng)
+        return best_of(np.where(_mask(available, arms), self._score(arms), -np.inf), self.rng)
 
     def update(self, features: ArrayLike, rewards: ArrayLike) -> None:
         """Learn from one row for each task: `features` (M, d) and `rewards` (M,)."""
@@ -277,7 +288,19 @@ class Agent(_Core):
 
         It is exact, except for Thompson sampling: that is sampled, and is never zero for an arm that can win.
         """
-        return self.policy._chances(self.belief, _some(self._read("arms", arms, "K", self._dim)[None])).reshape(-1)
+        arms = _some(self._read("arms", arms, "K", self._dim)[None])
+        return self.policy._chances(self.belief, arms, _mask(None, arms)).reshape(-1)
+
+    def decide(self, arms: Any, floor: float = 0.05) -> tuple[int, float]:
+        """The position of an arm to play, and its propensity: the exact chance that it had. Log both.
+
+        With the chance `floor` the arm is uniform, so that any other policy can later be evaluated on the logs.
+        """
+        check_number("floor", floor, 0, 1)
+        chances = self.probabilities(arms)
+        chances = (1 - floor) * chances / chances.sum() + floor / len(chances)
+        position = int(self.rng.choice(len(chances), p=chances))
+        return position, min(float(chances[position]), 1.0)
 
     def rank(self, arms: Any, k: int) -> Indices:
         """The positions of the best k arms, or of all if there are fewer, exploring as `choose` does."""

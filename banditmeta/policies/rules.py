@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from banditmeta._checks import Array, Indices, check_choice, check_number
+from banditmeta._checks import Array, Indices, Mask, check_choice, check_number
 from banditmeta.beliefs.ball import most_optimistic
 from banditmeta.beliefs.bonus import USUAL_ALPHA
 from banditmeta.beliefs.gaussian import Posterior
@@ -93,6 +93,12 @@ class _Optimistic(PosteriorRule):
     def _scores(self, belief: Bayesian, arms: Array, rng: np.random.Generator) -> Array:
         return belief.upper_bound(arms, self._alpha)
 
+    def _begin(self, belief: Bayesian, rng: np.random.Generator) -> None:
+        alike = rng.bit_generator.state  # The components of a mixture share one luck.
+        for _, posterior in belief.parts():
+            rng.bit_generator.state = alike
+            posterior.draw_luck(rng)
+
     def _aim(self, belief: Bayesian, rng: np.random.Generator) -> Array:
         """The automatic bonus is a draw here. An optimist never tilts toward a direction that is fairly well known, so
         its logs could not tell a learner any better where the tasks lie."""
@@ -149,8 +155,9 @@ class LinTS(PosteriorRule):
     def _aim(self, belief: Bayesian, rng: np.random.Generator) -> Array:
         return belief.drawn_weights(rng, self.scale)
 
-    def _chances(self, belief: Bayesian, arms: Array) -> Array:
-        return np.asarray(sum(c[:, None] * win_chances(*own.loadings(arms), self.scale) for c, own in belief.parts()))
+    def _chances(self, belief: Bayesian, arms: Array, available: Mask) -> Array:
+        wins = (c[:, None] * win_chances(*own.loadings(arms), self.scale, available) for c, own in belief.parts())
+        return np.asarray(sum(wins))
 
 
 @dataclass(frozen=True)
@@ -176,8 +183,9 @@ class EpsilonGreedy(PosteriorRule):
     def _aim(self, belief: Bayesian, rng: np.random.Generator) -> Array:
         return np.where(rng.random((len(belief.weights), 1)) < self.epsilon, 0.0, belief.weights)
 
-    def _chances(self, belief: Bayesian, arms: Array) -> Array:
-        return np.asarray(self.epsilon / arms.shape[1] + (1 - self.epsilon) * chances_of(belief.predict(arms)))
+    def _chances(self, belief: Bayesian, arms: Array, available: Mask) -> Array:
+        greedy = chances_of(np.where(available, belief.predict(arms), -np.inf))
+        return np.asarray(self.epsilon * available / available.sum(axis=1, keepdims=True) + (1 - self.epsilon) * greedy)
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ import numpy as np
 from banditmeta._checks import Array, Indices
 from banditmeta.beliefs.gaussian import Posterior
 from banditmeta.beliefs.mixture import Mixture
+from banditmeta.beliefs.own_parts import ItemPosterior
 from banditmeta.likelihoods import Likelihood
 from banditmeta.likelihoods.quadrature import FINE
 from banditmeta.policies.ties import kth_highest
@@ -50,19 +51,31 @@ def _ceilings(belief: Posterior | Mixture, alpha: float | None, catalogue: Catal
     """For items that the task has not met, (I,)."""
     likelihood = belief.likelihood
     parts = [(float(chance[0]), own) for chance, own in belief.parts()]
+    news = _news(parts[0][1], alpha, len(catalogue.features))
     if likelihood.is_linear:
         total = _means(belief.weights, catalogue)[0]
+        total += news
         for chance, own in parts if alpha else ():
             total += _bonuses(own, chance * (alpha or 0), catalogue)
         return np.asarray(total)
 
     total = np.zeros(len(catalogue.features), dtype=np.float32)
     for (chance, own), eta in zip(parts, _means(np.vstack([own.weights for _, own in parts]), catalogue), strict=True):
+        eta += news
         if alpha is None:
             total += chance * _staircase(likelihood, eta, float(_variances(own, catalogue).max() ** 0.5))
         else:
             total += chance * _staircase(likelihood, eta + _bonuses(own, alpha, catalogue), 0)
     return total
+
+
+def _news(belief: Posterior, alpha: float | None, count: int) -> Array | float:
+    """At least what updates add to each item's η."""
+    if not isinstance(belief, ItemPosterior) or not belief.tally.own.news:
+        return 0.0
+    every = np.arange(count)
+    added = belief.tally.own.means(every) + belief.shared_bonuses(every[None], alpha or 0)[0]
+    return np.asarray(added + ROUNDING * np.abs(added), dtype=np.float32)
 
 
 def _means(weights: Array, catalogue: CatalogueArms) -> Array:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from banditmeta._checks import Array, Indices
+from banditmeta._checks import Array, Indices, Mask
 
 #: Scores this close to the best, relatively, tie with it: BLAS can round identical arms differently.
 TIE = 1e-13
@@ -46,35 +46,36 @@ def kth_highest(scores: Array, k: int) -> float:
     return float(np.partition(scores, -k)[-k]) if k <= len(scores) else -np.inf
 
 
-def win_chances(loadings: Array, deviations: Array, scale: float) -> Array:
-    """The chance (M, K) that each arm has the highest of `loadings` (M, K, k + 1) times (scale·N(0, I), 1).
+def win_chances(loadings: Array, deviations: Array, scale: float, available: Mask) -> Array:
+    """The chance (M, K) that each available arm has the highest of `loadings` (M, K, k + 1) times (scale·N(0, I), 1).
 
     Each arm also draws with its own one of the `deviations` (M, K). The draws are fixed ones, so the answer depends on
     the belief alone. One more is shared by all arms that can win.
     """
-    (_, K, width) = loadings.shape
-    chances = np.empty(loadings.shape[:2])
-    count = int(np.clip(4_000_000 // K, 1000, DRAWS))
-    normals = _normals(width - 1)[:count]
-    for arms, own_deviations, own in zip(loadings, scale * deviations, chances, strict=True):
-        # Arms that move together never change their order, so only the best of them can win.
-        apart = np.arange(K) * (own_deviations > 0)
-        _, first, kind = np.unique(
-            np.column_stack([scale * arms[:, :-1] + 0.0, apart]), axis=0, return_index=True, return_inverse=True
-        )
-        kind = kind.ravel()
-        best = np.full(len(first), -np.inf)
-        np.maximum.at(best, kind, arms[:, -1])
-        leads = arms[:, -1] >= best[kind] - TIE * np.abs(best[kind])
-        wins = np.zeros(len(first))
-        rng = np.random.default_rng(1)
-        for part in np.array_split(normals, 1 + count * len(first) // 2**20):
-            drawn = scale * part @ arms[first, :-1].T + best
-            if own_deviations.any():
-                drawn += own_deviations[first] * rng.standard_normal(drawn.shape, dtype=np.float32)
-            wins += np.bincount(drawn.argmax(axis=1), minlength=len(first))
-        own[:] = ((wins + 1 / len(best)) / (count + 1) / np.bincount(kind, leads))[kind] * leads
+    chances = np.zeros(loadings.shape[:2])
+    for arms, own_deviations, own, offered in zip(loadings, scale * deviations, chances, available, strict=True):
+        own[offered] = _win_chances(arms[offered], own_deviations[offered], scale)
     return chances
+
+
+def _win_chances(arms: Array, deviations: Array, scale: float) -> Array:
+    K, width = arms.shape
+    count = int(np.clip(4_000_000 // K, 1000, DRAWS))
+    # Arms that move together never change their order, so only the best of them can win.
+    movements = np.column_stack([scale * arms[:, :-1] + 0.0, np.arange(K) * (deviations > 0)])
+    _, first, kind = np.unique(movements, axis=0, return_index=True, return_inverse=True)
+    kind = kind.ravel()
+    best = np.full(len(first), -np.inf)
+    np.maximum.at(best, kind, arms[:, -1])
+    leads = arms[:, -1] >= best[kind] - TIE * np.abs(best[kind])
+    wins = np.zeros(len(first))
+    rng = np.random.default_rng(1)
+    for part in np.array_split(_normals(width - 1)[:count], 1 + count * len(first) // 2**20):
+        drawn = scale * part @ arms[first, :-1].T + best
+        if deviations.any():
+            drawn += deviations[first] * rng.standard_normal(drawn.shape, dtype=np.float32)
+        wins += np.bincount(drawn.argmax(axis=1), minlength=len(first))
+    return np.asarray(((wins + 1 / len(best)) / (count + 1) / np.bincount(kind, leads))[kind] * leads)
 
 
 @lru_cache(maxsize=8)

@@ -7,15 +7,14 @@ import numpy as np
 import pandas as pd
 
 from banditmeta.datasets.writing import to_csv
-from banditmeta.evaluation.estimates import MEANING, Evaluation
+from banditmeta.evaluation.estimates import MAIN, MEANING, Evaluation
 from banditmeta.report.origin import command_of
 from banditmeta.report.view import listing
 from banditmeta.study.identity import package_versions
 
-#: The estimator that ranks the methods: unbiased, and with less error than `ips`.
-MAIN = "doubly-robust"
 MEASURES = {
     "value": MEANING,
+    "verdict": f"Beside the logging policy, by the {MAIN} estimate. An unclear lead may be chance.",
     "lift": "The value less the logging policy's, with a paired 95% interval. Intervals take a task as the unit.",
     "effective rows": "(Σw)²/Σw², for the weights w = the method's chance of the logged item over its propensity.",
     "ips": "The mean of weight times reward: unbiased, and noisy.",
@@ -23,6 +22,7 @@ MEASURES = {
     "direct": "What a model of the rewards expects. Its interval leaves out the error of that model.",
     MAIN: "The direct estimate, corrected by the weighted errors of the model: unbiased if the propensities are right.",
 }
+OTHERS = {"better": "Also better", "unclear": "Too close to call", "worse": "Worse", "unknown": "The logs cannot tell"}
 
 
 class Appraisal:
@@ -33,7 +33,8 @@ class Appraisal:
         self.main = summary[summary["estimator"] == MAIN].sort_values("value", ascending=False, kind="stable")
         place = {name: at for at, name in enumerate(["logging", *self.main["method"]])}
         self.summary = summary.sort_values("method", key=lambda names: names.map(place), kind="stable")
-        width = np.nanmedian(summary["ci_high"] - summary["ci_low"])
+        self.meaning = MEANING + " Every item is taken to have been on offer." * (not evaluation.has_offers)
+        width = (summary["ci_high"] - summary["ci_low"]).median()
         self.decimals = int(np.clip(2 - np.floor(np.log10(width)), 0, 12)) if width > 0 else 3
 
     def _number(self, value: float) -> str:
@@ -46,6 +47,7 @@ class Appraisal:
         rows = [
             {
                 "method": row["method"],
+                "verdict": row["verdict"] * (row["estimator"] == MAIN),
                 "estimator": row["estimator"],
                 "value": self._number(row["value"]),
                 "95% interval": self._span(row["ci_low"], row["ci_high"]),
@@ -58,20 +60,29 @@ class Appraisal:
         ]
         return pd.DataFrame(rows)
 
-    def finding(self) -> str:
-        best = self.main.iloc[0]
-        ahead = list(self.main["method"][self.main["lift_low"] > 0])
-        verdict = (
-            f"Clearly above the logging policy: {listing(ahead)}."
-            if ahead
-            else "No method is clearly above the logging policy."
+    def findings(self) -> list[str]:
+        """With no statistics: which method is better, by how much, and how sure that is. Then the other methods."""
+        by_word = dict(list(self.main.groupby("verdict", sort=False)))
+        lead = next(by_word[word] for word in ("better", "unclear", "worse", "unknown") if word in by_word).iloc[0]
+        if lead["verdict"] == "unknown":
+            reason = self.evaluation.verdicts[lead["method"]].reason
+            first = f"These logs cannot tell whether {lead['method']} is better than what ran: {reason}."
+        else:
+            first = self._comparison(lead)
+        others = self.main[self.main["method"] != lead["method"]].groupby("verdict", sort=False)["method"]
+        rest = [f"{OTHERS[str(word)]}: {listing(list(names))}." for word, names in others]
+        return [first, " ".join(rest)] if rest else [first]
+
+    def _comparison(self, row: pd.Series) -> str:
+        name, logged = row["method"], self.summary["value"].iloc[0]
+        share = f"{abs(row['lift']) / logged:.0%} " if self.evaluation.range[0] >= 0 and logged > 0 else ""
+        amounts = (
+            f"a mean {self.reward} of {self._number(row['value'])}, against {self._number(logged)} in the logs. "
+            f"The true difference is probably from {self._span(row['lift_low'], row['lift_high'])}"
         )
-        return (
-            f"{best['method']} has the highest {MAIN} estimate of the mean {self.reward}, "
-            f"{self._number(best['value'])}, against {self._number(self.summary['value'].iloc[0])} in the logs: "
-            f"a lift of {self._number(best['lift'])} (95% interval {self._span(best['lift_low'], best['lift_high'])}). "
-            + verdict
-        )
+        if row["verdict"] == "unclear":
+            return f"No method is surely better than what ran. {name} would have had {amounts}, which may be chance."
+        return f"{name} is {share}{row['verdict']} than what ran: it would have had {amounts}, which is beyond chance."
 
     def write(self, folder: Path, command: list[str] | None) -> list[str]:
         """Returns a note for each file that could not be written."""
@@ -82,25 +93,27 @@ class Appraisal:
         names = list(self.main["method"])
         evaluation = self.evaluation
         panels: dict[str, Any] = {}
-        for row in self.summary[1:].to_dict("records"):
+        for row in self.summary[1:].dropna(subset="lift").to_dict("records"):
             title = row["estimator"] + " (rests on the model)" * (row["rests_on"] == "model")
             panels.setdefault(title, {})[row["method"]] = charts.Series(
                 [], [row["lift"]], [row["lift_low"]], [row["lift_high"]]
             )
         caption = "Bars are 95% intervals. Right is better."
         label = f"Lift in {self.reward}"
-        chart = charts.Chart("lift", "Lift over the logging policy", caption, "rows", label, "", panels)
+        shown_charts = [
+            charts.Chart("lift", "Lift over the logging policy", caption, "rows", label, "", panels)
+        ] * bool(panels)
         texts = {"evaluation.csv": to_csv(self.summary), "evaluation.tex": tables.plain_latex(table)}
         versions = ", ".join(f"{name} {version}" for name, version in package_versions().items())
         shown = page.Page(
             title="What each method would have earned",
             setup="; ".join(f"{name}: {size:,}" for name, size in evaluation.sizes.items()).capitalize()
-            + f". {MEANING}",
-            findings=[self.finding()],
+            + f". {self.meaning}",
+            findings=self.findings(),
             table=table,
-            leading=list((table["estimator"] == MAIN) & (table["method"] == names[0])),
+            leading=list(table["verdict"] == "better"),
             measures=MEASURES,
-            charts=[chart],
+            charts=shown_charts,
             methods=names,
             labels={name: name for name in names},
             notes=evaluation.notes,
@@ -109,5 +122,5 @@ class Appraisal:
             ],
         )
         return write_with_page(
-            folder, {name: text.encode() for name, text in texts.items()} | drawn([chart], names, {}), shown
+            folder, {name: text.encode() for name, text in texts.items()} | drawn(shown_charts, names, {}), shown
         )

@@ -12,7 +12,7 @@ from banditmeta.report.view import Ranking, View
 from banditmeta.simulation.intervals import mean_interval
 from banditmeta.study.results import totals
 
-TEXT = ("told", "tuned", "estimator", "rests on")
+TEXT = ("told", "tuned", "verdict", "estimator", "rests on")
 #: A larger sweep goes on in another LaTeX table.
 MOST_COLUMNS = 5
 

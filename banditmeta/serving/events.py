@@ -51,7 +51,9 @@ def read_events(path: Path, layout: Layout, prior: Prior) -> Events:
     """Users who have a profile and no events come last."""
     schema = prior.schema
     assert schema is not None and schema.items is not None
-    header = Header(*read_table(path, (str(layout.task), str(layout.reward or layout.item)), layout.encoding))
+    if layout.task is None:
+        raise ValueError("the prior was fitted without users' ids; name their column in the events with --task")
+    header = Header(*read_table(path, layout.key_columns, layout.encoding))
     with naming(path):
         roles = {part: header.find(name) for part, name in layout.roles.items()}
         users = np.zeros(0, dtype=object)

@@ -20,7 +20,7 @@ from banditmeta.prior import Prior
 from banditmeta.simulation.episodes import Offer, features_of
 from banditmeta.simulation.learning import DEFAULT, Learning, Refitting, default_prior
 from banditmeta.simulation.measures import Measure, Recorder
-from banditmeta.simulation.methods import Method, Oracle
+from banditmeta.simulation.methods import SEEN_BEFORE, Method, Oracle
 from banditmeta.simulation.outcomes import Failure, Outcome, PartError, Trace, blaming, failure
 from banditmeta.simulation.populations import Adapter, Apart, Separate, Sharing, shares
 from banditmeta.simulation.repeat import Repeat, Step
@@ -106,6 +106,12 @@ class Entrant:
                 if truth is None:
                     raise ValueError("this environment does not know its true prior")
             self.learning.prior = truth
+        elif isinstance(learner, Prior):
+            if learner.dim != setting.dim:
+                raise ValueError(f"its prior has {learner.dim} features, and the arms have {setting.dim}")
+            self.learning = Learning(
+                self.repeat.given or learner, notes=[SEEN_BEFORE] * (self.repeat.given is not None)
+            )
         elif learner is not None and (setting.logs is not None or briefed):
             key = _fit_key(learner)
             if key not in fits:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from banditmeta.environments import Environment
 from banditmeta.policies import Setting
+from banditmeta.prior import Prior
 from banditmeta.simulation.entrants import Entrant
 from banditmeta.simulation.learning import Learning
 from banditmeta.simulation.measures import Measure
@@ -53,9 +54,31 @@ def simulate(
     measures: Mapping[str, Measure] | None = None,
 ) -> list[Outcome | Failure]:
     """Each method's outcome in one repeat. A method's failure is its own; the environment's is that of all."""
+    by_prior: dict[Prior | None, list[Method]] = {}
+    for method in methods:
+        by_prior.setdefault(method.learner if isinstance(method.learner, Prior) else None, []).append(method)
+    outcomes = {
+        id(method): outcome
+        for prior, own in by_prior.items()
+        for method, outcome in zip(
+            own, _simulate(environment, own, protocol, seeds, traces, measures, prior), strict=True
+        )
+    }
+    return [outcomes[id(method)] for method in methods]
+
+
+def _simulate(
+    environment: Environment,
+    methods: Sequence[Method],
+    protocol: str,
+    seeds: Seeds,
+    traces: bool,
+    measures: Mapping[str, Measure] | None,
+    prior: Prior | None,
+) -> list[Outcome | Failure]:
     try:
         with blaming(environment):
-            repeat = Repeat(environment, seeds)
+            repeat = Repeat(environment, seeds, prior)
             entrants = enter(repeat, methods, protocol, traces, measures)
             # Methods that take the tasks in the same groups can share each round's draws.
             together: dict[tuple[object, Groups | None], list[Entrant]] = {}

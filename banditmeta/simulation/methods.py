@@ -22,6 +22,9 @@ from banditmeta.learners import (
 )
 from banditmeta.policies import BayesGreedy, Greedy, Hedged, LinUCB, Policy, SharingPolicy, Uniform
 from banditmeta.policies.interface import PolicyExtras
+from banditmeta.prior import Prior
+
+SEEN_BEFORE = "its prior must not have been fitted on these rows, nor updated with them, or it looks better than it is"
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,8 @@ class Oracle:
 class Method:
     """A named learner with a policy.
 
-    With no learner, the policy starts from w ~ N(0, I/d) and a noise of 1. The name seeds the policy's draws.
+    A fitted `Prior` may stand in the learner's place. With neither, the policy starts from w ~ N(0, I/d) and a
+    noise of 1. The name seeds the policy's draws.
 
     Parameters
     ----------
@@ -57,7 +61,7 @@ class Method:
     """
 
     name: str
-    learner: Learner | Oracle | None
+    learner: Learner | Prior | Oracle | None
     policy: Policy | SharingPolicy
     _: KW_ONLY
     growth: float = 1.25
@@ -66,7 +70,7 @@ class Method:
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not self.name.strip() or not self.name.isprintable():
             raise ValueError(f"a method's name must be one line of text, not {self.name!r}")
-        if self.learner is not None and not isinstance(self.learner, Oracle):
+        if self.learner is not None and not isinstance(self.learner, Oracle | Prior):
             check_part("learner", self.learner, "fit")
         check_part("policy", self.policy, "start", "start_population")
         check_number("growth", self.growth, 1)
@@ -94,13 +98,15 @@ class Method:
         asks = declared(PolicyExtras, self.policy).asks
         if isinstance(self.learner, Oracle):
             return f"true {', '.join(asks)}" if asks else "the true prior"
+        if isinstance(self.learner, Prior):
+            return "a prior that was fitted beforehand"
         is_told = asks and isinstance(self.learner, b.Briefing)
         return f"{'true' if knows_truth else 'fitted'} {', '.join(asks)}" if is_told else ""
 
     @property
     def reads_logs(self) -> bool:
         return (
-            not isinstance(self.learner, Oracle | None)
+            not isinstance(self.learner, Oracle | Prior | None)
             or declared(PolicyExtras, self.policy).start_population is not None
         )
 

@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 
 from banditmeta._checks import Array, Mask, as_array, is_built_in, read_only
+from banditmeta._optional import declared
 from banditmeta._stacks import for_each_task
 from banditmeta.policies import Ball
+from banditmeta.policies.interface import AgentExtras
 
 #: How far rounding, even in single precision, may leave a vector outside the ball.
 SLACK = 1e-5
@@ -34,6 +36,20 @@ class Looped:
                 raise ValueError(f"choose returned {choice!r}, not an index from 0 to {len(offered) - 1}")
             choices[task] = offered[int(choice)]
         return choices
+
+    @property
+    def have_probabilities(self) -> bool:
+        return all(declared(AgentExtras, agent).probabilities for agent in self.agents)
+
+    def probabilities(self, arms: Array, available: Mask | None) -> Array:
+        chances = np.zeros(arms.shape[:2])
+        for task, agent in enumerate(self.agents):
+            offered = np.arange(arms.shape[1]) if available is None else np.flatnonzero(available[task])
+            found = agent.probabilities(read_only(arms[task, offered]))
+            chances[task, offered] = as_array("probabilities", found, len(offered))
+        if chances.min() < -1e-9 or np.abs(chances.sum(axis=1) - 1).max() > 1e-5:
+            raise ValueError("probabilities must not be negative, and must sum to 1")
+        return chances
 
     def update(self, features: Array, rewards: Array) -> None:
         for agent, x, reward in zip(self.agents, features, rewards.tolist(), strict=True):

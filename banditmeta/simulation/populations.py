@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from banditmeta._checks import Array, Indices, Mask, as_array, is_built_in, read_only
+from banditmeta._checks import Array, Indices, Mask, as_array, is_built_in
 from banditmeta._optional import declared
 from banditmeta.policies import Ball, Setting
 from banditmeta.policies.interface import AgentExtras, PolicyExtras
@@ -43,9 +43,9 @@ class Adapter:
         """Of w, for the tasks that have just chosen, (m, d). NaN if it has none."""
         return np.full((len(tasks), self.setting.dim), np.nan)
 
-    def probabilities(self, tasks: Indices, arms: Array) -> Array:
+    def probabilities(self, tasks: Indices, arms: Array, available: Mask | None) -> Array:
         """That each arm is chosen, (m, K). A choice itself is an unbiased estimate of that."""
-        return np.asarray(self.choose(tasks, arms, None)[:, None] == np.arange(arms.shape[1]), dtype=float)
+        return np.asarray(self.choose(tasks, arms, available)[:, None] == np.arange(arms.shape[1]), dtype=float)
 
     def update(self, tasks: Indices, features: Array, rewards: Array) -> None:
         raise NotImplementedError
@@ -82,21 +82,14 @@ class Separate(Adapter):
             self.start(tasks)
         return checked(self.agents.choose(*shown(self.policy, arms, available)), len(tasks), arms, available)
 
-    def probabilities(self, tasks: Indices, arms: Array) -> Array:
+    def probabilities(self, tasks: Indices, arms: Array, available: Mask | None) -> Array:
         if self.agents is None:
             self.start(tasks)
-        if isinstance(self.agents, Looped) and all(
-            declared(AgentExtras, agent).probabilities for agent in self.agents.agents
-        ):
-            found = [a.probabilities(read_only(own.copy())) for a, own in zip(self.agents.agents, arms, strict=True)]
-        elif declared(AgentExtras, self.agents).probabilities:
-            found = self.agents.probabilities(*shown(self.policy, arms))
-        else:
-            return super().probabilities(tasks, arms)
-        chances = as_array("probabilities", found, *arms.shape[:2])
-        if chances.min() < -1e-9 or np.abs(chances.sum(axis=1) - 1).max() > 1e-5:
-            raise ValueError("probabilities must not be negative, and must sum to 1")
-        return chances
+        if is_built_in(self.policy):
+            return np.asarray(self.agents.probabilities(arms, available))
+        if isinstance(self.agents, Looped) and self.agents.have_probabilities:
+            return self.agents.probabilities(arms, available)
+        return super().probabilities(tasks, arms, available)
 
     def update(self, tasks: Indices, features: Array, rewards: Array) -> None:
         self.agents.update(*shown(self.policy, features, usable(self.prior, rewards)))

@@ -8,7 +8,7 @@ import numpy as np
 from banditmeta._checks import MOST_ROUNDS, Indices, as_array, check_integer, check_limit, read_only
 from banditmeta._optional import declared
 from banditmeta.environments import arrivals
-from banditmeta.environments.interface import Environment, EnvironmentExtras, EpisodeExtras, rounds_of
+from banditmeta.environments.interface import Environment, EnvironmentExtras, EpisodeExtras, WorldExtras, rounds_of
 from banditmeta.logs import TaskLogs
 from banditmeta.policies import Ball
 from banditmeta.prior import Prior
@@ -25,9 +25,13 @@ class Step(NamedTuple):
 
 
 class Repeat:
-    """Every episode in it starts from the same seed, so all methods meet the same tasks."""
+    """Every episode in it starts from the same seed, so all methods meet the same tasks.
 
-    def __init__(self, environment: Environment, seeds: Seeds) -> None:
+    For a `prior` that was fitted beforehand, a replay offers its rows in that prior's features. `given` is then the
+    prior with any items that it lacked.
+    """
+
+    def __init__(self, environment: Environment, seeds: Seeds, prior: Prior | None = None) -> None:
         self.seeds = seeds
         self.acting = declared(EnvironmentExtras, environment).acting
         within_past = declared(EnvironmentExtras, environment).sample_within_past
@@ -35,6 +39,10 @@ class Repeat:
             self.world = within_past(seeds._replace(trial=0).rng("world"), seeds.rng("world"))
         else:
             self.world = environment.sample(seeds.rng("world"))
+        in_terms_of = declared(WorldExtras, self.world).in_terms_of
+        self.given = None
+        if prior and in_terms_of:
+            self.given, self.world = in_terms_of(prior)
         self.rounds = rounds_of(environment, self.world)
         check_integer("rounds", self.rounds, 1)
         check_limit("rounds", self.rounds, MOST_ROUNDS)

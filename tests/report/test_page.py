@@ -132,7 +132,7 @@ def test_an_evaluation_has_the_same_kind_of_page(visit, cli, tmp_path, rng):
         "random,item-mean",
     )[1]
     page = visit(tmp_path / "results/evaluation/report.html", 390)
-    assert page.inner_text("#finding") in out
-    assert "Clearly above the logging policy: item-mean." in out
+    assert " ".join(page.inner_text("#finding").split()) in " ".join(out.split())
+    assert out.startswith("item-mean is ") and "better than what ran" in out
     assert page.locator(".js-plotly-plot").count() == 4
     assert page.evaluate("document.documentElement.scrollWidth") <= 390

@@ -1,0 +1,36 @@
+"""A prior that has also learnt from new rows, without its old ones at hand."""
+
+from dataclasses import replace
+
+from banditmeta._checks import tell
+from banditmeta._threads import one_blas_thread
+from banditmeta.fitting.news import with_news
+from banditmeta.fitting.population_step import stepped
+from banditmeta.frames.recoding import in_terms_of
+from banditmeta.logs import TaskLogs
+from banditmeta.prior import Prior, Seen
+
+#: What a prior is worth if it does not say what it was fitted on.
+USUAL = Seen(tasks=200, rows=4000)
+
+
+@one_blas_thread()
+def updated(prior: Prior, logs: TaskLogs) -> Prior:
+    if not isinstance(logs, TaskLogs):
+        raise ValueError(f"logs must be a TaskLogs, as read_logs gives, not {type(logs).__name__}")
+    if logs.are_choices:
+        raise ValueError("an update needs a reward in each row; for logs of choices, fit again on all the rows")
+    likelihood = prior.model.likelihood
+    wrong = logs.reward[~likelihood.admits(logs.reward)]
+    if likelihood.is_exhaustive and len(wrong):
+        raise ValueError(f"this prior is of rewards of {likelihood.rewards}, and one is {wrong[0]:g}")
+    prior, logs = in_terms_of(prior, logs.in_id_order()[0])
+    seen = prior.seen or USUAL
+    if prior.schema and prior.schema.items:
+        prior = with_news(prior, logs)
+    else:
+        if prior.seen is None:
+            tell(f"this prior does not say what it was fitted on, so it counts as {seen.rows:,} rows")
+        model = stepped(prior.model, logs, seen)
+        prior = replace(prior, **vars(model.summary), model=model)
+    return replace(prior, seen=Seen(seen.tasks + logs.n_tasks, seen.rows + logs.n_rows))
