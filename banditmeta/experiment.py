@@ -14,6 +14,7 @@ from banditmeta.report.survey import write_survey
 from banditmeta.report.view import View
 from banditmeta.simulation import Method
 from banditmeta.study.definition import Study
+from banditmeta.study.recipe import program_of
 from banditmeta.study.results import Results
 from banditmeta.study.runner import Plan, Runner, execute
 from banditmeta.study.store import Store
@@ -91,8 +92,11 @@ def run(
     """
     check_jobs(jobs)
     plan = Plan(study if isinstance(study, Study) else Study.load(study))
-    text = None if isinstance(study, Study) else decode(Path(study).expanduser().read_bytes())
-    plan.manifest.origin["study_file"] = text
+    if isinstance(study, Study):
+        plan.manifest.origin["program"] = _within(Path.cwd(), program_of(study))
+    else:
+        path = Path(study).expanduser()
+        plan.manifest.origin["study_file"] = _within(path.resolve().parent, decode(path.read_bytes()))
     results = _execute(plan, jobs, scheduler, out, progress, fresh)
     if results.failures:
         raise StudyError(results)
@@ -135,10 +139,15 @@ def survey(
     return Survey(_execute(plan, jobs, scheduler, out, progress, fresh))
 
 
+def _within(folder: Path, text: str) -> str:
+    """With the paths inside that folder made relative to it."""
+    return text.replace(f"{folder.as_posix()}/", "") if folder.parent != folder else text
+
+
 def _execute(
     plan: Plan, jobs: int, scheduler: str | None, out: FilePath | None, progress: bool, fresh: bool
 ) -> Results:
-    plan.manifest.origin["command"] = COMMAND.get()
+    plan.manifest.origin["command"] = [_within(Path.cwd(), word) for word in COMMAND.get() or ()] or None
     store = None if out is None else Store(Path(out).expanduser())
     with store.locked() if store else nullcontext():
         results = Results(plan.manifest, *execute(plan, Runner(store, jobs, scheduler, progress, fresh)))

@@ -44,6 +44,7 @@ class Layout:
     encoding: str | None = _option(None, "NAME", "The text files' encoding, such as cp1251.")
     liked: float | None = _option(None, NUMBER, "A reward from this up counts as chosen, and any other item as not.")
     offered: str | None = _option(None, COLUMN, "The column that lists the items on offer in each row, as a|b.")
+    names: Sequence[str] | None = _option(None, COLUMNS, "The columns' names, for a file without a header.")
 
     @classmethod
     def among(cls, values: Mapping[str, Any]) -> "Layout":

@@ -131,6 +131,7 @@ class TaskLogs:
         encoding: str | None = None,
         liked: float | None = None,
         offered: str | None = None,
+        names: Sequence[str] | None = None,
     ) -> "TaskLogs":
         """Logs from a frame, with the options of `read_logs`."""
         layout = Layout.among(locals())
@@ -332,10 +333,12 @@ class TaskLogs:
 def _number_tasks(task: ArrayLike, n_rows: int) -> tuple[NDArray[Any], Indices]:
     """The distinct ids in order of first appearance, and each row's position among them."""
     ids = np.asarray(task)
-    if ids.dtype.kind not in "iub" and not isinstance(task, np.ndarray):
+    if ids.dtype.kind not in "iub" and not hasattr(task, "dtype"):
         ids = np.asarray(task, dtype=object)  # Or NumPy would make one task of 7 and "7".
     if ids.shape != (n_rows,):
         raise ValueError(f"task must have shape ({n_rows},), one id for each row of features, not {ids.shape}")
+    if ids.dtype.kind == "f" and (rounded := np.isfinite(ids) & (np.spacing(np.abs(ids)) > 1)).any():
+        raise ValueError(f"task[{rounded.argmax()}] is an id that was rounded to a float, so ids may have merged")
     if ids.dtype.kind in "iub":
         _, first, codes = np.unique(ids, return_index=True, return_inverse=True)
         return ids[np.sort(first)], np.argsort(np.argsort(first))[codes]

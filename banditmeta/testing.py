@@ -158,7 +158,9 @@ def _transcript(repeat: Repeat, tasks: Indices | None = None, *, rival: bool = F
     prior = repeat.true_prior
     tasks = repeat.tasks if tasks is None else tasks
     episode = repeat.episode(tasks)
-    seen = [repeat.logs.features, repeat.logs.reward, np.zeros(0) if prior is None else prior.factor]
+    nothing = np.zeros(0)
+    seen: list[Array] = [repeat.logs.features, repeat.logs.reward] if repeat.has_logs else [nothing, nothing]
+    seen.append(nothing if prior is None else prior.factor)
     for _ in range(repeat.rounds):
         arms, available = episode.offer()
         first = first_choices(arms, available, len(tasks))

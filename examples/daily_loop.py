@@ -1,4 +1,4 @@
-"""A service that shows one offer to each visitor, for five simulated days: decide, log, evaluate and update."""
+"""A service that shows one offer to each visitor, for three simulated days: decide, log, evaluate and update."""
 
 import numpy as np
 import pandas as pd
@@ -6,7 +6,7 @@ import pandas as pd
 import banditmeta as bm
 
 COLUMNS = {"item": "offer", "reward": "spent", "propensity": "chance", "offered": "in stock", "time": "at"}
-VISITS_A_DAY, VISITS_AN_UPDATE = 1500, 100
+VISITS_A_DAY, VISITS_AN_UPDATE = 1000, 100
 
 rng = np.random.default_rng(0)
 # The world, which the service never sees: what each offer earns. Two new ones arrive each day.
@@ -19,7 +19,7 @@ def visit(prior: bm.Prior | None, at: int) -> dict[str, object]:
     if prior is None:
         position, chance = rng.integers(len(in_stock)), 1 / len(in_stock)
     else:
-        position, chance = bm.Hedged().start(prior, rng=rng).decide(in_stock, floor=0.2)
+        position, chance = bm.Hedged().start(prior, rng=rng).decide(in_stock, floor=0.5)
     offer = in_stock[position]
     return {"at": at, "offer": offer, "chance": chance, "in stock": in_stock, "spent": rng.normal(worth[offer], 3)}
 
@@ -30,7 +30,7 @@ def logs_of(rows: list[dict[str, object]]) -> bm.TaskLogs:
 
 history = [visit(None, at) for at in range(VISITS_A_DAY)]
 prior = first_prior = bm.Auto().fit(logs_of(history))
-for day in range(1, 6):
+for day in range(1, 4):
     new = {len(worth) + number: rng.normal(12, 2) for number in range(2)}
     worth |= new
     prior = prior.with_items(list(new))

@@ -3,8 +3,12 @@
 import errno
 import io
 import os
+import signal
 import sys
+import threading
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated, NoReturn
 
 import typer
@@ -36,6 +40,18 @@ def _stop(message: str, status: int) -> NoReturn:
     raise SystemExit(status)
 
 
+@contextmanager
+def _ending_as_on_ctrl_c() -> Iterator[None]:
+    """So that SIGTERM, as a scheduler sends it, leaves no worker and no draft behind."""
+    is_main = threading.current_thread() is threading.main_thread()
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler) if is_main else None
+    try:
+        yield
+    finally:
+        if before is not None:
+            signal.signal(signal.SIGTERM, before)
+
+
 def main(arguments: list[str] | None = None) -> None:
     """Every error is one line. Set `BANDITMETA_DEBUG` to see its traceback."""
     arguments = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
@@ -46,7 +62,7 @@ def main(arguments: list[str] | None = None) -> None:
         sys.stdout.reconfigure(errors="replace")
     token = COMMAND.set(["banditmeta", *arguments])
     try:
-        with warnings.catch_warnings():
+        with _ending_as_on_ctrl_c(), warnings.catch_warnings():
             warnings.showwarning = lambda message, *_: print(f"Note: {message}", file=sys.stderr)
             status = typer.main.get_command(app).main(arguments, "banditmeta", standalone_mode=False)
     except (KeyboardInterrupt, typer.Abort):

@@ -18,7 +18,7 @@ app = Typer()
 @o.reads_a_table()
 def fit(
     table: dict[str, Any],
-    logs: Annotated[Path, Argument(help="CSV or other delimited text, Parquet, Feather, JSON lines or .xlsx.")],
+    logs: Annotated[list[Path], Argument(help="Files or folders of CSV, Parquet, Feather, JSON lines or .xlsx.")],
     out: Annotated[Path, Option(help="Where to save the prior.")] = Path("prior.json"),
     learner: Annotated[
         str | None, Option(help="A name or FILE.py:Class; by default empirical-bayes, and for choices auto.")
@@ -57,7 +57,7 @@ def fit(
 def update(
     table: dict[str, Any],
     prior: Annotated[Path, Argument(help="As `fit` or `update` saved it.")],
-    logs: Annotated[Path, Argument(help="Rows that it has not seen.")],
+    logs: Annotated[list[Path], Argument(help="Rows that it has not seen.")],
     out: Annotated[Path, Option(help="Where to save the new prior; it may be the old one's file.")] = Path(
         "updated.json"
     ),
@@ -74,16 +74,16 @@ def update(
     show_update(before, rows, out)
 
 
-def _as_fitted(prior: "bm.Prior", path: Path, given: dict[str, Any]) -> dict[str, Any]:
+def _as_fitted(prior: "bm.Prior", paths: list[Path], given: dict[str, Any]) -> dict[str, Any]:
     """The options that read a table as the prior's own logs were. It may lack the columns that no update needs."""
-    from banditmeta.datasets.files import read_table
+    from banditmeta.datasets.several import files_of, read_several
 
     schema = prior.schema
     if schema is None:
         return {}
     options: dict[str, Any] = {**schema.roles, "item": schema.items and schema.items.name}
     with warnings.catch_warnings(action="ignore"):  # They come again.
-        header = read_table(path, Layout(**options | given).key_columns, given.get("encoding"))[0].columns
+        header = read_several(files_of(paths)[:1], Layout(**options | given))[0].columns
     for part in ("time", "propensity", "offered"):
         if fold(options.get(part)) not in map(fold, header):
             options.pop(part, None)
@@ -137,7 +137,7 @@ def recommend(
     columns["liked"] = loaded.schema.liked
     options = o.given(task=task, reward=reward, time=time, profiles=profiles, decimal=decimal, encoding=encoding)
     with showing_progress():
-        read = read_events(events, Layout(**columns | options, drop_missing=drop_missing), loaded)
+        loaded, read = read_events(events, Layout(**columns | options, drop_missing=drop_missing), loaded)
         moment = o.pairs("--context", context) or None
         lists = Lists(policy=rule, top=top, context=moment, keep_seen=keep_seen, labels=labels)
         rows = write_recommendations(loaded, read, lists, out, jobs=jobs, seed=seed)
@@ -148,7 +148,7 @@ def recommend(
 @o.reads_a_table("reward")
 def evaluate(
     table: dict[str, Any],
-    logs: Annotated[Path, Argument(help="Logs with --item and --propensity columns.")],
+    logs: Annotated[list[Path], Argument(help="Logs with --item and --propensity columns.")],
     methods: Annotated[
         str | None, Option(help="Named methods; by default the usual ones, or with --prior none.", metavar="A,B")
     ] = None,

@@ -61,9 +61,10 @@ def added_methods(learner: str | None, policies: list[str] | None) -> list["bm.M
     return [bm.Method(type(method.policy).__name__, method.learner, method.policy) for method in added] + alone
 
 
-def check_out(out: Path, **inputs: str | Path | None) -> None:
-    for name, path in inputs.items():
-        if path and out.exists() and Path(path).exists() and out.samefile(path):
+def check_out(out: Path, **inputs: str | Path | list[Path] | None) -> None:
+    for name, given in inputs.items():
+        paths = [Path(own) for own in (given if isinstance(given, list) else [given]) if own]
+        if out.exists() and any(path.exists() and out.samefile(path) for path in paths):
             raise ValueError(f"--out {out} would overwrite the {name}")
 
 

@@ -41,14 +41,19 @@ def _show_table(frame: pd.DataFrame, numbers: list[bool]) -> None:
     Console(markup=False, emoji=False, highlight=False, width=10_000).print(table)
 
 
+def _show_reuse(results: Results, folder: Path) -> None:
+    pieces = len(results.manifest.keys) + results.manifest.origin.get("tuning_pieces", 0)
+    if results.reused:
+        print(f"Reused {results.reused} of {pieces} pieces from {folder}; --fresh runs them again.")
+
+
 def show_results(results: Results, folder: Path, **choices: Any) -> None:
     if not results.outcomes:
         return
     view = View(results, **choices)
     _show_table(table := readable(view), is_number(table))
     print("", *view.findings(), *(f"Note: {note}" for note in results.notes), sep="\n")
-    if results.reused:
-        print(f"Reused {results.reused} of {len(results.manifest.keys)} pieces from {folder}; --fresh runs them again.")
+    _show_reuse(results, folder)
     repeats = results.summary()["repeats"].max()
     print(f"Regret is per new {view.task}, over {repeats} repeat(s). The report is {folder / 'report.html'}")
 
@@ -62,8 +67,7 @@ def show_survey(survey: Survey, folder: Path) -> None:
     print("", survey_report.MEANING, *survey_report.verdict(survey), sep="\n")
     for note in survey.notes:
         print(f"Note: {note}")
-    if results.reused:
-        print(f"Reused {results.reused} of {len(results.manifest.keys)} pieces from {folder}; --fresh runs them again.")
+    _show_reuse(results, folder)
     if len(results.settings) == 1:
         print(f"The world has {survey_report.described(worlds.iloc[0].to_dict())}.")
     else:

@@ -7,16 +7,17 @@ from typing import Any, Literal
 
 import pyarrow as pa
 
-from banditmeta._files import FilePath, check_path, naming
+from banditmeta._files import FilePath, naming
 from banditmeta.datasets.files import read_table
+from banditmeta.datasets.several import files_of, read_several
 from banditmeta.frames import encode_logs
-from banditmeta.frames.header import LARGE, Header
+from banditmeta.frames.header import LARGE, Header, as_pandas
 from banditmeta.layout import Layout
 from banditmeta.logs import TaskLogs
 
 
 def read_logs(
-    path: FilePath,
+    path: FilePath | Sequence[FilePath],
     *,
     task: str | None = None,
     reward: str | None = None,
@@ -36,13 +37,15 @@ def read_logs(
     encoding: str | None = None,
     liked: float | None = None,
     offered: str | None = None,
+    names: Sequence[str] | None = None,
 ) -> TaskLogs:
     """Read a table with a row for each observation. Names are matched without letter case or stray spaces.
 
     Parameters
     ----------
     path
-        Delimited text, Parquet, Feather, JSON lines or `.xlsx`, by its ending. Text may be compressed.
+        Delimited text, Parquet, Feather, JSON lines or `.xlsx`, by its ending. Text may be compressed. A folder, a
+        pattern such as `logs/*.csv`, or a list stands for several files with the same columns.
     task, reward : str
         The columns that tell whose row it is, and what it paid. Without `reward`, each row is an `item` that the task
         chose: bought, played or read. Without `task`, each row is a visit by someone unknown.
@@ -63,6 +66,8 @@ def read_logs(
         The columns that order each task's rows, and that hold the logging policy's chance of the item.
     offered : str
         The column that lists the items on offer in each row, as a|b or a list.
+    names : list of str
+        The columns' names, for a file without a header.
     intercept : bool
         Add a column of ones, unless the table has one.
     drop_missing : bool
@@ -71,11 +76,10 @@ def read_logs(
         Needed only where a file leaves them open, as when every number looks like 1,234.
     """
     layout = Layout.among(locals())
-    check_path("path", path)
-    path = Path(path).expanduser()
-    frame, separator = read_table(path, layout.key_columns, layout.encoding)
+    files = files_of(path)
+    frame, separator = read_several(files, layout)
     sides = _sides(layout)
-    with naming(path):
+    with naming(files[0] if len(files) == 1 else f"{len(files)} files"):
         logs = encode_logs(frame, layout, separator, *sides)
     if logs.n_rows > LARGE:
         pa.default_memory_pool().release_unused()  # Arrow would keep as much again as the logs take.
@@ -83,6 +87,11 @@ def read_logs(
 
 
 def logs_from_frame(frame: Any, layout: Layout) -> TaskLogs:
+    if layout.names is not None:
+        frame = as_pandas(frame)
+        if len(layout.names) != frame.shape[1]:
+            raise ValueError(f"names has {len(layout.names)} columns, and the frame {frame.shape[1]}")
+        frame = frame.set_axis(list(layout.names), axis=1)
     return encode_logs(frame, layout, None, *_sides(layout))
 
 

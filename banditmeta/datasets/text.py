@@ -47,11 +47,18 @@ def decode(content: bytes, encoding: str | None = None, name: str | None = None)
     return text
 
 
-def read_cells(text: str, wanted: Sequence[str]) -> tuple[pd.DataFrame, str]:
+def read_cells(text: str, wanted: Sequence[str], given: Sequence[str] | None = None) -> tuple[pd.DataFrame, str]:
     """The cells below the header, indexed by the row numbers that a spreadsheet shows, and the separator.
 
     The header is the first row that names the `wanted` columns. Rows above it, and blank rows, are left out.
+    With `given` names there is no header, unless the first row has just those.
     """
+    if given:
+        frame, separator = read_cells(_header_line(text, given) + text, given)
+        frame.index -= 1
+        return frame[1:] if len(frame) and list(map(fold, frame.iloc[0])) == list(
+            map(fold, given)
+        ) else frame, separator
     head = list(islice(io.StringIO(text[: 2**21], newline=""), 4 * HEAD_ROWS))
     separator = _separator(head, wanted)
     if separator == " ":  # Runs of spaces line the columns up.
@@ -94,9 +101,24 @@ def read_cells(text: str, wanted: Sequence[str]) -> tuple[pd.DataFrame, str]:
     return frame[~blank] if blank.any() else frame, separator
 
 
+def _header_line(text: str, names: Sequence[str]) -> str:
+    """The names, with the separator that cuts the first row into as many cells."""
+    first = text[: 2**16].strip().partition("\n")[0]
+    for separator in [*SEPARATORS[::-1], " "]:
+        if len(next(csv.reader([first], delimiter=separator, skipinitialspace=True), [])) == len(names):
+            return separator.join(f'"{name}"' for name in names) + "\n"
+    raise ValueError(f"names (--names) has {len(names)} columns, and the first row, {first[:40]!r}, has not")
+
+
 def _check_quotes(frame: pd.DataFrame, separator: str) -> None:
-    """A quote that is never closed swallows the rows after it, and may leave the number of cells right."""
-    whole_row = rf"[\r\n](?:[^\r\n{separator}]*[{separator}]){{{min(frame.shape[1] - 1, 50)}}}"
+    """A quote that is never closed swallows the rows after it, and may leave the number of cells right.
+
+    A cell's own lines may hold separators too. A swallowed row also has numbers where the first row has.
+    """
+    cell = rf"[^\r\n{separator}]*"
+    number = r' *"?[-+]?[\d.,]+(?:[eE][-+]?\d+)?"? *'
+    first = frame.iloc[:1, :-1].to_numpy().ravel()[:50]
+    whole_row = r"[\r\n]" + "".join(f"{number if re.fullmatch(number, own) else cell}[{separator}]" for own in first)
     for _, column in frame.items():
         swallowed = column.str.contains(whole_row).to_numpy(dtype=bool)
         if swallowed.any():

@@ -26,7 +26,7 @@ class Table(Replay, Layout, _Source):
 
     Parameters
     ----------
-    data : path or TaskLogs
+    data : path, list of paths, or TaskLogs
         A path comes with the options of `read_logs`.
     arms : int, "all" or "catalogue", optional
         "catalogue" is for logs without a `reward`, or with `liked`, and is their default. Every item that was not yet
@@ -55,7 +55,8 @@ class Table(Replay, Layout, _Source):
         if self.split == "time" and (self.data if isinstance(self.data, TaskLogs) else self).time is None:
             raise ValueError('split="time" needs the column of times; name it with time (--time)')
         if not isinstance(self.data, TaskLogs):
-            check_path("data", self.data)
+            for path in self.data if isinstance(self.data, list | tuple) else [self.data]:
+                check_path("data", path)
             if self.task is None:
                 raise ValueError("a replay needs tasks of several rows; name the task column with task (--task)")
             Layout.__post_init__(self)

@@ -58,7 +58,9 @@ def evaluate(
     predicted = np.empty(logs.n_rows)
     # One model of the mean reward serves every method. It scores every item in every row, so it is a quick one.
     usual = usual_likelihood(logs.reward)
-    model = Auto(likelihood=usual.name if usual.is_exhaustive else Normal.name, components=1, drift=0)
+    model = Auto(
+        likelihood=usual.name if usual.is_exhaustive else Normal.name, components=1, drift=0, representation="linear"
+    )
     masks = task_folds(logs.n_tasks, seed, folds=folds, enough=logs.n_tasks)
     for number, held in enumerate(masks):
         progress("Walking the logs", number, len(masks))

@@ -3,7 +3,7 @@
 In the coordinates α in which it is N(0, I), a new task has the posterior N(a, C). Its score for the mean is a, with the
 information I − C. So with the earlier tasks' information J, and T tasks in all, new and old:
 
-    mean += (J + Σ (I − C))⁻¹·Σ a        covariance += Σ (aaᵀ + C − I)/T
+    mean += (J + Σ (I − C))⁻¹·Σ a        covariance += Σ (aaᵀ + C − I)/T − (Σ a)(Σ a)ᵀ/T²
 
 The first is a step of Newton's method, and the second one of EM.
 """
@@ -60,7 +60,8 @@ def stepped(model: Model, logs: TaskLogs, seen: Seen) -> Model:
     longer = seen.rows / seen.tasks * count / logs.n_rows
     information = count * shares + seen.tasks * longer * shares / (1 - shares + longer * shares)
     shift = root @ axes @ (total @ axes / (information + 1))
-    spread = identity + (outer + covariance - count * identity) / (count + seen.tasks)
+    tasks = count + seen.tasks
+    spread = identity + (outer + covariance - count * identity - np.outer(total, total) / tasks) / tasks
     change = root @ (np.linalg.cholesky(spread) - identity) @ inverse
 
     def moved(own: Component) -> Component:

@@ -78,11 +78,6 @@ def split_tags(cell: Any) -> list[Any]:
     return [value.strip() for value in text.split("|") if value.strip()]
 
 
-def other_splits(tag: str) -> list[str]:
-    """A tag's pieces, if it holds a mark that people also put between tags."""
-    return pieces if len(pieces := re.split("[,;]", tag)) > 1 else []
-
-
 def as_floats(values: list[Any]) -> Array | None:
     try:
         return np.array(values, dtype=float)

@@ -1,5 +1,7 @@
 """Reading a table's feature columns, and laying their values out as features."""
 
+import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import chain
@@ -84,7 +86,7 @@ def read_parts(
         elif header.plain_numbers(p) is None and kinds.is_categorical(column, typed=header.separator is None):
             parts[p] = _categories(column, declared=False)
         elif layout.features is None and fold(column.name) not in map(fold, layout.context):
-            kinds.refuse_stamps(column)
+            kinds.refuse_stamps(column, header.plain_numbers(p))
         plain = None if p in parts or layout.decimal == "," else header.plain_numbers(p)
         if plain is not None and numerals.has_decimal_point(column):
             parts[p] = Part(Column(header.names[p]), plain)
@@ -163,14 +165,25 @@ def _tags(column: pd.Series) -> Part:
             sizes = np.array([len(values) for values in lists])[codes]
             usual = np.bincount(sizes[sizes > 0]).argmax()
             cells.refuse(column, (sizes > 0) & (sizes != usual), f"is not a list of {usual} numbers, as the others are")
-    spellings = _spellings(column, dict.fromkeys(map(cells.category_text, chain(*lists))))
+    tags = Counter(map(cells.category_text, chain(*lists)))
+    if len(tags) > MAX_CATEGORIES:
+        tell(f"column {column.name!r} has {len(tags):,} tags; all but the {MAX_CATEGORIES} commonest are left out")
+    kept = set(sorted(tags, key=lambda tag: (-tags[tag], tag))[:MAX_CATEGORIES])
+    spellings = _spellings(column, [tag for tag in tags if tag in kept])
     if not spellings:
         raise ValueError(f"column {column.name!r} has no values; fill it, or {LEAVE_OUT}")
-    joined = [tag for tag in spellings.values() if any(fold(p) in spellings for p in cells.other_splits(tag))]
+    # Where no cell has several tags, a space may have been meant to part them.
+    marks = "[,;]" if max(lengths) > 1 else "[,; ]"
+    pieces = Counter(piece.strip() for key in spellings for piece in set(re.split(marks, key)))
+    joined = [
+        tag
+        for key, tag in spellings.items()
+        if re.search(marks, key) and max(pieces[own.strip()] for own in re.split(marks, key)) > 1
+    ]
     if joined:
         tell(f"column {column.name!r}: {joined[0]!r} counts as one tag; to make it several, put | between them")
     order = {key: at for at, key in enumerate(spellings)}
     indicators = np.zeros((len(lists), len(spellings)), bool)
     for row, values in zip(indicators, lists, strict=True):
-        row[[order[fold(cells.category_text(value))] for value in values]] = True
+        row[[order[key] for key in map(fold, map(cells.category_text, values)) if key in order]] = True
     return Part(Column(str(column.name), tuple(spellings.values()), tags=True), indicators[codes])

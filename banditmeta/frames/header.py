@@ -30,7 +30,11 @@ def as_pandas(frame: Any) -> pd.DataFrame:
         return frame
     if not hasattr(frame, "__arrow_c_stream__"):
         raise ValueError(f"a table must be a frame of pandas, polars or Arrow, not {type(frame).__name__}")
-    converted: pd.DataFrame = pa.table(frame).to_pandas(integer_object_nulls=True)
+    table = frame if isinstance(frame, pa.Table) else pa.table(frame)
+    for at, field in enumerate(table.schema):
+        if "_view" in str(field.type) and pa.types.is_nested(field.type):  # Arrow cannot convert polars' lists of text.
+            table = table.set_column(at, field.name, pa.array(table[at].to_pylist()))
+    converted: pd.DataFrame = table.to_pandas(integer_object_nulls=True)
     return converted
 
 
@@ -66,7 +70,9 @@ class Header:
     def find(self, name: object) -> int:
         found = self.positions.get(fold(name), [])
         if not found:
-            raise ValueError(f"there is no column {name!r}; {suggest(str(name), filter(None, self.names))}")
+            is_data = self.separator and any(re.fullmatch(r"[-+]?\d+[.,]?\d*", own) for own in self.names)
+            advice = ". If the file has no header, give its columns' names (--names)" * bool(is_data)
+            raise ValueError(f"there is no column {name!r}; {suggest(str(name), filter(None, self.names))}{advice}")
         if len(found) > 1:
             raise ValueError(f"columns {found[0] + 1} and {found[1] + 1} are both named {name!r}; rename one")
         return found[0]

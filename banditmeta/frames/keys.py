@@ -16,6 +16,8 @@ from banditmeta.schema import fold
 
 FOOTER = r"(grand )?(totals?|sum|average|mean):?"
 ROUNDED = "is an id that was rounded to a float, so ids may have merged; export them as text"
+#: So many long ids that all end in 0 are no chance.
+FEWEST_TELLING = 4
 
 
 def read_ids(column: pd.Series) -> tuple[Indices, NDArray[Any]]:
@@ -43,6 +45,12 @@ def read_ids(column: pd.Series) -> tuple[Indices, NDArray[Any]]:
         digits, _, power = text[at].lower().partition("e+")
         if len(digits) - 2 < int(power) or int(power) > 15:  # Too few digits to give the units.
             cells.refuse(column, codes == at, ROUNDED)
+    long = text[cells.matches(text, r"\d{16,}")]
+    if len(long) >= FEWEST_TELLING and long.str.fullmatch(r"\d{15}0+").all():  # A spreadsheet keeps 15 digits.
+        cells.refuse(column, codes == long.index[0], ROUNDED)
+    spelt = text[~cells.matches(text, r"[\x00-\x7f]*")]
+    for twin in spelt[spelt.str.normalize("NFC").duplicated()][:1]:
+        tell(f"column {column.name!r}: {twin!r} is there in two encodings of its accents, which count as two ids")
     if re.fullmatch(FOOTER, fold(text[codes[-1]])) and (last := codes == codes[-1]).sum() == 1:
         cells.refuse(column, last, "looks like a summary below the table; remove that row")
     present = ~cells.matches(text, cells.MISSING) | cells.matches(text, "(?-i:Na|Nan|None)")
@@ -56,7 +64,10 @@ def read_ids(column: pd.Series) -> tuple[Indices, NDArray[Any]]:
 def read_times(column: pd.Series, decimal: str | None) -> tuple[NDArray[Any], Mask]:
     """Numbers as they are, or dates as datetime64 in UTC; and which are missing."""
     if cells.holds_numbers(column):
-        missing = np.isnan(numerals.read_numbers(column))
+        missing = np.isnan(numbers := numerals.read_numbers(column))
+        is_single = column.dtype.kind == "f" and getattr(column.dtype, "itemsize", 8) < 8
+        if is_single and (step := np.spacing(np.float32(np.nanmax(np.abs(numbers), initial=0)))) > 1:
+            tell(f"column {column.name!r} holds times only to the nearest {step:.0f}; store them as 64-bit numbers")
         return column.mask(missing, 0).to_numpy(dtype=int if column.dtype.kind in "iu" else float), missing
     if column.dtype.kind == "M":
         return pd.to_datetime(column, utc=True).dt.tz_localize(None).to_numpy(), column.isna().to_numpy()
@@ -67,7 +78,8 @@ def read_times(column: pd.Series, decimal: str | None) -> tuple[NDArray[Any], Ma
     if (missing | cells.matches(text, f"{numerals.number_pattern('.')}|{numerals.number_pattern(',')}")).all():
         decimal = decimal or numerals.choose_decimals([column], ",", [False], set())[0]
         return numerals.read_numbers(column, decimal), missing
-    text = text.mask(missing)
+    # Browsers write GMT+0100 (CET) for an hour ahead. dateutil would take it for an hour behind.
+    text = text.mask(missing).str.replace(r"(?i) ?(?:gmt|utc) ?([+-][\d:]+)(?: \(.*\))?$", r" \1", regex=True)
     dates = pd.to_datetime(text, format="ISO8601", utc=True, errors="coerce")
     other = dates.isna() & ~missing
     if other.any():

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype, is_list_like
 
+from banditmeta._checks import Array
 from banditmeta.frames.cells import MISSING, as_text, holds_numbers, matches, refuse
 from banditmeta.frames.header import AS_CATEGORIES, LEAVE_OUT
 from banditmeta.frames.numerals import NOT_FINITE, as_number_text, number_pattern
@@ -21,6 +22,8 @@ _CALENDAR = [
 DATE = rf"(?:[a-z]+,? )?(?:{'|'.join(_CALENDAR)})(?:[t, ].*)?|\d\d?:\d\d(?::\d\d.*| ?[ap]m)?|\d{{8}}t\d.*"
 #: Digits dressed as money, a percentage or an accountant's negative; as categories they would lose their order.
 DRESSED = r"[-+(']?(?:[$€£¥]|usd|eur|gbp)? ?[-+]?\d[\d.,' ]* ?(?:[%$€£¥)-]|usd|eur|gbp)?|-?\d+[.,]\d+ ?[a-z°]{1,4}"
+#: The years 2001 to 2038.
+UNIX_TIMES = 1e9, 2**31
 
 
 def is_categorical(column: pd.Series, *, typed: bool) -> bool:
@@ -71,16 +74,27 @@ def _are_measures(text: pd.Series) -> bool:
     return distinct.str.lower().str.lstrip("-0123456789 ").nunique() == 1
 
 
-def refuse_stamps(column: pd.Series) -> None:
-    """Dates as numbers, such as 20240301 or seconds since 1970, are known by their size and their column's name."""
+def refuse_stamps(column: pd.Series, numbers: Array | None) -> None:
+    """Dates as numbers are known by their size and their column's name, or by all being Unix times of our era."""
     words = words_of(column.name)
     digits = 5 if words & {"date", "datetime", "timestamp"} else 10 if words & {"at", "time", "ts", "created"} else 0
+    if not digits and (numbers is not None or holds_numbers(column)):
+        numbers = column.to_numpy(dtype=float, na_value=np.nan) if numbers is None else numbers
+        digits = 10 * _are_unix_times(numbers)
     if digits and (late := matches(as_text(column), rf"\d{{{digits},}}.*")).any():
         problem = (
             f"looks like a date; name it in time (--time), or {LEAVE_OUT}, "
             "or list it in features (--features) to use it as a number"
         )
         refuse(column, late, problem)
+
+
+def _are_unix_times(numbers: Array) -> bool:
+    """Since 2001, in seconds or their thousandths, millionths or billionths."""
+    if not np.fmax.reduce(numbers[:100], initial=0) >= UNIX_TIMES[0]:
+        return False
+    low, high = np.nanmin(numbers), np.nanmax(numbers)
+    return any(UNIX_TIMES[0] * 1000**power <= low < high <= UNIX_TIMES[1] * 1000**power for power in range(4))
 
 
 def words_of(name: object) -> set[str]:

@@ -17,10 +17,18 @@ from banditmeta.schema import fold
 
 ID_WORDS = {"id", "ids", "item", "sku", "isbn", "asin", "film", "movie", "product", "article", "song", "track", "book"}
 USER_WORDS = {"user", "userid", "customer", "visitor", "client", "member", "account", "task", "uid"}
+COST_WORDS = {"cost", "costs", "loss", "latency", "delay", "error", "errors", "regret", "penalty", "churn", "bounce"}
 PROPENSITY_WORDS = {"propensity", "propensities", "pscore", "prob", "probability"}
 
 
 def on_columns(parts: list[Part], layout: Layout) -> None:
+    if kinds.words_of(layout.reward) & COST_WORDS and not kinds.words_of(layout.reward) & {
+        "neg",
+        "negative",
+        "minus",
+        "no",
+    }:
+        tell(f"a larger {layout.reward!r} is taken as better; if smaller is better, change its sign")
     declared = set(map(fold, layout.categorical))
     for part in parts:
         name, values = part.column.name, part.values

@@ -130,12 +130,13 @@ def _categories(request: Request, column: Column, block: Array, averaged: bool) 
             _tell_new(column, np.array(texts, dtype=object)[at][new.argmax()], "counts as an average one")
 
 
-def _several(request: Request, column: Column, block: Array, _: bool) -> None:
+def _several(request: Request, column: Column, block: Array, averaged: bool) -> None:
     known = _codes(column)
     new = []
     for row, (features, cell) in enumerate(zip(block, request.cells(column.name), strict=True)):
         values = cells.split_tags(cell)
-        if column.tags:
+        is_unknown = averaged and not values and not isinstance(cell, np.ndarray | list | tuple | set)
+        if column.tags and not is_unknown:
             tags = [cells.category_text(value) for value in values]
             features[:] = 0
             features[[known[_fold(tag)] for tag in tags if _fold(tag) in known]] = 1

@@ -1,4 +1,4 @@
-"""Rows that were exported twice."""
+"""Rows that were exported more than once."""
 
 from typing import Any
 
@@ -10,6 +10,7 @@ from banditmeta._checks import Mask
 
 #: Fewer rows cannot tell a doubled export from chance.
 FEWEST_ROWS = 20
+MOST_COPIES = 12
 
 
 def twins(task: NDArray[Any], reward: NDArray[Any], others: list[NDArray[Any]]) -> Mask | None:
@@ -28,12 +29,12 @@ def twins(task: NDArray[Any], reward: NDArray[Any], others: list[NDArray[Any]]) 
     repeated = whole.duplicated().to_numpy()
     sizes = whole.value_counts().to_numpy()
     # Where rewards take many values, one task rarely gives an arm the same one twice. Where they take few it
-    # often does, but only a doubled export has nearly every row an even number of times.
+    # often does, but only in copies of an export is nearly every row's count a multiple of one number.
     counts = pd.Series(reward).value_counts()
     if len(counts) > 12 and counts.iloc[0] < len(task) / 5 and repeated.sum() > 0.9 * again:
         return repeated
-    doubled = len(sizes) >= 10 and np.mean(sizes % 2 == 0) > 0.9
-    return whole.groupby(whole).cumcount().to_numpy() % 2 == 1 if doubled else None
+    copies = [own for own in range(2, MOST_COPIES + 1) if len(sizes) >= 10 and np.mean(sizes % own == 0) > 0.9]
+    return whole.groupby(whole).cumcount().to_numpy() % copies[-1] != 0 if copies else None
 
 
 def _joined(key: NDArray[Any], values: NDArray[Any]) -> NDArray[Any]:

@@ -66,7 +66,8 @@ class EmpiricalBayes:
         if logs.n_tasks < FEWEST_TASKS:
             tell(f"a prior from only {logs.n_tasks} task(s) is too sure of itself; Auto is safe on so few")
         elif Bernoulli().admits(logs.reward).all() and min(logs.reward.mean(), 1 - logs.reward.mean()) < RARE:
-            tell("clicks this rare make a linear fit invent directions and predict rates below 0; Auto models them")
+            rare = "clicks" if logs.reward.mean() < RARE else "misses"
+            tell(f"{rare} this rare make a linear fit invent directions and leave the range; Auto models them")
         best = Candidate.plain(_mixed_model(logs)) if self.rank == logs.dim else self._judged(logs, previous)
         if not best.fit.optimum.converged:
             warn_unconverged(f"EmpiricalBayes did not converge in {best.fit.optimum.iterations} iterations")

@@ -13,8 +13,10 @@ from banditmeta.simulation.intervals import mean_interval
 from banditmeta.simulation.outcomes import Outcome
 from banditmeta.study.results import paired_differences, totals
 
-#: A larger sweep shows this many of its settings, evenly spaced; a longer curve, this many points.
+#: In a figure, a larger sweep shows this many of its settings, evenly spaced; a longer curve, this many points.
 MOST_PANELS, MOST_POINTS = 12, 101
+#: The page has every setting, and as many points as fit: so many in a chart, and at least the second number in a curve.
+PAGE_POINTS, FEWEST_POINTS = 45_000, 6
 Runs = dict[int, Outcome]
 
 
@@ -27,8 +29,8 @@ class Series(NamedTuple):
     high: list[float]
 
     @classmethod
-    def of(cls, x: Any, repeats: Any) -> "Series":
-        kept = _spaced(len(x), MOST_POINTS)
+    def of(cls, x: Any, repeats: Any, most: int = MOST_POINTS) -> "Series":
+        kept = _spaced(len(x), most)
         return cls(np.asarray(x)[kept].tolist(), *(part.tolist() for part in mean_interval(np.array(repeats)[:, kept])))
 
 
@@ -53,19 +55,23 @@ def _spaced(count: int, most: int) -> Any:
     return np.unique(np.linspace(0, count - 1, min(count, most)).round().astype(int))
 
 
-def charts_of(view: View) -> list[Chart]:
-    return [chart for chart in _Charts(view).all() if chart.panels]
+def charts_of(view: View, *, whole: bool = False) -> list[Chart]:
+    """For figures, or `whole` for the page."""
+    return [chart for chart in _Charts(view, whole).all() if chart.panels]
 
 
 class _Charts:
-    def __init__(self, view: View) -> None:
+    def __init__(self, view: View, whole: bool) -> None:
         self.view = view
+        curves = sum(len(ranking.runs) for ranking in view.rankings)
+        self.most_panels = PAGE_POINTS // FEWEST_POINTS // len(view.methods) if whole else MOST_PANELS
+        self.most_points = max(PAGE_POINTS // curves, FEWEST_POINTS) if whole else MOST_POINTS
         self.per = f"per {view.task}"
         self.bands = " Bands are 95% intervals over repeats." * view.has_intervals
 
     def _panels(self, series: Callable[[Ranking, str], Series | None], protocol: str | None = None) -> dict[str, Any]:
         rankings = [own for own in self.view.rankings if protocol in (None, own.setting.protocol)]
-        shown = [rankings[at] for at in _spaced(len(rankings), MOST_PANELS)]
+        shown = [rankings[at] for at in _spaced(len(rankings), self.most_panels)]
         panels = {r.title: {name: own for name in r.runs if (own := series(r, name))} for r in shown}
         return {title: panel for title, panel in panels.items() if panel}
 
@@ -73,7 +79,7 @@ class _Charts:
         view = self.view
         task = self.view.task
         per = self.per
-        panels = self._panels(lambda ranking, name: _curve(list(map(_by_round, ranking.runs[name].values()))))
+        panels = self._panels(lambda ranking, name: self._curve(list(map(_by_round, ranking.runs[name].values()))))
         caption = f"The mean over each new {task}.{self.bands}"
         yield Chart("regret", "Regret", caption, "curves", "Round", f"Cumulative regret {per}", panels)
         if len(view.methods) > 1:
@@ -83,7 +89,7 @@ class _Charts:
             yield self._sweep(f"sweep-{number}-rank", key, "Rank found", lambda outcome: outcome.rank)
         order = f"{task[:1].upper()}{task[1:]}, in order of arrival"
         panels = self._panels(
-            lambda r, name: _curve([np.append(0, own).cumsum() for own in _by_task(r.runs[name])]), "lifelong"
+            lambda r, name: self._curve([np.append(0, own).cumsum() for own in _by_task(r.runs[name])]), "lifelong"
         )
         caption = (
             f"The sum over every {task} so far. A curve that flattens has learnt from the earlier ones.{self.bands}"
@@ -115,6 +121,9 @@ class _Charts:
             "spectrum", "Directions found", caption, "points", "Direction", "Relative variance", self._panels(_spectrum)
         )
 
+    def _curve(self, repeats: list[Array]) -> Series:
+        return Series.of(np.arange(len(repeats[0])), repeats, self.most_points)
+
     def _arrival(self, file: str, measure: str, title: str, order: str) -> Chart:
         panels = self._panels(lambda ranking, name: _by_arrival(ranking.runs[name], measure), "lifelong")
         caption = f"In up to 20 groups.{self.bands}"
@@ -137,7 +146,7 @@ class _Charts:
         def gap(ranking: Ranking, name: str) -> Series | None:
             own, best = ranking.runs[name], ranking.runs[ranking.best]
             both = sorted(own.keys() & best.keys())
-            return _curve([_by_round(own[repeat]) - _by_round(best[repeat]) for repeat in both]) if both else None
+            return self._curve([_by_round(own[repeat]) - _by_round(best[repeat]) for repeat in both]) if both else None
 
         panels = self._panels(gap)
         curves = [sorted(panel.values(), key=lambda series: series.y[-1]) for panel in panels.values()]
@@ -165,7 +174,7 @@ class _Charts:
                 if not np.isnan(found[0]) and not (name == "no-transfer" and "rank" in file):
                     x = ranking.labels[key] if numeric else str(ranking.labels[key])
                     points.setdefault(title, {}).setdefault(name, []).append((x, *map(float, found)))
-        titles = [list(points)[at] for at in _spaced(len(points), MOST_PANELS)]
+        titles = [list(points)[at] for at in _spaced(len(points), self.most_panels)]
         panels = {
             t: {name: Series(*map(list, zip(*own, strict=True))) for name, own in points[t].items()} for t in titles
         }
@@ -187,10 +196,6 @@ def _by_round(outcome: Outcome) -> Array:
 def _by_task(runs: Runs, measure: str = "regret") -> Array:
     count = min(len(outcome.task_regret) for outcome in runs.values())
     return np.array([outcome.by_task(measure)[:count] for outcome in runs.values()])
-
-
-def _curve(repeats: list[Array]) -> Series:
-    return Series.of(np.arange(len(repeats[0])), repeats)
 
 
 def _by_arrival(runs: Runs, measure: str) -> Series | None:

@@ -86,8 +86,8 @@ class Appraisal:
 
     def write(self, folder: Path, command: list[str] | None) -> list[str]:
         """Returns a note for each file that could not be written."""
-        from banditmeta.report import charts, page, tables  # Matplotlib loads only when it is needed.
-        from banditmeta.report.folder import drawn, write_with_page
+        from banditmeta.report import charts, latex, page  # Matplotlib loads only when it is needed.
+        from banditmeta.report.folder import drawn, encoded, write_with_page
 
         table = self.table()
         names = list(self.main["method"])
@@ -103,7 +103,7 @@ class Appraisal:
         shown_charts = [
             charts.Chart("lift", "Lift over the logging policy", caption, "rows", label, "", panels)
         ] * bool(panels)
-        texts = {"evaluation.csv": to_csv(self.summary), "evaluation.tex": tables.plain_latex(table)}
+        texts = {"evaluation.csv": to_csv(self.summary), "evaluation.tex": latex.plain_latex(table)}
         versions = ", ".join(f"{name} {version}" for name, version in package_versions().items())
         shown = page.Page(
             title="What each method would have earned",
@@ -121,6 +121,4 @@ class Appraisal:
                 (title, text) for title, text in (("Command", command_of(command)), ("Versions", versions)) if text
             ],
         )
-        return write_with_page(
-            folder, {name: text.encode() for name, text in texts.items()} | drawn(shown_charts, names, {}), shown
-        )
+        return write_with_page(folder, encoded(texts) | drawn(shown_charts, names, {}), shown)

@@ -8,8 +8,8 @@ import pandas as pd
 
 from banditmeta._checks import check_number
 from banditmeta._files import write_atomically
-from banditmeta.datasets.writing import to_csv
-from banditmeta.report import figures, tables
+from banditmeta.datasets.writing import marked, to_csv
+from banditmeta.report import figures, latex, tables
 from banditmeta.report.charts import MOST_PANELS, Chart, charts_of
 from banditmeta.report.origin import as_call, recipe, without_folders
 from banditmeta.report.page import Page
@@ -29,13 +29,16 @@ def write_study(view: View, folder: Path, size: tuple[float, float] | None) -> l
     figures.check_labels(view.labels)
     results = view.results
     table = tables.readable(view)
-    charts = charts_of(view)
     frames = {"summary": results.summary(), "curves": results.curves()}
     frames |= {"differences": results.differences(baseline=view.baseline), "tuned": results.tuned()}
     texts = {f"{name}.csv": to_csv(_shown(view, own)) for name, own in frames.items() if name != "tuned" or len(own)}
-    texts |= {"summary.md": tables.to_markdown(table), "summary.tex": tables.to_latex(view)}
-    files = {name: text.encode() for name, text in texts.items()} | drawn(charts, results.methods, view.labels, size)
-    return replace_report(folder, files, _page(view, table, charts))
+    texts |= {"summary.md": tables.to_markdown(table), "summary.tex": latex.to_latex(view)}
+    files = encoded(texts) | drawn(charts_of(view), results.methods, view.labels, size)
+    return replace_report(folder, files, _page(view, table, charts_of(view, whole=True)))
+
+
+def encoded(texts: Mapping[str, str]) -> dict[str, bytes]:
+    return {name: marked(text) if name.endswith(".csv") else text.encode() for name, text in texts.items()}
 
 
 def replace_report(folder: Path, files: dict[str, bytes], page: Page) -> list[str]:
@@ -77,7 +80,7 @@ def write_with_page(folder: Path, files: dict[str, bytes], page: Page) -> list[s
 
 def _shown(view: View, frame: pd.DataFrame) -> pd.DataFrame:
     frame = frame[frame["method"].isin(view.methods)]
-    return frame.assign(**{key: frame[key].map(without_folders) for key in view.results.sweep})
+    return frame.assign(**{key: frame[key].map(view.names[key]) for key in view.results.sweep})
 
 
 def _page(view: View, table: pd.DataFrame, charts: list[Chart]) -> Page:
@@ -86,7 +89,9 @@ def _page(view: View, table: pd.DataFrame, charts: list[Chart]) -> Page:
     first = view.rankings[0]
     name = first.setting.environment["class"]
     data = first.setting.environment.get("data") if name == "Table" else None
-    thinned = f"Charts show at most {MOST_PANELS} of the {len(view.rankings)} settings."
+    thinned = (
+        f"The figure files show {MOST_PANELS} of the {len(view.rankings)} settings. The charts here have a list of all."
+    )
     protocols = list(dict.fromkeys(ranking.setting.protocol for ranking in view.rankings))
     sizes = "" if len({_sizes(view, ranking) for ranking in view.rankings}) > 1 else f"{_sizes(view, first)}; "
     return Page(
@@ -136,13 +141,13 @@ def _measures(view: View) -> dict[str, str]:
         "less the chosen one's, summed over the rounds. Lower is better.",
         "95% interval": "Of the mean, over repeats. Two of these may overlap though the gap between them is real.",
         "gap to best": "Regret less that of the best method, on the same draws. An oracle never counts as the best.",
-        "gap's interval": "95%, and paired. If it includes 0, the method ties with the best; those rows are bold.",
+        "gap's interval": "95%, paired. If it includes 0 after 5 repeats or more, the method ties with the best.",
         "simple-regret": f"In the last round, the regret of the {arm} that was best under the method's estimate.",
         "weight-error": f"The distance from the method's last estimate to the {task}'s true weights.",
         f"mean {reward}": f"Of the chosen {arm}, in an average round.",
         "rank found": f"In how many independent ways the learner found that one {task} differs from another.",
         "subspace error": "The sine of the largest angle from the true directions to those found: 0 is exact.",
-        "fit (s)": "The learner's seconds in one repeat.",
+        "fit's wall time (s)": "The learner's seconds in one repeat, by the clock. Parallel jobs can slow each other.",
         "repeats": "How many finished, where some did not.",
         "told": "What the method knew beforehand: true values from the environment, or values fitted on the past logs.",
         "tuned": "Chosen on other draws than the ones shown. Several values mean that repeats chose differently.",

@@ -38,27 +38,43 @@ def as_call(settings: Any) -> str:
     return f"{settings['class']}({', '.join(f'{key}={as_call(value)}' for key, value in given.items())})"
 
 
+def told_apart(values: list[Any]) -> list[Any]:
+    """Each without its folders, but for the last few where two paths would otherwise be one."""
+    shown = list(map(without_folders, values))
+    for depth in range(2, 100):
+        clashes = [
+            len({repr(own) for own, name in zip(values, shown, strict=True) if name == one}) > 1 for one in shown
+        ]
+        if not any(clashes):
+            break
+        tails = ("/".join(PureWindowsPath(str(own)).parts[-depth:]) for own in values)
+        shown = [tail if clash else name for tail, clash, name in zip(tails, clashes, shown, strict=True)]
+    return shown
+
+
+def _portable(text: str) -> str:
+    """A relative path stays as it is, even if it leads upward. An absolute one keeps only its file's name."""
+    hidden = re.sub(r"(?<![\w/\\])\.\.(?=[/\\])", "\0up", text)
+    return str(without_folders(hidden)).replace("\0up", "..")
+
+
 def command_of(words: list[str] | None) -> str | None:
-    return shlex.join(map(without_folders, words)) if words else None
+    return shlex.join(map(_portable, words)) if words else None
 
 
 def recipe(manifest: Manifest, call: str | None = None) -> list[tuple[str, str]]:
-    """Titled pieces of text. A run that no command made gets the `call`, or else that of its first setting."""
-    parts = {
-        "Command": command_of(manifest.origin.get("command")),
-        "Study file": without_folders(manifest.origin.get("study_file")),
-    }
-    if call and not any(parts.values()):
-        parts["In Python"] = call
+    """Titled pieces of text. A run that neither a command nor a file made gets the `call`, or else its program."""
+    origin = manifest.origin
+    parts = {"Command": command_of(origin.get("command")), "Study file": _portable(origin.get("study_file") or "")}
     if not any(parts.values()):
-        first = manifest.settings[0]
-        methods = [
-            f"        Method({name!r}, {as_call(own['learner'])}, {as_call(own['policy'])}),"
-            for name, own in first.methods.items()
-        ]
-        options = f"    protocol={first.protocol!r}, repeats={manifest.repeats}, seed={manifest.seed},"
-        lines = ["compare(", f"    {as_call(first.environment)},", "    [", *methods, "    ],", options, ")"]
-        parts["In Python" + ", for the first setting" * (len(manifest.settings) > 1)] = "\n".join(lines)
-    parts["Plug-in files"] = ", ".join(manifest.origin.get("plugins", ()))
+        parts["In Python"] = call or _portable(origin.get("program", ""))
+    given = [
+        *(origin.get("command") or ()),
+        origin.get("study_file") or "",
+        origin.get("program", "") * ("In Python" in parts),
+    ]
+    if any(_portable(text) != text for text in given):
+        parts["Paths"] = "Absolute paths are cut to the file's name. Run it in a folder that has those files."
+    parts["Plug-in files"] = ", ".join(origin.get("plugins", ()))
     parts["Versions"] = ", ".join(f"{name} {version}" for name, version in manifest.versions.items())
     return [(title, text) for title, text in parts.items() if text]

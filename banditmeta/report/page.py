@@ -56,6 +56,8 @@ class Page:
             json.dumps(drawn), parse_float=lambda text: float(f"{float(text):.5g}"), parse_constant=lambda _: None
         )
         values: dict[str, Any] = {"page": self, "numbers": is_number(self.table), "data": data, "most_rows": MOST_ROWS}
+        method = list(self.table.columns).index("method")
+        values["pinned"] = {method: "name", values["numbers"].index(True): "value"}
         values |= {"plotly": get_plotlyjs().replace("</script", r"<\/script")}
         template = templates.get_template("report.html.jinja")
         links = dict.fromkeys(files, "")

@@ -2,7 +2,10 @@
 const { charts, methods } = JSON.parse(document.getElementById("data").textContent);
 const looks = new Map(methods.map(([name, label, style]) => [name, { label, ...style }]));
 const hidden = new Set();
-const dark = matchMedia("(prefers-color-scheme: dark)");
+const dark = matchMedia("screen and (prefers-color-scheme: dark)");
+const paper = matchMedia("print");
+// A chart with more panels shows one, and a list of the others.
+const MOST_PANELS = 6;
 const DASHES = { "-": "solid", "--": "dash", ":": "dot", "-.": "dashdot" };
 
 // Plotly reads tags and entities in any text, and %{...} in a template.
@@ -61,9 +64,9 @@ function valueTrace(values, beside, name, series) {
 
 // One scale for all panels of a chart. It includes 0, and fits the methods that are picked.
 function sharedRange(chart) {
-  if (chart.y_range && !hidden.size) return [...chart.y_range];
+  if (chart.y_range && !hidden.size && chart.shown === chart.panels) return [...chart.y_range];
   let [low, high] = [0, 0];
-  for (const [name, [, ...values]] of chart.panels.flatMap(([, panel]) => panel)) {
+  for (const [name, [, ...values]] of chart.shown.flatMap(([, panel]) => panel)) {
     for (const value of hidden.has(name) ? [] : values.flat()) [low, high] = [Math.min(low, value), Math.max(high, value)];
   }
   const margin = 0.04 * (high - low) || 1;
@@ -71,7 +74,7 @@ function sharedRange(chart) {
 }
 
 function drawPanel(chart, panel, plot) {
-  const rows = [...new Set(chart.panels.flatMap(([, own]) => own.map(([name]) => name)))].filter((name) => !hidden.has(name));
+  const rows = [...new Set(chart.shown.flatMap(([, own]) => own.map(([name]) => name)))].filter((name) => !hidden.has(name));
   const shown = panel.filter(([name]) => !hidden.has(name));
   const axis = (label) => ({
     title: { text: inert(label), standoff: 8 }, automargin: true, gridcolor: cssValue("--line"), zerolinecolor: cssValue("--soft"),
@@ -100,18 +103,64 @@ function drawPanel(chart, panel, plot) {
     const values = panel[0][1][0];
     layout.xaxis.type = typeof values[0] === "string" ? "category" : chart.log_x ? "log" : "linear";
     if (chart.file.startsWith("sweep") && layout.xaxis.type !== "category" && values.length <= 8) layout.xaxis.tickvals = values;
-    Object.assign(layout, { height: chart.panels.length > 1 ? 300 : 380, hovermode: "x unified" });
+    Object.assign(layout, { height: chart.shown.length > 1 ? 300 : 380, hovermode: "x unified" });
     layout.yaxis.range = sharedRange(chart);
   }
+  if (paper.matches) layout.width = 640;
   const buttons = [["zoom2d", "autoScale2d", "resetScale2d"]];
   return Plotly.react(plot, traces, layout, { responsive: true, displaylogo: false, modeBarButtons: buttons });
 }
 
-const plots = charts.flatMap((chart) => chart.panels.map(([title, panel]) => {
-  const box = element(document.getElementById(`chart-${chart.file}`), "div");
-  if (title) element(box, "h3", title);
-  return [chart, panel, element(box, "div")];
-}));
+// The arrow keys move the hover label, by one point or, with Shift, by a twentieth of them.
+function moveHover(event, chart, plot) {
+  const step = { ArrowRight: 1, ArrowDown: 1, ArrowLeft: -1, ArrowUp: -1 }[event.key];
+  const lines = plot.data.flatMap((trace, curveNumber) => (trace.text ? [{ curveNumber, count: trace.text.length }] : []));
+  if (!step || !lines.length) return;
+  event.preventDefault();
+  const places = chart.kind === "rows" ? lines.length : Math.max(...lines.map(({ count }) => count));
+  const stride = event.shiftKey ? Math.ceil(places / 20) : 1;
+  const at = plot.place = Math.max(0, Math.min((plot.place ?? -1) + step * stride, places - 1));
+  const points = chart.kind === "rows" ? [{ ...lines[at], pointNumber: 0 }]
+    : lines.filter(({ count }) => at < count).map((line) => ({ ...line, pointNumber: at }));
+  Plotly.Fx.hover(plot, points);
+}
+
+function addPlot(chart, parent) {
+  const plot = Object.assign(element(parent, "div"), { tabIndex: 0, role: "group" });
+  plot.ariaLabel = `${chart.title}. The arrow keys read its values.`;
+  plot.onkeydown = (event) => moveHover(event, chart, plot);
+  plot.onblur = () => Plotly.Fx.unhover(plot);
+  return plot;
+}
+
+// The lists of all charts follow each other, where they have the same setting.
+function choose(title) {
+  for (const chart of charts.filter(({ list }) => list)) {
+    const at = chart.panels.findIndex(([own]) => own === title);
+    if (at >= 0) [chart.shown, chart.list.selectedIndex] = [[chart.panels[at]], at];
+  }
+  draw();
+}
+
+for (const chart of charts) {
+  const isListed = chart.panels.length > MOST_PANELS && chart.kind !== "values";
+  chart.shown = isListed ? chart.panels.slice(0, 1) : chart.panels;
+  chart.plots = chart.shown.map(([title]) => {
+    const box = element(document.getElementById(`chart-${chart.file}`), "div");
+    if (isListed) {
+      chart.list = Object.assign(element(box, "select"), { ariaLabel: "Setting" });
+      for (const [own] of chart.panels) element(chart.list, "option", own);
+      chart.list.onchange = () => choose(chart.panels[chart.list.selectedIndex][0]);
+    } else if (title) element(box, "h3", title);
+    return addPlot(chart, box);
+  });
+}
+
+// A method's name and its value stay in view side by side, so each needs the other's width.
+function pin() {
+  const table = document.getElementById("summary");
+  for (const part of ["name", "value"]) table.style.setProperty(`--${part}`, `${table.querySelector(`.${part}`).offsetWidth}px`);
+}
 
 async function draw() {
   document.body.dataset.drawn = "";
@@ -119,7 +168,7 @@ async function draw() {
     button.setAttribute("aria-pressed", !hidden.has(name));
     button.firstChild.style.color = colour(name);
   }
-  await Promise.all(plots.map((plot) => drawPanel(...plot)));
+  await Promise.all(charts.flatMap((chart) => chart.plots.map((plot, at) => drawPanel(chart, chart.shown[at][1], plot))));
   document.body.dataset.drawn = "yes";
 }
 
@@ -138,4 +187,8 @@ for (const [text, count] of looks.size > 4 ? [["Best four", 4], ["All", looks.si
   };
 }
 dark.addEventListener("change", draw);
+paper.addEventListener("change", draw);
+addEventListener("beforeprint", () => document.querySelectorAll("details").forEach((own) => (own.open = true)));
+addEventListener("resize", pin);
+pin();
 draw();

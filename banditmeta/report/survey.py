@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from banditmeta.datasets.writing import to_csv
+from banditmeta.datasets.writing import marked, to_csv
 from banditmeta.environments.random_worlds import AXES
 from banditmeta.report.charts import Chart, Series
 from banditmeta.report.origin import recipe
@@ -79,7 +79,7 @@ def write_survey(survey: Survey, folder: Path, size: tuple[float, float] | None 
     worlds = survey.worlds()
     shown = table(survey)
     frames = {"summary": survey.summary(), "worlds": worlds, "axes": survey.by_axis()}
-    files = {f"{name}.csv": to_csv(frame).encode() for name, frame in frames.items()}
+    files = {f"{name}.csv": marked(to_csv(frame)) for name, frame in frames.items()}
     charts = [_chart(frames["axes"])] if len(frames["axes"]) else []
     worst = {
         f"The worst worlds of {name!s}": [
@@ -110,7 +110,7 @@ def write_survey(survey: Survey, folder: Path, size: tuple[float, float] | None 
 def _call(survey: Survey) -> str:
     numbers = [setting.values["number"] for setting in survey.results.settings]
     worlds = len(numbers) if numbers == list(range(len(numbers))) else numbers
-    return f"survey({survey.methods!r}, worlds={worlds}, seed={survey.results.manifest.seed})"
+    return f"import banditmeta as bm\n\nbm.survey({survey.methods!r}, worlds={worlds}, seed={survey.results.manifest.seed})"
 
 
 def _chart(by_axis: pd.DataFrame) -> Chart:

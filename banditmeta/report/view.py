@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from banditmeta._checks import check_choice
-from banditmeta.report.origin import without_folders
+from banditmeta.report.origin import told_apart
 from banditmeta.simulation.intervals import mean_interval
 from banditmeta.simulation.methods import PUBLISHED
 from banditmeta.simulation.outcomes import Outcome
@@ -16,6 +16,8 @@ from banditmeta.study.results import Results, paired_differences, totals
 from banditmeta.study.store import StoredPoint
 
 BASELINES = {"random", "popularity", "item-mean", "no-transfer", "pooled", *PUBLISHED}
+#: With fewer repeats, an interval is so wide that nearly anything would tie.
+FEWEST_REPEATS = 5
 
 
 @dataclass(frozen=True)
@@ -38,8 +40,13 @@ class Ranking:
         return self.contenders[0]
 
     @property
-    def ties(self) -> list[str]:
+    def close(self) -> list[str]:
+        """Those whose gap to the best may be zero."""
         return [name for name in self.contenders[1:] if name in self.gaps and self.gaps[name][1] <= 0]
+
+    @property
+    def ties(self) -> list[str]:
+        return [name for name in self.close if len(self.runs[name].keys() & self.runs[self.best]) >= FEWEST_REPEATS]
 
 
 class View:
@@ -58,6 +65,12 @@ class View:
         self.results = results
         self.labels = dict(labels or {})
         self.given_baseline = baseline
+        self.left_out = [name for name in results.methods if methods and name not in methods]
+        #: For each swept setting, what each of its values is called.
+        self.names = {}
+        for key in results.sweep:
+            values = list(dict.fromkeys(results.labels(setting)[key] for setting in results.settings))
+            self.names[key] = dict(zip(values, told_apart(values), strict=True))
         self.rankings = [
             own for setting in results.settings if (own := self._rank(setting, methods or results.methods))
         ]
@@ -82,7 +95,7 @@ class View:
         regret = {name: tuple(map(float, mean_interval(totals(own)))) for name, own in runs.items()}
         order = sorted(runs, key=lambda name: regret[name][0])
         fair = [name for name in order if (setting.methods[name]["learner"] or {}).get("class") != "Oracle"] or order
-        labels = {key: without_folders(value) for key, value in self.results.labels(setting).items()}
+        labels = {key: self.names[key][value] for key, value in self.results.labels(setting).items()}
         runs = {name: runs[name] for name in order}
         return Ranking(setting, labels, runs, regret, fair, paired_differences(runs, fair[0]))
 
@@ -106,13 +119,32 @@ class View:
     def findings(self, most: int = 6) -> list[str]:
         """In words: who is best, who ties, and the gain over the strongest baseline."""
         caution = " One repeat cannot tell a lead from luck." * (len(self.methods) > 1 and not self.has_intervals)
+        if any(ranking.close != ranking.ties for ranking in self.rankings):
+            caution += " Run it again with --repeats 10, or repeats = 10; the finished ones are reused."
+        if self.left_out:
+            caution += f" This leaves out {listing(self.left_out)}, which also ran and may be better."
         if len(self.rankings) == 1:
             return [self._finding(self.rankings[0]) + caution]
         leads = {name: sum(name in (r.best, *r.ties) for r in self.rankings) for name in self.methods}
         top = [self.label(name) for name, count in leads.items() if count == max(leads.values())]
-        verb = f"{'are' if len(top) > 1 else 'is'} best{' or tied for best' * self.has_intervals}"
-        overall = f"{listing(top)} {verb} in {max(leads.values())} of {len(self.rankings)} settings.{caution}"
+        verb = f"{'are' if len(top) > 1 else 'is'} best{' or tied for best' * any(r.ties for r in self.rankings)}"
+        overall = f"{listing(top)} {verb} in {max(leads.values())} of {len(self.rankings)} settings."
+        unsure = sum(ranking.close != ranking.ties for ranking in self.rankings)
+        overall += f" In {unsure}, there are too few repeats to tell." * bool(unsure) + caution
         return [overall, *(f"{r.title}: {self._finding(r)}" for r in self.rankings if len(self.rankings) <= most)]
+
+    def _learning(self, ranking: Ranking) -> str:
+        """How the best method's regret changes as tasks accumulate."""
+        runs = ranking.runs[ranking.best].values()
+        count = max(min(len(own.task_regret) for own in runs) // 10, 1)
+        first, last = (
+            float(np.mean([own.task_regret[part] for own in runs])) for part in (slice(count), slice(-count, None))
+        )
+        tasks = f"{count} to arrive" if count > 1 else "to arrive"
+        verb = "falls" if last < first else "goes"
+        return (
+            f" Its regret {verb} from {self.number(first)} for the first {tasks} to {self.number(last)} for the last."
+        )
 
     def _finding(self, ranking: Ranking) -> str:
         best = ranking.best
@@ -131,11 +163,14 @@ class View:
             text += f" That is {gap / total:.0%} below {whose}, {self.label(rivals[0])}: "
             text += f"less by {self.number(gap)}{interval}."
         ties = [self.label(name) for name in ranking.ties]
+        unsure = [self.label(name) for name in ranking.close if name not in ranking.ties]
         if ties:
             text += f" {listing(ties)} tie{'s' * (len(ties) == 1)} for best."
-        elif others and not np.isnan(ranking.gaps[others[0]][1]):
+        if unsure:
+            text += f" There are too few repeats to tell it from {listing(unsure)}."
+        if not ranking.close and others and not np.isnan(ranking.gaps[others[0]][1]):
             text += " No other method ties with it."
-        return text
+        return text + (self._learning(ranking) if ranking.setting.protocol == "lifelong" else "")
 
 
 def listing(names: Sequence[str]) -> str:

@@ -10,7 +10,7 @@ import numpy as np
 from banditmeta._checks import Array, Indices
 from banditmeta._files import naming
 from banditmeta.bend import Bend
-from banditmeta.catalogue import ItemTable, id_key
+from banditmeta.catalogue import ItemTable
 from banditmeta.features.maps import as_arms, compose
 from banditmeta.model import OwnParts
 from banditmeta.prior import Prior, items_of
@@ -115,6 +115,8 @@ def offered(prior: Prior, catalogue: CatalogueArms, among: Any, exclude: Any) ->
             own[np.flatnonzero(at < 0)[:, None], prior.schema.following_features] = table.usual.mean(axis=0)
         own[:, start:] = request.read(prior.schema.columns, own[:, start:])
         features = compose(prior.schema, own, item_vectors(request, table)[0])
-    first = {key: position for position, key in reversed(list(enumerate(map(id_key, ids))))}
-    kept = sorted(first[key] for key in first.keys() - set(map(id_key, exclude)))
-    return [ids[position] for position in kept], features[kept], table.numbers(ids, at)[kept]
+    numbers = table.numbers(ids, at)
+    exclude = exclude.tolist() if isinstance(exclude, np.ndarray) else exclude
+    first = np.sort(np.unique(numbers, return_index=True)[1])
+    kept = first[~np.isin(numbers[first], table.numbers(exclude, table.positions(exclude)))]
+    return [ids[position] for position in kept], features[kept], numbers[kept]

@@ -11,6 +11,7 @@ from banditmeta._checks import Array, Indices, tell
 from banditmeta._files import naming
 from banditmeta.catalogue import Ids, id_key
 from banditmeta.datasets.files import read_table
+from banditmeta.datasets.several import files_of, read_several
 from banditmeta.frames.arms import encode_fields, own_features
 from banditmeta.frames.cells import MISSING, as_text, matches
 from banditmeta.frames.columns import read_number_columns
@@ -20,7 +21,7 @@ from banditmeta.frames.numerals import truth_as_number
 from banditmeta.frames.request import Request
 from banditmeta.frames.sides import unique_ids
 from banditmeta.layout import Layout
-from banditmeta.prior import Prior
+from banditmeta.prior import Prior, items_of
 from banditmeta.schema import Column, fold
 
 
@@ -47,13 +48,13 @@ class Events:
         return Events(self.users[start:stop], bounds - bounds[0], *by_row, profiles, self.are_choices)
 
 
-def read_events(path: Path, layout: Layout, prior: Prior) -> Events:
-    """Users who have a profile and no events come last."""
+def read_events(path: Path, layout: Layout, prior: Prior) -> tuple[Prior, Events]:
+    """The prior, with any new items whose content the events tell; and those. Users without events come last."""
     schema = prior.schema
     assert schema is not None and schema.items is not None
     if layout.task is None:
         raise ValueError("the prior was fitted without users' ids; name their column in the events with --task")
-    header = Header(*read_table(path, layout.key_columns, layout.encoding))
+    header = Header(*read_several(files_of(path), layout))
     with naming(path):
         roles = {part: header.find(name) for part, name in layout.roles.items()}
         users = np.zeros(0, dtype=object)
@@ -68,7 +69,8 @@ def read_events(path: Path, layout: Layout, prior: Prior) -> Events:
             users = rows.task_ids
             counts = np.bincount(rows.tasks)
             rewards = rows.by_row["reward"][rows.order]
-            known = schema.items.positions(rows.item_ids)
+            prior = _with_new_items(prior, header, rows, layout)
+            known = items_of(prior).positions(rows.item_ids)
             items = known[rows.by_row["item_codes"][rows.order]]
             own = np.ones((len(rewards), int(schema.intercept)))
             if schema.columns:
@@ -86,7 +88,16 @@ def read_events(path: Path, layout: Layout, prior: Prior) -> Events:
         raise ValueError(f"{path}: there are no rows, and no profiles (--profiles)")
     bounds = np.cumsum(np.pad(counts, (1, len(users) - len(counts))))
     rewards = rewards if layout.liked is None else 1.0 * (rewards >= layout.liked)
-    return Events(users, bounds, items, own, rewards, profiles, layout.has_choices)
+    return prior, Events(users, bounds, items, own, rewards, profiles, layout.has_choices)
+
+
+def _with_new_items(prior: Prior, header: Header, rows: Rows, layout: Layout) -> Prior:
+    table = items_of(prior)
+    new = table.positions(rows.item_ids) < 0
+    if not new.any() or not any(fold(column.name) in header.positions for column in table.columns):
+        return prior
+    first = np.unique(rows.by_row["item_codes"], return_index=True)[1]
+    return prior.with_items(_typed(header, table.columns, layout)[rows.kept].iloc[first[new]])
 
 
 def _without_gaps(header: Header, columns: tuple[Column, ...]) -> Header:

@@ -15,7 +15,7 @@ from banditmeta._checks import Array, Indices
 from banditmeta._files import replacing
 from banditmeta._progress import progress
 from banditmeta.catalogue import id_key
-from banditmeta.datasets.writing import to_csv
+from banditmeta.datasets.writing import BYTE_ORDER_MARK, to_csv
 from banditmeta.features.maps import features_of
 from banditmeta.prior import Prior, items_of
 from banditmeta.serving.catalogue import catalogue_arms
@@ -49,9 +49,11 @@ def write_recommendations(prior: Prior, events: Events, lists: Lists, out: Path,
     count = 0
     with replacing(out) as file:
         writer = None
+        if out.suffix.lower() == ".csv" and not _is_ascii(prior, events, lists):
+            file.write(BYTE_ORDER_MARK.encode())
         for frame in frames:
             if out.suffix.lower() == ".csv":
-                file.write(to_csv(frame, header=not file.tell()).encode())
+                file.write(to_csv(frame, header=file.tell() <= len(BYTE_ORDER_MARK.encode())).encode())
             else:
                 table = pa.Table.from_pandas(frame, preserve_index=False)
                 (writer := writer or pq.ParquetWriter(file, table.schema)).write_table(table)
@@ -59,6 +61,13 @@ def write_recommendations(prior: Prior, events: Events, lists: Lists, out: Path,
         if writer:
             writer.close()
     return count
+
+
+def _is_ascii(prior: Prior, events: Events, lists: Lists) -> bool:
+    table = items_of(prior)
+    labels = table.labels if lists.labels and table.labels is not None else ()
+    names = [table.name, *(prior.schema.roles.values() if prior.schema else ())]
+    return all(str(text).isascii() for texts in (names, events.users, table.ids, labels) for text in texts)
 
 
 def _frames(prior: Prior, events: Events, lists: Lists, jobs: int, seed: int) -> Iterator[pd.DataFrame]:
@@ -74,7 +83,8 @@ def _frames(prior: Prior, events: Events, lists: Lists, jobs: int, seed: int) ->
     for start, (counts, best, expected) in zip(starts, served, strict=True):
         ranks = np.arange(len(best)) - np.repeat(np.cumsum(counts) - counts, counts) + 1
         columns = [users[start + np.repeat(np.arange(len(counts)), counts)], items[best], ranks, expected]
-        names = [task, table.name, "rank", "expected_reward"]
+        ours = [name + "_in_list" * (name in (task, table.name)) for name in ("rank", "expected_reward")]
+        names = [task, table.name, *ours]
         if lists.labels and table.labels is not None:
             columns.insert(2, pd.array(table.labels[best], dtype="string"))
             names.insert(2, f"{table.name}_name")
@@ -85,7 +95,7 @@ def _frames(prior: Prior, events: Events, lists: Lists, jobs: int, seed: int) ->
 def _one_type(ids: Any) -> Any:
     """Whole numbers if that loses nothing, as with 7 but not 007, and otherwise text."""
     keys = list(map(id_key, ids.tolist()))
-    if all(key.isdecimal() and len(key) < 19 and key == str(int(key)) for key in keys):
+    if all(key.removeprefix("-").isdecimal() and len(key) < 19 and key == str(int(key)) for key in keys):
         return np.array(keys, dtype=np.int64)
     return pd.array(keys, dtype="string")
 

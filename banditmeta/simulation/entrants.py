@@ -106,13 +106,15 @@ class Entrant:
                 if truth is None:
                     raise ValueError("this environment does not know its true prior")
             self.learning.prior = truth
+        elif briefed and not self.repeat.has_logs:
+            self.learning.notes.append(f"with no true prior and no past logs, its facts are those of {DEFAULT}")
         elif isinstance(learner, Prior):
             if learner.dim != setting.dim:
                 raise ValueError(f"its prior has {learner.dim} features, and the arms have {setting.dim}")
             self.learning = Learning(
                 self.repeat.given or learner, notes=[SEEN_BEFORE] * (self.repeat.given is not None)
             )
-        elif learner is not None and (setting.logs is not None or briefed):
+        elif learner is not None and (setting.protocol == "transfer" or briefed):
             key = _fit_key(learner)
             if key not in fits:
                 self.learning.prior = self.learning.fit(learner, self.repeat.logs)

@@ -34,7 +34,7 @@ def enter(
     measures: Mapping[str, Measure] | None = None,
 ) -> list[Entrant]:
     needs_logs = protocol == "transfer" and any(method.reads_logs for method in methods)
-    logs = repeat.logs if needs_logs else None
+    logs = repeat.logs if needs_logs and repeat.has_logs else None
     setting = Setting(repeat.dim, repeat.n_tasks, repeat.rounds, logs, repeat.profiles, protocol, repeat.ball)
     entrants = [Entrant(method, repeat, traces, measures) for method in methods]
     fits: dict[object, Learning] = {}

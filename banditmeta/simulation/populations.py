@@ -10,7 +10,7 @@ import numpy as np
 
 from banditmeta._checks import Array, Indices, Mask, as_array, is_built_in
 from banditmeta._optional import declared
-from banditmeta.policies import Ball, Setting
+from banditmeta.policies import Ball, BatchAgent, Setting
 from banditmeta.policies.interface import AgentExtras, PolicyExtras
 from banditmeta.prior import Prior
 from banditmeta.simulation.plugins import Looped, checked, shown
@@ -85,7 +85,7 @@ class Separate(Adapter):
     def probabilities(self, tasks: Indices, arms: Array, available: Mask | None) -> Array:
         if self.agents is None:
             self.start(tasks)
-        if is_built_in(self.policy):
+        if isinstance(self.agents, BatchAgent):
             return np.asarray(self.agents.probabilities(arms, available))
         if isinstance(self.agents, Looped) and self.agents.have_probabilities:
             return self.agents.probabilities(arms, available)

@@ -75,7 +75,13 @@ class Repeat:
         return {"sizes": sizes, "task_ids": None if ids is None else list(map(plain_id, np.asarray(ids).tolist()))}
 
     @property
+    def has_logs(self) -> bool:
+        return getattr(self.world, "logs", None) is not None
+
+    @property
     def logs(self) -> TaskLogs:
+        if not self.has_logs:
+            raise ValueError("it needs past logs, and this environment has none")
         logs = self.world.logs
         if not isinstance(logs, TaskLogs) or logs.dim != self.dim:
             raise ValueError(f"the world's logs must be TaskLogs of {self.dim} features, like its arms: {logs!r}")
@@ -83,7 +89,7 @@ class Repeat:
 
     @property
     def true_prior(self) -> Prior | None:
-        prior = self.world.true_prior
+        prior = getattr(self.world, "true_prior", None)
         if prior is not None and (not isinstance(prior, Prior) or prior.dim != self.dim):
             raise ValueError(f"the world's true_prior must be None or a Prior of {self.dim} features: {prior!r}")
         return prior

@@ -171,7 +171,7 @@ def knows_truth(environment: Environment) -> bool:
     knows = declared(EnvironmentExtras, environment).knows_truth
     if knows is None:
         with blaming(environment):
-            knows = environment.sample(Seeds(0, 0).rng("world")).true_prior is not None
+            knows = getattr(environment.sample(Seeds(0, 0).rng("world")), "true_prior", None) is not None
     return knows
 
 

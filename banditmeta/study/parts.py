@@ -130,6 +130,8 @@ def anchored(key: str, value: Any, folder: Path) -> Any:
     if key == "environment" and isinstance(value, dict):
         return {name: anchored(name, inner, folder) for name, inner in value.items()}
     key = key.rpartition(".")[2]
+    if key == "data" and isinstance(value, list) and all(isinstance(own, str) for own in value):
+        return [anchored(key, own, folder) for own in value]
     if isinstance(value, str) and (key == "data" or (key == "kind" and is_reference(value))):
         return str(folder / Path(value).expanduser())
     # A plug-in may use these names for something else, so they count only if there is such a file.

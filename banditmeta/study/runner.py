@@ -85,10 +85,11 @@ class Plan:
         files = (getattr(module, "__file__", None) for part in parts for module in part.modules)
         self.manifest.origin["plugins"] = sorted({Path(file).name for file in files if file})
 
-    def settle(self, runner: Runner) -> None:
-        """Tune what is to be tuned, and then fill in the manifest and the `jobs` that it reports."""
+    def settle(self, runner: Runner) -> int:
+        """Tune, and then fill in the manifest and the `jobs` that it reports. Tells how many trials were stored."""
         trials = [{method.name: self._trials(point, method) for method in point.methods} for point in self.points]
-        outcomes = runner.run(self.jobs.values(), "Tuning")[0] if self.jobs else {}
+        outcomes, reused = runner.run(self.jobs.values(), "Tuning") if self.jobs else ({}, 0)
+        self.manifest.origin["tuning_pieces"] = len(outcomes)
         self.jobs = {}
         for point, own in zip(self.points, trials, strict=True):
             world = self._identity(point.environment)
@@ -100,6 +101,7 @@ class Plan:
                 setting.methods[method.name] = self._described(point, method, [values for values, _ in chosen])
                 keys = (self._piece(point, m, s) for (_, m), s in zip(chosen, self.seeds, strict=True))
                 setting.pieces[method.name] = list(keys)
+        return reused
 
     def _identity(self, part: object) -> Identity:
         if id(part) not in self._identities:
@@ -163,7 +165,7 @@ def execute(plan: Plan, runner: Runner) -> tuple[dict[str, Outcome], int]:
     """All the outcomes there are, and how many were stored. If there are none, the folder keeps its earlier study."""
     manifest, store = plan.manifest, runner.store
     earlier = store.earlier_manifest() if store else None
-    plan.settle(runner)
+    trials = plan.settle(runner)
     if store:
         store.write_manifest(manifest)
     found, reused = runner.run(plan.jobs.values(), "Playing")
@@ -171,7 +173,7 @@ def execute(plan: Plan, runner: Runner) -> tuple[dict[str, Outcome], int]:
     outcomes = {key: outcome for key, outcome in found.items() if isinstance(outcome, Outcome)}
     if store and manifest.failures:
         store.write_manifest(manifest if outcomes or earlier is None else earlier)
-    return outcomes, reused
+    return outcomes, trials + reused
 
 
 def _provenance(job: Job, key: str, outcome: Outcome) -> dict[str, Any]:

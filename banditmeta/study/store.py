@@ -3,6 +3,7 @@
 A piece is one method in one repeat of one setting. Only the process that holds the folder's lock writes.
 """
 
+import errno
 import json
 import sys
 import tempfile
@@ -82,11 +83,11 @@ class Store:
         if self.folder.is_file():
             raise ValueError(f"{self.folder} is a file; results need a folder")
         self.folder.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(self.folder / ".lock")
+        lock = FileLock(self.folder / ".lock", fallback_to_soft=False)  # A mere file would outlive a killed run.
         if not _takes(lock):
             # A file system without locks looks like another run, except that it refuses a new file's lock too.
             with tempfile.TemporaryDirectory(dir=self.folder) as scratch:
-                probe = FileLock(Path(scratch, "lock"))
+                probe = FileLock(Path(scratch, "lock"), fallback_to_soft=False)
                 if not _takes(probe):
                     raise ValueError(f"the file system of {self.folder} has no file locks; write the results elsewhere")
                 probe.release()
@@ -154,9 +155,12 @@ class Store:
 
 
 def _takes(lock: BaseFileLock) -> bool:
-    with suppress(Timeout, NotImplementedError):
+    try:
         return bool(lock.acquire(blocking=False))
-    return False
+    except OSError as error:
+        if isinstance(error, Timeout) or error.errno in (errno.ENOSYS, errno.ENOLCK):
+            return False
+        raise
 
 
 def _trace_cells(trace: Trace) -> dict[str, Any]:

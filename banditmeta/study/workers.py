@@ -5,9 +5,12 @@ import pickle
 import sys
 import threading
 import time
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import TypeAlias
+
+import psutil
 
 from banditmeta._threads import one_blas_thread
 from banditmeta.environments import Environment
@@ -89,8 +92,10 @@ def end_with(parent: int) -> None:
     """In a pool's worker: end as soon as the parent is gone, even if it was killed."""
 
     def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.5)
+        with suppress(psutil.NoSuchProcess):  # On Windows, a worker's `os.getppid()` never changes.
+            process = psutil.Process(parent)
+            while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.5)
         os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from playwright.sync_api import sync_playwright
 
+import banditmeta as bm
 from banditmeta.cli import main
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
@@ -61,7 +62,7 @@ def visit():
 def test_wide(visit, folder):
     page = visit(folder / "alone.html")
     text = page.inner_text("body")
-    assert page.inner_text("#finding").startswith(f"{NAME} is best or tied for best in 2 of 2 settings")
+    assert page.inner_text("#finding").startswith(f"{NAME} is best in 2 of 2 settings")
     for wanted in (
         "per new customer",
         "mean stars",
@@ -110,6 +111,40 @@ def test_narrow_and_dark(visit, folder):
     }
     sizes = page.eval_on_selector_all(".xtick text", "texts => texts.map(text => text.getBoundingClientRect().height)")
     assert min(sizes) >= 11
+    for scrolled in (0, 2000):
+        page.eval_on_selector(".wide", f"box => box.scrollLeft = {scrolled}")
+        name, regret = (page.locator(f"td.{part}").first.bounding_box() for part in ("name", "value"))
+        assert 0 <= name["x"] <= name["x"] + name["width"] - 1 <= regret["x"] <= 390 - regret["width"]
+
+
+def test_print_is_light_and_fits_the_paper(visit, folder):
+    page = visit(folder / "alone.html", 1200, "dark")
+    page.emulate_media(media="print")
+    page.wait_for_function("document.querySelector('.js-plotly-plot').layout.width === 640")
+    assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(255, 255, 255)"
+    assert page.eval_on_selector(".js-plotly-plot", "plot => plot.layout.plot_bgcolor") == "#fff"
+    assert page.locator("#files").is_hidden()
+    assert page.locator("#summary").bounding_box()["width"] <= 700
+
+
+def test_the_keyboard_reaches_every_setting_and_every_round(visit, tmp_path):
+    world = bm.Gaussian(dim=3, rank=1, past_tasks=5, new_tasks=2, rounds=150)
+    study = bm.Study(world, ["random"], repeats=1, sweep={"noise": [0.1, 0.5, 1, 2], "arms": [2, 3, 4, 5]})
+    curve = bm.run(study, out=tmp_path).curves().query("noise == 2 and arms == 5")["regret"].tolist()
+    page = visit(tmp_path / "report.html")
+    reached = []
+    for _ in range(3):
+        page.keyboard.press("Tab")
+        reached.append(page.evaluate("document.activeElement.tagName"))
+    assert reached == ["DIV", "BUTTON", "SELECT"]
+    page.keyboard.press("End")
+    page.wait_for_selector("body[data-drawn=yes]")
+    assert page.locator("#chart-spread select").input_value() == "noise = 2, arms = 5"
+    page.keyboard.press("Tab")
+    for _ in range(3):
+        page.keyboard.press("ArrowRight")
+    shown = page.locator("#chart-regret .hoverlayer").text_content()
+    assert f"{curve[1]:.4g}" in shown
 
 
 def test_an_evaluation_has_the_same_kind_of_page(visit, cli, tmp_path, rng):

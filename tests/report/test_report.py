@@ -1,19 +1,23 @@
 import csv
 import shutil
 import subprocess
+from dataclasses import replace
 from html.parser import HTMLParser
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from bs4 import BeautifulSoup
 from matplotlib.image import imread
 from scipy import stats
 
 import banditmeta as bm
 from banditmeta.evaluation.held_out import held_out_errors
+from banditmeta.report.latex import to_latex
 from banditmeta.report.origin import without_folders
 from banditmeta.report.style import method_styles
-from banditmeta.report.tables import readable, to_latex
+from banditmeta.report.tables import readable
 from banditmeta.report.view import View
 from banditmeta.simulation import simulate
 from banditmeta.simulation.intervals import mean_interval
@@ -109,17 +113,15 @@ def test_the_finding_names_the_best_its_ties_and_the_gain(tiny):
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="TeX is not installed")
 def test_the_latex_table_compiles(tiny, tmp_path):
-    methods = ["random", *(bm.Method(name, None, bm.LinUCB()) for name in NAMES)]
-    results = bm.run(bm.Study(tiny, methods, repeats=2, sweep={"tail_std": [0, 0.1, 0.2], "dim": [3, 4]}))
+    methods = ["random", *(bm.Method(name, None, bm.LinUCB()) for name in (*NAMES, "λ ≤ Σ", "a long name " * 5))]
+    results = bm.run(bm.Study(tiny, methods, repeats=2, sweep={"tail_std": [0, 0.1, 0.123456789012345], "dim": [3, 4]}))
     table = to_latex(View(results, labels={"random": r"$\varepsilon_0 = 1$ & co_"}))
     assert r"$\varepsilon_0 = 1$ \& co\_" in table
     (tmp_path / "t.tex").write_text(
         rf"\documentclass{{article}}\usepackage{{booktabs}}\begin{{document}}{table}\end{{document}}"
     )
-    assert (
-        subprocess.run(["pdflatex", "-halt-on-error", "t"], cwd=tmp_path, capture_output=True, check=False).returncode
-        == 0
-    )
+    done = subprocess.run(["pdflatex", "-halt-on-error", "t"], cwd=tmp_path, capture_output=True, check=True)
+    assert b"Overfull" not in done.stdout
 
 
 def test_report_chooses_methods_labels_a_baseline_and_a_size(tiny, cli, tmp_path):
@@ -138,6 +140,7 @@ def test_report_chooses_methods_labels_a_baseline_and_a_size(tiny, cli, tmp_path
         "4x2.5",
     )[1]
     assert r"$\bar w$ has a regret of" in out
+    assert "This leaves out random, which also ran and may be better." in out
     assert "random" not in (tmp_path / "r/summary.csv").read_text()
     assert imread(tmp_path / "r/regret.png").shape[:2] == (500, 800)
 
@@ -155,3 +158,63 @@ def test_report_chooses_methods_labels_a_baseline_and_a_size(tiny, cli, tmp_path
 )
 def test_local_folders_are_left_out(text, shown):
     assert without_folders(text) == shown
+
+
+def test_few_repeats_make_no_tie(tiny):
+    twin = bm.Method("twin", None, bm.Uniform())
+    view = View(bm.compare(tiny, ["random", twin], repeats=2))
+    assert "too few repeats to tell it from" in view.findings()[0]
+    assert "--repeats 10" in view.findings()[0]
+    assert view.rankings[0].ties == []
+
+
+def test_a_lifelong_run_tells_how_regret_falls(tiny):
+    results = bm.compare(replace(tiny, new_tasks=30), ["hedged"], protocol="lifelong", repeats=1)
+    regret = results.tasks()["regret"]
+    wanted = f"falls from {regret[:3].mean():.2f} for the first 3 to arrive to {regret[-3:].mean():.2f} for the last."
+    assert View(results).findings()[0].endswith(wanted)
+
+
+def test_files_of_one_name_stay_apart_and_other_letters_are_marked_for_excel(tmp_path, rng):
+    paths = [tmp_path / folder / "logs.csv" for folder in ("north", "süd")]
+    for path in paths:
+        path.parent.mkdir()
+        pd.DataFrame({"u": np.arange(200) // 10, "x": rng.random(200), "y": rng.random(200)}).to_csv(path, index=False)
+    table = bm.Table(paths[0], task="u", reward="y")
+    bm.run(bm.Study(table, ["random"], repeats=1, sweep={"data": list(map(str, paths))}), out=tmp_path / "out")
+    assert pd.read_csv(tmp_path / "out/summary.csv")["data"].tolist() == ["north/logs.csv", "süd/logs.csv"]
+    assert (tmp_path / "out/summary.csv").read_bytes().startswith(b"\xef\xbb\xbf")
+
+
+def shown_recipe(folder, title):
+    page = BeautifulSoup((folder / "report.html").read_text("utf-8"), "html.parser")
+    return page.find("h3", string=title).find_next("pre").text
+
+
+def test_the_pages_study_file_and_program_reproduce_the_run(tmp_path, monkeypatch, rng):
+    for folder in ("data", "work/own"):
+        (tmp_path / folder).mkdir(parents=True)
+    frame = pd.DataFrame({"u": np.arange(200) // 10, "x": rng.random(200), "y": rng.random(200)})
+    frame.to_csv(tmp_path / "data/a.csv", index=False)
+    frame[::-1].to_csv(tmp_path / "work/own/b.csv", index=False)
+    monkeypatch.chdir(tmp_path / "work")
+    monkeypatch.syspath_prepend(tmp_path / "work")
+    Path("recipe_parts.py").write_text("import banditmeta as bm\nclass Mine(bm.LinUCB): ...")
+    Path("s.toml").write_text(
+        f"""repeats = 1
+        methods = ["ada-ts", {{name = "mine", policy = {{kind = "recipe_parts.py:Mine", alpha = 2}}}}]
+        measures = ["simple-regret"]
+        tune = {{"ada-ts.policy.scale" = [0, 1]}}
+        environment = {{kind = "table", data = "../data/a.csv", task = "u", reward = "y", rounds = 3}}
+        sweep = {{data = ["../data/a.csv", "{Path("own/b.csv").resolve().as_posix()}"]}}"""
+    )
+    columns = ["method", "regret", "simple-regret"]
+    wanted = bm.run("s.toml", out="first").summary()[columns]
+    Path("again.toml").write_text(shown_recipe(Path("first"), "Study file"))
+    assert bm.run("again.toml").summary()[columns].equals(wanted)
+
+    bm.run(bm.Study.load("s.toml"), out="second")
+    program = shown_recipe(Path("second"), "In Python")
+    assert tmp_path.name not in program
+    exec(program, names := {})
+    assert names["results"].summary()[columns].equals(wanted)

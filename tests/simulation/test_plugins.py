@@ -203,3 +203,17 @@ def test_restarting_agents_replays_their_rows(tiny, regrets):
     methods = [bm.Method("refits", Spy(), bm.Greedy())], [bm.Method("refits", None, bm.Greedy())]
     with_refits, without = (regrets(tiny, own, protocol="concurrent", repeats=2)["refits"] for own in methods)
     assert with_refits == pytest.approx(without)
+
+
+def test_a_world_may_have_no_past(tiny):
+    class Present:
+        rounds = 5
+
+        def sample(self, rng):
+            return SimpleNamespace(episode=tiny.sample(rng).episode)
+
+    assert bm.testing.check_environment(Present()) is None
+    results = bm.compare(Present(), ["hier-ts", "no-transfer"], protocol="concurrent", repeats=1)
+    assert any(note.startswith("hier-ts: with no true prior and no past logs") for note in results.notes)
+    with pytest.raises(bm.StudyError, match=r"pooled failed.*needs past logs"):
+        bm.compare(Present(), ["pooled"], repeats=1)

@@ -1,0 +1,112 @@
+"""A prior that learns from new rows."""
+
+import runpy
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import banditmeta as bm
+
+pytestmark = pytest.mark.filterwarnings("ignore::banditmeta.DataWarning")
+
+
+def logs_of(frame):
+    return bm.TaskLogs.from_frame(frame, task="user" if "user" in frame else None, item="item", reward="y")
+
+
+def expected(prior, items):
+    return bm.BayesGreedy().start(prior).predict(items)
+
+
+def rated(rng, vectors, means, users, each=20):
+    user, item = np.repeat(np.arange(users), each), rng.integers(len(means), size=users * each)
+    liking = means[item] + np.vecdot(rng.standard_normal((users, 1))[user], vectors[item])
+    return pd.DataFrame({"user": user, "item": item, "y": rng.normal(liking, 0.5)})
+
+
+@pytest.fixture(scope="module")
+def shop():
+    rng = np.random.default_rng(0)
+    vectors, means = rng.standard_normal((51, 1)), rng.normal(0, 0.5, 51)
+    vectors[50], means[50] = 1.5, 1
+    return vectors, means, bm.Auto().fit(logs_of(rated(rng, vectors[:50], means[:50], 300)))
+
+
+def test_a_new_items_mean_is_the_conjugate_posterior_however_its_rows_are_batched(shop, rng):
+    prior = shop[2].with_items(["new"])
+    frame = pd.DataFrame({"item": "new", "y": rng.normal(0.4, 1, 40)})
+    updated = prior.updated(logs_of(frame))
+    before, spread = expected(prior, ["new"]).item(), updated.model.own_parts.news.spread
+    agent = bm.BayesGreedy().start(prior)
+    row = agent.belief.moments(agent._read("arms", ["new"], 1, prior.dim)[None])[1].item() + agent.belief.noise**2
+    wanted = before + (frame["y"].mean() - before) * spread / (spread + row / 40)
+    assert expected(updated, ["new"]) == pytest.approx(wanted, abs=1e-3)
+    for part in (frame[:10], frame[10:25], frame[25:]):
+        prior = prior.updated(logs_of(part))
+    assert expected(prior, ["new"]) == pytest.approx(wanted, abs=0.05)
+    assert expected(prior, list(range(50))) == pytest.approx(expected(shop[2], list(range(50))))
+
+
+def test_it_learns_who_likes_a_new_item(shop, rng):
+    vectors, means, prior = shop
+    prior = prior.updated(logs_of(rated(rng, vectors, means, 150)))
+    for taste in (-1, 1):
+        agent = bm.BayesGreedy().start(prior)
+        agent.update(list(range(30)), means[:30] + taste * vectors[:30, 0])
+        assert agent.predict([50]) == pytest.approx(1 + 1.5 * taste, abs=0.35)
+
+
+@pytest.mark.parametrize("learner", [bm.Auto(), bm.ItemMean(), bm.EmpiricalBayes()], ids=repr)
+def test_a_new_item_may_be_clicked_far_more_than_items_that_were_all_alike(learner, rng):
+    old = pd.DataFrame({"item": rng.integers(4, size=6000), "y": 1.0 * (rng.random(6000) < 0.03)})
+    new = pd.DataFrame({"item": 9, "y": 1.0 * (rng.random(600) < 0.3)})
+    prior = learner.fit(logs_of(old)).updated(logs_of(new))
+    assert expected(prior, [0, 9]) == pytest.approx([0.03, new["y"].mean()], abs=0.03)
+
+
+def test_visitors_spread_over_new_items_and_agents_are_saved_whole(shop, rng, tmp_path):
+    prior = shop[2].with_items(list(range(100, 400, 30)))
+    prior = prior.updated(logs_of(pd.DataFrame({"item": 0, "y": rng.normal(shop[1][0], 1, 3000)})))
+    assert len({bm.Hedged().start(prior, rng=rng).recommend(1)[0] for _ in range(200)} - set(range(50))) == 10
+    agent, every = bm.Hedged().start(prior, rng=rng), prior.schema.items.ids
+    agent.update([0, 100], [1.0, 2.0])
+    agent.save(tmp_path / "agent.json")
+    assert bm.load_agent(tmp_path / "agent.json").scores(every) == pytest.approx(agent.scores(every))
+    assert agent.recommend(2) == every[np.argsort(-agent.scores(every))[:2]].tolist()
+    one_by_one = bm.BayesGreedy().start(prior)
+    for item, reward in ((0, 1.0), (100, 2.0)):
+        one_by_one.update(item, reward)
+    at_once = bm.BayesGreedy().start(prior)
+    at_once.update([0, 100], [1.0, 2.0])
+    assert at_once.predict(every) == pytest.approx(one_by_one.predict(every))
+
+
+@pytest.mark.parametrize("learner", [bm.EmpiricalBayes(), bm.Auto()], ids=repr)
+def test_without_items_it_comes_near_a_fit_of_all_the_rows(learner, rng):
+    def logs(first, mean):
+        task, X = first + np.arange(4000) // 20, rng.standard_normal((4000, 3))
+        return task, X, rng.normal(np.vecdot(X, rng.normal(mean, 1, (200, 3))[task - first]), 0.5)
+
+    old, new = logs(0, [0, 0, 0]), logs(200, [2, 0, 0])
+    updated = learner.fit(bm.TaskLogs(*old)).updated(bm.TaskLogs(*new))
+    full = learner.fit(bm.TaskLogs(*map(np.concatenate, zip(old, new, strict=True))))
+    assert updated.mean == pytest.approx(full.mean, abs=0.05)
+    assert updated.covariance == pytest.approx(full.covariance, abs=0.2)
+    assert updated.seen == (400, 8000)
+
+
+def test_a_refit_on_few_rows_speaks_and_bad_updates_are_named(make_logs, shop):
+    prior = bm.EmpiricalBayes().fit(make_logs([10] * 60, 3))
+    with pytest.warns(bm.DataWarning, match="loses most of what the earlier prior knew.*prior.updated"):
+        bm.EmpiricalBayes().refit(make_logs([10] * 12, 3), prior)
+    with pytest.raises(ValueError, match="3 features have no names"):
+        prior.updated(make_logs([10] * 3, 4))
+    with pytest.raises(ValueError, match="name that column with item"):
+        shop[2].updated(bm.TaskLogs.from_frame(pd.DataFrame({"x": [1, 2], "y": [1, 2]}), reward="y"))
+
+
+def test_the_example_serves_new_offers_and_earns_more(root):
+    example = runpy.run_path(root / "examples/daily_loop.py")
+    assert example["today"]["offer"].mode()[0] >= 12
+    assert example["evaluation"].verdicts["random"].word == "worse"
