@@ -36,7 +36,7 @@ class StudyError(ValueError):
 
 
 def compare(
-    environment: Environment,
+    environment: Environment | str,
     methods: Sequence[str | Method] | None = None,
     *,
     protocol: str = "transfer",

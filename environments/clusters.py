@@ -1,4 +1,4 @@
-"""A custom environment: users come in a few types. Run it with `--env environments/clusters.py:Clusters`."""
+"""A custom environment: users come in a few types. Run it with `--env clusters.py:Clusters`."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""A custom learner. Run it with `banditmeta compare --learner examples/ridge_pca_learner.py:RidgePCA`."""
+"""A custom learner. Run it with `banditmeta compare --learner ridge_pca_learner.py:RidgePCA`."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""A custom population. Run it with `banditmeta compare --policy examples/shared_mean.py:SharedMean`."""
+"""A custom population. Run it with `banditmeta compare --policy shared_mean.py:SharedMean`."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""A custom policy. Run it with `banditmeta compare --policy examples/softmax_policy.py:Softmax`."""
+"""A custom policy. Run it with `banditmeta compare --policy softmax_policy.py:Softmax`."""
 
 from dataclasses import dataclass
 

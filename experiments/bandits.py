@@ -10,8 +10,7 @@ from matplotlib.axes import Axes
 import banditmeta as bm
 from banditmeta.report.figures import named_figure
 from banditmeta.report.style import NAMED
-from banditmeta.study.parts import build_environment
-from experiments.lab import Lab, by_method, show
+from experiments.lab import Lab, by_method, named, show
 
 
 def _lines(axes: Axes, results: bm.Results, key: str) -> None:
@@ -25,8 +24,7 @@ def settings(lab: Lab) -> None:
     """Regret in the named synthetic environments"""
     table = {}
     for name in lab.grid(["default", "scarce", "greedy-logs", "correlated", "nothing-shared"]):
-        environment = build_environment(f"{name}.toml", Path(__file__).parents[1] / "environments")
-        environment = replace(environment, new_tasks=10) if lab.quick else environment
+        environment = named(name, **{"new_tasks": 10} if lab.quick else {})
         results = bm.compare(environment, repeats=len(lab.seeds(10)), jobs=lab.jobs, progress=False)
         table[name] = results.summary().set_index("method")["regret"]
     show(pd.DataFrame(table))

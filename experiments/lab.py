@@ -70,7 +70,7 @@ class Lab:
 
 def named(file: str, **changes: object) -> bm.Gaussian:
     """One of environments/."""
-    return replace(build_environment(f"{file}.toml", Path(__file__).parents[1] / "environments"), **changes)
+    return build_environment(file, Path(), changes)
 
 
 def show(table: pd.DataFrame, decimals: int = 2) -> None:

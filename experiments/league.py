@@ -1,8 +1,6 @@
-"""`auto` beside the published algorithms, on the settings of their papers."""
+"""`auto` beside the published algorithms. The league itself is an example, so that an installed package has it."""
 
-from collections.abc import Mapping
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,105 +8,33 @@ from scipy.stats.contingency import crosstab
 
 import banditmeta as bm
 from banditmeta.simulation.loop import enter, play
-from banditmeta.simulation.methods import METHODS, PUBLISHED
+from banditmeta.simulation.methods import PUBLISHED
 from banditmeta.simulation.repeat import Repeat
 from banditmeta.simulation.seeds import Seeds
+from examples.league import CLUSTERS, HOMES, LOW_RANK, Home, column_of, study_of, tables_of
 from experiments.lab import Lab, named, show
 
-OURS = ["random", "no-transfer", "trace-norm", "auto"]
-#: They have large grids, so they play only where tasks have few directions, or come in clusters.
-LOW_RANK, CLUSTERS = "trace-norm-bandit mlin-greedy altgd-min", "club"
-#: To be told one of these is to be handed what the tasks share, which the other methods must learn.
-SHARED = ("task_cov", "prior")
 
-
-class Home(NamedTuple):
-    """A column: its file in environments/, the algorithms that are at home there, those with large grids
-    that visit, and what keeps the run short."""
-
-    file: str
-    protocol: str
-    hosts: str
-    guests: str = ""
-    repeats: int = 10
-    tuning_repeats: int = 3
-    shortened: Mapping[str, int] = {}
-
-
-HOMES = {
-    "trace norm": Home("paper-trace-norm", "concurrent", "trace-norm-bandit", LOW_RANK, 30, 10),
-    "Meta-TS": Home("paper-meta-ts", "lifelong", "biased-oful meta-ts ada-ts", "", 10, 3),
-    "HierTS": Home("paper-hier-ts", "interleaved", "hier-ts", "", 30, 10),
-    "MTTS": Home("paper-mtts", "concurrent", "mtts", "", 10, 1),
-    "MLinGreedy": Home("paper-mlin-greedy", "concurrent", "mlin-greedy", LOW_RANK, 5, 1, {"rounds": 300}),
-    "AltGD-Min": Home("paper-altgd-min", "concurrent", "altgd-min", LOW_RANK, 4, 1),
-    "images": Home("paper-image-pairs", "concurrent", "mlin-greedy altgd-min", LOW_RANK, 4, 1),
-    "CLUB": Home("paper-club", "interleaved", "club", "", 3, 1, {"acting": 50, "rounds": 100}),
-    "MixTS": Home("four-clusters", "transfer", "mix-ts"),
-    "E2TC": Home("paper-e2tc", "concurrent", "e2tc", "", 4, 1, {"rounds": 2000}),
-}
-
-
-def _column(lab: Lab, name: str, environment: object, home: Home) -> pd.DataFrame:
-    """For each method: its regret, `auto`'s paired difference from it, and what it was told."""
-    absent = {*LOW_RANK.split(), CLUSTERS} - {*home.hosts.split(), *home.guests.split()}
-    ball = getattr(environment, "offers_ball", False)
-    rivals = [
-        own for own, method in PUBLISHED.items() if own not in absent and not method.refusal(home.protocol, ball=ball)
-    ]
-    methods = [*OURS, *["item-mean"] * getattr(environment, "has_items", False), *rivals]
-    tune = {"published": True, "repeats": home.tuning_repeats}
+def _column(lab: Lab, name: str, home: Home, environment: object = None) -> pd.DataFrame:
+    study = study_of(home, environment)
     if lab.quick:
-        environment, methods = replace(environment, new_tasks=4, rounds=4), ["auto", "oful", *home.hosts.split()]
-        tune = {"oful": True, "repeats": 1}
-    study = bm.Study(environment, methods, protocol=home.protocol, repeats=len(lab.seeds(home.repeats)), tune=tune)
-    results = bm.run(study, jobs=lab.jobs, out=None if lab.quick else lab.out / "league" / name, progress=False)
-    edges = [note for note in results.notes if "edge" in note]
-    print(*(f"{name}: {note}" for note in edges), sep="\n", end="\n" * bool(edges), flush=True)
-    summary = results.summary().set_index("method")[["regret", "told"]]
-    gaps = results.differences(baseline="auto").set_index("method")[["difference", "ci_low", "ci_high"]]
-    return summary.join(gaps)
+        small = replace(study.environment, new_tasks=4, rounds=4)
+        methods = ["auto", "oful", *home.hosts.split()]
+        study = replace(study, environment=small, methods=methods, repeats=1, tune={"oful": True, "repeats": 1})
+    out = None if lab.quick else lab.out / "league" / name
+    return column_of(name, bm.run(study, jobs=lab.jobs, out=out, progress=False))
 
 
-def _cell(row: pd.Series) -> str:
-    """The regret, and half the interval of its paired difference from `auto`'s. A tie with `auto` is marked."""
-    if np.isnan(row["ci_high"]):
-        return f"{row['regret']:.2f}"
-    tie = " =" * bool(row["ci_low"] <= 0 <= row["ci_high"])
-    return f"{row['regret']:.2f} ± {row['ci_high'] - row['difference']:.2f}{tie}"
-
-
-def _verdict(column: pd.DataFrame, rivals: pd.DataFrame) -> str:
-    if not len(rivals):
-        return ""
-    name = rivals["regret"].idxmin()
-    best = rivals.loc[name]
-    word = "wins" if best["ci_low"] > 0 else "loses" if best["ci_high"] < 0 else "ties"
-    return f"{word}, {column.loc['auto', 'regret'] / best['regret']:.2f} of `{name}`"
-
-
-def _show(lab: Lab, columns: dict[str, pd.DataFrame]) -> None:
-    every = pd.concat(columns, names=["setting"])
-    every.to_csv(lab.out / f"{lab.name}.csv")
-    table = every.apply(_cell, axis=1).unstack("setting")[list(columns)]
-    table.insert(0, "told", every["told"].groupby("method").agg(lambda own: " or ".join(own.unique())))
-    show(table.reindex([*METHODS, *PUBLISHED]).dropna(how="all"))
-    verdicts = {}
-    for name, column in columns.items():
-        rivals = column[column.index.isin(PUBLISHED)]
-        learners = rivals[~rivals["told"].str.contains("|".join(SHARED))]
-        verdicts[name] = {
-            "all": _verdict(column, rivals),
-            "those that learn what is shared": _verdict(column, learners),
-        }
-    show(pd.DataFrame(verdicts).T.rename_axis("`auto` beside the best of"))
+def _show(columns: dict[str, pd.DataFrame]) -> None:
+    for table in tables_of(columns):
+        show(table)
 
 
 def league(lab: Lab) -> None:
     """Regret on the settings of the published algorithms' papers, with those algorithms tuned"""
     homes = {name: HOMES[name] for name in lab.grid(list(HOMES))}
-    columns = {name: _column(lab, name, named(home.file, **home.shortened), home) for name, home in homes.items()}
-    _show(lab, columns)
+    columns = {name: _column(lab, name, home) for name, home in homes.items()}
+    _show(columns)
     for name, home in homes.items():
         regret = columns[name]["regret"]
         alone = "oful" if "oful" in regret else "pege"
@@ -124,11 +50,11 @@ def league_real(lab: Lab) -> None:
         jester = bm.read_logs(lab.tables / "jester.csv.gz", task="user", reward="rating", item="joke")
         worlds["Jester"] = bm.Table(jester, past_tasks=1000, new_tasks=80)
     homes = {
-        f"{name}{how}": (world, Home("", protocol, "", f"{LOW_RANK} {CLUSTERS}", 3, 1))
+        f"{name}{how}": (Home("", protocol, "", f"{LOW_RANK} {CLUSTERS}", 3, 1), world)
         for name, world in worlds.items()
         for how, protocol in (("", "transfer"), (", in step", "concurrent"))
     }
-    _show(lab, {name: _column(lab, name, *homes[name]) for name in list(homes)[: 1 if lab.quick else None]})
+    _show({name: _column(lab, name, *homes[name]) for name in list(homes)[: 1 if lab.quick else None]})
 
 
 def club(lab: Lab) -> None:

@@ -15,11 +15,12 @@ import typer
 
 from banditmeta._progress import COMMAND
 from banditmeta._version import __version__
-from banditmeta.cli import data, studies
+from banditmeta.cli import data, examples, studies
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 app.add_typer(studies.app)
 app.add_typer(data.app)
+app.add_typer(examples.app)
 
 
 def _print_version(asked: bool) -> None:

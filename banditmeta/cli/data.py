@@ -20,9 +20,7 @@ def fit(
     table: dict[str, Any],
     logs: Annotated[list[Path], Argument(help="Files or folders of CSV, Parquet, Feather, JSON lines or .xlsx.")],
     out: Annotated[Path, Option(help="Where to save the prior.")] = Path("prior.json"),
-    learner: Annotated[
-        str | None, Option(help="A name or FILE.py:Class; by default empirical-bayes, and for choices auto.")
-    ] = None,
+    learner: Annotated[str, Option(help="A name, such as empirical-bayes or trace-norm, or FILE.py:Class.")] = "auto",
     seed: Annotated[int, Option(help="Draws the held-out tasks.", min=0)] = 0,
 ) -> None:
     """Fit a prior to a table of logs, save it, and tell what it found."""
@@ -33,7 +31,6 @@ def fit(
     from banditmeta.study.parts import build_learner
 
     o.check_out(out, logs=logs, items=table.get("items"), profiles=table.get("profiles"))
-    learner = learner or ("auto" if "reward" not in table or "liked" in table else "empirical-bayes")
     chosen = build_learner(learner)
     with showing_progress():
         data = bm.read_logs(logs, **table)

@@ -18,7 +18,7 @@ app = Typer()
 def compare(
     table: dict[str, Any],
     env: Annotated[
-        str, Option(help="gaussian, movielens, table, random-world, FILE.toml or FILE.py:Class.")
+        str, Option(help="gaussian, movielens, table, a name that `example` lists, FILE.toml or FILE.py:Class.")
     ] = "gaussian",
     data: Annotated[str | None, Option(help="A MovieLens folder or zip, or a table.", metavar="PATH")] = None,
     edition: Annotated[

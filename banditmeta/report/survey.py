@@ -110,7 +110,8 @@ def write_survey(survey: Survey, folder: Path, size: tuple[float, float] | None 
 def _call(survey: Survey) -> str:
     numbers = [setting.values["number"] for setting in survey.results.settings]
     worlds = len(numbers) if numbers == list(range(len(numbers))) else numbers
-    return f"import banditmeta as bm\n\nbm.survey({survey.methods!r}, worlds={worlds}, seed={survey.results.manifest.seed})"
+    seed = survey.results.manifest.seed
+    return f"import banditmeta as bm\n\nbm.survey({survey.methods!r}, worlds={worlds}, seed={seed})"
 
 
 def _chart(by_axis: pd.DataFrame) -> Chart:

@@ -18,7 +18,7 @@ from banditmeta.simulation.methods import PUBLISHED, Method, check_part, default
 from banditmeta.simulation.outcomes import blaming
 from banditmeta.simulation.seeds import Seeds
 from banditmeta.study.files import study_settings
-from banditmeta.study.parts import changed, construct, read_toml
+from banditmeta.study.parts import build_environment, changed, construct, read_toml
 from banditmeta.study.results import TAKEN
 from banditmeta.study.settings import check_key, listed, with_settings
 from banditmeta.study.tuning import Grids
@@ -47,6 +47,7 @@ class Study:
     Parameters
     ----------
     environment
+        Or a name, a TOML file or a table of settings, as in a study file.
     methods : list of names and `Method` values, optional
         By default the usual ones that the environment allows. "published" stands for all the published
         algorithms that can play the protocol.
@@ -73,7 +74,7 @@ class Study:
     [0.1, 1.0]
     """
 
-    environment: Environment
+    environment: Environment | Any
     methods: Sequence[str | Method] | None = None
     _: KW_ONLY
     protocol: str = "transfer"
@@ -85,6 +86,8 @@ class Study:
     measures: Any = ()
 
     def __post_init__(self) -> None:
+        if isinstance(self.environment, str | Mapping):
+            object.__setattr__(self, "environment", build_environment(self.environment, Path()))
         check_part("environment", self.environment, "sample")
         check_choice("protocol", self.protocol, PROTOCOLS)
         check_integer("repeats", self.repeats, 1, optional=True)

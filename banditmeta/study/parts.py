@@ -7,6 +7,7 @@ from dataclasses import MISSING, fields, is_dataclass
 from pathlib import Path
 from typing import Any, cast
 
+from banditmeta._bundled import bundled, name_of
 from banditmeta._checks import suggest
 from banditmeta._files import naming
 from banditmeta.baselines import BASELINES, Briefing, MixtureBriefing
@@ -109,7 +110,7 @@ def build(role: str, spec: Spec, folder: Path) -> Any:
 
 
 def build_environment(spec: Spec, folder: Path, overrides: Mapping[str, Any] | None = None) -> Environment:
-    """Also takes a TOML file of settings, as the spec or as its `file`. Later settings win."""
+    """Also takes a TOML file of settings, as the spec or as its `file`, and a named environment. Later settings win."""
     if isinstance(spec, str):
         spec = {"file" if spec.lower().endswith(".toml") else "kind": spec}
     if not isinstance(spec, Mapping):
@@ -117,12 +118,33 @@ def build_environment(spec: Spec, folder: Path, overrides: Mapping[str, Any] | N
     settings = anchored("environment", dict(spec), folder)
     if "file" in settings:
         file = folder / Path(str(settings.pop("file"))).expanduser()
-        named = anchored("environment", read_toml(file), file.parent)
-        settings = {**named.pop("environment", {}), **named, **settings}
+        if not file.exists() and name_of(file.name) in bundled("environments"):
+            raise ValueError(
+                f"{file}: No such file; the environment that comes with banditmeta is {name_of(file.name)}"
+            )
+        settings = _settings_in(file) | settings
     settings = {"kind": "gaussian", **settings, **(overrides or {})}
+    kind = settings["kind"]
+    if isinstance(kind, str) and not is_reference(kind) and _plain(kind) not in map(_plain, ENVIRONMENTS):
+        del settings["kind"]
+        settings = _named_environment(kind) | settings
     environment: Environment = build("environment", settings, Path())
     check_part("environment", environment, "sample")
     return environment
+
+
+def _settings_in(file: Path) -> dict[str, Any]:
+    settings = anchored("environment", read_toml(file), file.parent)
+    return {**settings.pop("environment", {}), **settings}
+
+
+def _named_environment(name: str) -> dict[str, Any]:
+    """The settings of a file of `environments/`. A Python file there holds a class of its own name."""
+    files = bundled("environments")
+    file = next((path for own, path in files.items() if _plain(own) == _plain(name)), None)
+    if file is None:
+        raise ValueError(f"unknown environment {name!r}; {suggest(name, [*ENVIRONMENTS, *files])}")
+    return _settings_in(file) if file.suffix == ".toml" else {"kind": f"{file}:{file.stem.title().replace('_', '')}"}
 
 
 def anchored(key: str, value: Any, folder: Path) -> Any:

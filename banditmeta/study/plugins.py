@@ -79,6 +79,8 @@ def _importing_from(folder: Path) -> Iterator[list[ModuleType]]:
 
 def _is_local(module: ModuleType) -> bool:
     file = getattr(module, "__file__", None)
+    if module.__name__.startswith("_plugin_"):  # Wherever its file lies, no worker could import it by this name.
+        return True
     if file is None:
         return module.__name__ == "__main__"
     path = Path(file).resolve()
