@@ -60,7 +60,8 @@ def verdict_on(overlap: Overlap, y: Array, lift: float, half_width: float) -> Ve
         reason = f"the logs have only {rows:.0f} effective rows for it, of {len(y):,}, and a verdict needs {FEW_ROWS}"
         return Verdict("unknown", f"{reason}. Log more, or explore more")
     unusual = y != np.median(y)
-    rewards = effective(overlap.w[unusual])
+    # It is enough that it would have had so many, were it no different from the logging policy.
+    rewards = max(effective(overlap.w[unusual]), rows * float(unusual.mean()))
     if rewards < FEW_REWARDS:
         reason = f"only {unusual.sum():,} rewards are not {np.median(y):g}, and for it they count as {rewards:.0f}"
         return Verdict("unknown", f"{reason}; a verdict needs {FEW_REWARDS}. Log more")

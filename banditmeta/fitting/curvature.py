@@ -9,7 +9,8 @@ Over the pairs within each task, z grows if tasks differ along u. Over all pairs
 Uneven noise moves neither.
 """
 
-from functools import cached_property
+from copy import copy
+from typing import Self
 
 import numpy as np
 
@@ -89,7 +90,7 @@ class Residuals:
         basis -= line @ (line.T @ basis)
         return self.z((partners[:, :, None] * basis[:, None]).reshape(len(basis), -1), line)
 
-    @cached_property
+    @property
     def hints(self) -> Array:
         """Directions (d, h) along which rewards may bend, each with a deviation of one.
 
@@ -105,12 +106,32 @@ class Residuals:
         return np.asarray(hints / np.maximum((centred @ hints).std(axis=0), np.finfo(float).tiny ** 0.5))
 
     def show_a_network(self) -> bool:
-        """Whether waves along random mixtures of the hints explain them."""
+        """Whether waves along random mixtures of the hints explain them.
+
+        Each half of the tasks takes the other's hints. Where residuals are skewed, as those of clicks are, their own
+        loudest directions would explain them by luck.
+        """
+        if len(self.starts) < 2:
+            return False
+        middle = int(self.starts[len(self.starts) // 2])
+        first, second = self._of_rows(0, middle), self._of_rows(middle, len(self.X))
+        return bool((first.z_of_waves(second.hints) + second.z_of_waves(first.hints)) / np.sqrt(2) > CLEAR)
+
+    def _of_rows(self, start: int, stop: int) -> Self:
+        part = copy(self)
+        part.starts = self.starts[(start <= self.starts) & (self.starts < stop)] - start
+        part.features = self.features[start:stop]
+        part.X = self.X[start:stop]
+        part.values = self.values[start:stop]
+        part.roots = self.roots[start:stop]
+        return part
+
+    def z_of_waves(self, hints: Array) -> float:
         rng = np.random.default_rng(self.seed)
-        phases = (self.X - self.X.mean(axis=0)) @ self.hints @ rng.standard_normal((self.hints.shape[1], WAVES))
+        phases = (self.X - self.X.mean(axis=0)) @ hints @ rng.standard_normal((hints.shape[1], WAVES))
         phases = (phases / (phases.std(axis=0) + 1e-300) * rng.uniform(0.5, 2, WAVES)).astype(np.float32)
         known = np.column_stack([np.ones(len(self.X)), self.features - self.features.mean(axis=0)])
-        return self.z(np.hstack([np.cos(phases), np.sin(phases)]), _orthonormal(known).astype(np.float32)) > CLEAR
+        return self.z(np.hstack([np.cos(phases), np.sin(phases)]), _orthonormal(known).astype(np.float32))
 
     def network(self) -> Network:
         counts = np.diff(self.starts, append=len(self.X))

@@ -188,6 +188,8 @@ def fit_population(
         if settled:
             break
 
+    if step < 1 and not likelihood.is_linear:
+        theta = sites.levelled(likelihood, theta, profile_shifts(effect, units))
     progress("Calibrating on held-out tasks")
     calibrated = with_same_rate(calibrate(marginal, maximise, aim, units.one, seed), theta, likelihood, units)
     optimum = Optimum(theta, optimum.loss, iterations, optimum.converged and settled)

@@ -165,6 +165,14 @@ class Sites:
         weight = step * weight + (1 - step) * self.weight
         return likelihood, replace(self, weight=weight, mean=natural_mean / weight, correction=correction)
 
+    def levelled(self, likelihood: Likelihood, theta: Parameters, shifts: Array) -> Parameters:
+        """Damped sites lag behind, and that shows in the mean reward. So the level takes a step on fresh ones."""
+        cavities = self.cavities(theta, shifts)
+        fresh = self.updated(likelihood, theta, shifts, 1.0)[1]
+        curvature = fresh.weight / (1 + fresh.weight * cavities.variance)
+        shift = curvature @ (fresh.mean - cavities.mean) / (curvature.sum() + 1)
+        return theta._replace(mean=theta.mean + self.units.one * shift)
+
 
 def with_same_rate(theta: Parameters, reference: Parameters, likelihood: Likelihood, units: Units) -> Parameters:
     """`theta`, with the level at which the logged arms' mean reward is what it is under `reference`.

@@ -4,6 +4,7 @@ import inspect
 import os
 import sys
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from types import FunctionType
 from typing import Any
@@ -17,6 +18,8 @@ from banditmeta.study.definition import Study
 
 #: A larger array is left for the reader to fill in.
 MOST_NUMBERS = 2500
+#: So is a value of one of these, or of the standard library.
+DATA_PACKAGES = ("numpy", "pandas", "polars", "pyarrow")
 
 
 def program_of(study: Study) -> str:
@@ -67,11 +70,12 @@ class _Writer:
     def _call(self, value: Any, name: str) -> str:
         kind = value if isinstance(value, FunctionType) else type(value)
         path = self._path(kind)
-        if path is None or isinstance(value, banditmeta.TaskLogs | banditmeta.Prior):
-            name = f"{name}_{kind.__name__.strip('<>').lower()}"
-            self.preamble[f"{name} = ...  # Set it as it was in the run."] = None
-            return name
-        return path if value is kind else f"{path}({', '.join(self.arguments(value))})"
+        if path and not isinstance(value, banditmeta.TaskLogs | banditmeta.Prior):
+            with suppress(Exception):  # A plug-in may hold anything, and no run should fail for its recipe.
+                return path if value is kind else f"{path}({', '.join(self.arguments(value))})"
+        name = f"{name}_{kind.__name__.strip('<>').lower()}"
+        self.preamble[f"{name} = ...  # Set it as it was in the run."] = None
+        return name
 
     def _path(self, kind: type | FunctionType) -> str | None:
         """What the program calls a class or a function, if it can import that."""
@@ -79,7 +83,7 @@ class _Writer:
             if getattr(module, kind.__name__, None) is kind:
                 return f"{prefix}.{kind.__name__}"
         home: object = sys.modules.get(kind.__module__)
-        is_plain_data = kind.__module__.partition(".")[0] in ("builtins", "numpy", "pandas", "polars", "pyarrow")
+        is_plain_data = kind.__module__.partition(".")[0] in {*sys.stdlib_module_names, *DATA_PACKAGES}
         if is_plain_data or kind.__module__ == "__main__" or getattr(home, kind.__name__, None) is not kind:
             return None
         source = (

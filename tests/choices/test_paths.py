@@ -47,8 +47,8 @@ def test_equal_rewards_point_to_choices():
         (ROLES | {"liked": 4}, "name the reward column"),
         ({"task": "user", "reward": "stars", "liked": 4}, "liked needs item ids"),
         (ROLES | {"reward": "stars", "liked": 6}, "nothing is liked; the highest is 5"),
-        (ROLES | {"reward": "stars", "liked": "4"}, "liked must be a finite number"),
-        (ROLES | {"context": ["stars"]}, "context and propensity need a reward"),
+        (ROLES | {"reward": "stars", "liked": "4"}, "liked must be a number"),
+        (ROLES | {"context": ["stars"]}, "context, offered and propensity need a reward"),
     ],
 )
 def test_bad_options_are_named(options, message):

@@ -8,6 +8,8 @@ from scipy.special import expit
 
 import banditmeta as bm
 from banditmeta.evaluation.held_out import held_out_errors
+from banditmeta.fitting.candidate import Candidate
+from banditmeta.likelihoods import Bernoulli
 
 PLAIN = bm.Gaussian(dim=10, new_tasks=60)
 EB = "empirical-bayes"
@@ -88,6 +90,11 @@ def test_rare_noise_has_no_directions_and_keeps_its_rate(seed):
     assert bm.LinUCB().start(prior).predict(logs.features).mean() == pytest.approx(logs.reward.mean(), rel=0.05)
 
 
+def test_rare_noise_does_not_look_curved():
+    fits = [Candidate.of(rare_noise(seed, 20), Bernoulli(), 0) for seed in range(2)]
+    assert not any(own.residuals(0).show_a_network() for own in fits)
+
+
 def test_a_keen_user_outgrows_a_prior_of_rare_clicks(rng):
     logs = rare_noise(0, 8)
     X, prior = logs.features, bm.Auto().fit(logs)
@@ -147,9 +154,12 @@ def test_fit_says_what_it_chose(cli):
         header="t,y,a,b,c,d",
         comments="",
     )
-    out = cli("fit", "logs.csv", "--task", "t", "--reward", "y", "--learner", "auto")[1]
+    out = cli("fit", "logs.csv", "--task", "t", "--reward", "y")[1]
     assert "Rewards: numbers with heavy tails (Student's t, 2 degrees of freedom)" in out
-    assert "%\nFeatures that matter: all are kept\nKinds of task: one\nDrift: none found" in out
+    assert (
+        "%\nFeatures that matter: all are kept\nShape: rewards are linear in the features\nKinds of task: one\nDrift: none found"
+        in out
+    )
 
 
 def test_held_out_errors_of_clicks_are_in_probabilities(rng):

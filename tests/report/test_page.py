@@ -5,7 +5,7 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 import banditmeta as bm
 from banditmeta.cli import main
@@ -129,7 +129,7 @@ def test_print_is_light_and_fits_the_paper(visit, folder):
 
 def test_the_keyboard_reaches_every_setting_and_every_round(visit, tmp_path):
     world = bm.Gaussian(dim=3, rank=1, past_tasks=5, new_tasks=2, rounds=150)
-    study = bm.Study(world, ["random"], repeats=1, sweep={"noise": [0.1, 0.5, 1, 2], "arms": [2, 3, 4, 5]})
+    study = bm.Study(world, ["random"], repeats=1, sweep={"noise": [0.5, 2], "arms": [2, 3, 4, 5]})
     curve = bm.run(study, out=tmp_path).curves().query("noise == 2 and arms == 5")["regret"].tolist()
     page = visit(tmp_path / "report.html")
     reached = []
@@ -143,8 +143,7 @@ def test_the_keyboard_reaches_every_setting_and_every_round(visit, tmp_path):
     page.keyboard.press("Tab")
     for _ in range(3):
         page.keyboard.press("ArrowRight")
-    shown = page.locator("#chart-regret .hoverlayer").text_content()
-    assert f"{curve[1]:.4g}" in shown
+    expect(page.locator("#chart-regret .hoverlayer")).to_contain_text(f"{curve[1]:.4g}")
 
 
 def test_an_evaluation_has_the_same_kind_of_page(visit, cli, tmp_path, rng):

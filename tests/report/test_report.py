@@ -73,9 +73,8 @@ def test_users_names_stay_text_everywhere(tiny, tmp_path, cli):
         cells = {cell for row in csv.reader((tmp_path / name).read_text().splitlines()) for cell in row}
         assert "'=1+1" in cells
         assert "=1+1" not in cells
-    assert (
-        r"\_a \$\textbackslash{}frac\$ 5\% \& \textbar{}b\textbar{} {[}red]" in (tmp_path / "summary.tex").read_text()
-    )
+    unwrapped = (tmp_path / "summary.tex").read_text().replace(r" \\ ", " ")
+    assert r"\_a \$\textbackslash{}frac\$ 5\% \& \textbar{}b\textbar{} {[}red]" in unwrapped
     assert r"\<script\>" in (tmp_path / "summary.md").read_text()
 
     bm.compare(tiny, methods[2:], repeats=1, out=tmp_path)

@@ -20,8 +20,8 @@ class Fragile(bm.BayesGreedy):
 
 def first_world(**axes):
     """The first of the default survey's worlds that has these values."""
-    worlds = (bm.RandomWorld(number=number).settled() for number in range(100_000))
-    return next(world.number for world in worlds if axes.items() <= vars(world).items())
+    worlds = (bm.RandomWorld(number=number) for number in range(100_000))
+    return next(world.number for world in worlds if all(world._drawn(axis) == axes[axis] for axis in axes))
 
 
 def test_the_gap_is_to_the_best_simple_method_and_a_world_is_the_same_alone():
