@@ -7,8 +7,8 @@ DATA ?= $(if $(BANDITMETA_DATA),$(BANDITMETA_DATA)/ml-100k)
 .PHONY: demo test lint experiments benchmarks mutants
 
 demo: $(VENV)/.base
-	$(BIN)/banditmeta compare
-	@$(BIN)/banditmeta compare --env movielens $(if $(DATA),--data "$(DATA)") \
+	$(BIN)/banditmeta compare --jobs -1
+	@$(BIN)/banditmeta compare --jobs -1 --env movielens $(if $(DATA),--data "$(DATA)") \
 		|| echo "MovieLens was not run. With its folder or zip at hand: make demo DATA=path"
 
 test: $(VENV)/.dev

@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ import pandas as pd
 import vowpalwabbit
 from lenskit.als import BiasedMFScorer
 from lenskit.data import ItemList, RecQuery, from_interactions_df
+from lenskit.training import TrainingOptions
 
 import banditmeta as bm
 from benchmarks.measure import fastest, header, row
@@ -46,7 +47,7 @@ class LensKit(Peer):
     def __init__(self, logs: bm.TaskLogs, size: int, penalty: float) -> None:
         self.model = BiasedMFScorer(embedding_size=size, regularization=penalty, user_embeddings=False)
         frame = pd.DataFrame({"user_id": logs.owners, "item_id": logs.item, "rating": logs.reward})
-        self.model.train(from_interactions_df(frame))
+        self.model.train(from_interactions_df(frame), TrainingOptions(rng=0))
 
     def start(self, user: object) -> None:
         self.items, self.ratings = [], []
@@ -66,16 +67,19 @@ class LensKit(Peer):
 
 
 class Wabbit(Peer):
-    """One model of user and item ids, with a low-rank interaction. It goes on learning from every new user."""
+    """One model of user and item ids, with a low-rank interaction. It goes on learning from every new user.
 
-    def __init__(self, logs: bm.TaskLogs, rank: int, rate: float) -> None:
+    In its ranking mode it gives every action's expected cost.
+    """
+
+    def __init__(self, logs: bm.TaskLogs, rank: int, rate: float, decay: float, passes: int) -> None:
         self.level, self.unit = logs.reward.mean(), logs.reward.std()
         rows = np.random.default_rng(0).permutation(logs.n_rows)
         with tempfile.TemporaryDirectory() as folder:
             examples = map(self._example, logs.task[rows], logs.item[rows], logs.reward[rows])
             Path(folder, "past").write_text("".join("\n".join(lines) + "\n\n" for lines in examples))
-            options = f"--cb_explore_adf --epsilon 0 -b 22 -l {rate} --quiet" + f" --lrq UI{rank}" * (rank > 0)
-            self.model = vowpalwabbit.Workspace(f"{options} -d {folder}/past")
+            options = f"--cb_adf --rank_all -b 22 -l {rate} --power_t {decay} --quiet" + f" --lrq UI{rank}" * (rank > 0)
+            self.model = vowpalwabbit.Workspace(f"{options} -d {folder}/past --passes {passes} -c --holdout_off")
 
     def _example(self, user: object, item: object, rating: float) -> list[str]:
         return [f"shared |U {user}", f"0:{(self.level - rating) / self.unit:.4f}:1 |I {item}"]
@@ -84,26 +88,51 @@ class Wabbit(Peer):
         self.user = user
 
     def scores(self, items: np.ndarray) -> np.ndarray:
-        return np.array(self.model.predict([f"shared |U {self.user}", *(f"|I {item}" for item in items)]))
-
-    def top(self, catalogue: np.ndarray, seen: np.ndarray) -> None:
-        """It gives a chance for each action, which singles out the best one alone."""
-        self.scores(catalogue)
+        return -np.array(self.model.predict([f"shared |U {self.user}", *(f"|I {item}" for item in items)]))
 
     def update(self, item: int, rating: float) -> None:
         self.model.learn(self._example(self.user, item, rating))
 
 
-GRIDS = {
-    "LensKit `BiasedMF`": [
-        partial(LensKit, size=size, penalty=p) for size in (10, 40, 80) for p in (0.03, 0.1, 0.3, 1, 3)
-    ],
-    "Vowpal Wabbit": [partial(Wabbit, rank=rank, rate=rate) for rank in (0, 8) for rate in (0.03, 0.1, 0.5)],
-    "`popularity`": [partial(Ours, learner=bm.Popularity(), policy=bm.BayesGreedy())],
-    "`item-mean`": [partial(Ours, learner=bm.ItemMean(), policy=bm.BayesGreedy())],
-    "`empirical-bayes`": [partial(Ours, learner=bm.EmpiricalBayes(), policy=bm.LinUCB())],
-    "`auto`": [partial(Ours, learner=bm.Auto(), policy=bm.Hedged())],
+#: For each method: what makes it, and for each of its settings a ladder of values.
+METHODS: dict[str, tuple[Any, dict[str, list[float]]]] = {
+    "LensKit `BiasedMF`": (
+        LensKit,
+        {"size": [5, 10, 20, 40, 80, 160, 320], "penalty": [0.01, 0.03, 0.06, 0.1, 0.2, 0.4, 1]},
+    ),
+    "Vowpal Wabbit": (
+        Wabbit,
+        {
+            "rank": [0, 2, 8, 32],
+            "rate": [0.003, 0.01, 0.03, 0.1, 0.3, 1, 3],
+            "decay": [0, 0.25, 0.5, 0.75],
+            "passes": [1, 2, 4, 8, 16],
+        },
+    ),
+    "`popularity`": (partial(Ours, learner=bm.Popularity(), policy=bm.BayesGreedy()), {}),
+    "`item-mean`": (partial(Ours, learner=bm.ItemMean(), policy=bm.BayesGreedy()), {}),
+    "`empirical-bayes`": (partial(Ours, learner=bm.EmpiricalBayes(), policy=bm.LinUCB()), {}),
+    "`auto`": (partial(Ours, learner=bm.Auto(), policy=bm.Hedged()), {}),
 }
+START = {"size": 40, "penalty": 0.1, "rank": 0, "rate": 0.1, "decay": 0.5, "passes": 1}
+
+
+def tuned(make: Any, ladders: dict[str, list[float]], trial: Any) -> dict[str, float]:
+    """Settings from which no step along one ladder lowers the regret on the `trial`."""
+
+    @cache
+    def regret(*values: float) -> float:
+        return float(regrets(make(trial.logs, *values), trial).mean())
+
+    best = {name: START[name] for name in ladders}
+    before = None
+    while ladders and best != before:
+        before = best
+        for name, ladder in ladders.items():
+            at = ladder.index(best[name])
+            steps = [best | {name: value} for value in ladder[max(at - 1, 0) : at + 2]]
+            best = min(steps, key=lambda own: regret(*own.values()))
+    return best
 
 
 def regrets(model: Any, world: Any) -> np.ndarray:
@@ -131,10 +160,7 @@ def top_ten(model: Any, world: Any, liked: float) -> tuple[float, float]:
         for at in shown:
             model.update(items[at], players.reward[at].item())
         seconds, best = fastest(partial(model.top, catalogue, items[shown]), 1)
-        hits = np.nan if best is None else np.isin(best, items[hidden][players.reward[hidden] >= liked]).mean()
-        found.append((hits, seconds))
-        if best is None and len(found) == 10:
-            break
+        found.append((np.isin(best, items[hidden][players.reward[hidden] >= liked]).mean(), seconds))
     return float(np.mean(found, axis=0)[0]), float(np.median(found, axis=0)[1])
 
 
@@ -145,14 +171,17 @@ def main() -> None:
     for name, file, item, liked in (("1M", "ml-1m/ratings.csv.gz", "film", 4), ("Jester", "jester.csv.gz", "joke", 5)):
         logs = bm.read_logs(Path(folder, file), task="user", reward="rating", item=item)
         world, trial = bm.Table(logs).sample(0), bm.Table(logs).sample_within_past(0, 1)
-        for method, grid in reversed(GRIDS.items()):
-            make = min(grid, key=lambda own: regrets(own(trial.logs), trial).mean()) if len(grid) > 1 else grid[0]
-            seconds, model = fastest(partial(make, logs.select(ids=world.logs.task_ids)), 1)
+        for method, (make, ladders) in reversed(METHODS.items()):
+            settings = tuned(make, ladders, trial)
+            seconds, model = fastest(partial(make, logs.select(ids=world.logs.task_ids), **settings), 1)
             found = regrets(model, world)
             if method == "`auto`":
                 ours = found
             gap = f"{np.mean(found - ours):.2f} ± {2 * np.std(found - ours) / np.sqrt(len(found)):.2f}"
-            tuned = ", ".join(f"{key} {value}" for key, value in make.keywords.items()) * (len(grid) > 1)
+            chosen = ", ".join(
+                f"{key} {value}{' (the highest tried)' * (value == ladders[key][-1])}"
+                for key, value in settings.items()
+            )
             precision, latency = top_ten(model, world, liked)
             times = f"{seconds:.1f}", f"{1000 * latency:.2f}"
-            row(name, method, tuned, f"{found.mean():.2f}", gap, *times, f"{precision:.3f}")
+            row(name, method, chosen, f"{found.mean():.2f}", gap, *times, f"{precision:.3f}")

@@ -9,7 +9,7 @@ from banditmeta._checks import Array, Indices, as_covariance
 from banditmeta._stacks import inverse_cholesky
 from banditmeta.baselines.ridges import Ridges
 from banditmeta.beliefs.products import outer
-from banditmeta.fitting.blocks import Blocks
+from banditmeta.blocks import Blocks
 from banditmeta.logs import TaskLogs
 from banditmeta.policies import Setting
 

@@ -10,7 +10,7 @@ import numpy as np
 from banditmeta._checks import Array, Indices
 from banditmeta.baselines.base import Baseline, Scorer
 from banditmeta.beliefs.products import rewards_under
-from banditmeta.fitting.blocks import Block, Blocks, project
+from banditmeta.blocks import Block, Blocks, project
 from banditmeta.learners.solvers.factored import factorise, spectral_start
 from banditmeta.learners.solvers.proximal import solve_proximal
 from banditmeta.learners.solvers.subspace import task_coefficients

@@ -8,12 +8,19 @@ from banditmeta._checks import Array, check_size
 from banditmeta.beliefs.bonus import Experience
 from banditmeta.beliefs.intervals import reward_interval
 from banditmeta.beliefs.products import rewards_under
-from banditmeta.beliefs.updates import condition, condition_on_many, let_drift, match_moments, variances_in_turn
+from banditmeta.beliefs.updates import (
+    condition,
+    condition_on_many,
+    condition_one,
+    let_drift,
+    match_moments,
+    variances_in_turn,
+)
 from banditmeta.likelihoods.normal import log_normal
 from banditmeta.model import Component, Model
 
 #: Tasks are worked on in batches whose matrices hold this many numbers, so that they stay in the cache.
-CACHE = 2**17
+CACHE = 2**18
 #: And whose arms hold this many.
 ARMS_AT_ONCE = 2**19
 ALL = slice(0, None)
@@ -37,6 +44,8 @@ class Posterior:
         self.bend = model.bend
         self.takes_rows_at_once = self.likelihood.is_conjugate and not self.drift
         self.experience = Experience(n_tasks) if explores else None
+        #: One task with no further part. NumPy's overhead is then most of a decision's time, so it gets a short path.
+        self.is_plain = n_tasks == 1 and self.takes_rows_at_once and not explores and not model.own_parts
         d, k = prior.factor.shape
         self.root = prior.factor if k <= d else np.linalg.qr(prior.factor.T).R.T
         # One matrix holds S with the mean as a last column, so that one product scores an arm and one
@@ -139,6 +148,10 @@ class Posterior:
 
     def upper_bound(self, arms: Array, alpha: float) -> Array:
         """Each arm's reward if η is `alpha` standard deviations above its mean, or more by experience, (M, K)."""
+        if self.is_plain:
+            product = (arms if self.projection is None else self._project(arms))[0].dot(self.matrix[0])
+            plain: Array = np.sqrt((product * product).dot(self.root_columns)) * alpha + product[:, -1]
+            return plain[None]
         mean, variance = self.moments(arms)
         width = alpha * self.experience.widening(variance) if self.experience else alpha
         bound = np.sqrt(variance, out=variance)
@@ -160,9 +173,9 @@ class Posterior:
 
     def update(self, features: Array, rewards: Array) -> None:
         """Take in one row for each task."""
-        if len(features) == 1 and self.takes_rows_at_once and not self.experience:
-            # With no axis of tasks, half of the arithmetic is on scalars, which is far quicker.
-            condition(self.matrix[0], self._project(features)[0], rewards[0], self.noise)
+        if self.is_plain:
+            z = features if self.projection is None else self._project(features)
+            condition_one(self.matrix[0], z[0], rewards.item(), self.noise)
         else:
             self.observe(features, rewards)
 

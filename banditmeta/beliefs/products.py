@@ -11,9 +11,7 @@ def rewards_under(weights: Array, arms: Array) -> Array:
 
 
 def outer(a: Array, b: Array) -> Array:
-    """The outer product of two vectors, or those of two stacks of vectors."""
-    if a.ndim == 1:
-        return np.asarray(a[:, None].dot(b[None]))
+    """The outer products of two stacks of vectors."""
     if a.shape[1] < 16:
         return np.asarray(np.einsum("mi,mj->mij", a, b))
     # NumPy hands a product to BLAS only if the inner dimension is at least two.

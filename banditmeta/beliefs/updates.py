@@ -7,22 +7,33 @@ from banditmeta.beliefs.products import outer
 
 
 def condition(matrix: Array, z: Array, reward: Array, sigma: float) -> tuple[Array, Array]:
-    """Condition [S a] on one row, in place. With f = Sᵀz, e = reward − zᵀa and v = fᵀf + σ²:
+    """Condition each task's [S a] on one row, in place. With f = Sᵀz, e = reward − zᵀa and v = fᵀf + σ²:
 
         a += S f·e/v        S −= S f fᵀ/(v + σ√v)
 
     Both subtract S f times a number from a column, so they are one outer product.
     """
     f = np.vecmat(z, matrix)
-    by_column = f.T  # A view whose last entry belongs to the mean's column, for one task or for many.
-    error = reward - by_column[-1]
-    by_column[-1] = 0
+    error = reward - f[:, -1]
+    f[:, -1] = 0
     variance = np.vecdot(f, f) + sigma * sigma
     direction = np.matvec(matrix, f)
-    by_column /= variance + sigma * variance**0.5
-    by_column[-1] = -error / variance
+    f /= (variance + sigma * np.sqrt(variance))[:, None]
+    f[:, -1] = -error / variance
     matrix -= outer(direction, f)
     return error, variance
+
+
+def condition_one(matrix: Array, z: Array, reward: float, sigma: float) -> None:
+    """`condition` with no axis of tasks. On Python's floats and with `dot`, it takes half the time."""
+    f = z.dot(matrix)
+    error = reward - f.item(-1)
+    f[-1] = 0
+    variance = f.dot(f).item() + sigma * sigma
+    direction = matrix.dot(f)
+    f *= 1 / (variance + sigma * variance**0.5)
+    f[-1] = -error / variance
+    matrix -= direction[:, None].dot(f[None])
 
 
 def condition_on_many(matrix: Array, z: Array, rewards: Array, noises: Array) -> float:

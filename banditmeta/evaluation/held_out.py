@@ -5,9 +5,9 @@ import pandas as pd
 
 from banditmeta._checks import Array
 from banditmeta._progress import progress
+from banditmeta.blocks import task_folds
 from banditmeta.features.learning import learn_features
 from banditmeta.features.maps import encode_like
-from banditmeta.fitting.blocks import task_folds
 from banditmeta.learners import Learner
 from banditmeta.learners.interface import refit
 from banditmeta.logs import TaskLogs

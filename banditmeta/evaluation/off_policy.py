@@ -9,12 +9,12 @@ import numpy as np
 
 from banditmeta._checks import check_integer, is_built_in, tell
 from banditmeta._progress import progress
+from banditmeta.blocks import task_folds
 from banditmeta.evaluation.estimates import Evaluation, Terms
 from banditmeta.evaluation.rules import Rule
 from banditmeta.evaluation.walk import Encoded, Player, Walk
 from banditmeta.features.learning import learn_features
 from banditmeta.features.maps import encode_like
-from banditmeta.fitting.blocks import task_folds
 from banditmeta.frames.recoding import in_terms_of
 from banditmeta.learners import Auto
 from banditmeta.likelihoods import Normal, usual_likelihood

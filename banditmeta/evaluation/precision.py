@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from banditmeta._checks import Array
 from banditmeta._progress import progress
+from banditmeta.blocks import task_folds
 from banditmeta.evaluation.held_out import MOST_ROWS
-from banditmeta.fitting.blocks import task_folds
 from banditmeta.learners import Learner
 from banditmeta.learners.interface import refit
 from banditmeta.logs import TaskLogs

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from banditmeta._checks import Array, Indices, Mask
+from banditmeta.blocks import similar_tasks
 from banditmeta.evaluation.estimates import Terms
 from banditmeta.features.maps import as_arms
-from banditmeta.fitting.blocks import similar_tasks
 from banditmeta.logs import TaskLogs
 from banditmeta.policies import BayesGreedy
 from banditmeta.prior import Prior

@@ -167,7 +167,13 @@ class LatentPrior:
         return np.asarray(kept / np.vdot(self.covariance, moment))
 
     def learn(self, latents: Latents) -> None:
-        """The M step: ridge regression of the latents on the covariates C, which are orthogonal.
+        second = latents.second[self.seen].sum(axis=0, dtype=float)[_unpacking(len(self.intercept))] / len(self.seen)
+        self.fit(latents.mean[self.seen], second)
+
+    def fit(self, mean: Array, second: Array) -> None:
+        """The M step, from the seen members' posterior means and their average second moment.
+
+        It is ridge regression of the latents on the covariates C, which are orthogonal.
 
             intercept = mean E latent        G = (CᵀC + ridge)⁻¹·CᵀE latent        Λ = what that leaves of the second
             moment
@@ -176,11 +182,9 @@ class LatentPrior:
         fifth.
         """
         C = self.covariates[self.seen]
-        mean = latents.mean[self.seen]
         diagonal = np.sum(C**2, axis=0) + max(2 * C.shape[1], 5)
         self.intercept = mean.mean(axis=0)
         self.G = C.T @ mean / diagonal[:, None]
-        second = latents.second[self.seen].sum(axis=0, dtype=float)[_unpacking(len(self.intercept))] / len(C)
         left = second - (self.G.T * diagonal) @ self.G / len(C) - np.outer(self.intercept, self.intercept)
         self.covariance = left + JITTER * np.diag(np.diag(second) + LEAST_NOISE2)
 

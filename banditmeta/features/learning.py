@@ -37,10 +37,19 @@ def learn_features(logs: TaskLogs) -> TaskLogs:
         if logs.are_choices:
             with one_blas_thread():
                 return _LEARNT.setdefault(logs, learn_choices(ordered))
-        is_huge = logs.items is not None and logs.n_rows > logs_module.MOST_FITTED_ROWS
-        tasks = ordered.some_tasks(logs_module.MOST_FITTED_ROWS) if is_huge else np.ones(logs.n_tasks, dtype=bool)
-        _LEARNT[logs] = _encoded(ordered, tasks)
+        _LEARNT[logs] = _encoded(ordered, _fitted_tasks(ordered))
     return _LEARNT[logs]
+
+
+def without_tastes(logs: TaskLogs) -> TaskLogs:
+    """The same for a learner that only ranks items by their mean or their popularity. No factors are trained."""
+    ordered, _ = logs.in_id_order()
+    return _encoded(ordered, _fitted_tasks(ordered), tastes=False)
+
+
+def _fitted_tasks(logs: TaskLogs) -> Mask:
+    is_huge = logs.items is not None and logs.n_rows > logs_module.MOST_FITTED_ROWS
+    return logs.some_tasks(logs_module.MOST_FITTED_ROWS) if is_huge else np.ones(logs.n_tasks, dtype=bool)
 
 
 def features_by_row(logs: TaskLogs) -> Array:
@@ -55,7 +64,7 @@ def features_by_row(logs: TaskLogs) -> Array:
 
 
 @one_blas_thread()
-def _encoded(logs: TaskLogs, tasks: Mask) -> TaskLogs:
+def _encoded(logs: TaskLogs, tasks: Mask, *, tastes: bool = True) -> TaskLogs:
     """Learn a map from all the logs, and apply it to some `tasks`.
 
     A vector that had seen a row's reward would look better to a learner than it is. So these rows' vectors are
@@ -70,9 +79,11 @@ def _encoded(logs: TaskLogs, tasks: Mask) -> TaskLogs:
         return encode_like(logs, schema)
 
     rng = np.random.default_rng(0)
-    items = ItemVectors(evenly_heard(logs, rng), schema.crossing, rng)
+    items = ItemVectors(evenly_heard(logs, rng), schema.crossing, rng, tastes=tastes)
     table = replace(items.table(), usual=usual_values(logs.items, logs.item_codes, schema, own))
-    schema = replace(schema, items=table, crossing=schema.crossing and items.crossed(schema.crossing, own.shape[1]))
+    schema = replace(schema, items=table)
+    if schema.crossing and tastes:
+        schema = replace(schema, crossing=items.crossed(schema.crossing, own.shape[1]))
     wanted = logs if tasks.all() else logs.select(tasks)
     if items.has_indicators:  # Beside an indicator, a mean without the row's fold would give that fold's rewards away.
         return encode_like(wanted, schema)

@@ -29,9 +29,9 @@ RARE_ROWS, RARE_SLOPE = 0.01, 0.01
 
 
 class ItemVectors:
-    """Fitted to logs with item ids, whose context has the centre of `crossing`."""
+    """Fitted to logs with item ids, whose context has the centre of `crossing`. Only `tastes` add an identity."""
 
-    def __init__(self, logs: TaskLogs, crossing: Crossing | None, rng: np.random.Generator) -> None:
+    def __init__(self, logs: TaskLogs, crossing: Crossing | None, rng: np.random.Generator, *, tastes: bool) -> None:
         assert logs.items is not None and logs.item_codes is not None
         self.catalogue = logs.items
         self.item = logs.item_codes
@@ -46,10 +46,12 @@ class ItemVectors:
         content = self.catalogue.content
         self.shown_content = content if content.shape[1] <= NARROW_CONTENT else content[:, :0]
         crosses = len(self.rated) * (len(crossing.context) if crossing else 0)
-        self.has_indicators = len(self.rated) <= FEW_ITEMS and crosses <= MOST_EXACT_CROSSES
+        self.has_indicators = tastes and len(self.rated) <= FEW_ITEMS and crosses <= MOST_EXACT_CROSSES
         self.slopes: Slopes | None = None
-        if self.has_indicators:
-            self.identity_names = [f"{self.catalogue.name}={value}" for value in self.catalogue.ids[self.rated]]
+        self.factors: Factors | None = None
+        self.indicated = self.rated if self.has_indicators else self.rated[:0]
+        if self.has_indicators or not tastes:
+            self.identity_names = [f"{self.catalogue.name}={value}" for value in self.catalogue.ids[self.indicated]]
             return
 
         y = _standardised_residuals(_normal_scores(self.reward), logs.own_features)
@@ -67,9 +69,9 @@ class ItemVectors:
         rows = np.repeat(tasks, self.rows_each)
         counts, means, _ = self._means(rows)
         popularity = self._popularity(counts * len(rows) / max(counts.sum(), 1))
-        if self.has_indicators:  # An unrated item is the average of the rated ones.
-            identity = np.full((len(counts), len(self.rated)), 1 / len(self.rated))
-            identity[self.rated] = np.eye(len(self.rated))
+        if self.factors is None:  # An unrated item is the average of the rated ones.
+            identity = np.full((len(counts), len(self.indicated)), 1 / len(self.rated))
+            identity[self.indicated] = np.eye(len(self.indicated))
         else:
             identity = self.factors.vectors(tasks)
         slopes = [self.slopes.vectors(rows)] if self.slopes else []
@@ -83,15 +85,15 @@ class ItemVectors:
         constant = np.eye(1 + c, 1)
         to_covariates = np.column_stack([np.eye(1 + c), self.rarest * constant])
         mean = np.pad(self._means(rows)[2], (0, c - self.shown_content.shape[1]))
-        if self.has_indicators:
-            identity = constant * np.full(len(self.rated), 1 / len(self.rated))
+        if self.factors is None:
+            identity = constant * np.full(len(self.indicated), 1 / len(self.rated))
         else:
             identity = to_covariates @ self.factors.from_covariates()
         content = np.eye(1 + c, self.shown_content.shape[1], -1)
         slopes = to_covariates @ self.slopes.from_covariates() if self.slopes else np.zeros((1 + c, 0))
         # With an indicator, all that is unknown of a rated item is in w.
         uncertainty = np.ones(len(catalogue.ids))
-        uncertainty[self.rated] = 0 if self.has_indicators else self.factors.uncertainty()[self.rated]
+        uncertainty[self.rated] = 0 if self.factors is None else self.factors.uncertainty()[self.rated]
         return ItemTable(
             catalogue.name,
             catalogue.ids,

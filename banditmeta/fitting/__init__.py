@@ -1,7 +1,6 @@
 """From logs to the model's parameters. Read in this order:
 
 units        coordinates in which features and rewards are of size one
-blocks       uneven tasks as a few dense arrays
 sites        any likelihood's rows as weighted Gaussian rows
 cells        a task's rows on one item, with their own part integrated out
 marginal     the likelihood of Gaussian rows, with each task's w integrated out

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.optimize import Bounds, minimize
 
 from banditmeta._checks import Array
-from banditmeta.fitting.blocks import task_folds
+from banditmeta.blocks import task_folds
 from banditmeta.fitting.marginal import MarginalLikelihood, Parameters
 from banditmeta.fitting.maximiser import MOST_NOISE, Maximiser, fit_isotropic
 

@@ -16,9 +16,9 @@ import numpy as np
 
 from banditmeta._checks import Array
 from banditmeta.bend import Network, Spline, Splines
+from banditmeta.blocks import padded_rows
 from banditmeta.features.network import train_network
 from banditmeta.features.splines import possible_splines
-from banditmeta.fitting.blocks import padded_rows
 from banditmeta.fitting.loop import Fit
 
 #: A look is at whole tasks with about so many rows, and a network is trained on the second number.

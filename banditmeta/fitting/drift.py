@@ -16,7 +16,7 @@ from scipy.optimize import minimize
 
 from banditmeta._checks import Array
 from banditmeta._stacks import inverse_cholesky
-from banditmeta.fitting.blocks import padded_rows
+from banditmeta.blocks import padded_rows
 from banditmeta.fitting.loop import Fit
 from banditmeta.fitting.rank import PENALTY_PER_PARAMETER
 from banditmeta.fitting.significance import is_clear_gain

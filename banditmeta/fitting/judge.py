@@ -6,14 +6,15 @@ expected rewards, and their errors compare across likelihoods, where densities d
 """
 
 from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 
-from banditmeta._checks import Array
+from banditmeta._checks import Array, Mask
 from banditmeta._progress import progress
 from banditmeta.beliefs.mixture import belief_of
+from banditmeta.blocks import padded_rows, similar_tasks, task_folds
 from banditmeta.features.maps import positions_in
-from banditmeta.fitting.blocks import padded_rows, similar_tasks, task_folds
 from banditmeta.fitting.candidate import Candidate
 from banditmeta.fitting.significance import is_clear_gain
 from banditmeta.likelihoods import Normal
@@ -45,15 +46,15 @@ class Judge:
         self.first = first
         self.seed = seed
         self.gains: dict[str, float] = {}
-        #: Each fold's held-out tasks, and the best so far of the other tasks. Fitted when the first step is tried.
-        self.folds: list[tuple[TaskLogs, Candidate]] | None = None
-        #: Steps that the folds have yet to take.
-        self.imposed: list[Step] = []
+        #: The steps that `best` has taken.
+        self.steps: list[Step] = []
+        #: For each fold that was needed so far: the best of the other tasks, and how many of the steps it has taken.
+        self.incumbents: dict[int, tuple[Candidate, int]] = {}
 
     def impose(self, step: Step) -> None:
         """Take a step that the user asked for."""
         self.best = step(self.best)
-        self.imposed.append(step)
+        self.steps.append(step)
 
     def consider(self, name: str, step: Step) -> None:
         """Take a step if it finds something in all the logs, and then wins."""
@@ -67,38 +68,47 @@ class Judge:
             self.best = step(self.best)
 
     def _wins(self, name: str, step: Step) -> bool:
-        folds = self._folds()
-        if not folds:
-            return False
+        """A step that is clearly behind after a fold is spared the others."""
         challengers = []
-        before = []
-        after = []
-        for number, (held_out, incumbent) in enumerate(folds):
-            progress("Judging on held-out tasks", number, len(folds))
+        old = new = np.zeros(0)
+        for number, held in enumerate(self._folds):
+            progress("Judging on held-out tasks", number, len(self._folds))
+            incumbent = self._incumbent(number)
             challenger = step(incumbent)
-            challengers.append((held_out, challenger))
+            challengers.append(challenger)
             # Only drift and a column of times may make the file's order count.
+            held_out = self._sample.select(held)
             rows = held_out if challenger.drift or held_out.time is not None else held_out.shuffled(self.seed)
             old_losses, new_losses = _losses(incumbent.model(), challenger.model(), rows)
-            before.append(old_losses)
-            after.append(new_losses)
-        old, new = np.hstack(before), np.hstack(after)
+            old = np.append(old, old_losses)
+            new = np.append(new, new_losses)
+            if is_clear_gain(new - old):
+                return False
         if not is_clear_gain(old - new):
             return False
-        self.folds = challengers
+        self.steps.append(step)
+        self.incumbents = {number: (own, len(self.steps)) for number, own in enumerate(challengers)}
         self.gains[name] = float(np.log(old.sum() / max(new.sum(), old.sum() * np.finfo(float).eps)) / 2)
         return True
 
-    def _folds(self) -> list[tuple[TaskLogs, Candidate]]:
-        if self.folds is None:
-            # A wild reward may spoil the whole fit, so the sample must not miss it.
-            logs = self.logs.select(self.logs.some_tasks(SAMPLE_ROWS, seed=self.seed) | self.logs.extreme_tasks)
-            masks = task_folds(logs.n_tasks, self.seed, folds=FOLDS, enough=logs.n_tasks)
-            self.folds = [(logs.select(held), self.first(logs.select(~held))) for held in masks]
-        while self.imposed:
-            step = self.imposed.pop(0)
-            self.folds = [(held_out, step(candidate)) for held_out, candidate in self.folds]
-        return self.folds
+    @cached_property
+    def _sample(self) -> TaskLogs:
+        """A wild reward may spoil the whole fit, so the sample must not miss it."""
+        return self.logs.select(self.logs.some_tasks(SAMPLE_ROWS, seed=self.seed) | self.logs.extreme_tasks)
+
+    @cached_property
+    def _folds(self) -> list[Mask]:
+        """Of held-out tasks. The first leaves any wild reward in the fit, where its harm shows."""
+        logs = self._sample
+        masks = task_folds(logs.n_tasks, self.seed, folds=FOLDS, enough=logs.n_tasks)
+        return sorted(masks, key=lambda held: bool(logs.extreme_tasks[held].any()))
+
+    def _incumbent(self, number: int) -> Candidate:
+        candidate, taken = self.incumbents.get(number) or (self.first(self._sample.select(~self._folds[number])), 0)
+        for step in self.steps[taken:]:
+            candidate = step(candidate)
+        self.incumbents[number] = candidate, len(self.steps)
+        return candidate
 
 
 def _losses(incumbent: Model, challenger: Model, logs: TaskLogs) -> list[Array]:
@@ -123,7 +133,7 @@ def play(model: Model, logs: TaskLogs) -> Array:
     bounds = model.likelihood.bounds
     items = positions_in(logs.schema, logs) if model.own_parts and logs.schema else None
     features = model.bend(logs.features) if model.bend else logs.features
-    for tasks in similar_tasks(np.minimum(logs.counts, ROWS_EACH), features.shape[1]):
+    for tasks in similar_tasks(np.minimum(logs.counts, ROWS_EACH), features.shape[1], in_turn=True):
         rows, mask = padded_rows(logs, tasks, ROWS_EACH)
         belief = belief_of(model, len(tasks))
         if logs.profiles is not None:

@@ -16,7 +16,7 @@ import numpy as np
 
 from banditmeta._checks import Array, Mask
 from banditmeta._stacks import inverse_cholesky
-from banditmeta.fitting.blocks import Block, Blocks, back_project, project
+from banditmeta.blocks import Block, Blocks, back_project, project
 from banditmeta.fitting.corrections import Correction
 
 

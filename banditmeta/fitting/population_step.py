@@ -15,7 +15,7 @@ import numpy as np
 
 from banditmeta._checks import Array, Indices, Mask
 from banditmeta.beliefs.gaussian import Posterior
-from banditmeta.fitting.blocks import similar_tasks
+from banditmeta.blocks import similar_tasks
 from banditmeta.logs import TaskLogs
 from banditmeta.model import Component, Model, merged
 from banditmeta.prior import Seen

@@ -13,7 +13,7 @@ from scipy.optimize import brentq
 
 from banditmeta._checks import Array, Indices
 from banditmeta._stacks import inverse_cholesky
-from banditmeta.fitting.blocks import Blocks, padded_rows, project, similar_tasks
+from banditmeta.blocks import Blocks, padded_rows, project, similar_tasks
 from banditmeta.fitting.cells import Cells
 from banditmeta.fitting.corrections import Correction, Overdispersion, Stiffness
 from banditmeta.fitting.marginal import MarginalLikelihood, Parameters

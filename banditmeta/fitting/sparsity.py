@@ -14,7 +14,7 @@ from scipy.special import expit, logsumexp, softmax
 
 from banditmeta._checks import Array, Mask
 from banditmeta._stacks import inverse_cholesky
-from banditmeta.fitting.blocks import Blocks, back_project
+from banditmeta.blocks import Blocks, back_project
 from banditmeta.fitting.loop import Fit
 from banditmeta.fitting.rank import sample_of
 

@@ -8,13 +8,12 @@ from typing import Any
 import numpy as np
 
 from banditmeta._checks import Array, Mask
+from banditmeta.blocks import BATCH
 from banditmeta.likelihoods import Likelihood, Normal
 from banditmeta.logs import TaskLogs
 from banditmeta.model import Component, TypicalArm
 from banditmeta.prior import Prior
 
-#: Numbers in one batch of work: 1 MB, to stay in the cache and to bound temporary memory.
-BATCH = 2**17
 #: Directions with less than this share of the largest variance count as exactly collinear.
 COLLINEAR = 1e-11
 #: The least noise that a learner reports, as a share of the rewards' root mean square.

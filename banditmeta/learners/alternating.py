@@ -3,7 +3,7 @@ from dataclasses import KW_ONLY, dataclass
 import numpy as np
 
 from banditmeta._checks import check_integer, check_number
-from banditmeta.fitting.blocks import Blocks
+from banditmeta.blocks import Blocks
 from banditmeta.fitting.units import Units
 from banditmeta.learners.interface import check_logs, warn_unconverged
 from banditmeta.learners.solvers.factored import factorise, spectral_start

@@ -3,10 +3,10 @@ from dataclasses import KW_ONLY, dataclass, field
 import numpy as np
 
 from banditmeta._checks import Array, Indices, check_integer, check_rank
+from banditmeta.blocks import project
 from banditmeta.fewshot.covariances import Reduction, reduction
 from banditmeta.fewshot.interpolator import shortest_fit
 from banditmeta.fewshot.optimum import candidate_directions, least_risk_directions, weighted
-from banditmeta.fitting.blocks import project
 from banditmeta.fitting.units import feature_moment, root_mean_square
 from banditmeta.learners.empirical_bayes import EmpiricalBayes
 from banditmeta.learners.interface import Learner, check_logs, in_content_order, refit

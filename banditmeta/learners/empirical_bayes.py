@@ -4,7 +4,7 @@ import numpy as np
 
 from banditmeta._checks import check_integer, tell
 from banditmeta._threads import one_blas_thread
-from banditmeta.fitting.blocks import Blocks
+from banditmeta.blocks import Blocks
 from banditmeta.fitting.candidate import Candidate
 from banditmeta.fitting.judge import Judge
 from banditmeta.fitting.loop import Fit, fit_population

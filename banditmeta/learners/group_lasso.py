@@ -5,7 +5,7 @@ import numpy as np
 
 from banditmeta._checks import Array, check_choice, check_integer, check_number
 from banditmeta._threads import one_blas_thread
-from banditmeta.fitting.blocks import Blocks
+from banditmeta.blocks import Blocks
 from banditmeta.fitting.loop import fit_population
 from banditmeta.fitting.units import Units
 from banditmeta.learners.interface import check_logs, in_content_order, noted_if_blank, warn_unconverged

@@ -6,6 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from banditmeta.catalogue import ITEM_MEAN, POPULARITY
+from banditmeta.features.learning import without_tastes
 from banditmeta.fitting.units import Units
 from banditmeta.learners.interface import check_logs
 from banditmeta.logs import TaskLogs
@@ -27,7 +28,7 @@ class ItemMean:
     fewest_tasks: ClassVar = 1
 
     def fit(self, logs: TaskLogs) -> Prior:
-        logs, _ = check_logs(logs)
+        logs = _with_item_features(logs)
         return _rank_by(logs, _position(logs, ITEM_MEAN), 1.0)
 
 
@@ -46,10 +47,17 @@ class Popularity:
     fewest_tasks: ClassVar = 1
 
     def fit(self, logs: TaskLogs) -> Prior:
-        logs, _ = check_logs(logs)
+        logs = _with_item_features(logs)
         x = logs.features[:, (at := _position(logs, POPULARITY))]
         slope = np.mean((x - x.mean()) * logs.reward) / (x.var() or 1)
         return _rank_by(logs, at, max(float(slope), 1e-3 * float(logs.reward.std() or 1)))
+
+
+def _with_item_features(logs: TaskLogs) -> TaskLogs:
+    """Rewards need no factors to be averaged. Choices do, since only the fit gives them rows that pay 0 or 1."""
+    if isinstance(logs, TaskLogs) and logs.needs_features and not logs.are_choices:
+        return without_tastes(logs)
+    return check_logs(logs)[0]
 
 
 def _position(logs: TaskLogs, name: str) -> int:

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from banditmeta._checks import Array, Indices, check_choice, check_integer
-from banditmeta.fitting.blocks import Blocks
+from banditmeta.blocks import Blocks
 from banditmeta.fitting.units import Units, task_average, weighted_gram
 from banditmeta.learners.interface import check_logs, in_content_order, noted_if_blank
 from banditmeta.learners.solvers.subspace import residual_noise

@@ -5,7 +5,7 @@ from scipy.optimize import minimize
 
 from banditmeta._checks import Array
 from banditmeta._threads import one_blas_thread
-from banditmeta.fitting.blocks import Blocks
+from banditmeta.blocks import Blocks
 from banditmeta.fitting.marginal import MarginalLikelihood, Parameters
 from banditmeta.fitting.maximiser import fit_isotropic
 from banditmeta.fitting.units import MIN_NOISE, Units

@@ -3,7 +3,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from banditmeta._checks import Array, check_integer
-from banditmeta.fitting.blocks import task_folds
+from banditmeta.blocks import task_folds
 from banditmeta.fitting.units import Units, row_batches
 from banditmeta.learners.interface import check_logs
 from banditmeta.logs import TaskLogs

@@ -4,7 +4,7 @@ from typing import Literal
 import numpy as np
 
 from banditmeta._checks import Array, check_choice, check_integer, check_number
-from banditmeta.fitting.blocks import Blocks, task_folds
+from banditmeta.blocks import Blocks, task_folds
 from banditmeta.fitting.marginal import MarginalLikelihood
 from banditmeta.fitting.units import Units
 from banditmeta.learners.interface import check_logs, in_content_order, noted_if_blank, warn_unconverged

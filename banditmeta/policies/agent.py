@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from math import isfinite
 from typing import Any, Generic, Protocol, TypeVar, overload
 
 import numpy as np
@@ -25,9 +26,9 @@ from banditmeta._stacks import for_each_task
 from banditmeta.beliefs.ball import Ball, directions
 from banditmeta.beliefs.own_parts import Tally
 from banditmeta.bend import Bend
-from banditmeta.catalogue import id_key
+from banditmeta.catalogue import ITEM_MEAN, POPULARITY, id_key
 from banditmeta.policies.saving import write_agent
-from banditmeta.policies.ties import best_of, chances_of, top_of
+from banditmeta.policies.ties import best_of, best_one, chances_of, top_of
 from banditmeta.prior import Prior, items_of
 from banditmeta.serving.catalogue import CatalogueArms, catalogue_arms, id_list, offered
 from banditmeta.serving.requests import as_rows, checked_rewards, encoded_profiles, encoded_rows, item_numbers
@@ -69,6 +70,7 @@ class Belief(Protocol):
         """The arrays that change, themselves and not copies: an agent is saved and restored through them."""
 
 
+_FLOAT = np.dtype(float)
 B = TypeVar("B", bound=Belief)
 
 
@@ -129,6 +131,7 @@ class _Core:
         self.belief: Belief = policy._belief(prior, n_tasks)
         policy._begin(self.belief, self.rng)
         self._knows_items = bool(self.belief.tallies())
+        self._takes_arms_as_they_are = isinstance(self, Agent) and not self._knows_items and not self.belief.bend
         self.profiles = encoded_profiles(prior, profiles, n_tasks)
         if self.profiles is not None:
             self.belief.personalise(self.profiles)
@@ -136,9 +139,17 @@ class _Core:
     def _read(self, name: str, value: Any, *shape: int | str) -> Array:
         """Arms in any form, as the belief takes them."""
         items = None
-        if type(value) is not np.ndarray or value.ndim != len(shape) or value.dtype.char != "d":
+        if type(value) is not np.ndarray or value.ndim != len(shape) or value.dtype is not _FLOAT:
             value, items = encoded_rows(self.prior, value, name, one=len(shape) == 1)
-        return self._arms(as_array(name, value, *shape), items)
+        elif self._takes_arms_as_they_are and value.shape[-1] == self._dim and isfinite(np.vdot(value, value)):
+            return value
+        return self._arms(as_array(name, self._without_tastes(value), *shape), items)
+
+    def _without_tastes(self, arms: Any) -> Any:
+        """A prior of item means or popularity has no factors. `logs.features` starts with all that it gives weight."""
+        is_wider = isinstance(arms, np.ndarray) and arms.ndim and arms.shape[-1] > self._dim
+        items = self.prior.schema and self.prior.schema.items
+        return arms[..., : self._dim] if is_wider and items and items.learnt == (ITEM_MEAN, POPULARITY) else arms
 
     def _arms(self, features: Array, items: Indices | None = None) -> Array:
         bend = self.belief.bend
@@ -201,7 +212,7 @@ class BatchAgent(_Core):
         return self.belief.weights[:, : self._dim]
 
     def _offer(self, arms: ArrayLike) -> Array:
-        return self._arms(as_array("arms", arms, self._n_tasks, "K", self._dim))
+        return self._arms(as_array("arms", self._without_tastes(arms), self._n_tasks, "K", self._dim))
 
     def scores(self, arms: ArrayLike) -> Array:
         """The policy's scores (M, K) for `arms` (M, K, d). A randomised policy draws afresh."""
@@ -253,6 +264,8 @@ class Agent(_Core):
 
     def __init__(self, policy: Rule[Any], prior: Prior, rng: Seed, profile: Any = None) -> None:
         super().__init__(policy, prior, 1, rng, profile)
+        # A reward between these needs no other check. It can also be squared.
+        self._lowest, self._highest = np.clip(self._bounds, -1e150, 1e150).tolist()
 
     @property
     def weights(self) -> Array:
@@ -273,7 +286,8 @@ class Agent(_Core):
         """The position of the arm to play; K may change from round to round. On a `Ball`, the vector (d,) to play."""
         if isinstance(arms, Ball):
             return self._actions(arms).reshape(-1)
-        return int(best_of(self._score(self._read("arms", arms, "K", self._dim)[None]), self.rng)[0])
+        offer = _some(self._read("arms", arms, "K", self._dim)[None])
+        return best_one(self.policy._scores(self.belief, offer, self.rng), self.rng)
 
     def predict(self, arms: Any) -> Array:
         """Each arm's expected reward (K,), with no bonus and no draw. For clicks, a probability."""
@@ -354,9 +368,7 @@ class Agent(_Core):
         if reward is None:
             self._learn_choices(features)
         elif isinstance(reward, float) or not np.ndim(reward):
-            is_sound = (
-                isinstance(reward, float) and abs(reward) < 1e150 and self._bounds[0] <= reward <= self._bounds[1]
-            )
+            is_sound = isinstance(reward, float) and self._lowest <= float(reward) <= self._highest
             y = np.array([reward]) if is_sound else checked_rewards(self.prior, "reward", reward)[None]
             self.belief.update(self._read("features", features, self._dim)[None], y)
         elif len(reward) or len(features):

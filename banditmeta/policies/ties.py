@@ -1,7 +1,6 @@
 """From scores to choices, rankings and chances, with ties broken at random."""
 
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 
@@ -16,12 +15,18 @@ DRAWS = 10_000
 def best_of(scores: Array, rng: np.random.Generator) -> Indices:
     """The highest of each row of scores (M, K)."""
     best: Indices = scores.argmax(axis=1)
-    # For one task, arithmetic on a Python float saves a fifth of the whole decision.
-    top: Any = scores.item(best.item()) if len(best) == 1 else scores[np.arange(len(best)), best][:, None]
+    top = scores[np.arange(len(best)), best][:, None]
     tied = scores >= top - TIE * abs(top)
     if np.count_nonzero(tied) > len(best):
         best = np.where(tied, rng.random(scores.shape), -1).argmax(axis=1)
     return best
+
+
+def best_one(scores: Array, rng: np.random.Generator) -> int:
+    """`best_of` for one task's scores (1, K), in a third of the time."""
+    best = int(scores.argmax())
+    top = scores.item(best)
+    return best if np.count_nonzero(scores >= top - TIE * abs(top)) == 1 else int(best_of(scores, rng)[0])
 
 
 def chances_of(scores: Array) -> Array:

@@ -3,9 +3,11 @@ import pandas as pd
 import pytest
 
 import banditmeta as bm
+from banditmeta.blocks import Blocks
 from banditmeta.features.factors import Factors, Ratings
 from banditmeta.features.latents import Latents, Pairs
 from banditmeta.features.learning import learn_features
+from banditmeta.features.slopes import Slopes
 
 
 def fitted(make_ratings):
@@ -212,3 +214,27 @@ def test_a_plugin_gets_each_rows_own_item_vector(make_ratings, with_ids):
     indicators = logs.features[:, [name.startswith("film=") for name in logs.schema.feature_names]]
     assert (100 + indicators.argmax(axis=1)).tolist() == logs.item.tolist()
     assert logs.dim == logs.features.shape[1]
+
+
+@pytest.mark.parametrize("learner", [bm.ItemMean(), bm.Popularity()])
+def test_a_ranking_trains_no_factors_and_still_takes_the_logs_features(learner, make_ratings, with_ids):
+    logs = with_ids(make_ratings()[0])
+    quick, full = (bm.BayesGreedy().start(learner.fit(own)) for own in (logs, learn_features(logs)))
+    assert quick.prior.dim == 3 < full.prior.dim
+    assert quick.predict(logs.item) == pytest.approx(full.predict(logs.item), abs=0.01)
+    assert quick.predict(logs.features) == pytest.approx(full.predict(logs.features), abs=0.01)
+
+
+def test_slopes_match_em_item_by_item(rng):
+    item, context, y = np.repeat([0, 2, 3], [2, 5, 30]), rng.standard_normal((37, 3)), rng.standard_normal(37)
+    X = np.column_stack([np.ones(37), context / context.std(axis=0)])
+    slopes = Slopes(item, context, y, np.zeros((4, 0)))
+    precision, means, squares = np.linalg.inv(slopes.prior.covariance), slopes.prior.expected, 0
+    for own in (0, 2, 3):
+        rows, rewards = X[item == own], y[item == own]
+        covariance = np.linalg.inv(precision + rows.T @ rows / slopes.noise2)
+        means[own] = covariance @ (precision @ means[own] + rewards @ rows / slopes.noise2)
+        squares += np.sum((rewards - rows @ means[own]) ** 2) + np.trace(rows @ covariance @ rows.T)
+    assert slopes.vectors(np.ones(37, dtype=bool)) == pytest.approx(means[:, 1:] / context.std(axis=0))
+    slopes._sweep(Blocks.stack(slopes.logs))
+    assert slopes.noise2 == pytest.approx(squares / 37)

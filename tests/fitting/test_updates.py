@@ -8,8 +8,8 @@ from scipy.special import expit, softmax
 from scipy.stats import multivariate_normal
 
 import banditmeta as bm
+from banditmeta.blocks import Blocks
 from banditmeta.fitting import components, drift, predictive
-from banditmeta.fitting.blocks import Blocks
 from banditmeta.fitting.corrections import Overdispersion, Stiffness
 from banditmeta.fitting.loop import fit_population
 from banditmeta.fitting.marginal import MarginalLikelihood, Parameters

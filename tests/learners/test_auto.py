@@ -156,10 +156,8 @@ def test_fit_says_what_it_chose(cli):
     )
     out = cli("fit", "logs.csv", "--task", "t", "--reward", "y")[1]
     assert "Rewards: numbers with heavy tails (Student's t, 2 degrees of freedom)" in out
-    assert (
-        "%\nFeatures that matter: all are kept\nShape: rewards are linear in the features\nKinds of task: one\nDrift: none found"
-        in out
-    )
+    assert "%\nFeatures that matter: all are kept\nShape: rewards are linear in the features\n" in out
+    assert "Kinds of task: one\nDrift: none found" in out
 
 
 def test_held_out_errors_of_clicks_are_in_probabilities(rng):

@@ -8,8 +8,8 @@ from scipy.stats import multivariate_normal
 from statsmodels.regression.mixed_linear_model import MixedLM
 
 import banditmeta as bm
+from banditmeta.blocks import Blocks, task_folds
 from banditmeta.fitting import maximiser as module
-from banditmeta.fitting.blocks import Blocks, task_folds
 from banditmeta.fitting.calibration import calibrate
 from banditmeta.fitting.marginal import MarginalLikelihood, Parameters
 

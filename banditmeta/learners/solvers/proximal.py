@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from banditmeta._checks import Array
-from banditmeta.fitting.blocks import Block, Blocks
+from banditmeta.blocks import Block, Blocks
 from banditmeta.learners.solvers.norms import TRACE, Norm
 
 #: In a fit, no task weighs more than this many median tasks, or it would set the penalty and the step alone.

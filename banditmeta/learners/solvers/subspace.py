@@ -3,7 +3,7 @@
 import numpy as np
 
 from banditmeta._checks import Array
-from banditmeta.fitting.blocks import Blocks, project
+from banditmeta.blocks import Blocks, project
 from banditmeta.fitting.marginal import MarginalLikelihood, Parameters
 from banditmeta.fitting.maximiser import Maximiser
 

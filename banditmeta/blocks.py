@@ -3,17 +3,21 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from banditmeta._checks import Array, Indices, Mask
 from banditmeta._threads import in_threads
-from banditmeta.fitting.units import BATCH, Units
 from banditmeta.logs import TaskLogs
 
+if TYPE_CHECKING:
+    from banditmeta.fitting.units import Units
+
+#: Work is done on about so many numbers at a time, which stay in the cache.
+BATCH = 2**17
 #: Tasks are stacked with others of up to this many times their rows, and padded with rows of zeros.
-PADDING = 1.25
+PADDING, PADDING_IN_TURN = 1.25, 5
 
 
 class Block(NamedTuple):
@@ -39,7 +43,7 @@ class Blocks:
     weights: Array
 
     @classmethod
-    def of(cls, units: Units, *, orthogonal: bool = False) -> "Blocks":
+    def of(cls, units: "Units", *, orthogonal: bool = False) -> "Blocks":
         return cls.stack(units.logs, units.forward, units.reward, orthogonal=orthogonal)
 
     @classmethod
@@ -134,13 +138,17 @@ def back_project(X: Array, values: Array) -> Array:
     return X.reshape(rows, X.shape[2]).T @ values.reshape(rows, values.shape[2])
 
 
-def similar_tasks(counts: Indices, dim: int) -> Iterator[Indices]:
-    """Batches of tasks of similar length, shortest first."""
+def similar_tasks(counts: Indices, dim: int, *, in_turn: bool = False) -> Iterator[Indices]:
+    """Batches of tasks of similar length, shortest first.
+
+    Rows that are taken `in_turn` cost a call for each step. Their batches are fewer, and each task holds a belief.
+    """
     order = np.argsort(counts, kind="stable")
     lengths, start = counts[order], 0
     while start < len(order):
-        stop = int(np.searchsorted(lengths, int(PADDING * lengths[start]), side="right"))
-        stop = min(stop, start + max(max(BATCH, 8 * dim * dim) // (int(lengths[stop - 1]) * dim), 1))
+        stop = int(np.searchsorted(lengths, int((PADDING_IN_TURN if in_turn else PADDING) * lengths[start]), "right"))
+        rows = dim / 4 if in_turn else lengths[stop - 1]
+        stop = min(stop, start + max(int(max(BATCH, 8 * dim * dim) / (rows * dim)), 1))
         yield order[start:stop]
         start = stop
 
