@@ -43,6 +43,9 @@ def test_compare_on_a_table_tells_what_it_left_out(cli, tmp_path):
         ("compare --env movielens --data nowhere", "no such folder"),
         ("compare --env movielens --edition 2m", "unknown MovieLens edition"),
         ("compare --env nowhere.toml", "No such file"),
+        ("compare --env lowrnak", "did you mean 'low-rank'"),
+        ("compare --env environments/low-rank.toml", "comes with banditmeta is low-rank"),
+        ("example lague", "did you mean 'league'"),
         ("compare --env table", "needs the setting 'data'"),
         ("compare --env table --data t.csv", "--task"),
         ("compare --data t.csv", "--env"),
@@ -66,3 +69,22 @@ def test_fit_never_overwrites_the_logs(cli, tmp_path):
     (tmp_path / "t.csv").write_text(text := "u,x,y\na,1,2\n")
     assert "overwrite" in cli("fit", "t.csv", "--task", "u", "--reward", "y", "--out", "t.csv")[2]
     assert (tmp_path / "t.csv").read_text() == text
+
+
+def test_an_example_comes_with_its_plugins_and_overwrites_no_edit(cli, tmp_path, root):
+    assert cli("example", "study")[1] == "Wrote study.toml and softmax_policy.py\n"
+    assert bm.Study.load("study.toml").environment == bm.Gaussian(new_tasks=50)
+    assert cli("example", "Softmax_Policy.py")[0] == 0
+    (tmp_path / "softmax_policy.py").write_text("mine")
+    (tmp_path / "study.toml").unlink()
+    assert "softmax_policy.py exists and differs" in cli("example", "study")[2]
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+    written = [cli("example", name)[1] for name in ("shared-mean", "shared-mean.toml")]
+    assert written == ["Wrote shared_mean.py\n", "Wrote shared-mean.toml\n"]
+
+
+def test_a_named_environment_is_its_file(root):
+    for path in root.glob("environments/*.toml"):
+        assert bm.Study(path.stem).environment == bm.Study(str(path)).environment
+    assert bm.Study({"kind": "Low_Rank", "dim": 7}).environment == bm.Gaussian(dim=7, new_tasks=30, rounds=40)
+    assert type(bm.Study("late-directions").environment).__name__ == "LateDirections"
