@@ -50,6 +50,7 @@ def read_several(files: Sequence[Path], layout: Layout) -> tuple[pd.DataFrame, s
     )
     if len(files) == 1:
         return frames[0], separators[0]
+    frames = tuple(own.loc[:, [not _is_padding(*column) for column in own.items()]] for own in frames)
     wanted = list(map(fold, frames[0].columns))
     parts = []
     for file, frame, separator in zip(files, frames, separators, strict=True):
@@ -64,3 +65,8 @@ def read_several(files: Sequence[Path], layout: Layout) -> tuple[pd.DataFrame, s
         parts.append(frame.set_axis(frames[0].columns, axis=1).set_axis(pd.Index(pd.arrays.ArrowExtensionArray(rows))))
     # The loosest reading of a decimal mark is that between semicolons.
     return pd.concat([own for own in parts if len(own)] or parts), ";" if ";" in separators else separators[0]
+
+
+def _is_padding(name: object, cells: pd.Series) -> bool:
+    """As a separator at the end of each line leaves it."""
+    return not fold(name) and bool((cells.astype("string").str.strip() == "").all())

@@ -54,11 +54,7 @@ def read_cells(text: str, wanted: Sequence[str], given: Sequence[str] | None = N
     With `given` names there is no header, unless the first row has just those.
     """
     if given:
-        frame, separator = read_cells(_header_line(text, given) + text, given)
-        frame.index -= 1
-        return frame[1:] if len(frame) and list(map(fold, frame.iloc[0])) == list(
-            map(fold, given)
-        ) else frame, separator
+        return _without_header(text, given)
     head = list(islice(io.StringIO(text[: 2**21], newline=""), 4 * HEAD_ROWS))
     separator = _separator(head, wanted)
     if separator == " ":  # Runs of spaces line the columns up.
@@ -101,12 +97,27 @@ def read_cells(text: str, wanted: Sequence[str], given: Sequence[str] | None = N
     return frame[~blank] if blank.any() else frame, separator
 
 
-def _header_line(text: str, names: Sequence[str]) -> str:
-    """The names, with the separator that cuts the first row into as many cells."""
-    first = text[: 2**16].strip().partition("\n")[0]
-    for separator in [*SEPARATORS[::-1], " "]:
-        if len(next(csv.reader([first], delimiter=separator, skipinitialspace=True), [])) == len(names):
-            return separator.join(f'"{name}"' for name in names) + "\n"
+def _without_header(text: str, names: Sequence[str]) -> tuple[pd.DataFrame, str]:
+    """The table starts at the first row with a cell for each name, and perhaps an empty one after them.
+
+    Rows above it are titles only if they have a single cell, or else a short row of data could be lost.
+    """
+    lines = list(islice(io.StringIO(text[: 2**21], newline=""), HEAD_ROWS))
+    for number, line in enumerate(lines):
+        rest = lines[number:]
+        for separator in [*SEPARATORS[::-1], " "]:
+            row = next(csv.reader(rest, delimiter=separator, skipinitialspace=True))
+            fits = len(row) == len(names) or (len(row) == len(names) + 1 and not row[-1].strip() and separator != " ")
+            is_title = separator == " " and any(mark in "".join(rest[1:3]) for mark in SEPARATORS if mark not in line)
+            if fits and not is_title and sum(bool(cell.strip()) for cell in row) > (len(names) > 1):
+                header = separator.join(f'"{name}"' for name in names) + separator * (len(row) - len(names))
+                frame, separator = read_cells(header + "\n" + text[sum(map(len, lines[:number])) :], names)
+                frame.index += number - 1
+                has_header = list(map(fold, row[: len(names)])) == list(map(fold, names))
+                return frame[int(has_header) :], separator
+        if len(re.findall(f"[^{SEPARATORS}\\s][^{SEPARATORS}]*", line)) > 1:
+            break
+    first = next((line.strip() for line in lines if line.strip()), "")
     raise ValueError(f"names (--names) has {len(names)} columns, and the first row, {first[:40]!r}, has not")
 
 

@@ -181,3 +181,23 @@ def test_serving_keeps_what_is_known_of_items_and_ids(frame, cli):
     cli("fit", "logs.csv", "--task", "who", "--item", "rank", "--reward", "stars", "--learner", "pooled")
     cli("recommend", "prior.json", "logs.csv", "--keep-seen", "--out", "lists.parquet")
     assert list(pd.read_parquet("lists.parquet")) == ["who", "rank", "rank_in_list", "expected_reward"]
+
+
+@pytest.mark.parametrize(
+    ("above", "end"), [("", "\r"), ("", ",\n"), ("Sales of last week\n,,,\n", "\n"), ("sep=,\n", "\n")]
+)
+def test_a_file_without_a_header_as_people_save_it(above, end, frame):
+    Path("bare.csv").write_text(above + frame.to_csv(index=False, header=False, lineterminator="\n").replace("\n", end))
+    assert_reads_as(frame, "bare.csv", names=list(frame))
+
+
+def test_a_short_first_row_is_no_title(frame):
+    Path("bare.csv").write_text("a,1\n" + frame.to_csv(index=False, header=False))
+    with pytest.raises(ValueError, match="the first row, 'a,1', has not"):
+        bm.read_logs("bare.csv", **ROLES, names=list(frame))
+
+
+def test_one_of_several_files_may_end_its_lines_with_a_separator(frame):
+    Path("a.csv").write_text(frame[:7].to_csv(index=False, lineterminator="\n").replace("\n", ",\n"))
+    frame[7:].to_csv("b.csv", index=False)
+    assert_reads_as(frame, ["a.csv", "b.csv"])
