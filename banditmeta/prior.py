@@ -31,6 +31,8 @@ class Seen(NamedTuple):
 
     tasks: int
     rows: int
+    #: The `fingerprint` of the last update's rows.
+    last: int = 1
 
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
@@ -107,7 +109,7 @@ class Prior(Component):
         weights: ArrayLike | None = None,
         model: Model | None = None,
         briefing: Mapping[str, Any] | None = None,
-        seen: tuple[int, int] | None = None,
+        seen: tuple[int, ...] | None = None,
     ) -> None:
         summary = _checked_summary(mean, factor, noise, rank, profile_effect, profile_mean)
         check_schema(schema, summary.dim)

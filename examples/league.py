@@ -35,7 +35,7 @@ class Home(NamedTuple):
 
 HOMES = {
     "trace norm": Home("paper-trace-norm", "concurrent", "trace-norm-bandit", LOW_RANK, 30, 10),
-    "Meta-TS": Home("paper-meta-ts", "lifelong", "biased-oful meta-ts ada-ts", "", 10, 3),
+    "Meta-TS": Home("paper-meta-ts", "lifelong", "biased-oful meta-ts ada-ts", "", 10, 12),
     "HierTS": Home("paper-hier-ts", "interleaved", "hier-ts", "", 30, 10),
     "MTTS": Home("paper-mtts", "concurrent", "mtts", "", 10, 1),
     "MLinGreedy": Home("paper-mlin-greedy", "concurrent", "mlin-greedy", LOW_RANK, 5, 1, {"rounds": 300}),

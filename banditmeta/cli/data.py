@@ -84,6 +84,10 @@ def _as_fitted(prior: "bm.Prior", paths: list[Path], given: dict[str, Any]) -> d
     for part in ("time", "propensity", "offered"):
         if fold(options.get(part)) not in map(fold, header):
             options.pop(part, None)
+    used = [*Layout(**options | given).roles.values(), *(own.name for own in schema.columns)]
+    facts = schema.items.columns if schema.items else ()  # The logs may hold an item's facts.
+    known = set(map(fold, [*used, *(own.name for own in (*facts, *schema.profile))]))
+    options["ignore"] = [str(name) for name in header if fold(name) and fold(name) not in known]
     options["categorical"] = [own.name for own in schema.columns if own.categories and not own.tags]
     options["tags"] = [own.name for own in schema.columns if own.tags or own.length]
     # As a context, no column is mistaken for a fact of the item in a few rows.
@@ -94,7 +98,7 @@ def _as_fitted(prior: "bm.Prior", paths: list[Path], given: dict[str, Any]) -> d
 @app.command()
 def recommend(
     prior: Annotated[Path, Argument(help="As `fit --item` saved it.")],
-    events: Annotated[Path, Argument(help="What users have done, in the columns of the logs. It may have no rows.")],
+    events: Annotated[Path, Argument(help="A file or folder of what users have done, in the logs' columns.")],
     profiles: Annotated[Path | None, Option(help="A table with a row for each user.", metavar="FILE")] = None,
     top: Annotated[int, Option(help="Items for each user.", min=1)] = 10,
     out: Annotated[Path, Option(help="A .csv or .parquet file.")] = Path("recommendations.csv"),
@@ -108,6 +112,7 @@ def recommend(
     drop_missing: Annotated[bool, Option("--drop-missing", help="Drop events that lack a value.")] = False,
     decimal: Annotated[str | None, Option(help="The decimal mark, if the file leaves it open.")] = None,
     encoding: Annotated[str | None, Option(help="The text files' encoding, such as cp1251.")] = None,
+    names: Annotated[str | None, Option(help="The events' columns, if they have no header.", metavar="A,B")] = None,
     jobs: o.Jobs = 1,
     seed: o.Seed = 0,
     keep_seen: Annotated[bool, Option("--keep-seen", help="Also list items that are among a user's events.")] = False,
@@ -133,12 +138,15 @@ def recommend(
     columns |= {part: loaded.schema.roles.get(part) for part in ("task", "reward", "time")}
     columns["liked"] = loaded.schema.liked
     options = o.given(task=task, reward=reward, time=time, profiles=profiles, decimal=decimal, encoding=encoding)
+    options |= o.given(names=o.names(names))
     with showing_progress():
         loaded, read = read_events(events, Layout(**columns | options, drop_missing=drop_missing), loaded)
         moment = o.pairs("--context", context) or None
         lists = Lists(policy=rule, top=top, context=moment, keep_seen=keep_seen, labels=labels)
         rows = write_recommendations(loaded, read, lists, out, jobs=jobs, seed=seed)
     print(f"Wrote {rows:,} recommendations for {len(read.users):,} users to {out}")
+    if rows < top * len(read.users):
+        print(f"Some users have fewer than {top} items left{'' if keep_seen else '; --keep-seen lists seen ones too'}")
 
 
 @app.command()

@@ -24,4 +24,5 @@ def example(name: Annotated[str | None, Argument(help="Without it, they are list
     for folder, heading in HEADINGS.items():
         print(heading)
         for own, path in bundled(folder).items():
-            print(f"  {own:24}{about(path)}")
+            is_both = folder == "environments" and own in bundled("examples")
+            print(f"  {own:24}{about(path)}" + f" To write it out, give {path.name}." * is_both)

@@ -94,6 +94,8 @@ def _flag(name: str, required: bool) -> inspect.Parameter:
     option = OPTIONS[name]
     kind = inspect.Parameter.KEYWORD_ONLY
     holds, meaning = option.metadata["holds"], option.metadata["help"]
+    if required:
+        meaning = meaning.partition(" Without it")[0]
     if holds == FLAG:
         flag = f"--{'no-' * bool(option.default)}{name.replace('_', '-')}"
         return inspect.Parameter(name, kind, default=False, annotation=Annotated[bool, Option(flag, help=meaning)])

@@ -116,7 +116,7 @@ def show_prior(prior: Prior, logs: TaskLogs, path: Path) -> None:
     for number, (share, features, ends) in enumerate(findings.directions(), 1):
         print(f"  direction {number} ({share:.0%} of how tasks differ): {features}")
         if ends:
-            print(f"    from {ends[0]}\n    to {ends[1]}")
+            print(f"    items at one end: {ends[0]}\n    and at the other: {ends[1]}")
     lines = findings.profile()
     if lines:
         print(f"What the profile ({', '.join(_listed(schema.profile))}) changes:", *lines, sep="\n  ")

@@ -18,7 +18,10 @@ app = Typer()
 def compare(
     table: dict[str, Any],
     env: Annotated[
-        str, Option(help="gaussian, movielens, table, a name that `example` lists, FILE.toml or FILE.py:Class.")
+        str,
+        Option(
+            help="gaussian, movielens, table, random-world, a name that `example` lists, FILE.toml or FILE.py:Class."
+        ),
     ] = "gaussian",
     data: Annotated[str | None, Option(help="A MovieLens folder or zip, or a table.", metavar="PATH")] = None,
     edition: Annotated[
@@ -33,7 +36,9 @@ def compare(
     dim: o.Size = None,
     rank: o.Size = None,
     noise: Annotated[float | None, Option(help="Sets the environment: a reward's standard deviation.")] = None,
-    arms: Annotated[str | None, Option(help="Arms in a round; on real data, also all.", metavar="N")] = None,
+    arms: Annotated[
+        str | None, Option(help="Arms in a round; on real data, also all or catalogue.", metavar="N")
+    ] = None,
     past_tasks: o.Size = None,
     past_rounds: o.Size = None,
     new_tasks: o.Size = None,

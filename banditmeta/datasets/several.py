@@ -2,6 +2,7 @@
 
 import glob
 import os
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -11,13 +12,19 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from banditmeta._files import check_path
+from banditmeta._checks import tell
+from banditmeta._files import check_path, naming
 from banditmeta.datasets.files import is_litter, kind_of, read_table
+from banditmeta.frames.header import Header
 from banditmeta.layout import Layout
 from banditmeta.schema import fold
 
 #: In a folder, files with these endings are no tables.
 NOTES = (".md", ".rst", ".pdf", ".html", ".py", ".toml", ".yaml", ".yml", ".log", ".crc")
+#: All that an empty file may hold, with a byte-order mark.
+BLANK = b" \r\n\xef\xbb\xbf"
+#: A year of files may each have the same note.
+MOST_NOTES = 3
 
 
 def files_of(source: Any, name: str = "path") -> list[Path]:
@@ -45,12 +52,21 @@ def files_of(source: Any, name: str = "path") -> list[Path]:
 
 def read_several(files: Sequence[Path], layout: Layout) -> tuple[pd.DataFrame, str | None]:
     """As `read_table`. With several files, a row's number is followed by its file's name."""
-    frames, separators = zip(
-        *(read_table(own, layout.key_columns, layout.encoding, layout.names) for own in files), strict=True
-    )
     if len(files) == 1:
-        return frames[0], separators[0]
-    frames = tuple(own.loc[:, [not _is_padding(*column) for column in own.items()]] for own in frames)
+        return read_table(files[0], layout.key_columns, layout.encoding, layout.names)
+    empty = [own for own in files if own.is_file() and own.stat().st_size < 8 and not own.read_bytes().strip(BLANK)]
+    if 0 < len(empty) < len(files):
+        tell(f"{len(empty):,} empty file(s) are left out, such as {empty[0]}")
+        files = [own for own in files if own not in empty]
+    with warnings.catch_warnings(record=True, action="always") as notes:
+        tables = [read_table(own, layout.key_columns, layout.encoding, layout.names) for own in files]
+    for note in notes[:MOST_NOTES]:
+        warnings.warn(note.message, stacklevel=2)
+    separators = [separator for _, separator in tables]
+    frames = [own.loc[:, [not _is_padding(*column) for column in own.items()]] for own, _ in tables]
+    with naming(files[0]):
+        for name in layout.key_columns:  # Without a header, the files would only seem to differ.
+            Header(frames[0], separators[0]).find(name)
     wanted = list(map(fold, frames[0].columns))
     parts = []
     for file, frame, separator in zip(files, frames, separators, strict=True):

@@ -31,6 +31,8 @@ MOST_THREADED = 2**27
 
 def decode(content: bytes, encoding: str | None = None, name: str | None = None) -> str:
     """The text. If it is taken for Windows-1252, which nearly any bytes can be, a note names the file `name`."""
+    if not content:
+        return ""
     if encoding:
         try:
             return content.decode(encoding).removeprefix("\ufeff")
@@ -118,6 +120,8 @@ def _without_header(text: str, names: Sequence[str]) -> tuple[pd.DataFrame, str]
         if len(re.findall(f"[^{SEPARATORS}\\s][^{SEPARATORS}]*", line)) > 1:
             break
     first = next((line.strip() for line in lines if line.strip()), "")
+    if not first:
+        raise ValueError("it is empty")
     raise ValueError(f"names (--names) has {len(names)} columns, and the first row, {first[:40]!r}, has not")
 
 

@@ -97,7 +97,10 @@ def choices(prior: Prior, logs: TaskLogs) -> list[str]:
     if "pair_weight" in prior.diagnostics:
         weight = prior.diagnostics["pair_weight"]
         pairs = f"they count, with a weight of {weight:g}" if weight else "held-out tasks gain nothing from them"
-        return ["Rewards: the chance that a user chooses an item", f"Tight pairs of items: {pairs}"]
+        return [
+            "Rewards: the chance that a user chooses an item",
+            f"Tight pairs of items, often chosen together: {pairs}",
+        ]
     gains = prior.diagnostics.get("gains")
     if gains is None:
         return []
@@ -115,7 +118,7 @@ def choices(prior: Prior, logs: TaskLogs) -> list[str]:
     if prior.model.own_parts:
         lines.append("Items: agents also learn each user's liking for single items, fastest for rare and new ones")
     few = prior.diagnostics["simple_priors"]
-    return lines + [f"Small logs: {few + 1} components carry the uncertainty about how much tasks differ"] * bool(few)
+    return lines + [f"Small logs: how much tasks differ is uncertain, so the prior weighs {few + 1} values"] * bool(few)
 
 
 def _features_that_matter(prior: Prior) -> str:

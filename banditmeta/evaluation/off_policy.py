@@ -17,6 +17,7 @@ from banditmeta.features.learning import learn_features
 from banditmeta.features.maps import encode_like
 from banditmeta.frames.recoding import in_terms_of
 from banditmeta.learners import Auto
+from banditmeta.learners.updating import was_last_update
 from banditmeta.likelihoods import Normal, usual_likelihood
 from banditmeta.logs import TaskLogs
 from banditmeta.policies import Setting
@@ -124,6 +125,8 @@ def _given(method: Method, logs: TaskLogs) -> tuple[Prior, TaskLogs]:
     assert isinstance(prior, Prior)
     if prior.schema is None or prior.schema.items is None:
         raise ValueError(f"{method.name}: its prior has no items; fit it on logs with an item column (--item)")
+    if was_last_update(prior, logs):
+        raise ValueError(f"{method.name}: its prior was updated with these rows; evaluate the one from before that")
     return in_terms_of(prior, logs)
 
 

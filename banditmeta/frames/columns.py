@@ -20,6 +20,7 @@ from banditmeta.schema import Column, fold
 #: Text is free text, not categories, if it has more values than this and most rows have their own.
 FEW_VALUES = 20
 AS_ITEMS = "if they are ids, name the column in item (--item) or task (--task)"
+AS_LISTS = "if they are lists, name the column in tags (--tags) or offered (--offered)"
 
 
 class Part(NamedTuple):
@@ -118,9 +119,10 @@ def read_number_columns(header: Header, columns: list[pd.Series], decimal: str |
 def _categories(column: pd.Series, *, declared: bool) -> Part:
     codes, distinct = cells.distinct_text(column)
     if len(distinct) > max(FEW_VALUES, len(column) / 2) and not declared:
+        are_lists = distinct.str.contains("|", regex=False).any()
         raise ValueError(
             f"column {column.name!r} looks like free text or ids, with {len(distinct):,} values in "
-            f"{len(column):,} rows; {LEAVE_OUT}, or {AS_CATEGORIES}; {AS_ITEMS}"
+            f"{len(column):,} rows; {LEAVE_OUT}, or {AS_CATEGORIES}; {AS_LISTS if are_lists else AS_ITEMS}"
         )
     # A declared column keeps words such as NA, which may be a country.
     present = distinct[~cells.matches(distinct, f"|{cells.SPREADSHEET_ERROR}" if declared else cells.MISSING)]

@@ -130,7 +130,7 @@ class View:
         verb = f"{'are' if len(top) > 1 else 'is'} best{' or tied for best' * any(r.ties for r in self.rankings)}"
         overall = f"{listing(top)} {verb} in {max(leads.values())} of {len(self.rankings)} settings."
         unsure = sum(ranking.close != ranking.ties for ranking in self.rankings)
-        overall += f" In {unsure}, there are too few repeats to tell." * bool(unsure) + caution
+        overall += f" In {unsure} of them, there are too few repeats to tell." * bool(unsure) + caution
         return [overall, *(f"{r.title}: {self._finding(r)}" for r in self.rankings if len(self.rankings) <= most)]
 
     def _learning(self, ranking: Ranking) -> str:
@@ -179,8 +179,9 @@ def listing(names: Sequence[str]) -> str:
 
 def words_of(environment: Mapping[str, Any]) -> tuple[str, str, str]:
     """What the data call a task, an arm and a reward."""
+    pays_hits = environment.get("arms") == "catalogue"
     if environment["class"] == "MovieLens":
-        return "user", "film", "rating"
+        return "user", "film", "hit" if pays_hits else "rating"
     names = environment if environment["class"] == "Table" else {}
     logs = names.get("data")
     if isinstance(logs, dict):
@@ -189,4 +190,4 @@ def words_of(environment: Mapping[str, Any]) -> tuple[str, str, str]:
         re.sub(r"(?i)[ _-]ids?$|(?-i:I[dD]$)|^ids?$", "", str(names.get(part) or "")) or usual
         for part, usual in (("task", "task"), ("item", "arm"), ("reward", "reward"))
     )
-    return task, arm, reward
+    return task, arm, "hit" if pays_hits else reward

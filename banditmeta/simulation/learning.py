@@ -128,7 +128,7 @@ class Refitting(Adapter):
         self.agents.finish(tasks)
         if self.stood_in and self.rows == self.rewards.size:
             spans = " and ".join(f"{who} in {rows // self.unit_rows}" for who, rows in self.stood_in.items())
-            note = f"stand-ins played for the learner, {spans} of {self.total} {self.unit}"
+            note = f"while the learner had too little to go on, play used {spans} of {self.total} {self.unit}"
             never = f"; it was never called, for lack of rows or of {self.fewest} tasks (fewest_tasks)"
             self.learning.notes.append(note + never * (self.learning.prior is None))
 

@@ -71,7 +71,7 @@ def test_from_purchases_to_named_recommendations(cli, shop):
     shop[1].to_csv("things.csv", index=False)
     status, out, err = cli("fit", "bought.csv", "--task", "user", "--item", "item", "--items", "things.csv")
     assert (status, err) == (0, "")
-    assert "Tight pairs of items: they count" in out
+    assert "often chosen together: they count" in out
     auto, popularity = (
         float(line.split()[3]) for line in out.splitlines() if line.split()[:1] in (["auto"], ["popularity"])
     )

@@ -201,3 +201,14 @@ def test_one_of_several_files_may_end_its_lines_with_a_separator(frame):
     Path("a.csv").write_text(frame[:7].to_csv(index=False, lineterminator="\n").replace("\n", ",\n"))
     frame[7:].to_csv("b.csv", index=False)
     assert_reads_as(frame, ["a.csv", "b.csv"])
+
+
+def test_an_empty_day_is_left_out_and_bare_files_ask_for_names(frame):
+    Path("days").mkdir()
+    Path("days/0.csv").touch()
+    frame[:7].to_csv("days/1.csv", index=False, header=False)
+    frame[7:].to_csv("days/2.csv", index=False, header=False)
+    with pytest.warns(bm.DataWarning, match="1 empty file"):
+        assert_reads_as(frame, "days", names=list(frame))
+    with pytest.raises(ValueError, match="If the file has no header"):
+        bm.read_logs("days/[12].csv", **ROLES)

@@ -107,7 +107,8 @@ def test_the_schedule_can_be_set(tiny, protocol, seen):
 def test_the_results_tell_how_long_stand_ins_played(tiny):
     results = bm.compare(replace(tiny, new_tasks=10), ["hedged", "pooled", "random"], protocol="lifelong", repeats=2)
     assert results.notes[1:] == [
-        "hedged, pooled: stand-ins played for the learner, the default prior in 2 and NoTransfer in 8 of 10 tasks; "
+        "hedged, pooled: while the learner had too little to go on, play used the default prior in 2 and "
+        "NoTransfer in 8 of 10 tasks; "
         "it was never called, for lack of rows or of 10 tasks (fewest_tasks)"
     ]
 
