@@ -156,3 +156,15 @@ def test_a_hedged_agent_of_version_1_is_the_same_after_another_save(tmp_path):
     agent = bm.load_agent(tmp_path / "again.json")
     agent.update(EXPECTED["arms"][1], -1.0)
     assert as_released(agent, EXPECTED["arms"], 1) == pytest.approx(EXPECTED["scores"]["Hedged"])
+
+
+V3 = V1.with_name("v3")
+LATER = json.loads((V3 / "expected.json").read_text("utf-8"))
+
+
+@pytest.mark.parametrize("kind", LATER)
+def test_priors_and_agents_of_version_3(kind):
+    arms, agent = LATER[kind]["arms"], bm.load_agent(V3 / f"{kind}.json")
+    assert bm.BayesGreedy().start(agent.prior).predict(arms) == pytest.approx(LATER[kind]["fresh"])
+    agent.update(arms[1], 1.0)
+    assert agent.predict(arms) == pytest.approx(LATER[kind]["predictions"])

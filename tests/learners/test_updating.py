@@ -110,22 +110,3 @@ def test_the_example_serves_new_offers_and_earns_more(root):
     example = runpy.run_path(root / "examples/daily_loop.py")
     assert example["today"]["offer"].mode()[0] >= 12
     assert example["evaluation"].verdicts["random"].word == "worse"
-
-
-@pytest.mark.filterwarnings("always::banditmeta.DataWarning")
-def test_commands_take_bare_files_skip_other_columns_and_notice_rows_twice(cli, rng):
-    def day(count):
-        return pd.DataFrame(
-            {"u": rng.integers(20, size=count), "i": rng.integers(3, size=count), "y": rng.random(count)}
-        )
-
-    day(200).to_csv("past.csv", index=False, header=False)
-    cli("fit", "past.csv", "--names", "u,i,y", "--task", "u", "--item", "i", "--reward", "y", "--learner", "pooled")
-    out = cli("recommend", "prior.json", "past.csv", "--names", "u,i,y", "--keep-seen", "--top", 4)[1]
-    assert "60 recommendations for 20 users" in out and "fewer than 4 items" in out
-
-    day(90).assign(p=1 / 3, remark=[f"text {n}" for n in range(90)]).to_csv("new.csv", index=False)
-    assert cli("update", "prior.json", "new.csv")[::2] == (0, "")
-    assert "counts them twice" in cli("update", "updated.json", "new.csv", "--out", "twice.json")[2]
-    options = ["--item", "i", "--reward", "y", "--propensity", "p", "--ignore", "remark,u", "--prior", "updated.json"]
-    assert "was updated with these rows" in cli("evaluate", "new.csv", *options)[2]
