@@ -74,7 +74,7 @@ def test_the_commands_take_the_tables(cli, make_ratings):
     options = "--task user --reward rating --item film --items films.csv --profiles users.csv --ignore title"
     status, out, err = cli("fit", "r.csv", *options.split())
     assert (status, err) == (0, "")
-    assert "from Film 1" in out
+    assert "items at one end: Film 1" in out
     assert "group=young: likes Film 1" in out
     assert "would overwrite the items" in cli("fit", "r.csv", *options.split(), "--out", "films.csv")[2]
     out = cli(
