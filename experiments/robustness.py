@@ -1,6 +1,5 @@
 """`auto` off the named settings: the survey, what each of its parts buys, and the safeguards over many seeds."""
 
-from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from time import perf_counter
 from unittest.mock import patch
@@ -40,57 +39,73 @@ def _watch_times() -> bm.Table:
     return bm.Table(bm.TaskLogs.from_frame(frame, task="user", item="item", reward="minutes"))
 
 
-def _parts() -> dict[str, tuple[str, object, str, dict[str, object], tuple[str, object] | None]]:
-    """For each: a case that needs it, its environment and protocol, and the settings or the patch that remove it."""
+@dataclass(frozen=True)
+class Case:
+    """Where a part is needed. Another `learner`, or a patch, removes the part from the `method`."""
+
+    name: str
+    environment: object
+    learner: bm.Auto | None = None
+    patch: tuple[str, object] | None = None
+    protocol: str = "transfer"
+    method: str = "auto"
+
+    def regret(self, method: str | bm.Method, repeats: int) -> float:
+        results = bm.compare(self.environment, [method], protocol=self.protocol, repeats=repeats, progress=False)
+        return float(results.summary()["regret"].item())
+
+    def regret_without(self, repeats: int) -> float:
+        if self.patch is None:
+            return self.regret(bm.Method(self.method, self.learner, bm.Hedged()), repeats)
+        target, stand_in = self.patch
+        with patch(f"banditmeta.{target}", stand_in):  # A patch holds in this process only.
+            return self.regret(self.method, repeats)
+
+
+def _cases() -> dict[str, Case]:
     revenue = bm.RandomWorld(rewards="revenue", offer="fresh", dim=20, logs="a hundred tasks", tasks="alike", rounds=50)
-    shared, arms = named("shared-mean"), named("independent-arms", new_tasks=15, rounds=60)
     one, five = (bm.Gaussian(dim=20, past_tasks=T, new_tasks=100) for T in (1, 5))
-    gaussian, fitting = {"likelihood": "gaussian"}, "banditmeta.fitting"
+    gaussian = bm.Auto(likelihood="gaussian")
     return {
-        "Student's t": ("heavy-tails", named("heavy-tails", new_tasks=100), "transfer", gaussian, None),
-        "Bernoulli": ("clicks", named("clicks", new_tasks=100), "transfer", gaussian, None),
-        "kinds of task": ("four-clusters", named("four-clusters"), "transfer", {"components": 1}, None),
-        "drift": ("drift", named("drift", new_tasks=100), "transfer", {"drift": 0}, None),
-        "calibration": ("5 past tasks", five, "transfer", {}, (f"{fitting}.loop.calibrate", lambda *own: own[2])),
-        "a prior over the parameters": (
-            "1 past task",
-            one,
-            "transfer",
-            {},
-            (f"{fitting}.candidate.predictive", _plain),
+        "Student's t": Case("heavy-tails", named("heavy-tails", new_tasks=100), gaussian),
+        "Bernoulli": Case("clicks", named("clicks", new_tasks=100), gaussian),
+        "amounts": Case("revenue", revenue, gaussian),
+        "a narrower spread": Case(
+            "revenue, played by empirical-bayes",
+            revenue,
+            patch=("fitting.candidate.fit_spread", lambda fit: 1),
+            method="empirical-bayes",
         ),
-        "a narrower spread": ("revenue", revenue, "transfer", {}, (f"{fitting}.candidate.fit_spread", lambda fit: 1)),
-        "scaling by active rows": (
+        "kinds of task": Case("four-clusters", named("four-clusters"), bm.Auto(components=1)),
+        "drift": Case("drift", named("drift", new_tasks=100), bm.Auto(drift=0)),
+        "calibration": Case("5 past tasks", five, patch=("fitting.loop.calibrate", lambda *own: own[2])),
+        "a prior over the parameters": Case("1 past task", one, patch=("fitting.candidate.predictive", _plain)),
+        "scaling by active rows": Case(
             "independent-arms",
-            arms,
-            "lifelong",
-            {},
-            (f"{fitting}.units._when_active", lambda logs, spread, varies: spread),
+            named("independent-arms", new_tasks=15, rounds=60),
+            patch=("fitting.units._when_active", lambda logs, spread, varies: spread),
+            protocol="lifelong",
         ),
-        "a mixture before any logs": ("shared-mean", shared, "lifelong", {}, ("banditmeta.Auto.first_prior", None)),
-        "normal scores for item vectors": (
-            "watch times",
-            _watch_times(),
-            "transfer",
-            {},
-            ("banditmeta.features.vectors._normal_scores", lambda reward: reward),
+        "a mixture before any logs": Case(
+            "shared-mean", named("shared-mean"), patch=("Auto.first_prior", None), protocol="lifelong"
+        ),
+        "normal scores for item vectors": Case(
+            "watch times", _watch_times(), patch=("features.vectors._normal_scores", lambda reward: reward)
         ),
     }
 
 
 def parts(lab: Lab) -> None:
     """`auto`'s regret with and without each part, on a case that needs it"""
-    rows, all_parts = {}, _parts()
-    for part in ["a narrower spread"] if lab.quick else all_parts:
-        case, environment, protocol, settings, removal = all_parts[part]
-        options = {"protocol": protocol, "repeats": len(lab.seeds(10)), "progress": False}
-        whole = bm.compare(environment, ["auto"], **options)
-        with patch(*removal) if removal else nullcontext():  # A patch holds in this process only.
-            without = bm.compare(environment, [bm.Method("auto", bm.Auto(**settings), bm.Hedged())], **options)
+    cases = _cases()
+    repeats = len(lab.seeds(10))
+    rows = {}
+    for part in ["a narrower spread"] if lab.quick else cases:
+        case = cases[part]
         rows[part] = {
-            "case": case,
-            "with": whole.summary()["regret"].item(),
-            "without": without.summary()["regret"].item(),
+            "case": case.name,
+            "with": case.regret(case.method, repeats),
+            "without": case.regret_without(repeats),
         }
     show(pd.DataFrame(rows).T.rename_axis("part"))
 

@@ -106,3 +106,12 @@ def test_the_order_of_the_rows_changes_no_prediction(learner, kind, make_ratings
         for rows in (ratings, ratings.sample(frac=1, random_state=1).astype({"user": str}))
     ]
     assert found[1] == pytest.approx(found[0], abs=1e-4)
+
+
+def test_uneven_noise_does_not_pass_for_taste(monkeypatch):
+    """The tasks are all alike, so any spread between them is noise."""
+    world = bm.RandomWorld(rewards="revenue", offer="fresh", dim=20, logs="a hundred tasks", tasks="alike")
+    logs = world.sample(0).logs
+    narrowed = bm.EmpiricalBayes().fit(logs)
+    monkeypatch.setattr("banditmeta.fitting.candidate.fit_spread", lambda fit: 1)
+    assert np.trace(narrowed.covariance) < 0.25 * np.trace(bm.EmpiricalBayes().fit(logs).covariance)
