@@ -102,11 +102,14 @@ def test_killed_three_times_and_resumed(study, unbroken, spawn, tmp_path, rng):
     assert_same(tmp_path, unbroken)
 
 
-@pytest.mark.parametrize("jobs", [1, 2])
-def test_ctrl_c_ends_in_one_line_and_keeps_what_is_done(study, spawn, tmp_path, jobs):
+@pytest.mark.parametrize(("jobs", "way"), [(1, "Ctrl-C"), (2, "Ctrl-C"), (2, "SIGTERM")])
+def test_an_interruption_ends_in_one_line_and_keeps_what_is_done(study, spawn, tmp_path, jobs, way):
     process = spawn("banditmeta", "run", study, "--out", tmp_path, "--jobs", jobs)
     wait_for(lambda: stored(tmp_path) >= 3)
-    os.killpg(process.pid, signal.SIGINT)
+    if way == "Ctrl-C":
+        os.killpg(process.pid, signal.SIGINT)
+    else:
+        process.terminate()
     error = process.communicate(timeout=60)[1]
     assert error.strip() == "banditmeta: interrupted; finished pieces are kept, so run the same command to go on"
     assert process.returncode == 130
