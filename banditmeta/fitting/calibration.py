@@ -7,6 +7,7 @@ from banditmeta._checks import Array
 from banditmeta.blocks import task_folds
 from banditmeta.fitting.marginal import MarginalLikelihood, Parameters
 from banditmeta.fitting.maximiser import MOST_NOISE, Maximiser, fit_isotropic
+from banditmeta.fitting.rank import search_rank
 
 #: In no direction is a prior surer than this many rows with a typical arm would make it, so an agent can outgrow it.
 #: Where the past tasks were longer, it is their length: they showed that much, and a new task will have as long.
@@ -41,9 +42,7 @@ def calibrate(whole: MarginalLikelihood, maximise: Maximiser, theta: Parameters,
     if not masks:  # One task cannot tell what is shared from what is its own, or its weights from noise.
         sigma2 = fit_isotropic(whole).parameters.sigma2 if maximise.free_sigma else theta.sigma2
         return theta._replace(tau2=theta.tau2 + float(theta.mean @ theta.mean) / blocks.dim, sigma2=sigma2)
-    # With many tasks, the whole's information steers each fold's fit as well as its own would.
-    info = whole.information(theta) if blocks.n_tasks >= 100 else None
-    folds = [(whole.select(held), maximise(whole.select(~held), theta, info).parameters) for held in masks]
+    folds = [(whole.select(held), _fit_afresh(whole.select(~held), maximise, theta, seed)) for held in masks]
 
     # The search is over (a, b, log τ², log σ²), in standard errors. τ starts from about the error in μ and L.
     error = (theta.rank + 1) * theta.sigma2 / max(blocks.total_weight, 1)
@@ -78,6 +77,16 @@ def calibrate(whole: MarginalLikelihood, maximise: Maximiser, theta: Parameters,
         options={"gtol": 0.01, "ftol": 1e-13, "maxiter": 100},
     )
     return adjusted(theta, result.x)
+
+
+def _fit_afresh(others: MarginalLikelihood, maximise: Maximiser, theta: Parameters, seed: int) -> Parameters:
+    """At the rank of `theta`, but without its directions.
+
+    Scarce logs have many optima. From the whole's L, a fit would stay in one that remembers the held-out tasks.
+    """
+    spread_evenly = np.vdot(theta.L, theta.L) / len(theta.L)
+    start = theta._replace(L=theta.L[:, :0], tau2=theta.tau2 + spread_evenly)
+    return search_rank(others, maximise, start, theta.rank, seed).parameters
 
 
 def _curvature(folds: list[tuple[MarginalLikelihood, Parameters]], tau2: float) -> Array:

@@ -68,16 +68,14 @@ class Maximiser:
     least_noise: float = MIN_NOISE
     tolerance: float = 0.05
 
-    def __call__(self, marginal: MarginalLikelihood, start: Parameters, info: Information | None = None) -> Optimum:
-        """`info` may be that of similar logs: it only shapes the first steps."""
+    def __call__(self, marginal: MarginalLikelihood, start: Parameters) -> Optimum:
         iterations = 0
         for _ in range(RESTARTS):
-            optimum = self._descend(marginal, start, info or marginal.information(start))
+            optimum = self._descend(marginal, start)
             iterations += optimum.iterations
             if optimum.converged:
                 break
             start = optimum.parameters
-            info = None
         return optimum._replace(iterations=iterations)
 
     def penalised(self, marginal: MarginalLikelihood, theta: Parameters) -> tuple[float, Parameters]:
@@ -96,8 +94,8 @@ class Maximiser:
     def _spent(self, theta: Parameters) -> int:
         return len(theta.mean) + free_parameters(*theta.L.shape) if self.restricted else 0
 
-    def _descend(self, marginal: MarginalLikelihood, start: Parameters, info: Information) -> Optimum:
-        chart = _Chart(info, marginal.blocks.n_tasks, start, self)
+    def _descend(self, marginal: MarginalLikelihood, start: Parameters) -> Optimum:
+        chart = _Chart(marginal.information(start), marginal.blocks.n_tasks, start, self)
 
         def objective(point: Array) -> tuple[float, Array]:
             theta = chart.parameters(point)

@@ -52,9 +52,11 @@ def predictive(fit: Fit) -> tuple[list[Component], Array]:
     error = max(calibrated.tau2 - fitted.tau2, 0) * fitted.rank / (fitted.rank + 1)
     floor = least_tau2(fit.marginal, calibrated.sigma2)
     centre = max(fitted.tau2 + error, floor)
+    # What calibration took from L was fitted to quirks of the logs' own tasks, and so belongs to their ε.
+    quirks = max(float(np.vdot(fitted.L, fitted.L) - np.vdot(calibrated.L, calibrated.L)), 0) / len(fitted.L)
 
     def given(tau2: float) -> Hypothesis:
-        return _integrated(fit, tau2, max(tau2 - error, 0))
+        return _integrated(fit, tau2, max(tau2 - error, 0) + quirks)
 
     found = [given(centre)]
     for ratio in (SPACING, 1 / SPACING):
@@ -72,11 +74,11 @@ def predictive(fit: Fit) -> tuple[list[Component], Array]:
 def _integrated(fit: Fit, tau2: float, own_tau2: float) -> Hypothesis:
     """μ and q are integrated out, and q is then taken at its posterior mean.
 
-    Of `tau2`, the logs' own tasks have `own_tau2`: L was fitted to them.
+    Where a new task has `tau2`, the logs' own tasks have `own_tau2`: L was fitted to them.
     """
     fitted, marginal = fit.optimum.parameters, fit.marginal
     T, d = marginal.blocks.n_tasks, marginal.blocks.dim
-    at_zero = fitted._replace(mean=np.zeros(d), tau2=own_tau2)
+    at_zero = fitted._replace(mean=np.zeros(d), L=fit.parameters.L, tau2=own_tau2)
     loss, gradient = marginal.loss(at_zero)
     A = T * _positive(marginal.information(at_zero).expected)
     b = -gradient.mean

@@ -115,3 +115,16 @@ def test_uneven_noise_does_not_pass_for_taste(monkeypatch):
     narrowed = bm.EmpiricalBayes().fit(logs)
     monkeypatch.setattr("banditmeta.fitting.candidate.fit_spread", lambda fit: 1)
     assert np.trace(narrowed.covariance) < 0.25 * np.trace(bm.EmpiricalBayes().fit(logs).covariance)
+
+
+@pytest.mark.parametrize("learner", [bm.EmpiricalBayes(), bm.Auto()], ids=["empirical bayes", "auto"])
+def test_a_prior_of_scarce_logs_predicts_new_tasks_about_as_well_as_one_without_directions(learner):
+    """The logs have about as many rows as three directions have parameters."""
+    errors = []
+    for seed in range(6):
+        logs = bm.Gaussian(dim=50, past_tasks=220, past_rounds=10).sample(seed).logs
+        is_past = np.arange(logs.n_tasks) < 20
+        priors = learner.fit(logs.select(is_past)), bm.Prior(np.zeros(50), np.eye(50) / np.sqrt(50), 0.5)
+        errors.append([np.mean(play(prior.model, logs.select(~is_past)) ** 2) for prior in priors])
+    learnt, without_directions = np.mean(errors, axis=0)
+    assert learnt < 1.05 * without_directions

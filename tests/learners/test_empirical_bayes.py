@@ -1,5 +1,4 @@
 import warnings
-from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -97,15 +96,13 @@ def test_the_penalised_gradient_in_the_optimisers_coordinates_matches_difference
     assert slope == pytest.approx(np.dot(steps, [1, -1]) / 2e-6, abs=1e-5)
 
 
-def test_calibration_finds_the_scales_that_held_out_tasks_like_best(make_logs, rng):
+def test_calibration_finds_the_scales_that_held_out_tasks_like_best(make_logs, monkeypatch):
     base = make_logs([6] * 20, 3, rank=3)
     logs = bm.TaskLogs(base.task, base.features, base.reward + base.features[:, 0])
     given = Parameters(np.array([3.0, 0, 0]), np.array([[0], [4.0], [1]]), 0.3, 0.2)
     blocks = Blocks.stack(logs, orthogonal=True)
-    unchanged = Mock(
-        side_effect=lambda likelihood, model, info: module.Optimum(model, 0, 0, True), least_noise=1e-4, free_sigma=True
-    )
-    found = calibrate(MarginalLikelihood(blocks), unchanged, given, np.zeros(3), 0)
+    monkeypatch.setattr("banditmeta.fitting.calibration._fit_afresh", lambda *_: given)
+    found = calibrate(MarginalLikelihood(blocks), module.Maximiser(), given, np.zeros(3), 0)
 
     def loss(p):
         covariance = p[1] ** 2 * given.L @ given.L.T + p[2] * np.eye(3)

@@ -31,8 +31,9 @@ def test_the_features_that_matter_are_found(learner, seed):
     assert np.flatnonzero(prior.covariance.diagonal()).tolist() == found
 
 
-def test_dense_tasks_keep_all_their_features():
-    assert bm.Auto().fit(bm.Gaussian(dim=30, past_tasks=60).sample(0).logs).diagnostics["support"] is None
+@pytest.mark.parametrize("sizes", [{"dim": 30, "past_tasks": 60}, {"dim": 150, "rank": 6, "past_tasks": 100}], ids=str)
+def test_dense_tasks_keep_all_their_features(sizes):
+    assert bm.Auto().fit(bm.Gaussian(**sizes).sample(0).logs).diagnostics["support"] is None
 
 
 def test_bad_settings_are_named(make_logs):
