@@ -12,6 +12,8 @@ from banditmeta.cli import main
 
 settings.register_profile("quick", derandomize=True, max_examples=25, deadline=None, database=None)
 settings.load_profile("quick")
+# Where this is set, each of the many processes that tests start would compile the whole package again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -20,6 +22,13 @@ def one_blas_thread():
 
     with threadpool_limits(1):
         yield
+
+
+@pytest.fixture(autouse=True)
+def no_figures(request, monkeypatch):
+    """Drawing takes most of a small study's time, so only tests with the mark `figures` do it."""
+    if not request.node.get_closest_marker("figures"):
+        monkeypatch.setattr("banditmeta.report.folder.drawn", lambda *_: {})
 
 
 @pytest.fixture

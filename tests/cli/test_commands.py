@@ -4,6 +4,7 @@ import pytest
 import banditmeta as bm
 
 
+@pytest.mark.figures
 def test_compare_is_the_library_call(cli, tmp_path):
     options = "--dim 5 --rank 2 --noise 0.1 --arms 3 --past-tasks 20 --past-rounds 9 --new-tasks 7 --rounds 4"
     status, out, _ = cli("compare", *options.split(), "--set", "tail-std=0.2", "--repeats", 2, "--seed", 3)

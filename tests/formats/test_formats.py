@@ -55,6 +55,7 @@ def test_a_study_file_means_the_same():
     assert list(study.sweep["mine.policy.alpha"]) == [0.5, 2.0]
 
 
+@pytest.mark.figures
 def test_results_open_and_give_a_report(tmp_path):
     folder, wanted = shutil.copytree(V1 / "stored", tmp_path / "stored"), pd.read_csv(V1 / "summary.csv")
     pd.testing.assert_frame_equal(bm.load_results(folder).summary()[wanted.columns], wanted, check_dtype=False)

@@ -127,6 +127,7 @@ def test_print_is_light_and_fits_the_paper(visit, folder):
     assert page.locator("#summary").bounding_box()["width"] <= 700
 
 
+@pytest.mark.figures
 def test_the_keyboard_reaches_every_setting_and_every_round(visit, tmp_path):
     world = bm.Gaussian(dim=3, rank=1, past_tasks=5, new_tasks=2, rounds=150)
     study = bm.Study(world, ["random"], repeats=1, sweep={"noise": [0.5, 2], "arms": [2, 3, 4, 5]})

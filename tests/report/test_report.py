@@ -53,6 +53,7 @@ def test_one_repeat_has_no_interval(tiny):
     assert bm.compare(tiny, ["random"], repeats=1).summary()[["ci_low", "ci_high"]].isna().all(axis=None)
 
 
+@pytest.mark.figures
 def test_users_names_stay_text_everywhere(tiny, tmp_path, cli):
     methods = [bm.Method(name, bm.TraceNorm(), bm.Greedy()) for name in NAMES]
     results = bm.run(bm.Study(tiny, methods, repeats=2, sweep={"protocol": ["transfer", "lifelong"]}), out=tmp_path)
@@ -123,6 +124,7 @@ def test_the_latex_table_compiles(tiny, tmp_path):
     assert b"Overfull" not in done.stdout
 
 
+@pytest.mark.figures
 def test_report_chooses_methods_labels_a_baseline_and_a_size(tiny, cli, tmp_path):
     bm.compare(tiny, ["random", "pooled"], repeats=2, out="r")
     assert "not valid mathematics" in cli("report", "r", "--label", r"pooled=$\frak{$")[2]

@@ -59,6 +59,7 @@ def test_what_is_not_known_is_empty_and_noted(make_logs):
     assert any(note.startswith("mine: it gives no estimate") for note in results.notes)
 
 
+@pytest.mark.figures
 def test_they_reach_the_tables_the_figures_and_the_page(cli):
     Path("mine.py").write_text("def best(record):\n    return record.rewards.max()\n")
     command = "compare", "--dim", 4, "--new-tasks", 6, "--rounds", 5, "--methods", "random,oracle", "--repeats", 2
