@@ -7,12 +7,11 @@ from unittest.mock import patch
 import numpy as np
 
 import banditmeta as bm
-from banditmeta.beliefs import gaussian
 from benchmarks.measure import header, row
 
 PLAIN = {
-    "outer": lambda a, b: a[..., :, None] * b[..., None, :],
-    "CACHE": 2**60,
+    "updates.outer": lambda a, b: a[..., :, None] * b[..., None, :],
+    "gaussian.CACHE": 2**60,
 }
 
 
@@ -31,6 +30,6 @@ def main() -> None:
         prior, arms = bm.Prior(np.zeros(dim), np.eye(dim)[:, :rank], 1), rng.standard_normal((tasks, 10, dim))
         best = dict.fromkeys([None, *PLAIN], np.inf)
         for name in [*best] * 5:
-            with patch.object(gaussian, name, PLAIN[name]) if name else nullcontext():
+            with patch(f"banditmeta.beliefs.{name}", PLAIN[name]) if name else nullcontext():
                 best[name] = min(best[name], _seconds(prior, arms))
         row(tasks, dim, rank, *(f"{best[name] / best[None]:.2f}" for name in PLAIN))
