@@ -38,6 +38,11 @@ def check_number(name: str, value: object, low: float = 0, high: float = inf, *,
     raise ValueError(f"{name} must be a finite number {bounds}, not {value!r}")
 
 
+def check_flag(name: str, value: object) -> None:
+    if not isinstance(value, bool):
+        raise ValueError(f"{name} must be true or false, not {value!r}")
+
+
 def check_jobs(jobs: int) -> None:
     if jobs != -1:
         check_integer("jobs, unless -1,", jobs, 1)

@@ -15,7 +15,7 @@ FilePath: TypeAlias = str | os.PathLike[str]
 T = TypeVar("T")
 
 #: The newest version of each stored format. Every older one must stay readable.
-VERSIONS = {"prior": 3, "agent": 3, "study": 1, "piece": 3}
+VERSIONS = {"prior": 3, "agent": 4, "study": 1, "piece": 3}
 
 
 @contextmanager

@@ -108,6 +108,17 @@ class Blocks:
     def _moment(self) -> Array:
         return sum((back_project(b.X, b.X) for b in self.blocks), np.zeros((self.dim, self.dim))) / self.n_rows
 
+    def pooled_fit(self, less: Array | None = None) -> Array:
+        """Least-squares weights (d,) for all tasks together, to what weights `less` (T, d) leave."""
+        blocks = self if less is None else self.less(less)
+        return np.asarray(self._inverse_moment @ sum(np.tensordot(y, X, 2) for _, X, y in blocks) / self.n_rows)
+
+    @cached_property
+    def _inverse_moment(self) -> Array:
+        scale = np.sqrt(np.where(self._moment.diagonal() > 0, self._moment.diagonal(), 1))
+        scales = np.outer(scale, scale)
+        return np.asarray(np.linalg.pinv(self._moment / scales, hermitian=True, rtol=1e-11) / scales)
+
     def select(self, keep: Mask) -> "Blocks":
         position = np.cumsum(keep) - 1
         blocks = []
@@ -118,7 +129,8 @@ class Blocks:
         return Blocks(_merged(blocks), self.counts[keep], self.leftover[keep], self.weights[keep])
 
     def less(self, weights: Array) -> "Blocks":
-        """The same tasks, less what each one's own `weights` (T, d) predict."""
+        """The same tasks, less what each one's own `weights` (T, d), or common ones (d,), predict."""
+        weights = np.broadcast_to(weights, (self.n_tasks, self.dim))
         return replace(self, blocks=[Block(b.tasks, b.X, b.y - np.matvec(b.X, weights[b.tasks])) for b in self.blocks])
 
     def within(self, basis: Array) -> "Blocks":

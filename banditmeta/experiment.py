@@ -39,7 +39,7 @@ def compare(
     environment: Environment | str,
     methods: Sequence[str | Method] | None = None,
     *,
-    protocol: str = "transfer",
+    protocol: str | None = None,
     repeats: int | None = None,
     seed: int = 0,
     jobs: int = 1,

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from copy import copy
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -18,10 +19,16 @@ from banditmeta.features.learning import learn_features
 from benchmarks.measure import fastest, header, row
 
 PLAYERS, ROUNDS, EVENTS, FEWEST_USERS = 500, 40, (0, 1, 3, 20), 5
+NO_ITEMS = np.zeros(0, dtype=int)
+#: The values of `Peer.miss` that tuning tries.
+MISSES = (0.0, -0.1, -0.3)
 
 
 class Peer:
-    """Popularity. A subclass scores a history, and falls back on this for an empty one."""
+    """Popularity. A subclass scores a history of hits and misses, and falls back on this until there is a hit."""
+
+    #: What a shown item that the user passed over counts as, where a hit is 1.
+    miss = 0.0
 
     def __init__(self, logs: bm.TaskLogs) -> None:
         self.items = logs.items
@@ -29,28 +36,31 @@ class Peer:
         self.Y = csr_matrix((np.ones(logs.n_rows, dtype=np.float32), (logs.owners, logs.item_codes)), shape).sign()
         self.counts = np.asarray(self.Y.sum(axis=0)).ravel()
 
-    def scores(self, history: np.ndarray) -> np.ndarray:
+    def told_of_misses(self, miss: float) -> "Peer":
+        told = copy(self)
+        told.miss = miss
+        return told
+
+    def scores(self, history: np.ndarray, misses: np.ndarray) -> np.ndarray:
         return self.counts
 
-    def order(self, history: np.ndarray) -> np.ndarray:
-        scores = np.array(self.scores(history) if len(history) else self.counts, dtype=float)
+    def order(self, history: np.ndarray, misses: np.ndarray = NO_ITEMS) -> np.ndarray:
+        scores = np.array(self.scores(history, misses) if len(history) else self.counts, dtype=float)
         scores[history] = -np.inf
-        return np.argsort(-scores)
+        scores[misses] = -np.inf
+        return np.argpartition(-scores, range(TOP))[:TOP]
 
     def __call__(self, history: np.ndarray, profile: object) -> list[Any]:
-        return self.items.ids[self.order(self.items.positions(history))[:TOP]].tolist()
+        return self.items.ids[self.order(self.items.positions(history))].tolist()
 
     def hits(self, new: bm.TaskLogs) -> np.ndarray:
-        """It shows its best unshown item, and learns from the hits."""
+        """It shows its best unshown item, and learns from the hits and the misses."""
         found = []
         for own in np.split(new.item_codes, new.starts[1:]):
-            shown, hits = [], []
-            order = iter(self.order(np.array(hits, dtype=int)))
+            hits = misses = NO_ITEMS
             for _ in range(ROUNDS):
-                shown.append(next(item for item in order if item not in shown))
-                if shown[-1] in own:
-                    hits.append(shown[-1])
-                    order = iter(self.order(np.array(hits)))
+                item = self.order(hits, misses)[0]
+                hits, misses = (np.append(hits, item), misses) if item in own else (hits, np.append(misses, item))
             found.append(len(hits))
         return np.array(found)
 
@@ -63,8 +73,8 @@ class EASE(Peer):
         P = np.linalg.inv((self.Y.T @ self.Y).toarray() + np.float32(penalty) * np.eye(len(self.counts), dtype="f"))
         self.B = -P / P.diagonal()
 
-    def scores(self, history: np.ndarray) -> np.ndarray:
-        return self.B[history].sum(axis=0)
+    def scores(self, history: np.ndarray, misses: np.ndarray) -> np.ndarray:
+        return self.B[history].sum(axis=0) + self.miss * self.B[misses].sum(axis=0)
 
 
 class ALS(Peer):
@@ -73,9 +83,13 @@ class ALS(Peer):
         self.model = AlternatingLeastSquares(factors, penalty, alpha, num_threads=1, random_state=0)
         self.model.fit(self.Y, show_progress=False)
 
-    def scores(self, history: np.ndarray) -> np.ndarray:
-        own = csr_matrix((np.ones(len(history), dtype=np.float32), history, [0, len(history)]), (1, len(self.counts)))
-        return self.model.item_factors @ self.model.recalculate_user(0, own)
+    def scores(self, history: np.ndarray, misses: np.ndarray) -> np.ndarray:
+        """The user's step of ALS. A hit has the confidence alpha, and a miss asks for `miss` with that confidence."""
+        V, alpha = self.model.item_factors, self.model.alpha
+        told = V[np.append(history, misses if self.miss else NO_ITEMS)]
+        targets = np.where(np.arange(len(told)) < len(history), 1, self.miss)
+        system = self.model.YtY + (alpha - 1) * told.T @ told + self.model.regularization * np.eye(V.shape[1])
+        return V @ np.linalg.solve(system, alpha * targets @ told).astype(V.dtype)
 
 
 class Ours:
@@ -119,21 +133,26 @@ def split(logs: bm.TaskLogs) -> tuple[bm.TaskLogs, bm.TaskLogs]:
     return logs.select(order[count:]), logs.select(order[:count])
 
 
-def measures(model: Any, new: bm.TaskLogs, which: list[int]) -> list[np.ndarray]:
-    """Each user's precision after each number of events, and then their hits."""
-    return [precisions(model, new, EVENTS[at]) if at < len(EVENTS) else model.hits(new) for at in which]
+def measures(peer: Peer, new: bm.TaskLogs) -> list[np.ndarray]:
+    """Each user's precision after each number of events, and then their hits under each way to count a miss."""
+    found = [precisions(peer, new, events) for events in EVENTS]
+    return found + [peer.told_of_misses(miss).hits(new) for miss in MISSES]
 
 
 def tuned(grid: list[Any], past: bm.TaskLogs, new: bm.TaskLogs) -> tuple[list[np.ndarray], float]:
     """Each measure at the setting that is best for it within the past users; and the seconds of one fit."""
-    every = list(range(len(EVENTS) + 1))
-    best = np.zeros(len(every), dtype=int)
+    best = np.zeros(len(EVENTS) + len(MISSES), dtype=int)
+    miss = None
     if len(grid) > 1:
         inner, trial = split(past)
-        best = np.argmax([[own.mean() for own in measures(make(inner), trial, every)] for make in grid], axis=0)
+        scores = np.array([[own.mean() for own in measures(make(inner), trial)] for make in grid])
+        best = scores.argmax(axis=0)
         best[0] = best[1]  # Without events all settings are alike.
+        miss = int(scores[:, len(EVENTS) :].max(axis=0).argmax())
     fitted = cache(lambda at: fastest(partial(grid[at], past), 1))
-    return [measures(fitted(best[at])[1], new, [at])[0] for at in every], fitted(best[-2])[0]
+    found = [precisions(fitted(at)[1], new, events) for at, events in zip(best, EVENTS, strict=False)]
+    player = fitted(0)[1] if miss is None else fitted(best[len(EVENTS) + miss])[1].told_of_misses(MISSES[miss])
+    return [*found, player.hits(new)], fitted(best[len(EVENTS) - 1])[0]
 
 
 def read(folder: Path) -> dict[str, pd.DataFrame]:

@@ -27,6 +27,7 @@ class ImagePairs:
     rounds: int = 200
 
     knows_truth: ClassVar = False
+    protocol: ClassVar = "concurrent"
 
     def _read(self, name: str, header: int) -> np.ndarray:
         path = Path(self.data, f"t10k-{name}-ubyte.gz")

@@ -26,6 +26,7 @@ class LateDirections:
     rounds: int = 2000
 
     offers_ball: ClassVar = True
+    protocol: ClassVar = "lifelong"
 
     def __post_init__(self) -> None:
         if not 0 < len(self.directions_from) <= self.dim or self.directions_from[0] != 0:

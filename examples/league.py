@@ -25,25 +25,26 @@ class Home(NamedTuple):
     that visit, and what keeps the run short."""
 
     environment: str
-    protocol: str
     hosts: str
     guests: str = ""
     repeats: int = 10
     tuning_repeats: int = 3
     shortened: Mapping[str, int] = {}
+    #: By default the environment's own.
+    protocol: str | None = None
 
 
 HOMES = {
-    "trace norm": Home("paper-trace-norm", "concurrent", "trace-norm-bandit", LOW_RANK, 30, 10),
-    "Meta-TS": Home("paper-meta-ts", "lifelong", "biased-oful meta-ts ada-ts", "", 10, 12),
-    "HierTS": Home("paper-hier-ts", "interleaved", "hier-ts", "", 30, 10),
-    "MTTS": Home("paper-mtts", "concurrent", "mtts", "", 10, 1),
-    "MLinGreedy": Home("paper-mlin-greedy", "concurrent", "mlin-greedy", LOW_RANK, 5, 1, {"rounds": 300}),
-    "AltGD-Min": Home("paper-altgd-min", "concurrent", "altgd-min", LOW_RANK, 4, 1),
-    "images": Home("paper-image-pairs", "concurrent", "mlin-greedy altgd-min", LOW_RANK, 4, 1),
-    "CLUB": Home("paper-club", "interleaved", "club", "", 3, 1, {"acting": 50, "rounds": 100}),
-    "MixTS": Home("four-clusters", "transfer", "mix-ts"),
-    "E2TC": Home("paper-e2tc", "concurrent", "e2tc", "", 4, 1, {"rounds": 2000}),
+    "trace norm": Home("paper-trace-norm", "trace-norm-bandit", LOW_RANK, 30, 10),
+    "Meta-TS": Home("paper-meta-ts", "biased-oful meta-ts ada-ts", "", 10, 12),
+    "HierTS": Home("paper-hier-ts", "hier-ts", "", 30, 10),
+    "MTTS": Home("paper-mtts", "mtts", "", 10, 1),
+    "MLinGreedy": Home("paper-mlin-greedy", "mlin-greedy", LOW_RANK, 5, 1, {"rounds": 300}),
+    "AltGD-Min": Home("paper-altgd-min", "altgd-min", LOW_RANK, 4, 1),
+    "images": Home("paper-image-pairs", "mlin-greedy altgd-min", LOW_RANK, 4, 1),
+    "CLUB": Home("paper-club", "club", "", 3, 1, {"acting": 50, "rounds": 100}),
+    "MixTS": Home("four-clusters", "mix-ts"),
+    "E2TC": Home("paper-e2tc", "e2tc", "", 4, 1, {"rounds": 2000}),
 }
 
 
@@ -56,7 +57,7 @@ def study_of(home: Home, environment: object = None) -> bm.Study:
     rivals = [method.name for method in everyone.points()[0].methods if method.name not in absent]
     methods = [*OURS, *["item-mean"] * getattr(environment, "has_items", False), *rivals]
     tune = {"published": True, "repeats": home.tuning_repeats}
-    return bm.Study(everyone.environment, methods, protocol=home.protocol, repeats=home.repeats, tune=tune)
+    return bm.Study(everyone.environment, methods, protocol=everyone.protocol, repeats=home.repeats, tune=tune)
 
 
 def column_of(name: str, results: bm.Results) -> pd.DataFrame:

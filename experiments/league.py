@@ -1,6 +1,7 @@
 """`auto` beside the published algorithms. The league itself is an example, so that an installed package has it."""
 
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,7 @@ from banditmeta.simulation.methods import PUBLISHED
 from banditmeta.simulation.repeat import Repeat
 from banditmeta.simulation.seeds import Seeds
 from examples.league import CLUSTERS, HOMES, LOW_RANK, Home, column_of, study_of, tables_of
-from experiments.lab import Lab, named, show
+from experiments.lab import Lab, by_method, named, show
 
 
 def _column(lab: Lab, name: str, home: Home, environment: object = None) -> pd.DataFrame:
@@ -50,7 +51,7 @@ def league_real(lab: Lab) -> None:
         jester = bm.read_logs(lab.tables / "jester.csv.gz", task="user", reward="rating", item="joke")
         worlds["Jester"] = bm.Table(jester, past_tasks=1000, new_tasks=80)
     homes = {
-        f"{name}{how}": (Home("", protocol, "", f"{LOW_RANK} {CLUSTERS}", 3, 1), world)
+        f"{name}{how}": (Home("", "", f"{LOW_RANK} {CLUSTERS}", 3, 1, protocol=protocol), world)
         for name, world in worlds.items()
         for how, protocol in (("", "transfer"), (", in step", "concurrent"))
     }
@@ -58,22 +59,31 @@ def league_real(lab: Lab) -> None:
 
 
 def club(lab: Lab) -> None:
-    """Whether CLUB ends with the true clusters, on its paper's setting"""
-    environment = named("paper-club", **{"new_tasks": 10, "rounds": 5} if lab.quick else {})
+    """CLUB's clusters and its regret against alpha2, on the league's column and on five times its rounds"""
     rows = {}
-    for seed in lab.seeds(3):
-        repeat = Repeat(environment, Seeds(0, seed))
-        (entrant,) = enter(repeat, [bm.Method("club", None, bm.baselines.CLUB(alpha=0.1, alpha2=0.7))], "interleaved")
+    for rounds, alpha2 in product(lab.grid([100, 500]), lab.grid([0.2, 0.7, 1.0])):
+        sizes = {"new_tasks": 10, "rounds": 5} if lab.quick else {"rounds": rounds, "acting": 50}
+        repeat = Repeat(named("paper-club", **sizes), Seeds(0, 0))
+        method = bm.Method("club", None, bm.baselines.CLUB(alpha=0.1, alpha2=alpha2))
+        (entrant,) = enter(repeat, [method], "interleaved")
         play(repeat.as_they_arrive(), [entrant])
         truth = np.unique(repeat.whole.true_weights, axis=0, return_inverse=True)[1]
         counts = crosstab(entrant.population.first.scorer.labels, truth).count
-        rows[seed] = {
-            "true clusters": counts.shape[1],
-            "found": counts.shape[0],
+        rows[rounds, alpha2] = {
+            "clusters found": counts.shape[0],
             "users in a cluster of mostly another kind": counts.sum() - counts.max(axis=1).sum(),
-            "users outside their kind's main cluster": counts.sum() - counts.max(axis=0).sum(),
+            "regret": entrant.task_regret.mean(),
+            "in the last tenth of the rounds": entrant.regret[-max(repeat.rounds // 10, 1) :].sum() / repeat.n_tasks,
         }
-    show(pd.DataFrame(rows).T.rename_axis("seed"))
+    show(pd.DataFrame(rows).T.rename_axis(["rounds", "alpha2"]))
+
+
+def e2tc(lab: Lab) -> None:
+    """E2TC beside PEGE, both untuned, against the number of tasks"""
+    environment = named("paper-e2tc", rounds=10 if lab.quick else 2000)
+    sweep = {"new_tasks": [4] if lab.quick else [100, 1000]}
+    study = bm.Study(environment, ["pege", "e2tc"], repeats=len(lab.seeds(3)), sweep=sweep)
+    show(by_method(bm.run(study, jobs=lab.jobs, progress=False), "new_tasks"), 0)
 
 
 #: Regret per task in the stored runs of Duong, Wang and Zhang (2024).
@@ -92,7 +102,7 @@ def _boss(lab: Lab, **sizes: int) -> None:
         ]
         environment = named(f"paper-boss-{name}", **{"new_tasks": 4, "rounds": 10} if lab.quick else sizes)
         methods = ["pege", "pege-oracle", *theirs]
-        options = {"protocol": "lifelong", "jobs": lab.jobs, "progress": False}
+        options = {"jobs": lab.jobs, "progress": False}
         # `auto` takes far longer, and varies less.
         runs = [(methods, len(lab.seeds(10))), (["auto"], 1)]
         results = [bm.compare(environment, own, repeats=repeats, **options).summary() for own, repeats in runs]
@@ -121,4 +131,4 @@ def shared_mean(lab: Lab) -> None:
     show(results.summary().set_index("method")[["regret", "ci_low", "ci_high"]].assign(**{"second task": second}))
 
 
-EXPERIMENTS = [league, league_real, club, boss, boss_full, shared_mean]
+EXPERIMENTS = [league, league_real, club, e2tc, boss, boss_full, shared_mean]

@@ -1,6 +1,7 @@
 """Real users."""
 
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,56 @@ from banditmeta.evaluation.precision import precisions, recommender_of
 from banditmeta.fitting.units import feature_moment
 from banditmeta.report.style import NAMED
 from experiments.lab import COLOURS, Lab, by_method, show
+
+#: The learners of the slides' study, and the policies that each one plays with.
+LEARNERS = {
+    "no transfer": bm.NoTransfer(),
+    "moments": bm.Moments(),
+    "trace norm": bm.TraceNorm(),
+    "moments, centred": bm.Moments(centre=True),
+    "trace norm, centred": bm.TraceNorm(centre=True),
+    "empirical Bayes": bm.EmpiricalBayes(),
+}
+POLICIES = {"Greedy": bm.Greedy(), "BayesGreedy": bm.BayesGreedy(), "LinUCB": bm.LinUCB(alpha="auto")}
+SLIDES = ["no-transfer-greedy", "moments", "trace-norm", "no-transfer", "moments-bayes", "trace-norm-bayes"]
+
+
+def learners_and_policies(lab: Lab) -> None:
+    """Regret on MovieLens 100K, for each learner under each policy"""
+    pairs = list(product(lab.grid(list(LEARNERS)), POLICIES))
+    methods = [bm.Method(" with ".join(pair), LEARNERS[pair[0]], POLICIES[pair[1]]) for pair in pairs]
+    results = bm.compare(lab.movielens(), methods, repeats=len(lab.seeds(5)), jobs=lab.jobs, progress=False)
+    regret = results.summary()["regret"].set_axis(pd.MultiIndex.from_tuples(pairs, names=["learner", "policy"]))
+    show(regret.unstack(sort=False), 1)
+
+
+def transfer(lab: Lab) -> None:
+    """The slides' methods beside the baselines, on MovieLens 100K and, with --tables, on 1M and Jester"""
+    worlds = {"MovieLens 100K": lab.movielens()}
+    if lab.tables and not lab.quick:
+        ids = {"task": "user", "reward": "rating"}
+        worlds["MovieLens 1M"] = bm.Table(lab.tables / "ml-1m/ratings.csv.gz", item="film", **ids)
+        worlds["Jester"] = bm.Table(lab.tables / "jester.csv.gz", item="joke", **ids)
+    methods = [*SLIDES, "item-mean", "empirical-bayes"]
+    for name, world in worlds.items():
+        results = bm.compare(world, methods, repeats=len(lab.seeds(5)), jobs=lab.jobs, progress=False)
+        table = results.summary().set_index("method")[["regret"]]
+        for baseline in ("no-transfer", "item-mean"):
+            gaps = results.differences(baseline=baseline).set_index("method")
+            table[f"less {baseline}"] = gaps["difference"]
+            table[f"± ({baseline})"] = gaps["ci_high"] - gaps["difference"]
+        show(table.rename_axis(name))
+
+
+def fitted_rewards(lab: Lab) -> None:
+    """Regret against known expected rewards on MovieLens 100K, over 400 rounds and by quarter"""
+    rounds = 8 if lab.quick else 400
+    environment = lab.movielens(rewards="fitted", rounds=rounds)
+    methods = [*SLIDES, "item-mean", "empirical-bayes"]
+    results = bm.compare(environment, methods, repeats=len(lab.seeds(5)), jobs=lab.jobs, progress=False)
+    lab.save(results.plot())
+    ends = results.curves().pivot_table("regret", "round", "method", sort=False).iloc[rounds // 4 - 1 :: rounds // 4]
+    show(ends.diff().fillna(ends).T, 1)
 
 
 def recommender(lab: Lab) -> None:
@@ -119,4 +170,13 @@ def alignment(lab: Lab) -> None:
     show(frame)
 
 
-EXPERIMENTS = [recommender, catalogue, genres, movielens_few_shot, alignment]
+EXPERIMENTS = [
+    learners_and_policies,
+    transfer,
+    fitted_rewards,
+    recommender,
+    catalogue,
+    genres,
+    movielens_few_shot,
+    alignment,
+]

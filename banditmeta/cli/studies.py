@@ -32,12 +32,17 @@ def compare(
     ] = None,
     policy: o.Policies = None,
     learner: o.Learner = None,
-    protocol: Annotated[str, Option(help="transfer, concurrent, lifelong or interleaved.")] = "transfer",
+    protocol: Annotated[
+        str | None, Option(help="transfer, concurrent, lifelong or interleaved; by default transfer, or a paper's own.")
+    ] = None,
     dim: o.Size = None,
     rank: o.Size = None,
     noise: Annotated[float | None, Option(help="Sets the environment: a reward's standard deviation.")] = None,
     arms: Annotated[
         str | None, Option(help="Arms in a round; on real data, also all or catalogue.", metavar="N")
+    ] = None,
+    rewards: Annotated[
+        str | None, Option(help="On real data: recorded, or fitted to each new task's rows.", metavar="KIND")
     ] = None,
     past_tasks: o.Size = None,
     past_rounds: o.Size = None,
@@ -67,7 +72,7 @@ def compare(
 
     if data and env == "gaussian":
         raise ValueError("--data needs --env movielens or --env table")
-    settings = table | o.given(data=data, edition=edition)
+    settings = table | o.given(data=data, edition=edition, rewards=rewards)
     if "features" in table:  # For MovieLens it is one word. A table splits it again.
         settings["features"] = ",".join(table["features"])
     settings |= o.given(dim=dim, rank=rank, noise=noise, arms=arms and _value(arms), rounds=rounds)

@@ -84,6 +84,8 @@ class Gaussian:
         For each of B's directions, the new task from which it appears. Past tasks have those that task 0 has.
     acting : int, optional
         Under the interleaved protocol, so many tasks act in a step.
+    protocol : str, optional
+        The protocol of a study that names none. By default it is "transfer".
 
     Examples
     --------
@@ -123,6 +125,7 @@ class Gaussian:
     acting: int | None = None
     arm_correlation: float = 0.0
     link: str | None = None
+    protocol: str | None = None
 
     def __post_init__(self) -> None:
         for name in ("dim", "arms", "past_tasks", "past_rounds", "new_tasks", "rounds"):

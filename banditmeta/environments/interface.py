@@ -90,6 +90,8 @@ class EnvironmentExtras(NamedTuple):
     #: How many tasks act in a step of the interleaved protocol.
     acting: int | None = None
     usual_repeats: int = 10
+    #: The protocol of a study that names none.
+    protocol: str | None = None
     #: The user set sizes which only the transfer protocol uses.
     sizes_the_past: bool = False
     #: On real data: from a repeat's generator and another, a world for tuning made of that repeat's past tasks alone.

@@ -40,6 +40,9 @@ class MovieLens(Replay):
     liked : float, optional
         By default 4.
     rounds : int
+    rewards : "recorded" or "fitted"
+        With "fitted", each new task has known expected rewards: a ridge fit to its own rows, with its residuals as
+        noise. Any item may then be offered, for any number of rounds.
     acting : int, optional
         Under the interleaved protocol, so many tasks act in a step.
     past_tasks, past_rounds, new_tasks : int, optional

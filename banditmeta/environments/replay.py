@@ -2,14 +2,16 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from banditmeta._checks import Array, Indices, Mask, Seed, as_generator, check_integer
+from banditmeta._checks import Array, Indices, Mask, Seed, as_generator, check_choice, check_integer
 from banditmeta.environments.arrivals import first_times
 from banditmeta.environments.catalogue_replay import CatalogueWorld
 from banditmeta.environments.contexts import CANDIDATES, Contexts
+from banditmeta.environments.fitted_rewards import FittedWorld
+from banditmeta.environments.shuffles import Shuffles
 from banditmeta.environments.streams import Streams
 from banditmeta.features.learning import learn_features
 from banditmeta.features.maps import encode_like
@@ -21,6 +23,19 @@ from banditmeta.prior import Prior
 PAST_SHARE = 0.8
 #: `arms="all"` pads every task to the longest one; this many numbers are 2 GB.
 MAX_OFFER = 2**28
+ReplayedWorld: TypeAlias = "ReplayWorld | CatalogueWorld | FittedWorld"
+
+
+class Division(NamedTuple):
+    """The past's rows, the positions of the held-out tasks that can play, and the `players` among them."""
+
+    past: TaskLogs
+    able: Indices
+    players: TaskLogs
+    #: None stands for all.
+    arms: int | None
+    rounds: int
+    notes: list[str]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,8 +48,10 @@ class Replay:
     past_rounds: int | None = None
     new_tasks: int | None = None
     acting: int | None = None
+    rewards: Literal["recorded", "fitted"] = "recorded"
 
     def __post_init__(self) -> None:
+        check_choice("rewards", self.rewards, ("recorded", "fitted"))
         if self.arms not in ("all", "catalogue"):
             check_integer('arms, unless "all" or "catalogue",', self.arms, 1, optional=True)
         for name in ("rounds", "past_tasks", "past_rounds", "new_tasks", "acting"):
@@ -60,33 +77,34 @@ class Replay:
         again = twins(logs.owners, logs.reward, [*others, *logs.own_features.T])
         return logs if again is None else logs.take(~again)
 
-    def sample(self, rng: Seed) -> "ReplayWorld | CatalogueWorld":
+    def sample(self, rng: Seed) -> ReplayedWorld:
         world = self.world_of(self._distinct, as_generator(rng), self.by_time)
         dropped = self.replayed.n_rows - self._distinct.n_rows
         if dropped:
             world.notes.append(f"the replay leaves out {dropped:,} rows that repeat another, which would give it away")
         return world
 
-    def sample_within_past(self, outer: Seed, rng: Seed) -> "ReplayWorld | CatalogueWorld":
+    def sample_within_past(self, outer: Seed, rng: Seed) -> ReplayedWorld:
         """For tuning: a world of the same sizes, made of the past tasks of `sample(outer)` alone."""
-        past, _, arms, rounds, _ = self._divide(self._distinct, as_generator(outer), self.by_time)
-        inner = Replay(arms=arms or self.arms or "all", rounds=rounds, past_rounds=self.past_rounds)
+        past, _, _, arms, rounds, _ = self._divide(self._distinct, as_generator(outer), self.by_time)
+        inner = Replay(
+            arms=arms or self.arms or "all", rounds=rounds, past_rounds=self.past_rounds, rewards=self.rewards
+        )
         return inner.world_of(past, as_generator(rng), self.by_time)
 
-    def world_of(self, logs: TaskLogs, rng: np.random.Generator, by_time: bool) -> "ReplayWorld | CatalogueWorld":
+    def world_of(self, logs: TaskLogs, rng: np.random.Generator, by_time: bool) -> ReplayedWorld:
         """The players' item vectors come from the past tasks alone."""
-        past, players, *rest = self._divide(logs, rng, by_time)
+        past, able, players, arms, rounds, notes = self._divide(logs, rng, by_time)
         # A replay offers rows in random order, so no learner should expect them in any other.
         learnt = _at_most(past, self.past_rounds, rng).unordered()
         learnt = learn_features(learnt) if learnt.needs_features else learnt
         if logs.are_choices:
-            return CatalogueWorld(learnt, players, *rest[1:])  # type: ignore[arg-type]
-        return ReplayWorld(learnt, encode_like(players, learnt.schema), *rest)  # type: ignore[arg-type]
+            return CatalogueWorld(learnt, players, rounds, notes)
+        if self.rewards == "fitted":
+            return FittedWorld(learnt, encode_like(logs.select(able), learnt.schema), players, arms, rounds, notes)
+        return ReplayWorld(learnt, encode_like(players, learnt.schema), arms, rounds, notes)
 
-    def _divide(
-        self, logs: TaskLogs, rng: np.random.Generator, by_time: bool
-    ) -> tuple[TaskLogs, TaskLogs, int | None, int, list[str]]:
-        """The past, the players, the arms and rounds, and notes."""
+    def _divide(self, logs: TaskLogs, rng: np.random.Generator, by_time: bool) -> Division:
         counts = logs.counts
         order = rng.permutation(logs.n_tasks)
         arms, rounds, needed = self._sizes(logs)
@@ -108,7 +126,7 @@ class Replay:
         known = np.repeat(np.isin(np.arange(len(counts)), past), counts)
         if time is not None and not (known := known & (time < time[logs.starts[players]].min())).any():
             raise ValueError('no row is older than the first of the new tasks, so split="time" leaves no past')
-        return logs.take(known), logs.select(players), arms, rounds, [note] * bool(short)
+        return Division(logs.take(known), able, logs.select(players), arms, rounds, [note] * bool(short))
 
     def _past_and_held_out(self, order: Indices) -> tuple[Indices, Indices]:
         """The two ends of an order of tasks, so that the players stay the same when `past_tasks` is swept."""
@@ -128,6 +146,8 @@ class Replay:
         """
         if logs.items is not None and logs.are_choices:
             return None, self.rounds or min(30, max(len(logs.items.ids) // 2, 1)), 1
+        if self.rewards == "fitted":  # An arm may come again, so a task needs only the rows that give it a residual.
+            return None if isinstance(self.arms, str) else self.arms or 10, self.rounds or 30, 2
         typical = int(np.median(logs.counts))
         room = typical - self.rounds + 1 if self.rounds else typical // 4
         arms = None if isinstance(self.arms, str) else self.arms or min(10, max(room, 2))
@@ -138,6 +158,8 @@ class Replay:
         """The catalogue's replay is for logs of choices, and it is the only one for them."""
         if self.arms == "catalogue" and not of_choices:
             raise ValueError('arms="catalogue" pays for chosen items: set liked (--liked), or leave out reward')
+        if of_choices and self.rewards == "fitted":
+            raise ValueError('rewards="fitted" needs a reward in each row, and neither liked nor arms="catalogue"')
         if of_choices and self.arms not in (None, "catalogue"):
             raise ValueError('all the rows of logs of choices pay alike, so they need arms="catalogue"')
 
@@ -202,9 +224,9 @@ class ReplayEpisode:
         self.round = 0
         self.counts = world.players.counts[tasks]
         # A slot is a row of one of these tasks. Each task's slots lie together, from its start.
-        self.starts = np.cumsum(self.counts) - self.counts
-        self.order = np.arange(self.counts.sum())
-        self.rows = self.order + np.repeat(world.starts[tasks] - self.starts, self.counts)
+        self.shuffles = Shuffles(self.counts, streams)
+        self.starts = self.shuffles.starts
+        self.rows = np.arange(self.counts.sum()) + np.repeat(world.starts[tasks] - self.starts, self.counts)
         self.played = np.zeros(len(self.rows), dtype=bool)
         self.available: Mask | None = None
         self.task_ids = world.players.task_ids[tasks]
@@ -258,13 +280,8 @@ class ReplayEpisode:
         return first
 
     def _in_random_order(self, length: int, arms: int) -> tuple[Indices, Mask]:
-        """Each task's first slots by a partial Fisher-Yates, and which are unplayed. A short task repeats its last."""
+        """Each task's first slots in a new order, and which are unplayed. A short task repeats its last."""
         if arms + self.round > self.counts.min():
             raise ValueError("the episode is over: a task has too few unplayed rows left")
-        steps = np.arange(length)[:, None]
-        here = self.starts + np.minimum(steps, self.counts - 1)
-        there = here + (self.streams.draw("random", length).T * (self.starts + self.counts - here)).astype(int)
-        for a, b in zip(here, there, strict=True):
-            self.order[a], self.order[b] = self.order[b], self.order[a]
-        slots = self.order[here.T]
-        return slots, ~self.played[slots] & (steps < self.counts).T
+        slots = self.shuffles.first(length)
+        return slots, ~self.played[slots] & (np.arange(length) < self.counts[:, None])

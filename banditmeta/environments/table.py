@@ -33,6 +33,9 @@ class Table(Replay, Layout, _Source):
         shown is then on offer, and pays 1 if the task chose it.
     rounds : int, optional
         By default 10 arms and 30 rounds, or fewer if the median task is too short for that.
+    rewards : "recorded" or "fitted"
+        With "fitted", each new task has known expected rewards: a ridge fit to its own rows, with its residuals as
+        noise. Any item may then be offered, for any number of rounds.
     acting : int, optional
         Under the interleaved protocol, so many tasks act in a step.
     past_tasks, past_rounds, new_tasks : int, optional

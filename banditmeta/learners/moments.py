@@ -5,11 +5,12 @@ from typing import Literal
 import numpy as np
 from scipy.sparse import csr_array
 
-from banditmeta._checks import Array, Indices, check_choice, check_integer
+from banditmeta._checks import Array, Indices, check_choice, check_flag, check_integer
 from banditmeta.blocks import Blocks
 from banditmeta.fitting.units import Units, task_average, weighted_gram
 from banditmeta.learners.interface import check_logs, in_content_order, noted_if_blank
-from banditmeta.learners.solvers.subspace import residual_noise
+from banditmeta.learners.solvers.proximal import balanced
+from banditmeta.learners.solvers.subspace import residual_noise, shrunk_mean
 from banditmeta.logs import TaskLogs
 from banditmeta.prior import Prior
 
@@ -77,6 +78,12 @@ def _pairs(logs: TaskLogs) -> Statistic:
 ESTIMATORS = {"squares": _squares, "pairs": _pairs, "split": _split, "means": _means}
 
 
+def _residuals(units: Units, mean: Array) -> TaskLogs:
+    """The logs of y − xᵀμ, for a `mean` in those units."""
+    logs = units.logs
+    return logs.with_reward(logs.reward - units.offset - units.reward_scale * (logs.features @ (units.forward @ mean)))
+
+
 @dataclass(frozen=True)
 class Moments:
     """B from the leading eigenvectors of a moment matrix, on whitened features.
@@ -102,6 +109,9 @@ class Moments:
     rank : int, optional
         By default, the number of eigenvalues that stand out from a null in which the rewards are permuted
         (`squares`) or have their signs flipped (the others).
+    centre : bool
+        The tasks share a mean μ, which is the least-squares fit to all of them. The moments are then those of the
+        residuals y − xᵀμ, so B spans the tasks' deviations from μ. `fit` shrinks μ by its own standard error.
     seed : int
         Draws the null.
 
@@ -115,11 +125,13 @@ class Moments:
     estimator: Literal["squares", "pairs", "split", "means"] = "squares"
     _: KW_ONLY
     rank: int | None = None
+    centre: bool = False
     seed: int = 0
 
     def __post_init__(self) -> None:
         check_choice("estimator", self.estimator, ESTIMATORS)
         check_integer("rank", self.rank, optional=True)
+        check_flag("centre", self.centre)
         check_integer("seed", self.seed)
 
     @property
@@ -130,13 +142,19 @@ class Moments:
     def matrix(self, logs: TaskLogs) -> Array:
         """The estimator's formula on the features as given, (d, d), with its bias still in it."""
         logs, _ = check_logs(logs)
+        if self.centre:
+            units = Units.whitened(logs)
+            logs = _residuals(units, Blocks.of(units).pooled_fit())
         return ESTIMATORS[self.estimator](logs)(logs.reward)
 
     def fit(self, logs: TaskLogs) -> Prior:
         logs, _ = check_logs(logs, self.rank)
         logs = in_content_order(logs)
         units = Units.whitened(logs)
-        logs = logs.with_reward(logs.reward - units.offset)
+        blocks = Blocks.of(units)
+        even = balanced(blocks)
+        mean = even.pooled_fit() if self.centre else np.zeros(units.dim)
+        logs = _residuals(units, mean)
         statistic = ESTIMATORS[self.estimator](logs)
         weights = task_average(logs)
         inverse_n = float(np.mean(1 / logs.counts))
@@ -159,8 +177,9 @@ class Moments:
         basis = vectors[:, :rank]
         # A noisy estimate has negative eigenvalues. A little variance keeps their directions in the subspace.
         factor = basis * np.sqrt(np.maximum(values[:rank], 1e-3 / logs.n_rows))
-        noise = residual_noise(Blocks.of(units), basis)
-        return noted_if_blank(units.prior(factor, noise, rank=rank, spectrum=units.spectrum(values)))
+        mean = shrunk_mean(even, mean, basis)
+        noise = residual_noise(blocks.less(mean), basis, centred=self.centre)
+        return noted_if_blank(units.prior(factor, noise, mean=mean, rank=rank, spectrum=units.spectrum(values)))
 
     def _null(self, y: Array, rng: np.random.Generator) -> Array:
         return rng.permutation(y) if self.estimator == "squares" else np.where(rng.random(len(y)) < 0.5, y, -y)

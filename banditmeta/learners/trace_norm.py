@@ -1,11 +1,12 @@
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
-from banditmeta._checks import Array, check_choice, check_integer, check_number
+from banditmeta._checks import Array, check_choice, check_flag, check_integer, check_number
 from banditmeta.blocks import Blocks, task_folds
-from banditmeta.fitting.marginal import MarginalLikelihood
+from banditmeta.fitting.marginal import MarginalLikelihood, Parameters
 from banditmeta.fitting.units import Units
 from banditmeta.learners.interface import check_logs, in_content_order, noted_if_blank, warn_unconverged
 from banditmeta.learners.solvers.proximal import (
@@ -16,16 +17,18 @@ from banditmeta.learners.solvers.proximal import (
     solve_proximal,
     zeroing_penalty,
 )
-from banditmeta.learners.solvers.subspace import fit_within, residual_noise
+from banditmeta.learners.solvers.subspace import fit_within, residual_noise, shrunk_mean
 from banditmeta.logs import TaskLogs
 from banditmeta.prior import Prior
 
 #: "auto" is this multiple of the penalty that just silences pure noise. At 1.25 the rank can run away.
 MARGIN = 1.5
+#: As a share of the rewards' deviation. Without noise, a penalty of zero would leave the rank undecided.
+LEAST_NOISE = 0.01
 #: The relative gap that `fit` needs: B settles long before the objective does.
 FIT_TOL = 1e-4
-#: "cv" lowers the penalty by this ratio, until this many steps in a row bring no gain.
-PATH_RATIO, PATIENCE = 0.8, 4
+#: "cv" lowers the penalty by this ratio, until so many steps in a row bring no gain, for at most so many steps.
+PATH_RATIO, PATIENCE, PATH_STEPS = 0.75, 2, 30
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,6 +42,9 @@ class TraceNorm:
         `fit` applies it to whitened features, and `solve` to the features as given.
     rank : int, optional
         Keep this many singular vectors; by default all that the solution has.
+    centre : bool
+        The tasks share a mean: minimise (1/N) Σ (y − xᵀ(μ + v_t))² + λ‖V‖_* over μ and V together. B then spans the
+        deviations v_t. `fit` shrinks μ by its own standard error.
     solver : "proximal" or "cvxpy"
         CVXPY is the slow reference, and needs the `cvxpy` extra.
     tol : float, optional
@@ -57,6 +63,7 @@ class TraceNorm:
 
     penalty: float | Literal["auto", "cv"] = "auto"
     rank: int | None = None
+    centre: bool = False
     solver: Literal["proximal", "cvxpy"] = "proximal"
     tol: float | None = None
     max_iterations: int = 20_000
@@ -68,6 +75,7 @@ class TraceNorm:
         else:
             check_number("penalty", self.penalty, strict=True)
         check_integer("rank", self.rank, optional=True)
+        check_flag("centre", self.centre)
         check_choice("solver", self.solver, ("proximal", "cvxpy"))
         if self.tol is not None:
             check_number("tol", self.tol, strict=True)
@@ -100,13 +108,15 @@ class TraceNorm:
         else:
             penalty = self.penalty / units.reward_scale
         solution = self._solve(even, penalty, self.tol or FIT_TOL, W)
-        values, basis = _directions(solution.weights)
+        values, basis = _directions(solution.deviations)
         if self.rank is not None:
-            basis = _with_rank(even, solution.weights, self.rank)
-        model = fit_within(blocks, basis)
+            basis = _with_rank(even, solution, self.rank)
+        mean = shrunk_mean(even, solution.mean, basis)
+        model = fit_within(blocks.less(mean), basis, centred=self.centre)
         prior = units.prior(
             model.L,
             np.sqrt(model.sigma2),
+            mean=mean,
             rank=self.rank,
             penalty=float(penalty * units.reward_scale),
             gap=solution.gap,
@@ -118,8 +128,8 @@ class TraceNorm:
 
     def _solve(self, blocks: Blocks, penalty: float, tol: float, start: Array | None) -> Solution:
         if self.solver == "cvxpy":
-            return solve_cvxpy(blocks, penalty, tol)
-        solution = solve_proximal(blocks, penalty, tol, self.max_iterations, start)
+            return solve_cvxpy(blocks, penalty, tol, centre=self.centre)
+        solution = solve_proximal(blocks, penalty, tol, self.max_iterations, start, centre=self.centre)
         if solution.gap > tol:
             warn_unconverged(
                 f"TraceNorm stopped at a duality gap of {solution.gap:.1e}, above tol={tol:g}; "
@@ -127,43 +137,68 @@ class TraceNorm:
             )
         return solution
 
-    def _rough(self, blocks: Blocks, penalty: float, start: Array | None) -> Array:
-        """Weights good enough to steer the search for a penalty."""
-        return solve_proximal(blocks, penalty, 1e-3, min(self.max_iterations, 500), start).weights
+    def _rough(self, blocks: Blocks, penalty: float, start: Array | None) -> Solution:
+        """A solution that is good enough to steer the search for a penalty."""
+        return solve_proximal(blocks, penalty, 1e-3, min(self.max_iterations, 500), start, centre=self.centre)
 
     def _auto_penalty(self, blocks: Blocks, even: Blocks, noise: float) -> tuple[float, Array | None]:
         level = MARGIN * noise_level(even, self.seed)
         W = None
         for _ in range(10):
-            W = self._rough(even, level * noise, W)
-            # Without noise, a penalty of zero would leave the rank undecided.
+            solution = self._rough(even, level * noise, W)
+            W = solution.deviations
             before = noise
-            noise = max(residual_noise(blocks, _directions(W)[1]), 0.01)
+            noise = self._noise(blocks, solution)
             if abs(noise - before) < 0.02 * before:
                 break
         return level * noise, W
 
     def _cv_penalty(self, blocks: Blocks, even: Blocks) -> float:
-        """Walk down a warm-started path. Penalties are in noise levels, which carry over from fold to whole."""
+        """The largest penalty whose held-out loss is within one standard error of the least.
+
+        It is measured in noise levels, which carry over from a fold to the whole.
+        """
         folds = task_folds(blocks.n_tasks, self.seed)
         if not folds:
             raise ValueError('penalty="cv" holds tasks out, so it needs at least two')
         level = noise_level(even, self.seed)
-        multiples = 1.25 * (zeroing_penalty(even) or level) / level * PATH_RATIO ** np.arange(40)
-        losses = np.zeros(len(multiples))
-        for held in folds:
-            train = even.select(~held)
-            test = MarginalLikelihood(blocks.select(held))
-            fold_level = noise_level(train, self.seed)
-            W = None
-            path = np.full(len(multiples), np.inf)
-            for step, multiple in enumerate(multiples):
-                W = self._rough(train, multiple * fold_level, W)
-                path[step] = test.loss(fit_within(train, _directions(W)[1]))[0]
-                if W.any() and step - path.argmin() >= PATIENCE:
-                    break
-            losses += path
-        return float(multiples[losses.argmin()] * level)
+        multiples = (zeroing_penalty(even, self.centre) or level) / level * PATH_RATIO ** np.arange(-1, PATH_STEPS)
+        paths = [self._path(even.select(~held), blocks.select(held), multiples) for held in folds]
+        losses = []
+        for found in zip(*paths, strict=True):
+            fold_losses, ranks = zip(*found, strict=True)
+            losses.append(fold_losses)
+            best = int(np.sum(losses, axis=1).argmin())
+            is_past_the_best = min(ranks) > 0 and len(losses) - 1 - best >= PATIENCE
+            if is_past_the_best or min(ranks) == blocks.dim:
+                break
+        excess = np.array(losses) - losses[best]
+        is_as_good = excess.mean(axis=1) <= excess.std(axis=1) / np.sqrt(max(len(folds) - 1, 1))
+        return float(multiples[is_as_good.argmax()] * level)
+
+    def _path(self, train: Blocks, held_out: Blocks, multiples: Array) -> Iterator[tuple[float, int]]:
+        """The held-out tasks' negative log-likelihood and the rank, at each penalty. A solve starts from the last.
+
+        After k directions a task has about m = N/T − k free rows, and the penalty takes λN/2m off the next singular
+        value s. So tasks vary along its direction by about (s + λN/2m)²/T − σ²/m, which spares a fit at every step.
+        """
+        marginal = MarginalLikelihood(held_out)
+        T, N = train.n_tasks, train.n_rows
+        W = None
+        for penalty in multiples * noise_level(train, self.seed):
+            solution = self._rough(train, penalty, W)
+            W = solution.deviations
+            values, basis = _directions(W)
+            sigma2 = self._noise(train, solution) ** 2
+            m = np.maximum(N / T - np.arange(len(values)), 1)
+            variances = (values + penalty * N / (2 * m)) ** 2 / T - sigma2 / m
+            model = Parameters(solution.mean, basis * np.sqrt(variances.clip(0)), 0.0, sigma2)
+            yield marginal.loss(model)[0], len(values)
+
+    def _noise(self, blocks: Blocks, solution: Solution) -> float:
+        """σ from a refit inside the solution's subspace."""
+        basis = _directions(solution.deviations)[1]
+        return max(residual_noise(blocks.less(solution.mean), basis, centred=self.centre), LEAST_NOISE)
 
 
 def _directions(W: Array) -> tuple[Array, Array]:
@@ -173,9 +208,10 @@ def _directions(W: Array) -> tuple[Array, Array]:
     return np.sqrt(values[keep]), vectors[:, keep]
 
 
-def _with_rank(blocks: Blocks, W: Array, rank: int) -> Array:
-    """The leading singular vectors of W; if it has too few, then those that a lower penalty would add next."""
-    basis = _directions(W)[1][:, :rank]
+def _with_rank(blocks: Blocks, solution: Solution, rank: int) -> Array:
+    """The solution's leading singular vectors; if it has too few, then those that a lower penalty would add next."""
+    W = solution.weights
+    basis = _directions(solution.deviations)[1][:, :rank]
     outside = np.linalg.svd(basis).U[:, basis.shape[1] :]
     pull = np.zeros((outside.shape[1],) * 2)
     for tasks, X, y in blocks:

@@ -245,6 +245,10 @@ class BatchAgent(_Core):
         X = self._read("features", features, self._n_tasks, self._dim)
         self.belief.update(X, checked_rewards(self.prior, "rewards", rewards, self._n_tasks))
 
+    def unclipped_predictions(self, arms: Array) -> Array:
+        """For the simulator: `predict`, in which arms beyond the end of a scale keep their order."""
+        return self.belief.predict(self._offer(arms))
+
     def replay(self, features: Array, rewards: Array) -> None:
         """For the simulator: n rows of each task, (M, n, d) and (M, n)."""
         if self._n_tasks == 1:

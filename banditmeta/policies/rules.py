@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from banditmeta._checks import Array, Indices, Mask, check_choice, check_number
+from banditmeta._checks import Array, Indices, Mask, check_choice, check_flag, check_number
 from banditmeta.beliefs.ball import most_optimistic
 from banditmeta.beliefs.bonus import USUAL_ALPHA
 from banditmeta.beliefs.gaussian import Posterior
@@ -188,9 +188,9 @@ class EpsilonGreedy(PosteriorRule):
         return np.asarray(self.epsilon * available / available.sum(axis=1, keepdims=True) + (1 - self.epsilon) * greedy)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Uniform(PosteriorRule):
-    """Play a random arm. It learns nothing: its estimate of w stays at the prior's mean.
+    """Play a random arm, and keep the posterior. With `learns=False`, the estimate of w stays at the prior's mean.
 
     Examples
     --------
@@ -199,8 +199,13 @@ class Uniform(PosteriorRule):
     [0.5, 0.5]
     """
 
+    learns: bool = True
+
+    def __post_init__(self) -> None:
+        check_flag("learns", self.learns)
+
     def _belief(self, prior: Prior, n_tasks: int) -> Bayesian:
-        return belief_of(Prior(prior.mean, prior.factor[:, :0], prior.noise).model, n_tasks)
+        return super()._belief(prior if self.learns else Prior(prior.mean, prior.factor[:, :0], prior.noise), n_tasks)
 
     def _scores(self, belief: Bayesian, arms: Array, rng: np.random.Generator) -> Array:
         return np.zeros(arms.shape[:2])

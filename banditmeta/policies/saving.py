@@ -23,17 +23,15 @@ def write_agent(path: FilePath, agent: Any) -> None:
         "tallies": [tally.document() for tally in agent.belief.tallies()],
         "generator": agent.rng.bit_generator.state,
     }
-    # Version 1 had no scale, and another state for a mixture. Version 2 had no experience.
-    if body["policy"]["settings"].get("scale") == 1:
-        del body["policy"]["settings"]["scale"]
-    version = 2 if "scale" in body["policy"]["settings"] or "log_weights" in body["state"] else 1
-    version = 3 if any(name.startswith("experience") for name in body["state"]) else version
-    save_document("agent", body, path, max(version, agent.prior.version))
+    save_document("agent", body, path)
 
 
 def read_agent(path: FilePath, policies: Mapping[str, Callable[..., Any]]) -> Any:
     def restore(body: dict[str, Any]) -> Any:
-        policy = policies[body["policy"]["name"]](**body["policy"]["settings"])
+        name, settings = body["policy"]["name"], body["policy"]["settings"]
+        if name == "Uniform" and body["version"] < 4:
+            settings = {"learns": False}
+        policy = policies[name](**settings)
         prior = Prior.from_document(body["prior"])
         rng = _generator(body["generator"])
         agent = policy.start(prior, rng=rng, profile=body.get("profile"))

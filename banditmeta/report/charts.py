@@ -1,6 +1,6 @@
 """What each chart shows. Matplotlib draws these for papers, and Plotly in the page."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any, NamedTuple
@@ -10,14 +10,12 @@ import numpy as np
 from banditmeta._checks import Array
 from banditmeta.report.view import Ranking, View
 from banditmeta.simulation.intervals import mean_interval
-from banditmeta.simulation.outcomes import Outcome
-from banditmeta.study.results import paired_differences, totals
+from banditmeta.study.estimates import Runs, paired, paired_differences, regret_curve, total, weighted_sums
 
 #: In a figure, a larger sweep shows this many of its settings, evenly spaced; a longer curve, this many points.
 MOST_PANELS, MOST_POINTS = 12, 101
 #: The page has every setting, and as many points as fit: so many in a chart, and at least the second number in a curve.
 PAGE_POINTS, FEWEST_POINTS = 45_000, 6
-Runs = dict[int, Outcome]
 
 
 class Series(NamedTuple):
@@ -29,9 +27,9 @@ class Series(NamedTuple):
     high: list[float]
 
     @classmethod
-    def of(cls, x: Any, repeats: Any, most: int = MOST_POINTS) -> "Series":
+    def of(cls, x: Any, estimates: Iterable[Array], most: int = MOST_POINTS) -> "Series":
         kept = _spaced(len(x), most)
-        return cls(np.asarray(x)[kept].tolist(), *(part.tolist() for part in mean_interval(np.array(repeats)[:, kept])))
+        return cls(np.asarray(x)[kept].tolist(), *(part[kept].tolist() for part in estimates))
 
 
 @dataclass(frozen=True)
@@ -67,7 +65,7 @@ class _Charts:
         self.most_panels = PAGE_POINTS // FEWEST_POINTS // len(view.methods) if whole else MOST_PANELS
         self.most_points = max(PAGE_POINTS // curves, FEWEST_POINTS) if whole else MOST_POINTS
         self.per = f"per {view.task}"
-        self.bands = " Bands are 95% intervals over repeats." * view.has_intervals
+        self.bands = f" Bands are 95% intervals over {view.covered}." * view.has_intervals
 
     def _panels(self, series: Callable[[Ranking, str], Series | None], protocol: str | None = None) -> dict[str, Any]:
         rankings = [own for own in self.view.rankings if protocol in (None, own.setting.protocol)]
@@ -79,18 +77,16 @@ class _Charts:
         view = self.view
         task = self.view.task
         per = self.per
-        panels = self._panels(lambda ranking, name: self._curve(list(map(_by_round, ranking.runs[name].values()))))
+        panels = self._panels(lambda ranking, name: self._curve(ranking.runs[name]))
         caption = f"The mean over each new {task}.{self.bands}"
         yield Chart("regret", "Regret", caption, "curves", "Round", f"Cumulative regret {per}", panels)
         if len(view.methods) > 1:
             yield self._gaps()
         for number, key in enumerate(view.results.sweep, 1):
-            yield self._sweep(f"sweep-{number}-regret", key, f"Regret {per}", lambda outcome: outcome.regret.sum())
-            yield self._sweep(f"sweep-{number}-rank", key, "Rank found", lambda outcome: outcome.rank)
+            yield self._sweep(f"sweep-{number}-regret", key, f"Regret {per}", total)
+            yield self._sweep(f"sweep-{number}-rank", key, "Rank found", _rank)
         order = f"{task[:1].upper()}{task[1:]}, in order of arrival"
-        panels = self._panels(
-            lambda r, name: self._curve([np.append(0, own).cumsum() for own in _by_task(r.runs[name])]), "lifelong"
-        )
+        panels = self._panels(lambda r, name: self._cumulative(r.runs[name]), "lifelong")
         caption = (
             f"The sum over every {task} so far. A curve that flattens has learnt from the earlier ones.{self.bands}"
         )
@@ -121,8 +117,14 @@ class _Charts:
             "spectrum", "Directions found", caption, "points", "Direction", "Relative variance", self._panels(_spectrum)
         )
 
-    def _curve(self, repeats: list[Array]) -> Series:
-        return Series.of(np.arange(len(repeats[0])), repeats, self.most_points)
+    def _curve(self, runs: Runs) -> Series:
+        estimates = [np.append(part[0] * 0, part) for part in regret_curve(runs)]
+        return Series.of(np.arange(len(estimates[0])), estimates, self.most_points)
+
+    def _cumulative(self, runs: Runs) -> Series:
+        tasks = _tasks_in_all(runs)
+        counts = _spaced(tasks + 1, min(self.most_points, MOST_POINTS))
+        return Series.of(counts, weighted_sums(runs, 1.0 * (np.arange(tasks)[:, None] < counts)))
 
     def _arrival(self, file: str, measure: str, title: str, order: str) -> Chart:
         panels = self._panels(lambda ranking, name: _by_arrival(ranking.runs[name], measure), "lifelong")
@@ -133,20 +135,19 @@ class _Charts:
         """A measure other than regret: by method, against each swept setting, and by order of arrival."""
 
         def mean(ranking: Ranking, name: str) -> Series | None:
-            found = mean_interval(totals(ranking.runs[name], measure))
+            found = total(ranking.runs[name], measure)
             return None if np.isnan(found[0]) else Series([], *([float(part)] for part in found))
 
         caption = f"The mean over each new {self.view.task}.{self.bands.replace('Bands', 'Bars')}"
         yield Chart(file, measure, caption, "rows", f"{measure} {self.per}", "", self._panels(mean))
         for number, key in enumerate(self.view.results.sweep, 1):
-            yield self._sweep(f"sweep-{number}-{file}", key, f"{measure} {self.per}", lambda own: own.mean(measure))
+            yield self._sweep(f"sweep-{number}-{file}", key, f"{measure} {self.per}", lambda runs: total(runs, measure))
         yield self._arrival(f"{file}-arrival", measure, measure, order)
 
     def _gaps(self) -> Chart:
         def gap(ranking: Ranking, name: str) -> Series | None:
-            own, best = ranking.runs[name], ranking.runs[ranking.best]
-            both = sorted(own.keys() & best.keys())
-            return self._curve([_by_round(own[repeat]) - _by_round(best[repeat]) for repeat in both]) if both else None
+            both = paired(ranking.runs[name], ranking.runs[ranking.best])
+            return self._curve(both) if both else None
 
         panels = self._panels(gap)
         curves = [sorted(panel.values(), key=lambda series: series.y[-1]) for panel in panels.values()]
@@ -161,7 +162,7 @@ class _Charts:
             "gaps", "Gap to the best", caption, "curves", "Round", "Regret above the best", panels, y_range=shown
         )
 
-    def _sweep(self, file: str, key: str, measure: str, value: Callable[[Outcome], float]) -> Chart:
+    def _sweep(self, file: str, key: str, measure: str, value: Callable[[Runs], tuple[float, ...]]) -> Chart:
         """A measure against one swept setting, with a panel for each combination of the others."""
         values = [ranking.labels[key] for ranking in self.view.rankings]
         numeric = all(isinstance(own, Real) and not isinstance(own, bool) for own in values)
@@ -169,7 +170,7 @@ class _Charts:
         for ranking in sorted(self.view.rankings, key=lambda own: own.labels[key] if numeric else 0):
             title = ", ".join(f"{other} = {own}" for other, own in ranking.labels.items() if other != key)
             for name, runs in ranking.runs.items():
-                found = mean_interval(np.array(list(map(value, runs.values()))))
+                found = value(runs)
                 # The rank of learning alone is just the dimension, and would flatten the rest.
                 if not np.isnan(found[0]) and not (name == "no-transfer" and "rank" in file):
                     x = ranking.labels[key] if numeric else str(ranking.labels[key])
@@ -189,21 +190,20 @@ class _Charts:
         return Series([], *([part] for part in gap)) if gap else None
 
 
-def _by_round(outcome: Outcome) -> Array:
-    return np.append(0, outcome.regret.cumsum())
+def _rank(runs: Runs) -> tuple[float, ...]:
+    return tuple(map(float, mean_interval(np.array([outcome.rank for outcome in runs.values()]))))
 
 
-def _by_task(runs: Runs, measure: str = "regret") -> Array:
-    count = min(len(outcome.task_regret) for outcome in runs.values())
-    return np.array([outcome.by_task(measure)[:count] for outcome in runs.values()])
+def _tasks_in_all(runs: Runs) -> int:
+    """How many tasks every repeat has."""
+    return min(len(outcome.task_regret) for outcome in runs.values())
 
 
 def _by_arrival(runs: Runs, measure: str) -> Series | None:
-    values = _by_task(runs, measure)
-    if np.isnan(values).any():
-        return None
-    groups = np.array_split(np.arange(values.shape[1]), min(values.shape[1], 20))
-    return Series.of([group.mean() + 1 for group in groups], np.transpose([values[:, g].mean(axis=1) for g in groups]))
+    tasks = np.arange(_tasks_in_all(runs))
+    groups = np.array_split(tasks, min(len(tasks), 20))
+    estimates = weighted_sums(runs, np.transpose([np.isin(tasks, group) / len(group) for group in groups]), measure)
+    return None if np.isnan(estimates[0]).any() else Series.of([group.mean() + 1 for group in groups], estimates)
 
 
 def _spread(ranking: Ranking, name: str) -> Series:
@@ -220,4 +220,4 @@ def _spectrum(ranking: Ranking, name: str) -> Series | None:
     if first != name or not len(spectrum) or not spectrum.max() > 0:
         return None
     length = max([15, *(int(own.rank) + 5 for own in firsts.values() if len(own.spectrum))])
-    return Series.of(np.arange(len(spectrum[:length])) + 1, [spectrum[:length] / spectrum.max()])
+    return Series.of(np.arange(len(spectrum[:length])) + 1, mean_interval(spectrum[None, :length] / spectrum.max()))

@@ -139,7 +139,7 @@ def _measures(view: View) -> dict[str, str]:
     return {
         "regret": f"Each round, a new {task} gets several choices of {arm}. Regret is the best {reward} on offer "
         "less the chosen one's, summed over the rounds. Lower is better.",
-        "95% interval": "Of the mean, over repeats. Two of these may overlap though the gap between them is real.",
+        "95% interval": f"Of the mean, over {view.covered}. Two may overlap though the gap between them is real.",
         "gap to best": "Regret less that of the best method, on the same draws. An oracle never counts as the best.",
         "gap's interval": "95%, paired. If it includes 0 after 5 repeats or more, the method ties with the best.",
         "simple-regret": f"In the last round, the regret of the {arm} that was best under the method's estimate.",

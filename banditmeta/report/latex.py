@@ -11,8 +11,7 @@ import pandas as pd
 
 from banditmeta.report.tables import is_number
 from banditmeta.report.view import Ranking, View
-from banditmeta.simulation.intervals import mean_interval
-from banditmeta.study.results import totals
+from banditmeta.study.estimates import total
 
 #: In characters: the width of a page, of the space between columns, and of a line of text in the first and any other.
 PAGE_WIDTH, GAP, FIRST_WIDTH, WIDTH = 62, 3, 22, 14
@@ -128,7 +127,7 @@ def to_latex(view: View) -> str:
 def _number(view: View, ranking: Ranking, name: str, measure: str) -> Cell:
     if name not in ranking.runs:
         return Cell("--", 2)
-    mean, _, high = map(float, mean_interval(totals(ranking.runs[name], measure)))
+    mean, _, high = total(ranking.runs[name], measure)
     is_regret = measure == "regret"
     shown = view.number(mean) if is_regret else view.measured(ranking, name, measure)[0] or "--"
     half = "" if np.isnan(high) else view.number(high - mean) if is_regret else f"{high - mean:.2g}"

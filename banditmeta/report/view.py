@@ -9,13 +9,13 @@ import numpy as np
 
 from banditmeta._checks import check_choice
 from banditmeta.report.origin import told_apart
-from banditmeta.simulation.intervals import mean_interval
 from banditmeta.simulation.methods import PUBLISHED
 from banditmeta.simulation.outcomes import Outcome
-from banditmeta.study.results import Results, paired_differences, totals
+from banditmeta.study.estimates import paired_differences, total
+from banditmeta.study.results import Results
 from banditmeta.study.store import StoredPoint
 
-BASELINES = {"random", "popularity", "item-mean", "no-transfer", "pooled", *PUBLISHED}
+BASELINES = {"random", "popularity", "item-mean", "no-transfer", "no-transfer-greedy", "pooled", *PUBLISHED}
 #: With fewer repeats, an interval is so wide that nearly anything would tie.
 FEWEST_REPEATS = 5
 
@@ -84,6 +84,9 @@ class View:
         self.baseline = baseline or (results.baseline() if results.baseline() in self.methods else self.methods[-1])
         self.task, self.arm, self.reward = words_of(results.settings[0].environment)
         self.has_intervals = any(len(own) > 1 for ranking in self.rankings for own in ranking.runs.values())
+        has_ids = any(outcome.task_ids for outcome in results.outcomes.values())
+        #: What the intervals are over.
+        self.covered = f"repeats and {self.task.removesuffix('s')}s" if has_ids else "repeats"
         # Enough decimals to show three digits of the smallest regret, whatever the rewards' unit.
         least = min((own[0] for r in self.rankings for own in r.regret.values() if own[0] > 0), default=1)
         self.decimals = int(np.clip(2 - np.floor(np.log10(least)), 0, 12))
@@ -92,7 +95,7 @@ class View:
         runs = {name: own for name, own in self.results.runs(setting).items() if name in methods}
         if not runs:
             return None
-        regret = {name: tuple(map(float, mean_interval(totals(own)))) for name, own in runs.items()}
+        regret = {name: total(own) for name, own in runs.items()}
         order = sorted(runs, key=lambda name: regret[name][0])
         fair = [name for name in order if (setting.methods[name]["learner"] or {}).get("class") != "Oracle"] or order
         labels = {key: self.names[key][value] for key, value in self.results.labels(setting).items()}
@@ -108,8 +111,7 @@ class View:
     def measured(self, ranking: Ranking, method: str, measure: str) -> tuple[str, str]:
         """A further measure's mean and interval. It has a unit of its own, so it gets three digits."""
         mean, low, high = (
-            format(own, "#.3g" if abs(own) < 100 else ".0f")
-            for own in mean_interval(totals(ranking.runs[method], measure))
+            format(own, "#.3g" if abs(own) < 100 else ".0f") for own in total(ranking.runs[method], measure)
         )
         return "" if mean == "nan" else mean, "" if low == "nan" else f"{low} to {high}"
 
@@ -156,11 +158,11 @@ class View:
         ]
         if rivals and ranking.regret[rivals[0]][0] > 0:
             (gap, *ends) = ranking.gaps[rivals[0]]
-            total = ranking.regret[rivals[0]][0]
+            theirs = ranking.regret[rivals[0]][0]
             whose = "the baseline" if self.given_baseline else "the strongest baseline"
             whose = whose if best not in BASELINES or self.given_baseline else "the next baseline"
             interval = f" (95% interval {span})" if (span := self.span(*ends)) else ""
-            text += f" That is {gap / total:.0%} below {whose}, {self.label(rivals[0])}: "
+            text += f" That is {gap / theirs:.0%} below {whose}, {self.label(rivals[0])}: "
             text += f"less by {self.number(gap)}{interval}."
         ties = [self.label(name) for name in ranking.ties]
         unsure = [self.label(name) for name in ranking.close if name not in ranking.ties]

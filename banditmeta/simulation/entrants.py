@@ -15,13 +15,13 @@ from banditmeta.baselines import Briefing
 from banditmeta.environments.interface import WorldExtras
 from banditmeta.learners import Learner
 from banditmeta.learners.interface import BLANK
-from banditmeta.policies import Setting
+from banditmeta.policies import Setting, Uniform
 from banditmeta.prior import Prior
 from banditmeta.simulation.episodes import Offer, features_of
 from banditmeta.simulation.learning import DEFAULT, Learning, Refitting, default_prior
 from banditmeta.simulation.measures import Measure, Recorder
 from banditmeta.simulation.methods import SEEN_BEFORE, Method, Oracle
-from banditmeta.simulation.outcomes import Failure, Outcome, PartError, Trace, blaming, failure
+from banditmeta.simulation.outcomes import Failure, Outcome, PartError, Trace, blaming, checkpoints, failure
 from banditmeta.simulation.populations import Adapter, Apart, Separate, Sharing, shares
 from banditmeta.simulation.repeat import Repeat, Step
 
@@ -39,6 +39,9 @@ class Entrant:
         self.learning = Learning()
         self.regret, self.reward = np.zeros((2, repeat.rounds))
         self.task_regret = np.zeros(repeat.n_tasks)
+        self.checkpoints = checkpoints(repeat.rounds)
+        #: Where tasks have ids: each one's regret between one checkpoint and the next.
+        self.spans = None if repeat.extras.task_ids is None else np.zeros((repeat.n_tasks, len(self.checkpoints)))
         self.failure: Failure | None = None
         self.population: Adapter
         self.played: dict[str, NDArray[Any]] | None = {} if traces else None
@@ -52,11 +55,11 @@ class Entrant:
         examiner = self.recorder if some_end else None
         with self.guard():
             choices = self.population.choose(tasks, *offer)
-            estimates = self.population.estimates(tasks) if examiner else np.empty(0)
+            believed = self.population.believed_best(tasks, *offer, examiner.rng) if examiner else None
         if self.failure:
             return
         if examiner:
-            examiner.examine(tasks, episode, offer, estimates, choices)
+            examiner.examine(tasks, episode, believed, choices)
         features = features_of(offer[0], choices)
         rewards, regrets = episode.step(choices)
         self._count(step, choices, features, rewards, regrets)
@@ -72,6 +75,8 @@ class Entrant:
         np.add.at(self.regret, step.rounds, regrets)
         np.add.at(self.reward, step.rounds, rewards)
         self.task_regret[step.tasks] += regrets
+        if self.spans is not None:
+            self.spans[step.tasks, self.checkpoints.searchsorted(step.rounds + 1)] += regrets
         if self.recorder:
             self.recorder.add(step.tasks, step.rounds, features, rewards, regrets)
         if self.played is None:
@@ -135,7 +140,10 @@ class Entrant:
         is_mixed = setting.protocol == "interleaved" and not is_built_in(method.policy)
         adapter = Sharing if shares(method.policy) else Apart if is_mixed else Separate
         prior = self.learning.prior or default_prior(setting.dim)
-        self.population = adapter(deepcopy(method.policy), prior, setting, rng)  # A copy, so that no state leaks.
+        policy = deepcopy(method.policy)  # A copy, so that no state leaks.
+        if type(policy) is Uniform and not self.recorder:  # Nothing will ask for its estimate.
+            policy = Uniform(learns=False)
+        self.population = adapter(policy, prior, setting, rng)
 
     def outcome(self) -> Outcome | Failure:
         prior, M = self.learning.prior, self.repeat.n_tasks
@@ -158,6 +166,7 @@ class Entrant:
             self.repeat.about,
             self._trace(prior),
             self.recorder.values if self.recorder else {},
+            np.zeros(0) if self.spans is None else self.spans.cumsum(axis=1)[:, :-1].ravel(),
         )
 
     def _subspace_error(self, prior: Prior | None) -> float:

@@ -12,7 +12,7 @@ from banditmeta.environments import Environment
 from banditmeta.learners import Learner
 from banditmeta.policies import BayesGreedy, Rule
 from banditmeta.simulation.episodes import features_of
-from banditmeta.simulation.intervals import mean_interval
+from banditmeta.simulation.intervals import contributions, mean_interval, shared_variance
 from banditmeta.simulation.loop import enter
 from banditmeta.simulation.methods import Method, check_part, resolve_methods
 from banditmeta.simulation.populations import usable
@@ -42,7 +42,7 @@ def few_shot_error(
 
     Returns
     -------
-    A frame with `method`, `shots`, `error`, and its 95% interval over repeats in `ci_low` and `ci_high`.
+    A frame with `method`, `shots`, `error`, and its 95% interval in `ci_low` and `ci_high`.
     """
     check_part("environment", environment, "sample")
     check_integer("repeats", repeats, 1)
@@ -56,13 +56,19 @@ def few_shot_error(
     if isinstance(methods, str) or not isinstance(methods, Iterable):
         methods = [methods]
     resolved = resolve_methods(m if isinstance(m, str | Method) else Method(repr(m), m, BayesGreedy()) for m in methods)
-    errors = [_one_repeat(Repeat(environment, Seeds(seed, repeat)), resolved, counts) for repeat in range(repeats)]
+    means, parts = [], []
+    for number in range(repeats):
+        repeat = Repeat(environment, Seeds(seed, number))
+        errors = _one_repeat(repeat, resolved, counts)
+        means.append(errors.mean(axis=0))
+        parts.append(contributions(repeat.about["task_ids"], errors))
     index = pd.MultiIndex.from_product([[method.name for method in resolved], counts], names=["method", "shots"])
-    columns = zip(("error", "ci_low", "ci_high"), mean_interval(np.array(errors)), strict=True)
+    columns = zip(("error", "ci_low", "ci_high"), mean_interval(np.array(means), shared_variance(parts)), strict=True)
     return pd.DataFrame(dict(columns), index=index).reset_index()
 
 
-def _one_repeat(repeat: Repeat, methods: Sequence[Method], counts: list[int]) -> list[float]:
+def _one_repeat(repeat: Repeat, methods: Sequence[Method], counts: list[int]) -> Array:
+    """Each task's error, with a column for each method and number of shots."""
     if counts[-1] >= repeat.rounds:
         raise ValueError(f"{counts[-1]} shots leave no test row among {repeat.rounds}; raise the environment's rounds")
     X, y = _random_rows(repeat)
@@ -76,9 +82,9 @@ def _one_repeat(repeat: Repeat, methods: Sequence[Method], counts: list[int]) ->
         agent = policy.start_batch(prior, repeat.n_tasks, rng=0, profiles=profiles)
         for t in range(counts[-1] + 1):
             if t in counts:
-                errors.append(float(np.mean((y[counts[-1] :] - agent.predict(X[counts[-1] :].swapaxes(0, 1)).T) ** 2)))
+                errors.append(np.mean((y[counts[-1] :] - agent.predict(X[counts[-1] :].swapaxes(0, 1)).T) ** 2, axis=0))
             agent.update(X[t], usable(prior, y[t]))
-    return errors
+    return np.column_stack(errors)
 
 
 def _random_rows(repeat: Repeat) -> tuple[Array, Array]:

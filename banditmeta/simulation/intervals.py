@@ -1,4 +1,15 @@
-"""The one interval that every table and figure uses."""
+"""The one interval that every table and figure uses.
+
+Let R repeats give the means m_r, with the sample variance S². On real data the repeats share users, so any two have a
+covariance c, which S² does not show. Then (two-way clustering; Cameron, Gelbach and Miller 2011)
+
+    Var mean(m_r) = S²/R + c        c = Σ_u Σ_{r ≠ r'} a_ru·a_r'u/(R(R − 1))
+
+where a_ru is user u's contribution to the error of m_r. The degrees of freedom are Satterthwaite's.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import stdtrit
@@ -6,9 +17,50 @@ from scipy.special import stdtrit
 from banditmeta._checks import Array
 
 
-def mean_interval(values: Array) -> tuple[Array, Array, Array]:
-    """The mean over repeats (axis 0) and its 95% Student's t interval, which is NaN for one repeat."""
-    n = len(values)
+class Contributions(NamedTuple):
+    """The `ids` of one repeat's n tasks, and each one's part (n, ...) of the error in that repeat's mean."""
+
+    ids: Sequence[Any]
+    errors: Array
+
+
+def contributions(ids: Sequence[Any] | None, values: Array) -> Contributions | None:
+    """To the mean of `values` (n, ...) over the tasks that have one. Tasks without ids are new in each repeat."""
+    if ids is None:
+        return None
+    known = ~np.isnan(values)
+    count = known.sum(axis=0)
+    deviations = np.where(known, values - np.nansum(values, axis=0) / np.maximum(count, 1), 0)
+    return Contributions(ids, deviations / np.sqrt(np.maximum(count * (count - 1), 1)))
+
+
+def shared_variance(repeats: Sequence[Contributions | None]) -> tuple[Array | float, int]:
+    """c, and its degrees of freedom: one less than the tasks that are in several repeats."""
+    found = [repeat for repeat in repeats if repeat is not None]
+    if len(found) < max(len(repeats), 2):
+        return 0.0, 1
+    numbers: dict[Any, int] = {}
+    tasks = [numbers.setdefault(task, len(numbers)) for repeat in found for task in repeat.ids]
+    errors = np.concatenate([repeat.errors for repeat in found])
+    sums = np.zeros((len(numbers), *errors.shape[1:]))
+    np.add.at(sums, tasks, errors)
+    products = np.sum(sums**2, axis=0) - np.sum(errors**2, axis=0)
+    shared = int(np.count_nonzero(np.bincount(tasks) > 1))
+    return np.maximum(products, 0) * bool(shared) / (len(found) * (len(found) - 1)), max(shared - 1, 1)
+
+
+def mean_interval(values: Array, shared: tuple[Array | float, int] = (0.0, 1)) -> tuple[Array, Array, Array]:
+    """The mean over repeats (axis 0) and its 95% Student's t interval, which is NaN for one repeat.
+
+    `shared` is the repeats' `shared_variance`.
+    """
+    R = len(values)
     mean = values.mean(axis=0)
-    half = stdtrit(n - 1, 0.975) * values.std(axis=0, ddof=1) / np.sqrt(n) if n > 1 else np.nan
+    if R == 1:
+        return mean, mean + np.nan, mean + np.nan
+    c, freedom = shared
+    variance = values.var(axis=0, ddof=1) / R + c
+    share = c / (variance + np.finfo(float).tiny)
+    degrees = 1 / ((1 - share) ** 2 / (R - 1) + share**2 / freedom)
+    half = stdtrit(degrees, 0.975) * np.sqrt(variance)
     return mean, mean - half, mean + half

@@ -115,6 +115,9 @@ class Refitting(Adapter):
     def estimates(self, tasks: Indices) -> Array:
         return self.agents.estimates(tasks)
 
+    def predictions(self, tasks: Indices, arms: Array) -> Array:
+        return self.agents.predictions(tasks, arms)
+
     def update(self, tasks: Indices, features: Array, rewards: Array) -> None:
         self.agents.update(tasks, features, rewards)
         self.features[tasks, self.counts[tasks]] = features

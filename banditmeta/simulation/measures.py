@@ -8,10 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from banditmeta._checks import Array, Indices, check_choice, check_size, read_only
-from banditmeta.beliefs.ball import directions
-from banditmeta.policies import Ball
-from banditmeta.policies.ties import best_of
-from banditmeta.simulation.episodes import Offer, Playing
+from banditmeta.simulation.episodes import Playing
 from banditmeta.simulation.outcomes import blaming
 from banditmeta.simulation.repeat import Repeat
 
@@ -30,7 +27,7 @@ class TaskRecord:
     weights, estimate : (d,)
         Its true w, and the method's estimate after the last round.
     simple_regret : float
-        In the last round, the regret of the arm that was best under the estimate from the earlier rounds. For a method
+        In the last round, the regret of the arm that the agent believed best, whatever it played. For a method
         with no estimate, that of the arm that it played.
     profile : (p,) or None
 
@@ -107,18 +104,10 @@ class Recorder:
         self.rewards, self.regrets = np.empty((2, *shape))
         self.has_estimates = True
 
-    def examine(self, tasks: Indices, episode: Playing, offer: Offer, estimates: Array, played: Any) -> None:
-        """Before a round's rewards, ask what the arms that seem best would cost."""
-        arms, available = offer
-        self.has_estimates = not np.isnan(estimates).any()
-        if not self.has_estimates:
-            best = played
-        elif isinstance(arms, Ball):
-            best = directions(estimates, self.rng)
-        else:
-            scores = np.matvec(arms, estimates)
-            best = best_of(scores if available is None else np.where(available, scores, -np.inf), self.rng)
-        self.simple_regrets[tasks] = episode.regrets_of(best)
+    def examine(self, tasks: Indices, episode: Playing, believed_best: Any, played: Any) -> None:
+        """Before a round's rewards, ask what the arms that seem best would cost. A method may not tell them."""
+        self.has_estimates = believed_best is not None
+        self.simple_regrets[tasks] = episode.regrets_of(believed_best if self.has_estimates else played)
 
     def add(self, tasks: Indices, rounds: Indices, features: Array, rewards: Array, regrets: Array) -> None:
         if self.keeps_rounds:

@@ -14,6 +14,15 @@ from numpy.typing import NDArray
 from banditmeta._checks import Array, Indices, is_built_in
 from banditmeta.prior import Prior
 
+#: For intervals over real users, each one's cumulative regret is kept after at most so many of the rounds.
+MOST_CHECKPOINTS = 50
+
+
+def checkpoints(rounds: int, most: int = MOST_CHECKPOINTS) -> Indices:
+    """Evenly spaced rounds, counted from 1, up to the last."""
+    count = min(rounds, most)
+    return -(-rounds * np.arange(1, count + 1) // count)
+
 
 @dataclass(frozen=True)
 class Trace:
@@ -47,6 +56,17 @@ class Outcome:
     trace: Trace | None = None
     #: Each further measure's value for each task.
     measures: dict[str, Array] = field(default_factory=dict)
+    #: Where tasks have ids: each one's cumulative regret at the `checkpoints` before the last, task after task.
+    earlier_regret: Array = field(default_factory=lambda: np.zeros(0))
+
+    @property
+    def task_ids(self) -> list[Any] | None:
+        return self.about.get("task_ids")
+
+    @property
+    def task_curves(self) -> Array:
+        """Each task's cumulative regret at every checkpoint, (tasks, checkpoints)."""
+        return np.column_stack([self.earlier_regret.reshape(len(self.task_regret), -1), self.task_regret])
 
     def by_task(self, measure: str = "regret") -> Array:
         return self.task_regret if measure == "regret" else self.measures[measure]

@@ -10,8 +10,10 @@ import numpy as np
 
 from banditmeta._checks import Array, Indices, Mask, as_array, is_built_in
 from banditmeta._optional import declared
+from banditmeta.beliefs.ball import directions
 from banditmeta.policies import Ball, BatchAgent, Setting
 from banditmeta.policies.interface import AgentExtras, PolicyExtras
+from banditmeta.policies.ties import best_of
 from banditmeta.prior import Prior
 from banditmeta.simulation.plugins import Looped, checked, shown
 
@@ -42,6 +44,21 @@ class Adapter:
     def estimates(self, tasks: Indices) -> Array:
         """Of w, for the tasks that have just chosen, (m, d). NaN if it has none."""
         return np.full((len(tasks), self.setting.dim), np.nan)
+
+    def predictions(self, tasks: Indices, arms: Array) -> Array:
+        """The rewards that those tasks expect of their arms, (m, K). NaN if it has no estimate."""
+        return np.asarray(np.matvec(arms, self.estimates(tasks)))
+
+    def believed_best(
+        self, tasks: Indices, arms: Array | Ball, available: Mask | None, rng: np.random.Generator
+    ) -> Any:
+        """What those tasks would choose if they had nothing more to learn, or None if it has no estimate."""
+        values = self.estimates(tasks) if isinstance(arms, Ball) else self.predictions(tasks, arms)
+        if np.isnan(values).any():
+            return None
+        if isinstance(arms, Ball):
+            return directions(values, rng)
+        return best_of(values if available is None else np.where(available, values, -np.inf), rng)
 
     def probabilities(self, tasks: Indices, arms: Array, available: Mask | None) -> Array:
         """That each arm is chosen, (m, K). A choice itself is an unbiased estimate of that."""
@@ -100,6 +117,11 @@ class Separate(Adapter):
             return as_array("weights", getattr(self.agents, "weights", None), len(tasks), self.setting.dim)
         return super().estimates(tasks)
 
+    def predictions(self, tasks: Indices, arms: Array) -> Array:
+        if isinstance(self.agents, BatchAgent):  # Its belief may hold more than weights: single items, or curves.
+            return self.agents.unclipped_predictions(arms)
+        return super().predictions(tasks, arms)
+
     def replay(self, tasks: Indices, features: Array, rewards: Array) -> None:
         """Start anew, and learn each task's earlier rows, (m, n, d) and (m, n)."""
         self.start(tasks)
@@ -135,6 +157,9 @@ class Apart(Adapter):
 
     def estimates(self, tasks: Indices) -> Array:
         return np.concatenate([agent.estimates(*own) for agent, own in self._each(tasks)])
+
+    def predictions(self, tasks: Indices, arms: Array) -> Array:
+        return np.concatenate([agent.predictions(*own) for agent, own in self._each(tasks, arms)])
 
     def update(self, tasks: Indices, features: Array, rewards: Array) -> None:
         for agent, own in self._each(tasks, features, rewards):

@@ -51,7 +51,8 @@ class Study:
     methods : list of names and `Method` values, optional
         By default the usual ones that the environment allows. "published" stands for all the published
         algorithms that can play the protocol.
-    protocol : "transfer", "concurrent", "lifelong" or "interleaved"
+    protocol : "transfer", "concurrent", "lifelong" or "interleaved", optional
+        By default the environment's own, as a paper's setting has, and otherwise "transfer".
     repeats : int, optional
         By default 5 on real data, and otherwise 10.
     seed : int
@@ -77,7 +78,7 @@ class Study:
     environment: Environment | Any
     methods: Sequence[str | Method] | None = None
     _: KW_ONLY
-    protocol: str = "transfer"
+    protocol: str | None = None
     repeats: int | None = None
     seed: int = 0
     sweep: Mapping[str, Iterable[Any]] = field(default_factory=dict)
@@ -89,6 +90,8 @@ class Study:
         if isinstance(self.environment, str | Mapping):
             object.__setattr__(self, "environment", build_environment(self.environment, Path()))
         check_part("environment", self.environment, "sample")
+        if self.protocol is None:
+            object.__setattr__(self, "protocol", declared(EnvironmentExtras, self.environment).protocol or "transfer")
         check_choice("protocol", self.protocol, PROTOCOLS)
         check_integer("repeats", self.repeats, 1, optional=True)
         check_integer("seed", self.seed)
@@ -103,6 +106,8 @@ class Study:
         for name in self.measures:
             if name in TAKEN or name in self.sweep:
                 raise ValueError(f"the results have a column {name!r} already; give that measure another name")
+        if "environment.protocol" in self.sweep:
+            raise ValueError("sweep: to vary the protocol, use the key protocol")
         twice = [key for key in self.sweep if f"environment.{key}" in self.sweep]
         if twice:
             raise ValueError(f"sweep: {twice[0]} and environment.{twice[0]} are the same setting; keep one")
@@ -134,7 +139,7 @@ class Study:
         points = []
         for values in product(*self.sweep.values()):
             point = Point(
-                dict(zip(self.sweep, values, strict=True)), self.environment, methods, self.protocol, {}, grids
+                dict(zip(self.sweep, values, strict=True)), self.environment, methods, str(self.protocol), {}, grids
             )
             own = {key.removeprefix("environment."): v for key, v in point.values.items() if _is_environments(key)}
             try:

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from banditmeta._checks import Array, check_choice
+from banditmeta._checks import check_choice
 from banditmeta.catalogue import id_array
-from banditmeta.simulation.intervals import mean_interval
 from banditmeta.simulation.outcomes import Outcome, Trace
+from banditmeta.study.estimates import paired_differences, regret_curve, total
 from banditmeta.study.notes import failure_lines, note_lines
 from banditmeta.study.store import Manifest, StoredPoint
 
@@ -25,8 +25,8 @@ TAKEN = {*SUMMARY, "method", "round", "repeat", "task", "baseline", "difference"
 class Results:
     """What `compare`, `run` and `load_results` return.
 
-    Every frame starts with a column for each swept setting. Intervals are 95% Student's t over repeats, and
-    empty for one repeat.
+    Every frame starts with a column for each swept setting. Intervals are 95%, and empty for one repeat. They cover
+    other seeds, and on real data other users too.
 
     Attributes
     ----------
@@ -71,9 +71,9 @@ class Results:
         rows = []
         for labels, outcomes in self._each():
             found = outcomes.values()
-            regret = map(float, mean_interval(totals(outcomes)))
+            regret = total(outcomes)
             rest = np.mean([[o.reward.mean(), o.rank, o.subspace_error, o.fit_seconds] for o in found], axis=0)
-            further = [float(own) for name in self.measures for own in mean_interval(totals(outcomes, name))]
+            further = [value for name in self.measures for value in total(outcomes, name)]
             rows.append(labels | dict(zip(columns, [*regret, *rest, len(found), *further], strict=True)))
         told = [s.methods[method].get("told", "") for s in self.settings for method in self.runs(s)]
         return pd.DataFrame(rows, columns=[*self.sweep, "method", *columns]).assign(told=told)
@@ -199,26 +199,5 @@ class Results:
 
 
 def _task_ids(outcome: Outcome) -> NDArray[Any]:
-    ids = outcome.about.get("task_ids")
+    ids = outcome.task_ids
     return np.arange(len(outcome.task_regret)) if ids is None else id_array(ids)
-
-
-def totals(outcomes: dict[int, Outcome], measure: str = "regret") -> Array:
-    """For each repeat."""
-    return np.array([outcome.mean(measure) for outcome in outcomes.values()])
-
-
-def regret_curve(outcomes: dict[int, Outcome]) -> tuple[Array, Array, Array]:
-    return mean_interval(np.cumsum([outcome.regret for outcome in outcomes.values()], axis=1))
-
-
-def paired_differences(
-    runs: dict[str, dict[int, Outcome]], baseline: str, measure: str = "regret"
-) -> dict[str, tuple[float, ...]]:
-    base = runs.get(baseline, {})
-    gaps = {}
-    for method, outcomes in runs.items():
-        if method != baseline and (both := sorted(outcomes.keys() & base.keys())):
-            paired = totals({r: outcomes[r] for r in both}, measure) - totals({r: base[r] for r in both}, measure)
-            gaps[method] = tuple(map(float, mean_interval(paired)))
-    return gaps

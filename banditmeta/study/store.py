@@ -119,6 +119,7 @@ class Store:
         """A trace needs version 2, and one of vectors version 3. Version 1 passes over what else a piece holds."""
         table = pa.Table.from_pylist([{name: getattr(outcome, name) for name in PIECE.names}], PIECE)
         cells = {MEASURE + name: values for name, values in outcome.measures.items()}
+        cells["earlier_regret"] = outcome.earlier_regret
         for name, value in (cells | (_trace_cells(outcome.trace) if outcome.trace else {})).items():
             table = table.append_column(name, pa.array([value]))
         version = 1 if outcome.trace is None else 2 if outcome.trace.choices.ndim == 2 else 3
@@ -148,7 +149,13 @@ class Store:
         trace = _trace(row, len(own["regret"]), has_vectors=body["version"] > 2) if "choices" in row else None
         own["notes"] = tuple(row["notes"])
         measures = {key.removeprefix(MEASURE): np.array(row[key], float) for key in row if key.startswith(MEASURE)}
-        return Outcome(**own, about=body.get("about", {}), trace=trace, measures=measures)
+        return Outcome(
+            **own,
+            about=body.get("about", {}),
+            trace=trace,
+            measures=measures,
+            earlier_regret=np.array(row.get("earlier_regret", ()), float),
+        )
 
     def _path(self, key: str) -> Path:
         return self.folder / "pieces" / f"{Path(key).name}.parquet"

@@ -14,44 +14,58 @@ HEAVIEST = 10
 
 @dataclass(frozen=True)
 class Solution:
-    """The minimiser of (1/N) Σ (y − xᵀw_t)² + penalty·norm(W), and the evidence for it.
+    """The minimiser of (1/N) Σ (y − xᵀ(μ + v_t))² + penalty·norm(V), and the evidence for it.
 
     Attributes
     ----------
-    weights : (T, d)
-        A row for each task, in the order of `task_ids`.
+    mean : (d,)
+        μ. It is zero unless the problem is centred.
+    deviations, weights : (T, d)
+        v_t and μ + v_t: a row for each task, in the order of `task_ids`.
     objective : float
     gap : float
         The duality gap over the objective: a proven bound on the objective's relative error.
     iterations : int
     """
 
-    weights: Array
+    mean: Array
+    deviations: Array
     objective: float
     gap: float
     iterations: int
 
+    @property
+    def weights(self) -> Array:
+        return self.mean + self.deviations
+
 
 @dataclass(frozen=True)
 class _Point:
-    """Weights, the gradient of the loss there, and rᵀr and rᵀy over the stacked rows' residuals r."""
+    """Deviations and their mean, the loss's gradient there, and rᵀr and rᵀy over the stacked rows' residuals r."""
 
     W: Array
+    mean: Array
     gradient: Array
     rr: float
     ry: float
 
 
-def _evaluate(blocks: Blocks, W: Array) -> _Point:
+def _evaluate(blocks: Blocks, W: Array, centre: bool) -> _Point:
+    """With `centre`, μ is the least-squares fit to what W leaves.
+
+    The loss at that μ is still a convex quadratic in W. Its residuals are orthogonal to the pooled features, as the
+    dual of the centred problem requires.
+    """
+    mean = blocks.pooled_fit(less=W) if centre else np.zeros(blocks.dim)
     gradient = np.empty_like(W)
     rr = 0.0
     ry = 0.0
     for tasks, X, y in blocks:  # Both products of a block in turn, while it is in the cache.
-        r = y - np.matvec(X, W[tasks])
+        r = y - np.matvec(X, W[tasks] + mean if centre else W[tasks])
         gradient[tasks] = np.vecmat(r * (-2 / blocks.n_rows), X)
         rr += float(np.vdot(r, r))
         ry += float(np.vdot(r, y))
-    return _Point(W, gradient, rr, ry)
+    return _Point(W, mean, gradient, rr, ry)
 
 
 def balanced(blocks: Blocks) -> Blocks:
@@ -78,13 +92,20 @@ def _gap(blocks: Blocks, point: _Point, penalty: float, objective: float, norm: 
     return max(1 - dual / objective, 0.0) if objective else 0.0
 
 
-def zeroing_penalty(blocks: Blocks) -> float:
-    """The least penalty on the trace norm at which all weights are zero."""
-    return TRACE.dual(_evaluate(blocks, np.zeros((blocks.n_tasks, blocks.dim))).gradient)
+def zeroing_penalty(blocks: Blocks, centre: bool) -> float:
+    """The least penalty on the trace norm at which all deviations are zero."""
+    return TRACE.dual(_evaluate(blocks, np.zeros((blocks.n_tasks, blocks.dim)), centre).gradient)
 
 
 def solve_proximal(
-    blocks: Blocks, penalty: float, tol: float, max_iterations: int, start: Array | None = None, norm: Norm = TRACE
+    blocks: Blocks,
+    penalty: float,
+    tol: float,
+    max_iterations: int,
+    start: Array | None = None,
+    norm: Norm = TRACE,
+    *,
+    centre: bool = False,
 ) -> Solution:
     """FISTA with restarts, and with a step that follows the curvature actually met.
 
@@ -92,7 +113,7 @@ def solve_proximal(
     so the gradient at the extrapolated point is the same extrapolation of the last two gradients, and an
     iteration reads the data once.
     """
-    point = last = _evaluate(blocks, np.zeros((blocks.n_tasks, blocks.dim)) if start is None else start)
+    point = last = _evaluate(blocks, np.zeros((blocks.n_tasks, blocks.dim)) if start is None else start, centre)
     curvature = 2 * blocks.counts.max() / blocks.n_rows * _mean_square(blocks) or 1.0
     objective, t = np.inf, 1.0
     for iteration in range(1, max_iterations + 1):
@@ -102,7 +123,7 @@ def solve_proximal(
         gradient = point.gradient + momentum * (point.gradient - last.gradient)
         while True:
             W, size = norm.shrink(Y - gradient / curvature, penalty / curvature)
-            new = _evaluate(blocks, W)
+            new = _evaluate(blocks, W, centre)
             step = W - Y
             length = float(np.vdot(step, step))
             # A step at the level of rounding error says nothing about curvature.
@@ -119,31 +140,33 @@ def solve_proximal(
         is_due = before - objective <= tol * objective or iteration == max_iterations
         if is_due and (gap := _gap(blocks, point, penalty, objective, norm)) <= tol:
             break
-    return Solution(point.W, objective, gap, iteration)
+    return Solution(point.mean, point.W, objective, gap, iteration)
 
 
 def _mean_square(blocks: Blocks) -> float:
     return sum(float(np.vdot(b.X, b.X)) for b in blocks) / (blocks.n_rows * blocks.dim)
 
 
-def solve_cvxpy(blocks: Blocks, penalty: float, tol: float) -> Solution:
+def solve_cvxpy(blocks: Blocks, penalty: float, tol: float, *, centre: bool = False) -> Solution:
     try:
         import cvxpy as cp
     except ImportError:
         raise ValueError('solver="cvxpy" needs the cvxpy extra: pip install ".[cvxpy]" in the checkout') from None
 
     W = cp.Variable((blocks.n_tasks, blocks.dim))
-    loss = sum(cp.sum_squares(y - X @ W[task]) for block in blocks for task, X, y in zip(*block, strict=True))
+    mean = cp.Variable(blocks.dim) if centre else np.zeros(blocks.dim)
+    loss = sum(cp.sum_squares(y - X @ (mean + W[task])) for block in blocks for task, X, y in zip(*block, strict=True))
     problem = cp.Problem(cp.Minimize(loss / blocks.n_rows + penalty * cp.normNuc(W)))
     problem.solve(solver=cp.SCS, eps=min(tol / 100, 1e-8))
     if W.value is None:
         raise ValueError(f"CVXPY found no solution: its status is {problem.status}")
     # The solver leaves tiny singular values where the optimum has none; they are not part of the rank.
     U, s, Vt = np.linalg.svd(W.value, full_matrices=False)
-    s[s < 1e-6 * max(s[0], zeroing_penalty(blocks) / (_mean_square(blocks) or 1))] = 0
-    point = _evaluate(blocks, U * s @ Vt)
+    s[s < 1e-6 * max(s[0], zeroing_penalty(blocks, centre) / (_mean_square(blocks) or 1))] = 0
+    point = _evaluate(blocks, U * s @ Vt, centre)
     objective = _objective(blocks, point, penalty, float(s.sum()))
-    return Solution(point.W, objective, _gap(blocks, point, penalty, objective, TRACE), problem.solver_stats.num_iters)
+    gap = _gap(blocks, point, penalty, objective, TRACE)
+    return Solution(point.mean, point.W, objective, gap, problem.solver_stats.num_iters)
 
 
 def noise_level(blocks: Blocks, seed: int, norm: Norm = TRACE, noises: Array | None = None) -> float:
