@@ -164,4 +164,29 @@ def revenue(lab: Lab) -> None:
     show(pd.DataFrame(rows).T.rename_axis("seed"))
 
 
-EXPERIMENTS = [bonus, sparsity, intervals, revenue]
+def _users(seed: int) -> bm.TaskLogs:
+    """200 users of one population, who come one after another. Their tastes differ, and so does their size."""
+    rng = np.random.default_rng(seed)
+    user = np.repeat(np.arange(200), 16)
+    weights = rng.lognormal(0, 0.5, (200, 1)) * rng.normal([1, -0.5, 0], 0.7, (200, 3))
+    frame = pd.DataFrame(rng.standard_normal((len(user), 3)), columns=list("abc"))
+    frame = frame.assign(y=rng.normal(np.vecdot(frame.to_numpy(), weights[user]), 0.5), user=user, t=frame.index)
+    return bm.TaskLogs.from_frame(frame, task="user", reward="y", time="t")
+
+
+def regret_intervals(lab: Lab) -> None:
+    """Of 100 tables from one population, those whose 95% interval covers the mean of all tables"""
+    table = {}
+    for split in ("time", "random"):
+        regrets, gaps = [], []
+        for seed in lab.seeds(100):
+            environment = bm.Table(_users(seed), split=split, arms=4, rounds=10)
+            results = bm.compare(environment, ["no-transfer", "pooled"], seed=seed, progress=False)
+            regrets.append(results.summary().loc[0, ["regret", "ci_low", "ci_high"]].tolist())
+            gaps.append(results.differences().loc[0, ["difference", "ci_low", "ci_high"]].tolist())
+        found = {"a regret": np.transpose(regrets), "a paired difference": np.transpose(gaps)}
+        table[split] = {name: np.sum((low <= y.mean()) & (y.mean() <= high)) for name, (y, low, high) in found.items()}
+    show(pd.DataFrame(table).T.rename_axis("split"))
+
+
+EXPERIMENTS = [regret_intervals, bonus, sparsity, intervals, revenue]

@@ -63,3 +63,41 @@ def test_one_huge_task_does_not_hide_the_others(make_logs):
 def test_solve_needs_a_number(make_logs):
     with pytest.raises(ValueError, match="needs a number"):
         bm.TraceNorm().solve(make_logs([3], 2))
+
+
+def test_the_centred_objective_matches_cvxpy(logs):
+    logs = logs.with_reward(logs.reward + logs.features @ np.linspace(-1, 1, logs.dim))
+    V, mean = cp.Variable((logs.n_tasks, logs.dim)), cp.Variable(logs.dim)
+    loss = sum(cp.sum_squares(y - X @ (mean + V[t])) for t, (X, y) in enumerate(logs.by_task()))
+    optimum = cp.Problem(cp.Minimize(loss / logs.n_rows + 0.05 * cp.normNuc(V))).solve(solver=cp.SCS, eps=1e-10)
+    for solver in ("proximal", "cvxpy"):
+        solution = bm.TraceNorm(penalty=0.05, centre=True, solver=solver).solve(logs)
+        reached = objective(logs, solution.weights, 0) + 0.05 * np.linalg.norm(solution.deviations, "nuc")
+        assert (solution.objective, reached) == pytest.approx((optimum, optimum), rel=1e-6)
+
+
+CENTRED = [bm.TraceNorm(centre=True), bm.TraceNorm(centre=True, penalty="cv"), bm.Moments(centre=True)]
+
+
+@pytest.mark.parametrize("learner", [*CENTRED, bm.Moments("pairs", centre=True)], ids=repr)
+def test_a_centred_learner_keeps_the_mean_out_of_the_subspace(learner):
+    world = bm.Gaussian(dim=8, rank=2, mean_norm=2, past_tasks=400, level=3).sample(0)
+    prior = learner.fit(world.logs)
+    assert prior.rank == 2
+    assert np.linalg.norm(prior.mean - world.true_prior.mean) < 0.2
+    assert prior.noise == pytest.approx(0.5, rel=0.25)
+    bm.testing.check_learner(learner)
+
+
+@pytest.mark.parametrize("learner", CENTRED, ids=repr)
+def test_tasks_without_a_mean_get_less_of_one_than_least_squares_gives(learner):
+    logs = bm.Gaussian(dim=30, rank=2).sample(0).logs
+    pooled = np.linalg.lstsq(logs.features, logs.reward)[0]
+    assert np.linalg.norm(learner.fit(logs).mean) < np.linalg.norm(pooled) / 2
+
+
+def test_centred_moments_are_those_of_the_pooled_residuals(make_logs):
+    logs = make_logs([10] * 20, 4)
+    X = logs.features
+    residuals = logs.reward - X @ np.linalg.lstsq(X, logs.reward)[0]
+    np.testing.assert_allclose(bm.Moments(centre=True).matrix(logs), X.T * residuals**2 @ X / len(X))

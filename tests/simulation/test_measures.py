@@ -45,7 +45,8 @@ def test_both_are_what_a_plain_loop_gives_and_change_no_regret(protocol):
 @pytest.mark.parametrize("protocol", ["concurrent", "lifelong"])
 def test_published_algorithms_have_estimates(protocol):
     world = bm.Gaussian(dim=4, rank=2, new_tasks=8, rounds=40)
-    summary = bm.compare(world, ["random", "published"], protocol=protocol, repeats=1, measures=BOTH).summary()
+    blind = bm.Method("blind", None, bm.Uniform(learns=False))
+    summary = bm.compare(world, [blind, "published"], protocol=protocol, repeats=1, measures=BOTH).summary()
     assert (summary[BOTH][1:] < 0.6 * summary[BOTH].iloc[0]).all(axis=None)
 
 
@@ -105,3 +106,19 @@ def test_a_study_file_names_them_and_a_changed_function_runs_again(tmp_path):
 def test_bad_measures_are_named(measures, message):
     with pytest.raises(ValueError, match=message):
         bm.compare(WORLD, ["random"], repeats=1, measures=measures)
+
+
+@pytest.mark.parametrize("protocol", ["transfer", "interleaved"])
+def test_uniform_play_is_scored_on_its_posterior(protocol):
+    def simple_regret(policy):
+        world, methods = bm.Gaussian(dim=6, new_tasks=200), [bm.Method("mine", bm.Oracle(), policy)]
+        return bm.compare(world, methods, protocol=protocol, repeats=1, measures=BOTH).summary()["simple-regret"].item()
+
+    assert max(simple_regret(bm.Uniform()), simple_regret(bm.EpsilonGreedy(1.0))) < 0.04
+    assert simple_regret(bm.Uniform(learns=False)) > 1
+
+
+def test_the_arm_believed_best_follows_curves_that_the_weights_lack():
+    world = bm.Gaussian(dim=4, rank=1, link="square", new_tasks=50)
+    methods = [bm.Method("mine", bm.Oracle(), bm.Uniform())]
+    assert bm.compare(world, methods, repeats=1, measures=["simple-regret"]).summary()["simple-regret"].item() < 0.05

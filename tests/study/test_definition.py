@@ -1,6 +1,7 @@
 import pytest
 
 import banditmeta as bm
+from banditmeta._bundled import bundled
 
 
 @pytest.fixture
@@ -91,3 +92,11 @@ def test_none_can_be_swept_and_drawn(tiny, tmp_path):
 
 def test_sizes_that_a_protocol_ignores_are_pointed_out(tiny):
     assert "no past logs" in bm.compare(tiny, ["random"], protocol="lifelong", repeats=1).notes[0]
+
+
+def test_a_papers_setting_brings_its_protocol_unless_one_is_named(cli):
+    papers = [name for name in bundled("environments") if name.startswith("paper-")]
+    assert {bm.Study(name, ["random"]).protocol for name in papers} == {"concurrent", "lifelong", "interleaved"}
+    assert bm.Study("paper-club", protocol="concurrent").protocol == "concurrent"
+    assert cli("compare", "--env", "paper-meta-ts", "--methods", "random", "--rounds", 2, "--out", "found")[0] == 0
+    assert bm.load_results("found").settings[0].protocol == "lifelong"
