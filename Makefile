@@ -4,7 +4,7 @@ BIN = $(VENV)/bin
 # A MovieLens 100K folder or zip. Without one, the official archive is downloaded.
 DATA ?= $(if $(BANDITMETA_DATA),$(BANDITMETA_DATA)/ml-100k)
 
-.PHONY: demo test lint experiments benchmarks mutants
+.PHONY: demo test floors lint experiments benchmarks mutants
 
 demo: $(VENV)/.base
 	$(BIN)/banditmeta compare --jobs -1
@@ -13,6 +13,14 @@ demo: $(VENV)/.base
 
 test: $(VENV)/.dev
 	$(BIN)/pytest -n auto --maxprocesses 4
+
+# The tests, with each dependency at the oldest version that pyproject.toml allows.
+floors: $(VENV)/.dev
+	$(BIN)/uv venv --quiet --clear --seed --python $(BIN)/python $(VENV)-floors
+	$(BIN)/uv pip compile --quiet --python $(BIN)/python --resolution lowest-direct --no-deps pyproject.toml \
+		--output-file $(VENV)-floors/floors.txt
+	$(BIN)/uv pip install --quiet --python $(VENV)-floors --constraints $(VENV)-floors/floors.txt -e ".[dev]"
+	$(VENV)-floors/bin/pytest -n auto --maxprocesses 4 $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

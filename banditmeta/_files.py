@@ -1,4 +1,4 @@
-"""Atomic writes, and the versioned JSON that priors, agents and studies are stored in."""
+"""Which paths may be written, atomic writes, and the versioned JSON that priors, agents and studies are stored in."""
 
 import json
 import os
@@ -9,8 +9,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO, TypeAlias, TypeVar
 
-import numpy as np
-
 FilePath: TypeAlias = str | os.PathLike[str]
 T = TypeVar("T")
 
@@ -18,9 +16,43 @@ T = TypeVar("T")
 VERSIONS = {"prior": 3, "agent": 4, "study": 1, "piece": 3}
 
 
+#: What each file that was read held, by its `_identity`. The command line empties it for each command.
+INPUTS: dict[tuple[int, ...], str] = {}
+
+
+def _identity(path: Path) -> tuple[int, ...]:
+    """The same under any spelling of the path and through any link, and another once the file is rewritten."""
+    status = path.stat()
+    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
+
+
+def protect(path: Path, kind: str) -> None:
+    """Note that a file is an input, such as the "logs" or the "prior". Only another of its kind may then replace it."""
+    if path.is_file():
+        INPUTS.setdefault(_identity(path), kind)
+
+
+def check_writable(path: FilePath, kind: str | None = None) -> None:
+    """The one rule for what may be written: a new file, or an ordinary one that is neither read-only nor an input."""
+    target = Path(path).expanduser().resolve()
+    folder = next(parent for parent in target.parents or [target] if parent.exists())
+    if target.is_file() and (held := INPUTS.get(_identity(target), kind)) != kind:
+        fault = f"would overwrite the {held}"
+    elif target.exists() and not target.is_file():
+        fault = "is a folder" if target.is_dir() else "is a pipe or a device, and no ordinary file"
+    elif target.exists() and not (target.stat().st_mode & 0o222 and os.access(target, os.W_OK)):
+        fault = "is read-only"
+    elif not folder.is_dir() or not os.access(folder, os.W_OK):
+        fault = f"is in {folder}, which is no folder that can be written to"
+    else:
+        return
+    raise RefusedPathError(f"{path} {fault}; write to another place")
+
+
 @contextmanager
-def replacing(path: FilePath) -> Iterator[BinaryIO]:
+def replacing(path: FilePath, kind: str | None = None) -> Iterator[BinaryIO]:
     """Leave either the old file or the whole new one, with the old one's mode, whatever stops the process."""
+    check_writable(path, kind)
     target = Path(path).expanduser().resolve()
     draft = target.with_name(f".{uuid.uuid4().hex}.part")
     try:
@@ -39,8 +71,8 @@ def replacing(path: FilePath) -> Iterator[BinaryIO]:
             draft.unlink()
 
 
-def write_atomically(path: FilePath, content: bytes) -> None:
-    with replacing(path) as file:
+def write_atomically(path: FilePath, content: bytes, kind: str | None = None) -> None:
+    with replacing(path, kind) as file:
         file.write(content)
 
 
@@ -48,8 +80,12 @@ class MissingFileError(FileNotFoundError, ValueError):
     """Bad input raises `ValueError`, and a missing file `FileNotFoundError`. This is both."""
 
 
+class RefusedPathError(OSError, ValueError):
+    """Likewise, for a path that may not be written."""
+
+
 def _plain(value: object) -> object:
-    if isinstance(value, np.ndarray | np.generic):
+    if hasattr(value, "tolist"):  # NumPy's arrays and numbers.
         return value.tolist()
     if isinstance(value, Mapping):
         return dict(value)
@@ -80,7 +116,7 @@ def parse_document(kind: str, content: bytes, build: Callable[[dict[str, Any]], 
 
 
 def save_document(kind: str, body: Mapping[str, Any], path: FilePath, version: int | None = None) -> None:
-    write_atomically(path, dump_document(kind, body, version))
+    write_atomically(path, dump_document(kind, body, version), kind)
 
 
 def load_document(kind: str, path: FilePath, build: Callable[[dict[str, Any]], T]) -> T:
@@ -88,6 +124,7 @@ def load_document(kind: str, path: FilePath, build: Callable[[dict[str, Any]], T
         content = Path(path).expanduser().read_bytes()
     except FileNotFoundError as error:
         raise MissingFileError(error.errno, error.strerror, os.fspath(path)) from None
+    protect(Path(path).expanduser(), kind)
     return parse_document(kind, content, build, path)
 
 

@@ -1,10 +1,12 @@
 """Items by id: what a table says of them, and the vectors that were learnt for them."""
 
-from collections.abc import Iterable
+import csv
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, fields
 from functools import cached_property
 from hashlib import blake2b
 from typing import Any, Self
+from unicodedata import normalize
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,10 +20,28 @@ MOST_NUMBER = 2**41
 
 
 def id_key(value: object) -> str:
-    """The form in which ids are matched: 7, 7.0 and "7" are one, and "007" is another."""
+    """The form in which ids are matched: 7, 7.0 and "7" are one, and "007" is another. A tuple is a line of CSV."""
+    if isinstance(value, tuple):
+        parts = (canonical(id_key(part)) for part in value)
+        return ",".join('"' + part.replace('"', '""') + '"' if set(part) & set(',"\r\n') else part for part in parts)
     if isinstance(value, float | np.floating) and float(value).is_integer():
         return str(int(value))
     return value.hex() if isinstance(value, bytes) else str(value).strip()
+
+
+def canonical(key: str) -> str:
+    """One spelling for an id that programs write in several: 7 for 7.0, and one Unicode form of each accent."""
+    whole, point, zeros = key.partition(".")
+    if point and whole.removeprefix("-").isdecimal() and not zeros.strip("0"):
+        return whole
+    return key if key.isascii() else normalize("NFC", key)
+
+
+def id_columns(names: Sequence[str], ids: NDArray[Any]) -> dict[str, NDArray[Any]]:
+    """Ids back in the one or several columns that they were read from."""
+    if len(names) == 1:
+        return {names[0]: ids}
+    return dict(zip(names, np.array(list(csv.reader(ids)), dtype=object).T, strict=True))
 
 
 def id_order(ids: NDArray[Any]) -> Indices:
@@ -42,8 +62,7 @@ class Ids:
     @cached_property
     def _index(self) -> dict[str, int]:
         exact = {id_key(value): position for position, value in enumerate(self.ids.tolist())}
-        # A spreadsheet or pandas may have written one table's 7 as 7.0.
-        return {key.removesuffix(".0"): position for key, position in exact.items()} | exact
+        return {canonical(key): position for key, position in exact.items()} | exact
 
     @cached_property
     def order(self) -> Indices:
@@ -57,7 +76,7 @@ class Ids:
             return np.where(self.ids[found] == ids, found, -1)
         keys = map(id_key, ids.tolist() if isinstance(ids, np.ndarray) else ids)
         find = self._index.get
-        return np.array([at if (at := find(k)) is not None else find(k.removesuffix(".0"), -1) for k in keys], int)
+        return np.array([at if (at := find(k)) is not None else find(canonical(k), -1) for k in keys], int)
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from banditmeta._checks import check_jobs
-from banditmeta._files import FilePath
+from banditmeta._files import FilePath, check_writable
 from banditmeta._progress import COMMAND
 from banditmeta.datasets.text import decode
 from banditmeta.environments import Environment
+from banditmeta.report.names import STUDY_FILES, check_folder
 from banditmeta.report.survey import write_survey
 from banditmeta.report.view import View
 from banditmeta.simulation import Method
@@ -149,6 +150,9 @@ def _execute(
 ) -> Results:
     plan.manifest.origin["command"] = [_within(Path.cwd(), word) for word in COMMAND.get() or ()] or None
     store = None if out is None else Store(Path(out).expanduser())
+    if store:
+        check_folder(store.folder, STUDY_FILES)
+        check_writable(store.index, "study")
     with store.locked() if store else nullcontext():
         results = Results(plan.manifest, *execute(plan, Runner(store, jobs, scheduler, progress, fresh)))
         if store and results.outcomes:
@@ -187,6 +191,7 @@ def write_report(
     results = load_results(folder)
     if not results.outcomes:
         raise ValueError(f"{folder} has no finished piece to report; run the study again")
+    check_folder(Path(folder).expanduser(), STUDY_FILES)
     _write_report(results, Path(folder).expanduser(), figure_size, methods=methods, labels=labels, baseline=baseline)
     return results
 

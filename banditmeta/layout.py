@@ -7,10 +7,10 @@ from math import isfinite
 from numbers import Real
 from typing import Any, Literal
 
-from banditmeta.schema import fold
+from banditmeta.schema import as_columns, fold
 
 #: What an option holds. The command line shows these words, and they tell study files how to read the value.
-COLUMN, COLUMNS, FILE, FLAG, NUMBER = "COL", "A,B", "FILE", "", "X"
+COLUMN, COLUMNS, KEY, FILE, FLAG, NUMBER = "COL", "A,B", "COL[,COL]", "FILE", "", "X"
 
 
 def _option(default: object, holds: str, meaning: str) -> Any:
@@ -21,8 +21,8 @@ def _option(default: object, holds: str, meaning: str) -> Any:
 class Layout:
     """Which column plays which part, as `read_logs` describes."""
 
-    task: str | None = _option(
-        None, COLUMN, "The column of user or task ids. Without it, each row is someone's only one."
+    task: str | Sequence[str] | None = _option(
+        None, KEY, "The column or columns of user or task ids. Without it, each row is someone's only one."
     )
     reward: str | None = _option(
         None, COLUMN, "The column of rewards. Without it, each row is an item that was chosen."
@@ -52,22 +52,32 @@ class Layout:
         return cls(**{name: values[name] for name in OPTIONS})
 
     @property
+    def task_columns(self) -> list[str]:
+        return as_columns(self.task)
+
+    @property
+    def role_columns(self) -> list[str]:
+        """The columns that are never features."""
+        return [*self.task_columns, *self.roles.values()]
+
+    @property
     def roles(self) -> dict[str, str]:
-        """The columns that are never features, by their part."""
+        """Those but the task's, by their part."""
         parts = (name for name, option in OPTIONS.items() if option.metadata["holds"] == COLUMN)
         return {part: getattr(self, part) for part in parts if getattr(self, part) is not None}
 
     @property
     def key_columns(self) -> list[str]:
         """Those by which a file's header is known."""
-        return [name for name in (self.task or self.item, self.reward or self.item) if name is not None]
+        return (self.task_columns or as_columns(self.item)) + as_columns(self.reward or self.item)
 
     @property
     def has_choices(self) -> bool:
         return self.reward is None or self.liked is not None
 
     def __post_init__(self) -> None:
-        if not fold(self.task) or (self.task is None and (self.has_choices or self.profiles is not None)):
+        is_blank = self.task is not None and not all(map(fold, self.task_columns or [""]))
+        if is_blank or (self.task is None and (self.has_choices or self.profiles is not None)):
             raise ValueError(
                 "name the task column with task (--task); only logs with rewards and no profiles can do without"
             )
@@ -82,7 +92,8 @@ class Layout:
             raise ValueError("context, offered and propensity need a reward for each item that was shown, and no liked")
         if self.offered and self.item is None:
             raise ValueError("offered lists item ids; name the column of the chosen one with item (--item)")
-        for (first, name), (second, other) in combinations(self.roles.items(), 2):
+        parts = [*(("task", name) for name in self.task_columns), *self.roles.items()]
+        for (first, name), (second, other) in combinations(parts, 2):
             if fold(name) == fold(other):
                 raise ValueError(f"{first} and {second} are the same column, {name!r}")
         if self.items is not None and self.item is None:

@@ -113,7 +113,7 @@ class TaskLogs:
     def from_frame(
         frame: Any,
         *,
-        task: str | None = None,
+        task: str | Sequence[str] | None = None,
         reward: str | None = None,
         features: Sequence[str] | None = None,
         ignore: Sequence[str] = (),

@@ -13,6 +13,11 @@ def fold(text: object) -> str:
     return " ".join(normalize("NFKC", str(text)).split()).casefold()
 
 
+def as_columns(names: Any) -> list[str]:
+    """The names of none, one or several columns, as a list."""
+    return [] if names is None else list(names) if isinstance(names, list | tuple) else [names]
+
+
 @dataclass(frozen=True)
 class Column:
     """A column of numbers, or one that gives an indicator feature for each of its `categories`.
@@ -91,8 +96,9 @@ class Schema:
     profile: tuple[Column, ...] = ()
     of_choices: bool = False
     liked: float | None = None
-    #: The names that the logs' task, reward, time, propensity and offered columns had, by their part.
-    roles: dict[str, str] = field(default_factory=dict, compare=False, repr=False)
+    #: The names that the logs' task, reward, time, propensity and offered columns had, by their part. A task
+    #: may have several.
+    roles: dict[str, str | list[str]] = field(default_factory=dict, compare=False, repr=False)
 
     @property
     def feature_names(self) -> list[str]:
@@ -121,6 +127,10 @@ class Schema:
         return (
             [start + at for at, name in enumerate(items.learnt) if name.startswith(f"{items.name}=")] if items else []
         )
+
+    @property
+    def task_columns(self) -> list[str]:
+        return as_columns(self.roles.get("task", "task"))
 
     @property
     def is_plain(self) -> bool:

@@ -1,8 +1,10 @@
 import os
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 from hypothesis import settings
 from threadpoolctl import threadpool_limits
@@ -29,6 +31,18 @@ def no_figures(request, monkeypatch):
     """Drawing takes most of a small study's time, so only tests with the mark `figures` do it."""
     if not request.node.get_closest_marker("figures"):
         monkeypatch.setattr("banditmeta.report.folder.drawn", lambda *_: {})
+
+
+@pytest.fixture
+def capped_memory():
+    """For tests that ask for more than a limit allows. If its check broke, they would take the machine's memory."""
+    resource = pytest.importorskip("resource")
+    before = resource.getrlimit(resource.RLIMIT_AS)
+    cap = psutil.Process().memory_info().vms + 2 * 2**30
+    with suppress(ValueError):  # A lower limit holds already, or the system takes none.
+        resource.setrlimit(resource.RLIMIT_AS, (cap, before[1]))
+    yield
+    resource.setrlimit(resource.RLIMIT_AS, before)
 
 
 @pytest.fixture

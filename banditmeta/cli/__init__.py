@@ -13,6 +13,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
+from banditmeta._files import INPUTS
 from banditmeta._progress import COMMAND
 from banditmeta._version import __version__
 from banditmeta.cli import data, examples, studies
@@ -61,6 +62,7 @@ def main(arguments: list[str] | None = None) -> None:
     )
     if isinstance(sys.stdout, io.TextIOWrapper):  # A terminal may lack some letters of the user's names.
         sys.stdout.reconfigure(errors="replace")
+    INPUTS.clear()
     token = COMMAND.set(["banditmeta", *arguments])
     try:
         with _ending_as_on_ctrl_c(), warnings.catch_warnings():

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from typer import Argument, Option, Typer
 
 import banditmeta as bm
+from banditmeta._files import check_writable
 from banditmeta.cli import options as o
 from banditmeta.layout import Layout
 from banditmeta.schema import fold
@@ -30,8 +31,10 @@ def fit(
     from banditmeta.learners.interface import refit
     from banditmeta.study.parts import build_learner
 
-    o.check_out(out, logs=logs, items=table.get("items"), profiles=table.get("profiles"))
+    Layout(**table)  # A fault in the options comes before any in the files.
     chosen = build_learner(learner)
+    o.protect_tables(table, logs=logs)
+    check_writable(out, "prior")
     with showing_progress():
         data = bm.read_logs(logs, **table)
         prior = refit(chosen, data, None)
@@ -62,7 +65,8 @@ def update(
     """Let a prior also learn from new rows and new items. Columns are as in its own logs, unless you name them."""
     from banditmeta.cli.output import show_update, showing_progress
 
-    o.check_out(out, logs=logs, items=table.get("items"), profiles=table.get("profiles"))
+    o.protect_tables(table, logs=logs)
+    check_writable(out, "prior")
     before = bm.Prior.load(prior)
     with showing_progress():
         rows = bm.read_logs(logs, **_as_fitted(before, logs, table) | table)
@@ -73,18 +77,19 @@ def update(
 
 def _as_fitted(prior: "bm.Prior", paths: list[Path], given: dict[str, Any]) -> dict[str, Any]:
     """The options that read a table as the prior's own logs were. It may lack the columns that no update needs."""
-    from banditmeta.datasets.several import files_of, read_several
+    from banditmeta.datasets.containers import parts_of, read_parts
 
     schema = prior.schema
     if schema is None:
         return {}
     options: dict[str, Any] = {**schema.roles, "item": schema.items and schema.items.name}
     with warnings.catch_warnings(action="ignore"):  # They come again.
-        header = read_several(files_of(paths)[:1], Layout(**options | given))[0].columns
+        layout = Layout(**options | given)
+        header = read_parts(parts_of(paths)[:1], layout.key_columns, layout.encoding, layout.names)[0].columns
     for part in ("time", "propensity", "offered"):
         if fold(options.get(part)) not in map(fold, header):
             options.pop(part, None)
-    used = [*Layout(**options | given).roles.values(), *(own.name for own in schema.columns)]
+    used = [*Layout(**options | given).role_columns, *(own.name for own in schema.columns)]
     facts = schema.items.columns if schema.items else ()  # The logs may hold an item's facts.
     known = set(map(fold, [*used, *(own.name for own in (*facts, *schema.profile))]))
     options["ignore"] = [str(name) for name in header if fold(name) and fold(name) not in known]
@@ -126,18 +131,21 @@ def recommend(
     from banditmeta.serving.users import Lists, write_recommendations
     from banditmeta.study.parts import build_rule
 
-    o.check_out(out, prior=prior, events=events, profiles=profiles)
+    loaded = bm.Prior.load(prior)
+    rule = build_rule(policy)
+    o.protect_tables({"profiles": profiles}, events=events)
+    check_writable(out)
     check_jobs(jobs)
     check_integer("seed", seed)
     if out.suffix.lower() not in (".csv", ".parquet", ".pq"):
         raise ValueError(f"--out {out} must end in .csv or .parquet")
-    loaded = bm.Prior.load(prior)
-    rule = build_rule(policy)
     columns: dict[str, Any] = {"item": items_of(loaded).name}
     assert loaded.schema is not None
     columns |= {part: loaded.schema.roles.get(part) for part in ("task", "reward", "time")}
     columns["liked"] = loaded.schema.liked
-    options = o.given(task=task, reward=reward, time=time, profiles=profiles, decimal=decimal, encoding=encoding)
+    options = o.given(
+        task=o.names(task), reward=reward, time=time, profiles=profiles, decimal=decimal, encoding=encoding
+    )
     options |= o.given(names=o.names(names))
     with showing_progress():
         loaded, read = read_events(events, Layout(**columns | options, drop_missing=drop_missing), loaded)
@@ -170,6 +178,7 @@ def evaluate(
     """Estimate what each method would have earned, from logs with propensities."""
     from banditmeta.cli.output import show_evaluation, showing_progress
     from banditmeta.evaluation.off_policy import USUAL
+    from banditmeta.report.names import EVALUATION_FILES, check_folder
 
     out = out or Path("results", "evaluation")
     if (out / "study.json").exists():
@@ -182,6 +191,8 @@ def evaluate(
         added = [
             bm.Method(f"{path.name}{how}", bm.Prior.load(path), own) for path in prior for how, own in policies.items()
         ]
+    o.protect_tables(table, logs=logs)
+    check_folder(out, EVALUATION_FILES)
     chosen = [*(USUAL * (not prior) if methods is None else o.names(methods) or []), *added]
     with showing_progress():
         with warnings.catch_warnings(record=True) as caught:

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 from typer import Option
 
 import banditmeta as bm
-from banditmeta.layout import COLUMNS, FLAG, NUMBER, OPTIONS
+from banditmeta.layout import COLUMNS, FLAG, KEY, NUMBER, OPTIONS
 
 Size = Annotated[int | None, Option(help="Sets the environment.", metavar="N")]
 Seed = Annotated[int, Option(help="All randomness derives from it.")]
@@ -61,11 +61,13 @@ def added_methods(learner: str | None, policies: list[str] | None) -> list["bm.M
     return [bm.Method(type(method.policy).__name__, method.learner, method.policy) for method in added] + alone
 
 
-def check_out(out: Path, **inputs: str | Path | list[Path] | None) -> None:
-    for name, given in inputs.items():
-        paths = [Path(own) for own in (given if isinstance(given, list) else [given]) if own]
-        if out.exists() and any(path.exists() and out.samefile(path) for path in paths):
-            raise ValueError(f"--out {out} would overwrite the {name}")
+def protect_tables(options: dict[str, Any], **sources: Path | list[Path]) -> None:
+    """Find a command's tables before it reads them, so that its output can be checked against them."""
+    from banditmeta.datasets.containers import files_of
+
+    for role, source in (sources | {side: options.get(side) for side in ("items", "profiles")}).items():
+        if source:
+            files_of(source, role)
 
 
 def reads_a_table(*required: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
@@ -79,7 +81,9 @@ def reads_a_table(*required: str) -> Callable[[Callable[..., None]], Callable[..
                 value = arguments.pop(name)
                 if value is not None and value is not False:
                     holds = option.metadata["holds"]
-                    table[name] = not option.default if holds == FLAG else names(value) if holds == COLUMNS else value
+                    table[name] = (
+                        not option.default if holds == FLAG else names(value) if holds in (COLUMNS, KEY) else value
+                    )
             command(table, **arguments)
 
         own = list(inspect.signature(command).parameters.values())[1:]

@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 
 from banditmeta._checks import check_choice
-from banditmeta._files import FilePath, naming
+from banditmeta._files import FilePath, naming, protect
 from banditmeta.datasets.download import EDITIONS, fetch
 from banditmeta.datasets.text import decode, read_cells
 from banditmeta.frames import Layout, encode_logs
@@ -24,6 +24,7 @@ from banditmeta.frames.header import Header
 
 #: The ratings file of each edition, which also tells its layout.
 RATINGS_FILE = dict.fromkeys(EDITIONS, "ratings.csv") | {"100k": "u.data", "1m": "ratings.dat", "10m": "ratings.dat"}
+EDITION_FILES = {*RATINGS_FILE.values(), "u.item", "u.user", "movies.dat", "users.dat", "movies.csv"}
 
 GENRES_100K = (
     "unknown Action Adventure Animation Children's Comedy Crime Documentary Drama Fantasy Film-Noir Horror "
@@ -71,6 +72,9 @@ def read_movielens(path: FilePath | None = None, *, edition: str | None = None) 
             raise ValueError(f"it holds {layout}, so it is not the {key} edition")
         if key and (own := _own_edition(folder)) not in (None, key):
             raise ValueError(f"it holds the {own} edition, not {key}")
+    for file in folder.iterdir() if isinstance(folder, Path) else [path]:
+        if file == path or file.name in EDITION_FILES:
+            protect(file, "table")
     ratings = _read_ratings(folder / layout)
     films = _read_films(folder / {"u.data": "u.item"}.get(layout, layout.replace("ratings", "movies")))
     users = _read_users(folder / ("u.user" if layout == "u.data" else "users.dat"))

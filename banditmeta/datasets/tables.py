@@ -8,8 +8,7 @@ from typing import Any, Literal
 import pyarrow as pa
 
 from banditmeta._files import FilePath, naming
-from banditmeta.datasets.files import read_table
-from banditmeta.datasets.several import files_of, read_several
+from banditmeta.datasets.containers import parts_of, read_parts, read_table
 from banditmeta.frames import encode_logs
 from banditmeta.frames.header import LARGE, Header, as_pandas
 from banditmeta.layout import Layout
@@ -19,7 +18,7 @@ from banditmeta.logs import TaskLogs
 def read_logs(
     path: FilePath | Sequence[FilePath],
     *,
-    task: str | None = None,
+    task: str | Sequence[str] | None = None,
     reward: str | None = None,
     features: Sequence[str] | None = None,
     ignore: Sequence[str] = (),
@@ -45,10 +44,11 @@ def read_logs(
     ----------
     path
         Delimited text, Parquet, Feather, JSON lines or `.xlsx`, by its ending. Text may be compressed. A folder, a
-        pattern such as `logs/*.csv`, or a list stands for several files with the same columns.
+        zip, a pattern such as `logs/*.csv`, or a list stands for several files with the same columns.
     task, reward : str
         The columns that tell whose row it is, and what it paid. Without `reward`, each row is an `item` that the task
-        chose: bought, played or read. Without `task`, each row is a visit by someone unknown.
+        chose: bought, played or read. Without `task`, each row is a visit by someone unknown. `task` may list
+        several columns, such as a subject and a block. Its ids are then text, such as "1,11".
     liked : float
         A row with at least this reward counts as chosen, and every other item as not chosen.
     item : str
@@ -76,10 +76,10 @@ def read_logs(
         Needed only where a file leaves them open, as when every number looks like 1,234.
     """
     layout = Layout.among(locals())
-    files = files_of(path)
-    frame, separator = read_several(files, layout)
+    parts = parts_of(path)
+    frame, separator = read_parts(parts, layout.key_columns, layout.encoding, layout.names)
     sides = _sides(layout)
-    with naming(files[0] if len(files) == 1 else f"{len(files)} files"):
+    with naming(str(parts[0].file) if len(parts) == 1 else f"{len(parts)} files"):
         logs = encode_logs(frame, layout, separator, *sides)
     if logs.n_rows > LARGE:
         pa.default_memory_pool().release_unused()  # Arrow would keep as much again as the logs take.
@@ -97,15 +97,16 @@ def logs_from_frame(frame: Any, layout: Layout) -> TaskLogs:
 
 def _sides(layout: Layout) -> list[Header | None]:
     headers: list[Header | None] = []
-    for option, key in (("items", layout.item), ("profiles", layout.task)):
+    for option, keys in (("items", [str(layout.item)]), ("profiles", layout.task_columns)):
         table = getattr(layout, option)
         if isinstance(table, str | os.PathLike):
             path = Path(table).expanduser()
-            headers.append(Header(*read_table(path, [str(key)], layout.encoding), label=path.name))
+            headers.append(Header(*read_table(path, keys[:1], layout.encoding), label=path.name))
         else:
             with naming(option):
-                indexed = key in getattr(getattr(table, "index", None), "names", ()) and key not in table.columns
+                levels = getattr(getattr(table, "index", None), "names", ())
+                indexed = [key for key in keys if key in levels and key not in table.columns]
                 headers.append(
-                    None if table is None else Header(table.reset_index(key) if indexed else table, label=option)
+                    None if table is None else Header(table.reset_index(indexed) if indexed else table, label=option)
                 )
     return headers

@@ -6,20 +6,23 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import islice
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
-from bs4.dammit import UnicodeDammit
+from charset_normalizer import from_bytes
 
 from banditmeta._checks import Indices, tell
 from banditmeta.frames.cells import refuse
 from banditmeta.frames.header import MAX_FEATURES
 from banditmeta.schema import fold
 
-#: A byte-order mark decides. Without one, these are tried in order.
-ENCODINGS = ["utf-8", "windows-1252"]
+#: UTF-16 needs a byte-order mark. Otherwise the first of these that can decode a file is its encoding.
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+#: With these settings `charset_normalizer` does not judge how plausible a text looks.
+_IN_ORDER: Any = {"steps": 1, "chunk_size": 1, "threshold": np.inf, "preemptive_behaviour": False}
 SEPARATORS = ",;\t|"
 #: The header must be among this many first rows.
 HEAD_ROWS = 50
@@ -31,20 +34,14 @@ MOST_THREADED = 2**27
 
 def decode(content: bytes, encoding: str | None = None, name: str | None = None) -> str:
     """The text. If it is taken for Windows-1252, which nearly any bytes can be, a note names the file `name`."""
-    if not content:
-        return ""
-    if encoding:
-        try:
-            return content.decode(encoding).removeprefix("\ufeff")
-        except LookupError:
-            raise ValueError(f"unknown encoding {encoding!r}; write it as Python does, such as cp1251") from None
-    reading = UnicodeDammit(content, user_encodings=ENCODINGS)
-    text = reading.unicode_markup or ""
-    found = str(reading.original_encoding)
-    is_sound = found in (*ENCODINGS, reading.detector.sniffed_encoding) and not reading.contains_replacement_characters
-    if "\0" in text or (text and not is_sound):
+    try:
+        reading = from_bytes(content, cp_isolation=ENCODINGS, **_IN_ORDER).best() if not encoding else None
+        text = content.decode(encoding).removeprefix("\ufeff") if encoding else str(reading)
+    except LookupError:
+        raise ValueError(f"unknown encoding {encoding!r}; write it as Python does, such as cp1251") from None
+    if not encoding and (reading is None or "\0" in text):
         raise ValueError("it is not UTF-8, Windows-1252, or UTF-16 with a byte-order mark; set encoding (--encoding)")
-    if name and found == "windows-1252" and (word := re.search(r"\w*[^\x00-\x7f]+\w*", text)):
+    if name and reading and reading.encoding == "cp1252" and (word := re.search(r"\w*[^\x00-\x7f]+\w*", text)):
         tell(f"{name} is not UTF-8, and was read as Windows-1252; if {word[0]!r} is wrong, set encoding (--encoding)")
     return text
 
@@ -55,13 +52,24 @@ def read_cells(text: str, wanted: Sequence[str], given: Sequence[str] | None = N
     The header is the first row that names the `wanted` columns. Rows above it, and blank rows, are left out.
     With `given` names there is no header, unless the first row has just those.
     """
-    if given:
-        return _without_header(text, given)
-    head = list(islice(io.StringIO(text[: 2**21], newline=""), 4 * HEAD_ROWS))
+    rows = [line.strip().split("::") for line in _head(text) if line.strip()]
+    full = [row for row in rows if len(row) == (len(given) if given else len(rows[-1])) > 1]
+    if 2 * len(full) > len(rows) and (given or any(_holds_all(row, wanted) for row in full)):
+        text = text.replace("::", "\t")  # MovieLens' separator. Arrow takes only one character.
+    return _without_header(text, given) if given else _with_header(text, wanted, "the header in row {row}")
+
+
+def _head(text: str) -> list[str]:
+    return list(islice(io.StringIO(text[: 2**21], newline=""), 4 * HEAD_ROWS))
+
+
+def _with_header(text: str, wanted: Sequence[str], called: str, skipped: int = 0) -> tuple[pd.DataFrame, str]:
+    """Messages name the header as `called`, and add the rows that were `skipped` to a row's number."""
+    head = _head(text)
     separator = _separator(head, wanted)
     if separator == " ":  # Runs of spaces line the columns up.
         text = re.sub(r'(?m)("[^"\n]*")|^ +| +(?=\r?$)|( +)', lambda found: found[1] or "\t" * bool(found[2]), text)
-        head = list(islice(io.StringIO(text[: 2**21], newline=""), 4 * HEAD_ROWS))
+        head = _head(text)
         separator = "\t"
     reader = csv.reader(head, delimiter=separator, skipinitialspace=True)
     best = (-1, -1)
@@ -84,7 +92,7 @@ def read_cells(text: str, wanted: Sequence[str], given: Sequence[str] | None = N
     body = pa.py_buffer(text.encode())[len(above.encode()) :]
     has_quotes = text.find('"', len(above)) >= 0
     del text  # A large file is then held once while it is parsed.
-    table, rows = _parse(body, separator, len(names), header_row, has_quotes)
+    table, rows = _parse(body, separator, len(names), header_row + skipped, has_quotes, called)
     del body
     frame = table.to_pandas(types_mapper=pd.ArrowDtype)
     if any(f'{separator} "' in line for line in head):  # Arrow sees a quote only at the very start of a cell.
@@ -104,7 +112,7 @@ def _without_header(text: str, names: Sequence[str]) -> tuple[pd.DataFrame, str]
 
     Rows above it are titles only if they have a single cell, or else a short row of data could be lost.
     """
-    lines = list(islice(io.StringIO(text[: 2**21], newline=""), HEAD_ROWS))
+    lines = _head(text)[:HEAD_ROWS]
     for number, line in enumerate(lines):
         rest = lines[number:]
         for separator in [*SEPARATORS[::-1], " "]:
@@ -113,8 +121,9 @@ def _without_header(text: str, names: Sequence[str]) -> tuple[pd.DataFrame, str]
             is_title = separator == " " and any(mark in "".join(rest[1:3]) for mark in SEPARATORS if mark not in line)
             if fits and not is_title and sum(bool(cell.strip()) for cell in row) > (len(names) > 1):
                 header = separator.join(f'"{name}"' for name in names) + separator * (len(row) - len(names))
-                frame, separator = read_cells(header + "\n" + text[sum(map(len, lines[:number])) :], names)
-                frame.index += number - 1
+                frame, separator = _with_header(
+                    header + "\n" + text[sum(map(len, lines[:number])) :], names, "names (--names)", number - 1
+                )
                 has_header = list(map(fold, row[: len(names)])) == list(map(fold, names))
                 return frame[int(has_header) :], separator
         if len(re.findall(f"[^{SEPARATORS}\\s][^{SEPARATORS}]*", line)) > 1:
@@ -152,10 +161,16 @@ def _separator(head: list[str], wanted: Sequence[str]) -> str:
 
 
 def _names_all(line: str, separator: str, wanted: Sequence[str]) -> bool:
-    return set(map(fold, wanted)) <= {fold(cell).strip('"') for cell in line.split(separator)}
+    return _holds_all(line.split(separator), wanted)
 
 
-def _parse(body: pa.Buffer, separator: str, width: int, header_row: int, has_quotes: bool) -> tuple[pa.Table, Indices]:
+def _holds_all(row: list[str], wanted: Sequence[str]) -> bool:
+    return set(map(fold, wanted)) <= {fold(cell).strip('"') for cell in row}
+
+
+def _parse(
+    body: pa.Buffer, separator: str, width: int, header_row: int, has_quotes: bool, called: str
+) -> tuple[pa.Table, Indices]:
     names = [str(position) for position in range(width)]
     skipped: list[int] = []
     ragged: list[pyarrow.csv.InvalidRow] = []
@@ -194,6 +209,6 @@ def _parse(body: pa.Buffer, separator: str, width: int, header_row: int, has_quo
             raise
         raise ValueError(
             f"row {header_row + ragged[0].number} ({ragged[0].text[:40]!r}) has {ragged[0].actual_columns} cells, "
-            f"and the header in row {header_row} has {width}; remove the row, or quote cells that hold {separator!r}"
+            f"and {called.format(row=header_row)} has {width}; remove the row, or quote cells that hold {separator!r}"
         ) from None
     return table, np.delete(np.arange(table.num_rows + len(skipped) + 1), [0, *skipped]) + header_row

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from banditmeta._checks import Indices
-from banditmeta.catalogue import id_key
+from banditmeta.catalogue import id_columns, id_key
 from banditmeta.frames.recoding import columns_of
 from banditmeta.logs import TaskLogs
 from banditmeta.simulation.outcomes import blaming
@@ -63,8 +63,10 @@ class Rule:
 def _shown(logs: TaskLogs) -> pd.DataFrame:
     assert logs.own_schema is not None and logs.items is not None
     roles = logs.own_schema.roles
-    known: dict[str, Any] = {"task": logs.task, "time": logs.time}
+    known: dict[str, Any] = {"time": logs.time}
     if logs.offers is not None and logs.offer_codes is not None:
         offers = np.split(logs.items.ids[logs.offers.items], logs.offers.starts[1:-1])
         known["offered"] = [offers[code].tolist() for code in logs.offer_codes]
-    return columns_of(logs).assign(**{roles[part]: values for part, values in known.items() if part in roles})
+    shown = id_columns(logs.own_schema.task_columns, logs.task) if "task" in roles else {}
+    shown |= {str(roles[part]): values for part, values in known.items() if part in roles}
+    return columns_of(logs).assign(**shown)

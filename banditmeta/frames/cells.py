@@ -12,8 +12,12 @@ from pandas.api.types import infer_dtype, is_list_like
 from banditmeta._checks import Array, Indices, Mask
 
 #: What programs write for a value that is missing. "None" is not among them: it is a common category.
-SPREADSHEET_ERROR = r"#(?:n/a|div/0!|ref!|value!|name\?|num!|null!|spill!|calc!|error!)|err:\d{3}"
+SPREADSHEET_ERROR = r"#(?:uncalculated|n/a|div/0!|ref!|value!|name\?|num!|null!|spill!|calc!|error!)|err:\d{3}"
 MISSING = rf"|na|n/a|<na>|nan|null|\\n|{SPREADSHEET_ERROR}"
+#: What stands for a workbook's formula that has no value.
+UNCALCULATED = "#UNCALCULATED"
+#: The category of a cell that has none.
+NO_CATEGORY = "(missing)"
 TEXT = pd.StringDtype("pyarrow")
 
 
@@ -29,7 +33,15 @@ def refuse(column: pd.Series, rows: Mask, problem: str) -> NoReturn:
     first = int(np.argmax(rows))
     is_empty = not is_list_like(cell := column.iloc[first]) and (pd.isna(cell) or cell == "")
     shown = "an empty cell" if is_empty else repr(str(cell)[:40])
+    if isinstance(cell, str) and cell == UNCALCULATED:
+        shown, problem = "a formula", "was never calculated; open the workbook in a spreadsheet, and save it"
     raise ValueError(f"row {column.index[first]}, column {column.name!r}: {shown} {problem}")
+
+
+def refuse_empty(column: pd.Series, advice: str) -> NoReturn:
+    if (formulas := (as_text(column) == UNCALCULATED).to_numpy(dtype=bool)).any():
+        refuse(column, formulas, "")
+    raise ValueError(f"column {column.name!r} has no values; fill it, or {advice}")
 
 
 def holds_numbers(column: pd.Series) -> bool:

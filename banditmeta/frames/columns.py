@@ -39,6 +39,17 @@ class Part(NamedTuple):
             return self.values < 0
         return np.asarray(np.isnan(self.values if self.values.ndim == 1 else self.values.sum(axis=1, dtype=float)))
 
+    def with_missing_category(self, source: pd.Series) -> "Part":
+        """Among words, a cell without a value is one more category. A spreadsheet's error is none."""
+        categories = self.column.categories
+        if not self.holds_codes or not categories or not self.missing.any():
+            return self
+        if cells.matches(cells.as_text(source[self.missing]), cells.SPREADSHEET_ERROR).any():
+            return self
+        categories += (cells.NO_CATEGORY,) * (cells.NO_CATEGORY not in categories)
+        codes = np.where(self.missing, categories.index(cells.NO_CATEGORY), self.values)
+        return Part(replace(self.column, categories=categories), codes)
+
     def where(self, keep: Mask) -> "Part":
         """Some rows, without the categories that only the others had."""
         if keep.all():

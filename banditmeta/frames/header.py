@@ -34,6 +34,9 @@ def as_pandas(frame: Any) -> pd.DataFrame:
     for at, field in enumerate(table.schema):
         if "_view" in str(field.type) and pa.types.is_nested(field.type):  # Arrow cannot convert polars' lists of text.
             table = table.set_column(at, field.name, pa.array(table[at].to_pylist()))
+        elif field.type == pa.uuid():  # Some versions of Arrow would give its bytes.
+            texts = [value and str(value) for value in table[at].to_pylist()]
+            table = table.set_column(at, field.name, pa.array(texts, pa.string()))
     converted: pd.DataFrame = table.to_pandas(integer_object_nulls=True)
     return converted
 
@@ -80,11 +83,11 @@ class Header:
     def column(self, position: int) -> pd.Series:
         return self.frame.iloc[:, position].rename(self.names[position])
 
-    def features(self, layout: Layout, roles: set[int]) -> list[int]:
+    def features(self, layout: Layout, roles: set[int], most: int = MAX_FEATURES) -> list[int]:
         """The positions of the feature columns: not those in `roles`, nor those that another table has."""
         ignored = set(map(fold, layout.ignore))
         if layout.features is None:
-            check_width(len(self.names) - len(ignored) - len(roles) - 1, MAX_FEATURES, exact=False)
+            check_width(len(self.names) - len(ignored) - len(roles) - 1, most, exact=False)
             names = [n for p, n in enumerate(self.names) if p not in roles and not self._is_filler(p)]
         else:
             unlisted = [name for name in layout.context if fold(name) not in map(fold, layout.features)]

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from pandas.api.types import infer_dtype
 
 from banditmeta._checks import Indices, Mask, tell
-from banditmeta.catalogue import id_key
+from banditmeta.catalogue import canonical, id_key
 from banditmeta.frames import cells, numerals
 from banditmeta.schema import fold
 
@@ -48,17 +48,26 @@ def read_ids(column: pd.Series) -> tuple[Indices, NDArray[Any]]:
     long = text[cells.matches(text, r"\d{16,}")]
     if len(long) >= FEWEST_TELLING and long.str.fullmatch(r"\d{15}0+").all():  # A spreadsheet keeps 15 digits.
         cells.refuse(column, codes == long.index[0], ROUNDED)
-    spelt = text[~cells.matches(text, r"[\x00-\x7f]*")]
-    for twin in spelt[spelt.str.normalize("NFC").duplicated()][:1]:
-        tell(f"column {column.name!r}: {twin!r} is there in two encodings of its accents, which count as two ids")
+    if cells.matches(text, r"-?\d+\.0*|.*[^\x00-\x7f].*").any():  # One id may have two spellings.
+        spelling = text.map(canonical)
+        merged, distinct = pd.factorize(text.mask(spelling.duplicated(keep=False), spelling))
+        codes, text = merged[codes], pd.Series(distinct, dtype=cells.TEXT)
     if re.fullmatch(FOOTER, fold(text[codes[-1]])) and (last := codes == codes[-1]).sum() == 1:
         cells.refuse(column, last, "looks like a summary below the table; remove that row")
     present = ~cells.matches(text, cells.MISSING) | cells.matches(text, "(?-i:Na|Nan|None)")
-    twins = text.str.contains(".", regex=False) & text.str.replace(r"\.0+$|\.$", "", regex=True).duplicated(keep=False)
-    if (twins).any():
-        twin = text[twins].iloc[0]
-        tell(f"column {column.name!r}: {twin.rpartition('.')[0]!r} and {twin!r} count as two ids, and so for all such")
     return np.where(present, np.cumsum(present) - 1, -1)[codes], text[present].to_numpy(dtype=object)
+
+
+def read_key(columns: list[pd.Series]) -> tuple[Indices, NDArray[Any]]:
+    """`read_ids` for a task that several columns name together. Its id is then their `id_key`."""
+    codes, ids = zip(*map(read_ids, columns), strict=True)
+    if len(columns) == 1:
+        return codes[0], ids[0]
+    present = np.min(codes, axis=0) >= 0
+    numbers = np.full(len(present), -1)
+    numbers[present], rows = pd.MultiIndex.from_arrays([column[present] for column in codes]).factorize()
+    keys = [id_key(tuple(column[at] for column, at in zip(ids, row, strict=True))) for row in rows]
+    return numbers, np.array(keys, dtype=object)
 
 
 def read_times(column: pd.Series, decimal: str | None) -> tuple[NDArray[Any], Mask]:
@@ -80,6 +89,7 @@ def read_times(column: pd.Series, decimal: str | None) -> tuple[NDArray[Any], Ma
         return numerals.read_numbers(column, decimal), missing
     # Browsers write GMT+0100 (CET) for an hour ahead. dateutil would take it for an hour behind.
     text = text.mask(missing).str.replace(r"(?i) ?(?:gmt|utc) ?([+-][\d:]+)(?: \(.*\))?$", r" \1", regex=True)
+    text = _without_zone_names(column, text)
     dates = pd.to_datetime(text, format="ISO8601", utc=True, errors="coerce")
     other = dates.isna() & ~missing
     if other.any():
@@ -95,6 +105,26 @@ def read_times(column: pd.Series, decimal: str | None) -> tuple[NDArray[Any], Ma
     if unread.any():
         cells.refuse(column, unread, "is neither a number nor a date; write dates as 2024-03-01")
     return dates.dt.tz_localize(None).to_numpy(), missing
+
+
+def _without_zone_names(column: pd.Series, text: pd.Series) -> pd.Series:
+    """Refuse times whose order depends on a guess at their zones. Versions of pandas guess differently, in silence."""
+    if not text.str.contains(r":\d\d[\d.,]* ?(?:[-+(]|[A-Za-z]{2})", na=False).any():  # Most have no zone.
+        return text
+    text = text.str.replace(r"([+-]\d\d:?\d\d) \(?[A-Z]{2,5}\)?$", r"\1", regex=True)
+    clock = r".*\d:\d\d[\d.,]* ?(?:[ap]m ?)?"
+    filled = text.fillna("")
+    in_utc = cells.matches(filled, rf"{clock}(?:z|utc|gmt)\b.*")
+    named = cells.matches(filled, rf"{clock}(?-i:[A-Z]{{1,4}}[STK])\b.*") & ~in_utc
+    if named.any():
+        cells.refuse(
+            column, named, "names its time zone, and such names are ambiguous; write an offset, such as -04:00"
+        )
+    has_offset = cells.matches(filled, rf"{clock}[+-]\d.*")
+    without = text.notna().to_numpy() & ~has_offset & ~in_utc
+    if without.any() and cells.matches(filled, rf"{clock}[+-][0:]*[1-9].*").any():
+        cells.refuse(column, without, "has no time zone, and other times have one; give all an offset, or none")
+    return text
 
 
 def _day_first(column: pd.Series, text: pd.Series) -> bool:

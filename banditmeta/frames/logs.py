@@ -12,7 +12,7 @@ from banditmeta.frames import cells, notes, numerals
 from banditmeta.frames.columns import Part, assemble, read_parts
 from banditmeta.frames.header import LEAVE_OUT, MAX_FEATURES, Header, check_width
 from banditmeta.frames.items import SAMPLE, catalogue_of
-from banditmeta.frames.keys import read_ids, read_times
+from banditmeta.frames.keys import read_ids, read_key, read_times
 from banditmeta.frames.offers import read_offers
 from banditmeta.frames.sides import join
 from banditmeta.layout import Layout
@@ -29,9 +29,10 @@ def encode_logs(
 ) -> TaskLogs:
     """`separator` is given when the frame is the bare text of a file, and its index the file's row numbers."""
     header = Header(frame, separator)
+    used = set(map(header.find, layout.role_columns))
     roles = {part: header.find(name) for part, name in layout.roles.items()}
     _check_names(layout, header, [side for side in (items, profiles) if side])
-    positions = header.features(layout, set(roles.values()))
+    positions = header.features(layout, used)
     if not len(header.frame):
         raise ValueError("there are no rows")
     read = [at for at in positions if not layout.has_choices or _describes_item(header, at, roles["item"])]
@@ -43,20 +44,22 @@ def encode_logs(
 
     parts, catalogue, offers = rows.parts, None, rows.offers
     if layout.item:
-        side = join(items, "item", layout.item, rows.item_ids, layout)
+        side = join(items, "item", [layout.item], rows.item_ids, layout)
         codes = rows.by_row["item_codes"]
         parts, catalogue = catalogue_of(parts, rows.tasks, codes, side, layout, rows.item_column, rows.is_text)
         by_id = id_order(catalogue.ids)
         catalogue = catalogue.reordered(by_id)
         rows.by_row["item_codes"] = np.argsort(by_id).astype(np.int32)[codes]
         offers = offers and offers.renumbered(np.argsort(by_id))
-    people = join(profiles, "task", str(layout.task), rows.task_ids, layout)
+    people = join(profiles, "task", layout.task_columns, rows.task_ids, layout)
     has_ones = any(
         part.column.categories is None and part.column.width == 1 and (part.values == 1).all() for part in parts
     )
     intercept = layout.intercept and not has_ones
     crossing = _crossing(parts, intercept, layout)
-    names = {part: header.names[at] for part, at in roles.items() if part != "item"}
+    task = [header.names[header.find(name)] for name in layout.task_columns]
+    names: dict[str, Any] = {"task": task if len(task) > 1 else task[0]} if task else {}
+    names |= {part: header.names[at] for part, at in roles.items() if part != "item"}
     schema = Schema(tuple(p.column for p in parts), intercept, crossing=crossing, profile=people.columns, roles=names)
     if not schema.feature_names and catalogue is None:
         raise ValueError("there is no feature column")
@@ -105,9 +108,14 @@ class Rows:
         parts, numbers = read_parts(header, positions, layout, [column[part] for part in numeric], most=MAX_FEATURES)
         by_row: dict[str, NDArray[Any]] = dict(zip(numeric, numbers, strict=True))
         by_row.setdefault("reward", np.ones(len(header.frame)))
-        ids = {part: read_ids(column[part]) for part in ("task", "item") if part in roles}
+        if not layout.drop_missing:
+            parts = [part.with_missing_category(header.column(at)) for at, part in zip(positions, parts, strict=True)]
+        keys = {"task": list(map(header.find, layout.task_columns)), "item": [roles["item"]] if layout.item else []}
+        ids = {part: read_key(list(map(header.column, key))) for part, key in keys.items() if key}
 
-        gaps = {roles[part]: codes < 0 for part, (codes, _) in ids.items()}
+        gaps: dict[int, Mask] = {}
+        for part, (codes, _) in ids.items():
+            gaps |= {at: read_ids(header.column(at))[0] < 0 if codes.min() < 0 else codes < 0 for at in keys[part]}
         gaps |= {roles[part]: np.isnan(by_row[part]) for part in numeric}
         gaps |= {position: part.missing for position, part in zip(positions, parts, strict=True)}
         if layout.time:
@@ -143,13 +151,13 @@ def _still_used(codes: Indices, ids: NDArray[Any], keep: Mask) -> tuple[Indices,
 def _check_names(layout: Layout, main: Header, sides: list[Header]) -> None:
     """A name in the options must be a column of some table, and mean something there."""
     everywhere = [name for header in (main, *sides) for name in header.names if name]
-    known, roles, ignored = (set(map(fold, names)) for names in (everywhere, layout.roles.values(), layout.ignore))
+    known, roles, ignored = (set(map(fold, names)) for names in (everywhere, layout.role_columns, layout.ignore))
     for option in ("features", "ignore", "categorical", "tags", "context"):
         for name in getattr(layout, option) or ():
             if fold(name) not in known:
                 raise ValueError(f"there is no column {name!r}; {suggest(str(name), everywhere)}")
             if option == "features" and fold(name) in roles:
-                raise ValueError(f"features must not include the {' or the '.join(layout.roles)} column")
+                raise ValueError(f"features must not include {name!r}, which is the task, the reward or the like")
             listed = layout.features is None or fold(name) in map(fold, [*layout.features, *layout.context])
             if option not in ("features", "ignore") and (fold(name) in roles | ignored or not listed):
                 raise ValueError(f"{option} names {name!r}, which is not a feature")
@@ -176,7 +184,7 @@ def _crossing(parts: list[Part], intercept: bool, layout: Layout) -> Crossing | 
 def _complete_rows(header: Header, gaps: dict[int, Mask], drop: bool) -> Mask:
     for position, gap in gaps.items():
         if gap.all():
-            raise ValueError(f"column {header.names[position]!r} has no values; fill it, or {LEAVE_OUT}")
+            cells.refuse_empty(header.column(position), LEAVE_OUT)
     incomplete: Mask = np.any(list(gaps.values()), axis=0)
     if incomplete.any() and not drop:
         position = next(p for p, gap in gaps.items() if gap[incomplete.argmax()])

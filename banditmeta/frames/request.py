@@ -124,7 +124,7 @@ def _categories(request: Request, column: Column, block: Array, averaged: bool) 
     if codes.min(initial=0) < 0:
         empty = np.array([cells.is_missing(text) for text in texts])[at] & (codes < 0)
         block[codes < 0] = np.nan if averaged else 1 / column.width
-        block[empty] = np.nan
+        block[empty] = np.arange(column.width) == known[cells.NO_CATEGORY] if cells.NO_CATEGORY in known else np.nan
         new = (codes < 0) & ~empty
         if new.any():
             _tell_new(column, np.array(texts, dtype=object)[at][new.argmax()], "counts as an average one")

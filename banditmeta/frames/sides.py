@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from banditmeta._checks import Array, tell
+from banditmeta._checks import Array, Indices, tell
 from banditmeta._files import naming
-from banditmeta.catalogue import Ids
+from banditmeta.catalogue import Ids, id_columns
 from banditmeta.frames import cells, notes
 from banditmeta.frames.columns import FEW_VALUES, assemble, read_parts
 from banditmeta.frames.header import LEAVE_OUT, MAX_CONTENT, MAX_FEATURES, Header
-from banditmeta.frames.keys import read_ids
+from banditmeta.frames.keys import read_key
 from banditmeta.layout import Layout
 from banditmeta.schema import Column, fold
 
@@ -29,24 +29,24 @@ class SideTable(NamedTuple):
     labels: NDArray[Any] | None = None
 
 
-def join(header: Header | None, kind: str, key: str, ids: NDArray[Any], layout: Layout) -> SideTable:
+def join(header: Header | None, kind: str, key: list[str], ids: NDArray[Any], layout: Layout) -> SideTable:
     """What a table of this `kind`, "item" or "task", says of `ids`. What it does not say is the average."""
     if header is None:
         return SideTable(ids, (), np.zeros((len(ids), 0)))
     with naming(header.label):
-        own_ids = unique_ids(header.column(at := header.find(key)))
-        positions = [own for own in header.features(layout, {at}) if not _holds_names(header, own, layout)]
-        parts, _ = read_parts(header, positions, layout, most=MAX_CONTENT if kind == "item" else MAX_FEATURES)
+        used, own_ids, rows = rows_of(header, key, ids)
+        most = MAX_CONTENT if kind == "item" else MAX_FEATURES
+        positions = [at for at in header.features(layout, used, most) if not _holds_names(header, at, layout)]
+        parts, _ = read_parts(header, positions, layout, most=most)
         for part in parts:
             if part.missing.all():
-                raise ValueError(f"column {part.column.name!r} has no values; fill it, or {LEAVE_OUT}")
+                cells.refuse_empty(header.column(header.find(part.column.name)), LEAVE_OUT)
     notes.on_side_table(header, parts, layout)
     values = assemble(parts, np.arange(len(own_ids)))
     average = np.nanmean(values, axis=0)
     gaps = [f"{count:,} in {part.column.name!r}" for part in parts if (count := part.missing.sum())]
     if gaps:
         tell(f"{header.label}: missing values count as the average ({', '.join(gaps)})")
-    rows = Ids(key, own_ids).positions(ids)
     lacking = rows < 0
     if lacking.any():
         tell(
@@ -58,13 +58,29 @@ def join(header: Header | None, kind: str, key: str, ids: NDArray[Any], layout: 
         ids = np.array([*ids.tolist(), *own_ids[others].tolist()], dtype=object)
         rows = np.append(rows, others)
     values = np.vstack([np.where(np.isnan(values), average, values), average])[rows]
-    return SideTable(ids, tuple(part.column for part in parts), values, _labels(header, {at, *positions}, rows))
+    return SideTable(ids, tuple(part.column for part in parts), values, _labels(header, {*used, *positions}, rows))
 
 
-def unique_ids(column: pd.Series) -> NDArray[Any]:
+def rows_of(header: Header, key: list[str], ids: NDArray[Any]) -> tuple[set[int], NDArray[Any], Indices]:
+    """The positions of a table's key columns, its own ids, and the row of each of `ids` in it, or −1.
+
+    Of a `key` of several columns it may have only some, as a table of subjects has no blocks.
+    """
+    shared = [name for name in key if fold(name) in header.positions] or key
+    positions = list(map(header.find, shared))
+    own_ids = _unique_ids(list(map(header.column, positions)))
+    wanted: Any = ids
+    if len(shared) < len(key) and len(ids):
+        columns = [id_columns(key, ids)[name] for name in shared]
+        wanted = list(zip(*columns, strict=True)) if len(shared) > 1 else columns[0]
+    return set(positions), own_ids, Ids("", own_ids).positions(wanted)
+
+
+def _unique_ids(columns: list[pd.Series]) -> NDArray[Any]:
+    column = columns[0]
     if not len(column):
         raise ValueError("there are no rows")
-    codes, ids = read_ids(column)
+    codes, ids = read_key(columns)
     if (codes < 0).any():
         cells.refuse(column, codes < 0, "is a missing id; fill it in, or remove the row")
     again = codes != np.arange(len(codes))

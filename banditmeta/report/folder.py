@@ -1,6 +1,5 @@
 """Writing a study's report into its folder: the tables, the figures and the page."""
 
-import re
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -11,17 +10,11 @@ from banditmeta._files import write_atomically
 from banditmeta.datasets.writing import marked, to_csv
 from banditmeta.report import figures, latex, tables
 from banditmeta.report.charts import MOST_PANELS, Chart, charts_of
+from banditmeta.report.names import STUDY_FILES
 from banditmeta.report.origin import as_call, recipe, without_folders
 from banditmeta.report.page import Page
 from banditmeta.report.style import render
 from banditmeta.report.view import Ranking, View
-
-#: The files of a report. One left by an earlier study in the folder would mislead.
-_OURS = re.compile(
-    r"(axes|regret|gaps|spread|differences|spectrum|arrival|cumulative|sweep-\d+-(regret|rank))\.(png|pdf)"
-    r"|(sweep-\d+-)?measure-\d+(-arrival)?\.(png|pdf)"
-    r"|(axes|worlds|summary|curves|differences|tuned)\.csv|summary\.(md|tex)|report\.html"
-)
 
 
 def write_study(view: View, folder: Path, size: tuple[float, float] | None) -> list[str]:
@@ -45,7 +38,7 @@ def replace_report(folder: Path, files: dict[str, bytes], page: Page) -> list[st
     """Like `write_with_page`, and remove what an earlier study's report left."""
     notes = write_with_page(folder, files, page)
     for path in folder.iterdir():
-        if _OURS.fullmatch(path.name) and path.name not in (*files, "report.html"):
+        if STUDY_FILES.fullmatch(path.name) and path.name not in (*files, "report.html"):
             path.unlink()
     return notes
 

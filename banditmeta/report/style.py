@@ -23,7 +23,7 @@ NAMED = {
     "trace-norm": ("#009E73", "-", "^"),
     "trace-norm-bayes": ("#117733", "-.", "h"),
     "moments": ("#CC79A7", "--", "v"),
-    "moments-bayes": ("#AA4499", "-", "p"),
+    "moments-bayes": ("#AA4499", "-.", "p"),
     "pair-moments": ("#882255", "-.", "<"),
     "group-lasso": ("#44AA99", "-.", "d"),
     "eigen-weighting": ("#56B4E9", "--", ">"),

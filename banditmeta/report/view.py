@@ -9,6 +9,7 @@ import numpy as np
 
 from banditmeta._checks import check_choice
 from banditmeta.report.origin import told_apart
+from banditmeta.schema import as_columns
 from banditmeta.simulation.methods import PUBLISHED
 from banditmeta.simulation.outcomes import Outcome
 from banditmeta.study.estimates import paired_differences, total
@@ -188,6 +189,7 @@ def words_of(environment: Mapping[str, Any]) -> tuple[str, str, str]:
     logs = names.get("data")
     if isinstance(logs, dict):
         names = {**(logs.get("own_schema") or {}).get("roles", {}), "item": (logs.get("items") or {}).get("name")}
+    names = {**names, "task": key[0] if len(key := as_columns(names.get("task"))) == 1 else None}
     task, arm, reward = (
         re.sub(r"(?i)[ _-]ids?$|(?-i:I[dD]$)|^ids?$", "", str(names.get(part) or "")) or usual
         for part, usual in (("task", "task"), ("item", "arm"), ("reward", "reward"))

@@ -9,9 +9,8 @@ from numpy.typing import NDArray
 
 from banditmeta._checks import Array, Indices, tell
 from banditmeta._files import naming
-from banditmeta.catalogue import Ids, id_key
-from banditmeta.datasets.files import read_table
-from banditmeta.datasets.several import files_of, read_several
+from banditmeta.catalogue import id_key
+from banditmeta.datasets.containers import read_table
 from banditmeta.frames.arms import encode_fields, own_features
 from banditmeta.frames.cells import MISSING, as_text, matches
 from banditmeta.frames.columns import read_number_columns
@@ -19,7 +18,7 @@ from banditmeta.frames.header import Header
 from banditmeta.frames.logs import Rows
 from banditmeta.frames.numerals import truth_as_number
 from banditmeta.frames.request import Request
-from banditmeta.frames.sides import unique_ids
+from banditmeta.frames.sides import rows_of
 from banditmeta.layout import Layout
 from banditmeta.prior import Prior, items_of
 from banditmeta.schema import Column, fold
@@ -54,8 +53,10 @@ def read_events(path: Path, layout: Layout, prior: Prior) -> tuple[Prior, Events
     assert schema is not None and schema.items is not None
     if layout.task is None:
         raise ValueError("the prior was fitted without users' ids; name their column in the events with --task")
-    header = Header(*read_several(files_of(path), layout))
+    header = Header(*read_table(path, layout.key_columns, layout.encoding, layout.names))
     with naming(path):
+        for name in layout.task_columns:
+            header.find(name)
         roles = {part: header.find(name) for part, name in layout.roles.items()}
         users = np.zeros(0, dtype=object)
         counts = np.zeros(0, dtype=int)
@@ -110,11 +111,11 @@ def _without_gaps(header: Header, columns: tuple[Column, ...]) -> Header:
 
 
 def _profiles(path: Path, users: NDArray[Any], layout: Layout, prior: Prior) -> tuple[NDArray[Any], Array | None]:
-    header = Header(*read_table(path, [str(layout.task)], layout.encoding))
+    header = Header(*read_table(path, layout.task_columns[:1], layout.encoding))
     with naming(path):
-        ids = unique_ids(header.column(header.find(layout.task)))
-        rows = Ids("task", ids).positions(users)
-        others = np.setdiff1d(np.arange(len(ids)), rows)
+        key, ids, rows = rows_of(header, layout.task_columns, users)
+        # A row with only a part of the key names no user.
+        others = np.setdiff1d(np.arange(len(ids) * (len(key) == len(layout.task_columns))), rows)
         everyone = np.array([*users.tolist(), *ids[others].tolist()], dtype=object)
         if prior.schema is None or prior.profile_mean is None or prior.profile_effect is None:
             tell("the profiles change nothing: this prior was not fitted with profiles, by EmpiricalBayes or Auto")

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 from banditmeta._checks import Array, Indices
 from banditmeta._files import replacing
 from banditmeta._progress import progress
-from banditmeta.catalogue import id_key
+from banditmeta.catalogue import id_columns, id_key
 from banditmeta.datasets.writing import BYTE_ORDER_MARK, to_csv
 from banditmeta.features.maps import features_of
 from banditmeta.prior import Prior, items_of
@@ -66,30 +66,32 @@ def write_recommendations(prior: Prior, events: Events, lists: Lists, out: Path,
 def _is_ascii(prior: Prior, events: Events, lists: Lists) -> bool:
     table = items_of(prior)
     labels = table.labels if lists.labels and table.labels is not None else ()
-    names = [table.name, *(prior.schema.roles.values() if prior.schema else ())]
+    names = [table.name, *(prior.schema.task_columns if prior.schema else ())]
     return all(str(text).isascii() for texts in (names, events.users, table.ids, labels) for text in texts)
 
 
 def _frames(prior: Prior, events: Events, lists: Lists, jobs: int, seed: int) -> Iterator[pd.DataFrame]:
     table = items_of(prior)
     step = int(np.clip(ROWS // min(lists.top, len(table.ids)), 1, USERS))
-    task = prior.schema.roles.get("task", "task") if prior.schema else "task"
     catalogue_arms(prior, lists.context)  # A fault in the context, or a note on it, comes once and before any work.
-    users = _one_type(events.users)
+    assert prior.schema is not None
+    task = prior.schema.task_columns
+    users = list(map(_one_type, id_columns(task, events.users).values()))
     items = _one_type(table.ids)
-    starts = range(0, len(users), step)
+    starts = range(0, len(events.users), step)
     calls = (joblib.delayed(_serve)(prior, events.part(at, at + step), lists, [seed, at]) for at in starts)
     served = joblib.Parallel(min(joblib.effective_n_jobs(jobs), len(starts)), return_as="generator")(calls)
     for start, (counts, best, expected) in zip(starts, served, strict=True):
         ranks = np.arange(len(best)) - np.repeat(np.cumsum(counts) - counts, counts) + 1
-        columns = [users[start + np.repeat(np.arange(len(counts)), counts)], items[best], ranks, expected]
-        ours = [name + "_in_list" * (name in (task, table.name)) for name in ("rank", "expected_reward")]
-        names = [task, table.name, *ours]
+        owners = start + np.repeat(np.arange(len(counts)), counts)
+        columns = [*(ids[owners] for ids in users), items[best], ranks, expected]
+        ours = [name + "_in_list" * (name in (*task, table.name)) for name in ("rank", "expected_reward")]
+        names = [*task, table.name, *ours]
         if lists.labels and table.labels is not None:
-            columns.insert(2, pd.array(table.labels[best], dtype="string"))
-            names.insert(2, f"{table.name}_name")
+            columns.insert(-2, pd.array(table.labels[best], dtype="string"))
+            names.insert(-2, f"{table.name}_name")
         yield pd.DataFrame(dict(enumerate(columns))).set_axis(names, axis=1)
-        progress("Recommending", start + len(counts), len(users))
+        progress("Recommending", start + len(counts), len(events.users))
 
 
 def _one_type(ids: Any) -> Any:

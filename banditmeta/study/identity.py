@@ -17,6 +17,7 @@ import joblib
 import numpy as np
 import pandas as pd
 
+from banditmeta._files import protect
 from banditmeta._version import __version__
 from banditmeta.study.plugins import local_modules
 
@@ -55,6 +56,9 @@ class Identity:
         self.settings = self._describe(part)
         data = self._describe(getattr(part, "dataset", None))
         self.modules: list[ModuleType] = local_modules(self._code)
+        for path in self._paths:
+            for file in [path, *(path.iterdir() if path.is_dir() and self.modules else ())]:
+                protect(file, "file")
         files = [] if data else sorted(_path_digest(path) for path in self._paths if self.modules or path.is_file())
         self.key = digest([self.settings, data, files, sorted(map(_source_digest, self.modules))])
 

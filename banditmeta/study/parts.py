@@ -9,11 +9,11 @@ from typing import Any, cast
 
 from banditmeta._bundled import bundled, name_of
 from banditmeta._checks import suggest
-from banditmeta._files import naming
+from banditmeta._files import naming, protect
 from banditmeta.baselines import BASELINES, Briefing, MixtureBriefing
 from banditmeta.datasets.text import decode
 from banditmeta.environments import ENVIRONMENTS, Environment
-from banditmeta.layout import COLUMNS, FILE, OPTIONS
+from banditmeta.layout import COLUMNS, FILE, KEY, OPTIONS
 from banditmeta.learners import ITEM_LEARNERS, LEARNERS, Learner
 from banditmeta.policies import POLICIES, Rule
 from banditmeta.simulation.methods import Oracle, check_part
@@ -37,6 +37,7 @@ KINDS: dict[str, Mapping[str, Callable[..., Any]]] = {
 
 
 def read_toml(path: Path) -> dict[str, Any]:
+    protect(path, "study file")
     with naming(path):
         table = tomllib.loads(decode(path.read_bytes()))
         if not table:
@@ -104,7 +105,7 @@ def build(role: str, spec: Spec, folder: Path) -> Any:
         value = settings.get(setting.name)
         if holds in KINDS and value is not None:
             settings[setting.name] = build(holds, value, folder)
-        elif holds == COLUMNS and isinstance(value, str):
+        elif holds in (COLUMNS, KEY) and isinstance(value, str):
             settings[setting.name] = [name.strip() for name in value.split(",") if name.strip()]
     return construct(factory, settings)
 

@@ -14,6 +14,7 @@ from typing import Any
 import cloudpickle
 
 from banditmeta._checks import suggest
+from banditmeta._files import protect
 
 _LIBRARIES = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
 _INSTALLED = [Path(folder).resolve() for folder in _LIBRARIES] + [Path(__file__).resolve().parents[1]]
@@ -41,6 +42,7 @@ def _load(reference: str, folder: Path, kind: type, word: str) -> Any:
     path = (folder / Path(file).expanduser()).resolve()
     if not path.is_file():
         raise ValueError(f"{folder / file}: there is no such file")
+    protect(path, "plug-in")
     source = path.read_bytes()
     module_name = f"_plugin_{hashlib.sha256(bytes(path) + source).hexdigest()[:12]}"
     if module_name not in sys.modules:
@@ -54,6 +56,8 @@ def _load(reference: str, folder: Path, kind: type, word: str) -> Any:
             lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
             place = f"{file}, line {lines[-1]}" if lines else file
             raise ValueError(f"{place}: {type(error).__name__}: {error}") from None
+    for sibling in _SIBLINGS[module_name]:
+        protect(Path(sibling.__file__ or ""), "plug-in")
     found = {key: value for key, value in vars(sys.modules[module_name]).items() if isinstance(value, kind)}
     if name not in found:
         raise ValueError(f"{file} has no {word.lower()} {name!r}; {suggest(name, found)}")

@@ -80,8 +80,6 @@ class Store:
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Wait for any other run into this folder. The system frees the lock of a process that is killed."""
-        if self.folder.is_file():
-            raise ValueError(f"{self.folder} is a file; results need a folder")
         self.folder.mkdir(parents=True, exist_ok=True)
         lock = FileLock(self.folder / ".lock", fallback_to_soft=False)  # A mere file would outlive a killed run.
         if not _takes(lock):

@@ -59,6 +59,7 @@ def test_compare_on_a_table_tells_what_it_left_out(cli, tmp_path):
         ("fly", "fly"),
     ],
 )
+@pytest.mark.usefixtures("capped_memory")
 def test_an_error_is_one_line(cli, arguments, message):
     status, _, error = cli(*arguments.split())
     assert status in (1, 2)

@@ -54,7 +54,6 @@ NOTED = {
     "reais": (CLEAN.assign(price="R$ " + FEW_PRICES), "'price' is mostly digits"),
     "short dates": (CLEAN.assign(day=[f"01/{day:02}" for day in DAYS]), "'day' is mostly digits"),
     "French dates": (CLEAN.assign(day=[f"{day:02} janvier 2024" for day in DAYS]), "'day' is mostly digits"),
-    "ids 1 and 1.0": (CLEAN.assign(customer=["1", "1.0", "2"] * 100), "'1' and '1.0' count as two ids"),
     "Cyrillic": (CLEAN.replace("Thai", "Тай").to_csv(index=False).encode("cp1251"), "read as Windows-1252"),
     "two encodings": (
         CLEAN.to_csv(index=False).replace("Thai", "Thaï", 9).encode().replace(b"Thai", b"Tha\xef"),

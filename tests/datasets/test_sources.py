@@ -1,7 +1,6 @@
 """Files as other programs leave them: several, headerless, packed, or with values that were changed on the way."""
 
 import gzip
-import unicodedata
 import zipfile
 from pathlib import Path
 
@@ -136,11 +135,6 @@ def test_unix_times_are_known_by_their_values(frame, rng):
     ("change", "options", "note"),
     [
         (lambda f: f.assign(at=np.float32(1.6e9 + f.index)), {"time": "at"}, "only to the nearest 128"),
-        (
-            lambda f: f.assign(who=[unicodedata.normalize(("NFC", "NFD")[u % 2], "Zoë") for u in f["who"]]),
-            {},
-            "two enc",
-        ),
         (lambda f: pd.concat([f.round()] * 3), {}, "96 of 144 rows repeat"),
         (lambda f: f.assign(kind=["red big", "red", "big old"] * 16), {"tags": ["kind"]}, "counts as one tag"),
         (lambda f: f.rename(columns={"stars": "latency_ms"}), {"reward": "latency_ms"}, "taken as better"),

@@ -104,7 +104,7 @@ def test_numbers_are_read_to_the_last_bit(read, rng):
         ("3.5", "inf", r"row 3, column 'rating': 'inf'.*--drop-missing"),
         ("3.5", "1e999", r"row 3, column 'rating'.*--drop-missing"),
         ("\nb,", "\n\n \n,", r"row 7, column 'user'"),
-        ("1000,tea", "1000,", r"row 4, column 'kind'"),
+        ("1000,tea", "1000,#REF!", r"row 4, column 'kind'"),
         ("-2.25", "cheap", r"row 3, column 'price': 'cheap' is a word.*--categorical"),
         ("3.5", "good", r"row 3, column 'rating': 'good' is not a number"),
         ("-2.25", "$2.25", r"row 3, column 'price'.*not a plain number"),
@@ -250,6 +250,7 @@ def test_frames_are_not_silently_retyped(column, message):
         ({f"x{i}": [1, 2] for i in range(1100)}, "limit is 1,000"),
     ],
 )
+@pytest.mark.usefixtures("capped_memory")
 def test_limits(read, columns, message):
     with pytest.raises(ValueError, match=message):
         read(pd.DataFrame({"user": 1, "rating": 1, **columns}).to_csv(index=False))

@@ -134,6 +134,7 @@ def test_tasks_drift_and_the_mean_moves():
 @pytest.mark.parametrize(
     ("name", "size"), [("dim", 10**6), ("rounds", 10**12), ("new_tasks", 10**9), ("past_rounds", 10**8)]
 )
+@pytest.mark.usefixtures("capped_memory")
 def test_a_size_past_its_limit_is_refused_by_name(name, size):
     with pytest.raises(ValueError, match=f"{name}.*limit"):
         bm.Gaussian(**{name: size})

@@ -78,7 +78,7 @@ def test_a_prior_comes_back_exactly(learner, make_logs, tmp_path):
     ("old", "new", "message"),
     [
         ("}\n", "", "damaged"),
-        ('"version": 1', '"version": 4', "newer banditmeta"),
+        ('"version": ', '"version": 9', "newer banditmeta"),
         ('"noise"', '"nose"', "'noise' is missing"),
         ('"mean": [0.0]', '"mean": [NaN]', "damaged.*mean"),
         ('"gaussian"', '"poisson"', "likelihood"),

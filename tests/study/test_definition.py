@@ -70,6 +70,7 @@ def test_a_file_resolves_to_parts_and_a_grid(load, tmp_path, encoding):
         ("seed = ", "line 1|end of document"),
     ],
 )
+@pytest.mark.usefixtures("capped_memory")
 def test_a_faulty_file_is_refused_before_anything_runs(load, text, message):
     with pytest.raises(ValueError, match=rf"study\.toml: .*({message})"):
         load(text)

@@ -6,7 +6,6 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -51,7 +50,7 @@ def unbroken(study):
 
 @pytest.fixture
 def spawn(tmp_path):
-    """Starts a module in a process group of its own, and ends the group afterwards."""
+    """Starts a module in a process group of its own, and ends the group afterwards if the module still runs."""
     started = []
 
     def start(*arguments, errors=subprocess.PIPE):
@@ -67,9 +66,14 @@ def spawn(tmp_path):
 
     yield start
     for process in started:
-        with suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
+        signal_group(process, signal.SIGKILL)
         process.communicate()
+
+
+def signal_group(process, number):
+    """Only while the child is not reaped is its number sure to be its own, and its group's."""
+    if process.poll() is None:
+        os.killpg(process.pid, number)
 
 
 def wait_for(condition):
@@ -107,7 +111,7 @@ def test_an_interruption_ends_in_one_line_and_keeps_what_is_done(study, spawn, t
     process = spawn("banditmeta", "run", study, "--out", tmp_path, "--jobs", jobs)
     wait_for(lambda: stored(tmp_path) >= 3)
     if way == "Ctrl-C":
-        os.killpg(process.pid, signal.SIGINT)
+        signal_group(process, signal.SIGINT)
     else:
         process.terminate()
     error = process.communicate(timeout=60)[1]

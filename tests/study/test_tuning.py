@@ -100,6 +100,7 @@ def test_a_study_file_tunes_resumes_and_names_its_choice(cli, tmp_path):
         ({"policy.alpha": [-1]}, "alpha must be"),
     ],
 )
+@pytest.mark.usefixtures("capped_memory")
 def test_a_wrong_grid_is_refused_before_the_run(tune, message, tiny):
     with pytest.raises(ValueError, match=f"tune: .*{message}"):
         bm.Study(tiny, ["hedged"], tune=tune).points()

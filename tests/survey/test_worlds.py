@@ -61,6 +61,7 @@ def test_adaptive_logs_earn_more_and_uneven_ones_differ_in_length():
     assert np.ptp(uniform.counts) == 0 < np.ptp(logs(lengths="uneven").counts)
 
 
+@pytest.mark.usefixtures("capped_memory")
 def test_a_wrong_value_is_named():
     with pytest.raises(ValueError, match="unknown rewards 'star'; did you mean 'stars'"):
         bm.RandomWorld(rewards="star")
