@@ -46,25 +46,20 @@ def decode(content: bytes, encoding: str | None = None, name: str | None = None)
     return text
 
 
-def read_cells(text: str, wanted: Sequence[str], given: Sequence[str] | None = None) -> tuple[pd.DataFrame, str]:
+def read_cells(
+    text: str, wanted: Sequence[str], given: Sequence[str] | None = None, *, added_at: int | None = None
+) -> tuple[pd.DataFrame, str]:
     """The cells below the header, indexed by the row numbers that a spreadsheet shows, and the separator.
 
     The header is the first row that names the `wanted` columns. Rows above it, and blank rows, are left out.
-    With `given` names there is no header, unless the first row has just those.
+    With `given` names there is no header, unless the first row has just those. They are then `added_at` that row.
     """
     rows = [line.strip().split("::") for line in _head(text) if line.strip()]
     full = [row for row in rows if len(row) == (len(given) if given else len(rows[-1])) > 1]
     if 2 * len(full) > len(rows) and (given or any(_holds_all(row, wanted) for row in full)):
         text = text.replace("::", "\t")  # MovieLens' separator. Arrow takes only one character.
-    return _without_header(text, given) if given else _with_header(text, wanted, "the header in row {row}")
-
-
-def _head(text: str) -> list[str]:
-    return list(islice(io.StringIO(text[: 2**21], newline=""), 4 * HEAD_ROWS))
-
-
-def _with_header(text: str, wanted: Sequence[str], called: str, skipped: int = 0) -> tuple[pd.DataFrame, str]:
-    """Messages name the header as `called`, and add the rows that were `skipped` to a row's number."""
+    if given:
+        return _without_header(text, given)
     head = _head(text)
     separator = _separator(head, wanted)
     if separator == " ":  # Runs of spaces line the columns up.
@@ -88,11 +83,12 @@ def _with_header(text: str, wanted: Sequence[str], called: str, skipped: int = 0
     if len(names) > MAX_COLUMNS:
         raise ValueError(f"it has {len(names):,} columns, and the limit is {MAX_FEATURES:,} features; export fewer")
 
+    called = f"the header in row {header_row}" if added_at is None else "names (--names)"
     above = "".join(head[:header_end])
     body = pa.py_buffer(text.encode())[len(above.encode()) :]
     has_quotes = text.find('"', len(above)) >= 0
     del text  # A large file is then held once while it is parsed.
-    table, rows = _parse(body, separator, len(names), header_row + skipped, has_quotes, called)
+    table, rows = _parse(body, separator, len(names), header_row if added_at is None else added_at, has_quotes, called)
     del body
     frame = table.to_pandas(types_mapper=pd.ArrowDtype)
     if any(f'{separator} "' in line for line in head):  # Arrow sees a quote only at the very start of a cell.
@@ -105,6 +101,10 @@ def _with_header(text: str, wanted: Sequence[str], called: str, skipped: int = 0
     for _, column in frame.items() if blank.any() else ():
         blank[blank] = column[blank].str.strip() == ""
     return frame[~blank] if blank.any() else frame, separator
+
+
+def _head(text: str) -> list[str]:
+    return list(islice(io.StringIO(text[: 2**21], newline=""), 4 * HEAD_ROWS))
 
 
 def _without_header(text: str, names: Sequence[str]) -> tuple[pd.DataFrame, str]:
@@ -121,8 +121,8 @@ def _without_header(text: str, names: Sequence[str]) -> tuple[pd.DataFrame, str]
             is_title = separator == " " and any(mark in "".join(rest[1:3]) for mark in SEPARATORS if mark not in line)
             if fits and not is_title and sum(bool(cell.strip()) for cell in row) > (len(names) > 1):
                 header = separator.join(f'"{name}"' for name in names) + separator * (len(row) - len(names))
-                frame, separator = _with_header(
-                    header + "\n" + text[sum(map(len, lines[:number])) :], names, "names (--names)", number - 1
+                frame, separator = read_cells(
+                    header + "\n" + text[sum(map(len, lines[:number])) :], names, added_at=number
                 )
                 has_header = list(map(fold, row[: len(names)])) == list(map(fold, names))
                 return frame[int(has_header) :], separator
@@ -209,6 +209,6 @@ def _parse(
             raise
         raise ValueError(
             f"row {header_row + ragged[0].number} ({ragged[0].text[:40]!r}) has {ragged[0].actual_columns} cells, "
-            f"and {called.format(row=header_row)} has {width}; remove the row, or quote cells that hold {separator!r}"
+            f"and {called} has {width}; remove the row, or quote cells that hold {separator!r}"
         ) from None
     return table, np.delete(np.arange(table.num_rows + len(skipped) + 1), [0, *skipped]) + header_row
