@@ -7,7 +7,10 @@ from banditmeta._version import __version__
 
 if TYPE_CHECKING:
     from banditmeta import baselines, fewshot, testing
-    from banditmeta.datasets import read_logs, read_movielens
+    from banditmeta._support.checks import DataWarning
+    from banditmeta.data.columns import Column
+    from banditmeta.data.logs import TaskLogs
+    from banditmeta.data.schema import Schema
     from banditmeta.environments import Gaussian, MovieLens, RandomWorld, Table
     from banditmeta.evaluation import Evaluation, Rule, evaluate
     from banditmeta.experiment import (
@@ -21,7 +24,8 @@ if TYPE_CHECKING:
         survey,
         write_report,
     )
-    from banditmeta.frames import DataWarning
+    from banditmeta.io.movielens import read_movielens
+    from banditmeta.io.tables import read_logs
     from banditmeta.learners import (
         AlternatingLeastSquares,
         Auto,
@@ -36,10 +40,8 @@ if TYPE_CHECKING:
         Popularity,
         TraceNorm,
     )
-    from banditmeta.logs import TaskLogs
+    from banditmeta.model.prior import Prior
     from banditmeta.policies import Ball, BayesGreedy, EpsilonGreedy, Greedy, Hedged, LinTS, LinUCB, Uniform, load_agent
-    from banditmeta.prior import Prior
-    from banditmeta.schema import Column, Schema
     from banditmeta.simulation import Method, Oracle, TaskRecord, few_shot_error
 
 __all__ = [
@@ -100,13 +102,15 @@ __all__ = [
 # Names load on first use, from the lightest module that has them: `--help` then needs no NumPy, and a server
 # that only plays agents needs no SciPy or pandas.
 _MODULES = (
-    "schema",
-    "logs",
-    "prior",
+    "_support.checks",
+    "data.columns",
+    "data.schema",
+    "data.logs",
+    "model.prior",
     "policies",
     "learners",
-    "frames",
-    "datasets",
+    "io.tables",
+    "io.movielens",
     "environments",
     "simulation",
     "evaluation",
@@ -117,12 +121,11 @@ _MODULES = (
 def __getattr__(name: str) -> Any:
     if name in ("baselines", "fewshot", "testing"):
         return import_module(f"banditmeta.{name}")
-    if name in __all__:
-        for module in ["evaluation"] if name == "Rule" else _MODULES:  # The policies have a base class of that name.
-            value = getattr(import_module(f"banditmeta.{module}"), name, None)
-            if value is not None:
-                globals()[name] = value
-                return value
+    for module in _MODULES if name in __all__ else ():
+        value = getattr(import_module(f"banditmeta.{module}"), name, None)
+        if value is not None:
+            globals()[name] = value
+            return value
     raise AttributeError(f"module 'banditmeta' has no attribute {name!r}")
 
 

@@ -5,21 +5,21 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
-from banditmeta._checks import check_jobs
-from banditmeta._files import FilePath, check_writable
-from banditmeta._progress import COMMAND
-from banditmeta.datasets.text import decode
+from banditmeta._support.checks import check_jobs
+from banditmeta._support.files import FilePath, check_writable
+from banditmeta._support.progress import COMMAND
 from banditmeta.environments import Environment
+from banditmeta.io.text import decode
 from banditmeta.report.names import STUDY_FILES, check_folder
 from banditmeta.report.survey import write_survey
 from banditmeta.report.view import View
 from banditmeta.simulation import Method
-from banditmeta.study.definition import Study
-from banditmeta.study.recipe import program_of
-from banditmeta.study.results import Results
-from banditmeta.study.runner import Plan, Runner, execute
-from banditmeta.study.store import Store
-from banditmeta.study.survey import Survey, survey_study
+from banditmeta.studies.definition import Study
+from banditmeta.studies.recipe import program_of
+from banditmeta.studies.results import Results
+from banditmeta.studies.runner import Plan, Runner, execute
+from banditmeta.studies.store import Store
+from banditmeta.studies.survey import Survey, survey_study
 
 __all__ = ["Results", "Study", "StudyError", "Survey", "compare", "load_results", "run", "survey", "write_report"]
 

@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from banditmeta._checks import Array, Indices
-from banditmeta._optional import declared
+from banditmeta._support.checks import Array, Indices
+from banditmeta._support.optional import declared
+from banditmeta.data.logs import TaskLogs
 from banditmeta.environments import Environment
 from banditmeta.learners import Learner
 from banditmeta.learners.interface import refit
-from banditmeta.logs import TaskLogs
+from banditmeta.model.prior import Prior
 from banditmeta.policies import Ball, Policy, Setting, SharingPolicy
 from banditmeta.policies.interface import PolicyExtras
-from banditmeta.prior import Prior
 from banditmeta.simulation.episodes import features_of, first_choices
 from banditmeta.simulation.methods import check_part
 from banditmeta.simulation.outcomes import PartError, blaming
@@ -73,7 +73,7 @@ def check_policy(policy: Policy | SharingPolicy, *, dim: int = 6, prior: Prior |
     extras = declared(PolicyExtras, policy)
     balls = [False] * bool(extras.plays_arms) + [True] * bool(extras.plays_ball)
     for (situation, own), way, ball in product(({"the given prior": prior} if prior else usual).items(), ways, balls):
-        if way in extras.refuses or (ball and own.model.own_parts):
+        if way in extras.refuses or (ball and own.model.random_effects):
             continue
         with _trying(policy, f"with {situation}, {way}" + ", on a Ball" * ball):
             first = _play(_start(policy, own, way, ball, 1), 0)

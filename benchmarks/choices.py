@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_limits
 
 import banditmeta as bm
 from banditmeta.evaluation.precision import TOP, precisions, recommender_of
-from banditmeta.features.learning import learn_features
+from banditmeta.learners.items.transformer import learn_features
 from benchmarks.measure import fastest, header, row
 
 PLAYERS, ROUNDS, EVENTS, FEWEST_USERS = 500, 40, (0, 1, 3, 20), 5

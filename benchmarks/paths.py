@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 import banditmeta as bm
-from banditmeta.catalogue import ItemTable
+from banditmeta.data.items import ItemTable
 from benchmarks.measure import fastest, header, row
 
 

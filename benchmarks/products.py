@@ -30,6 +30,6 @@ def main() -> None:
         prior, arms = bm.Prior(np.zeros(dim), np.eye(dim)[:, :rank], 1), rng.standard_normal((tasks, 10, dim))
         best = dict.fromkeys([None, *PLAIN], np.inf)
         for name in [*best] * 5:
-            with patch(f"banditmeta.beliefs.{name}", PLAIN[name]) if name else nullcontext():
+            with patch(f"banditmeta.inference.{name}", PLAIN[name]) if name else nullcontext():
                 best[name] = min(best[name], _seconds(prior, arms))
         row(tasks, dim, rank, *(f"{best[name] / best[None]:.2f}" for name in PLAIN))

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 import banditmeta as bm
 from banditmeta.report.style import panels, render
-from banditmeta.study.parts import build_environment
+from banditmeta.studies.parts import build_environment
 
 T = TypeVar("T")
 

@@ -65,15 +65,15 @@ def club(lab: Lab) -> None:
         sizes = {"new_tasks": 10, "rounds": 5} if lab.quick else {"rounds": rounds, "acting": 50}
         repeat = Repeat(named("paper-club", **sizes), Seeds(0, 0))
         method = bm.Method("club", None, bm.baselines.CLUB(alpha=0.1, alpha2=alpha2))
-        (entrant,) = enter(repeat, [method], "interleaved")
-        play(repeat.as_they_arrive(), [entrant])
+        (run,) = enter(repeat, [method], "interleaved")
+        play(repeat.as_they_arrive(), [run])
         truth = np.unique(repeat.whole.true_weights, axis=0, return_inverse=True)[1]
-        counts = crosstab(entrant.population.first.scorer.labels, truth).count
+        counts = crosstab(run.population.first.scorer.labels, truth).count
         rows[rounds, alpha2] = {
             "clusters found": counts.shape[0],
             "users in a cluster of mostly another kind": counts.sum() - counts.max(axis=1).sum(),
-            "regret": entrant.task_regret.mean(),
-            "in the last tenth of the rounds": entrant.regret[-max(repeat.rounds // 10, 1) :].sum() / repeat.n_tasks,
+            "regret": run.task_regret.mean(),
+            "in the last tenth of the rounds": run.regret[-max(repeat.rounds // 10, 1) :].sum() / repeat.n_tasks,
         }
     show(pd.DataFrame(rows).T.rename_axis(["rounds", "alpha2"]))
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 import banditmeta as bm
-from banditmeta.frames.arms import encode_arms
+from banditmeta.io.frames.arms import encode_arms
 from experiments.lab import Lab, show
 
 ITEMS, USERS, ROWS_EACH = 6, 400, 8

@@ -9,7 +9,7 @@ import pandas as pd
 import banditmeta as bm
 from banditmeta import fewshot
 from banditmeta.evaluation.precision import precisions, recommender_of
-from banditmeta.fitting.units import feature_moment
+from banditmeta.learners.scaler import feature_moment
 from banditmeta.report.style import NAMED
 from experiments.lab import COLOURS, Lab, by_method, show
 

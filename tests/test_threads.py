@@ -3,7 +3,7 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import banditmeta as bm
-from banditmeta._threads import in_threads, one_blas_thread
+from banditmeta._support.threads import in_threads, one_blas_thread
 
 
 def threads():

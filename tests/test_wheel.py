@@ -30,7 +30,7 @@ def shell(root, tmp_path_factory):
         assert done.returncode == 0, (command, done.stderr)
         return done.stdout
 
-    assert str(home) in shell("python", "from banditmeta._bundled import FOLDER; print(FOLDER)")
+    assert str(home) in shell("python", "from banditmeta._support.bundled import FOLDER; print(FOLDER)")
     return shell
 
 

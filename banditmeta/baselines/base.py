@@ -7,14 +7,14 @@ from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
 
-from banditmeta._checks import Array, Indices, Mask, Seed, as_generator, check_integer, check_number
-from banditmeta._optional import declared
-from banditmeta._stacks import for_each_task
+from banditmeta._support.checks import Array, Indices, Mask, Seed, as_generator, check_integer, check_number
+from banditmeta._support.linalg import for_each_task
+from banditmeta._support.optional import declared
 from banditmeta.baselines.briefing import facts, over_profiles
+from banditmeta.model.prior import Prior
 from banditmeta.policies import Setting
 from banditmeta.policies.interface import AgentExtras
 from banditmeta.policies.ties import best_of
-from banditmeta.prior import Prior
 
 #: The settings that a paper takes as known. One that is left at None is read from the prior.
 FACTS = ("rank", "noise", "norm", "mean_std", "task_std")

@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from banditmeta._checks import Array
-from banditmeta.features.learning import learn_features
-from banditmeta.fitting.units import Units, feature_moment
+from banditmeta._support.checks import Array
+from banditmeta.data.logs import TaskLogs
 from banditmeta.learners import Auto, EmpiricalBayes
-from banditmeta.logs import TaskLogs
-from banditmeta.prior import Prior
+from banditmeta.learners.items.transformer import learn_features
+from banditmeta.learners.scaler import Scaler, feature_moment
+from banditmeta.learners.settings import Settings
+from banditmeta.model.prior import Prior
 
 
 @dataclass(frozen=True)
@@ -32,8 +33,8 @@ class Briefing:
         return True
 
     def fit(self, logs: TaskLogs) -> Prior:
-        logs = learn_features(logs)
-        units = Units.standardised(logs)
+        logs = learn_features(logs, Settings())
+        units = Scaler.standardised(logs)
         standard = logs.with_reward(units.reward).with_features(logs.features @ units.forward, None)
         found = EmpiricalBayes().fit(standard)
         # Weights may be huge along a direction in which the features hardly vary. Only their effect on rewards counts.
@@ -68,16 +69,21 @@ class MixtureBriefing(Auto, Briefing):
     def takes_truth(self) -> bool:
         return self == MixtureBriefing()
 
+    def refit(self, logs: TaskLogs, previous: Prior | None) -> Prior:
+        """A mixed model even for implicit feedback, since `MixTS` takes no other."""
+        settings = Settings(seed=self.seed)
+        return self.mixed_model(settings, learn_features(logs, settings), None)
+
 
 def over_profiles(prior: Prior, profiles: Array | None) -> Prior:
     """For an algorithm that reads no profiles: what they explain is one more way in which tasks differ."""
     if profiles is None or prior.profile_effect is None:
         return prior
-    shifts = prior.shifts(profiles)
+    shifts = prior.model.summary.shifts(profiles)
     _, sizes, axes = np.linalg.svd(shifts - shifts.mean(axis=0), full_matrices=False)
-    spread = (axes.T * sizes / np.sqrt(len(shifts)))[:, sizes > 1e-9 * sizes.max()]
-    rank = min(prior.rank + spread.shape[1], prior.dim)
-    return Prior(prior.mean + shifts.mean(axis=0), np.hstack([spread, prior.factor]), prior.noise, rank=rank)
+    by_profile = (axes.T * sizes / np.sqrt(len(shifts)))[:, sizes > 1e-9 * sizes.max()]
+    rank = min(prior.rank + by_profile.shape[1], prior.dim)
+    return Prior(prior.mean + shifts.mean(axis=0), np.hstack([by_profile, prior.factor]), prior.noise, rank=rank)
 
 
 def facts(prior: Prior) -> dict[str, float]:

@@ -8,14 +8,14 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 
-from banditmeta._checks import Array, Indices, Seed
-from banditmeta._stacks import inverse_cholesky
+from banditmeta._support.checks import Array, Indices, Seed
+from banditmeta._support.linalg import inverse_cholesky
 from banditmeta.baselines.base import Baseline, Scorer
 from banditmeta.baselines.hierarchical import HierTS
 from banditmeta.baselines.ridges import Ridges, means_and_variances
-from banditmeta.beliefs.products import outer
+from banditmeta.inference.products import outer
+from banditmeta.model.prior import Prior
 from banditmeta.policies import Agent, BatchAgent, LinTS, Setting
-from banditmeta.prior import Prior
 
 #: The graph is dense.
 MOST_TASKS = 5000

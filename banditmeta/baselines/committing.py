@@ -13,12 +13,12 @@ from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
-from banditmeta._checks import Array, Indices, Mask, Seed, as_generator, check_size
+from banditmeta._support.checks import Array, Indices, Mask, Seed, as_generator, check_size
 from banditmeta.baselines.base import Published
 from banditmeta.baselines.ridges import Ridges
-from banditmeta.beliefs.ball import directions
+from banditmeta.inference.ball import directions
+from banditmeta.model.prior import Prior
 from banditmeta.policies import Ball, Setting
-from banditmeta.prior import Prior
 
 SCALES = [0.125, 0.25, 0.5, 1.0, 2.0]
 

@@ -9,14 +9,14 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy.linalg import cho_solve
 
-from banditmeta._checks import Array, Indices, as_covariance
+from banditmeta._support.checks import Array, Indices, as_covariance
 from banditmeta.baselines.base import Baseline, Scorer
 from banditmeta.baselines.briefing import covariance_facts
 from banditmeta.baselines.hierarchy import Hierarchy, root_of
 from banditmeta.baselines.ridges import Ridges
-from banditmeta.beliefs.products import rewards_under
+from banditmeta.inference.products import rewards_under
+from banditmeta.model.prior import Prior
 from banditmeta.policies import Setting
-from banditmeta.prior import Prior
 
 IN_TURN = dict.fromkeys(
     ("concurrent", "interleaved"),

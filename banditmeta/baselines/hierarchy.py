@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 from scipy.linalg import cho_solve, solve_triangular
 
-from banditmeta._checks import Array, Indices, as_covariance
-from banditmeta._stacks import inverse_cholesky
+from banditmeta._support.checks import Array, Indices, as_covariance
+from banditmeta._support.linalg import inverse_cholesky
 from banditmeta.baselines.ridges import Ridges
-from banditmeta.beliefs.products import outer
-from banditmeta.blocks import Blocks
-from banditmeta.logs import TaskLogs
+from banditmeta.data.logs import TaskLogs
+from banditmeta.inference.products import outer
+from banditmeta.learners.blocks import Blocks
 from banditmeta.policies import Setting
 
 #: The features times one more than the profile's: m's precision holds the square of this.

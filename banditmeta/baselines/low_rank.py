@@ -7,10 +7,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from banditmeta._checks import Array, Indices
+from banditmeta._support.checks import Array, Indices
 from banditmeta.baselines.base import Baseline, Scorer
-from banditmeta.beliefs.products import rewards_under
-from banditmeta.blocks import Block, Blocks, project
+from banditmeta.inference.products import rewards_under
+from banditmeta.learners.blocks import Block, Blocks, project
 from banditmeta.learners.solvers.factored import factorise, spectral_start
 from banditmeta.learners.solvers.proximal import solve_proximal
 from banditmeta.learners.solvers.subspace import task_coefficients

@@ -5,10 +5,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from banditmeta._checks import Array, Indices, check_choice
+from banditmeta._support.checks import Array, Indices, check_choice
 from banditmeta.baselines.base import Baseline
 from banditmeta.baselines.ridges import Ridges, means_and_variances
-from banditmeta.beliefs.products import outer
+from banditmeta.inference.products import outer
 from banditmeta.policies import Setting
 
 

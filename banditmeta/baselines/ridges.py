@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from banditmeta._checks import Array, Indices, check_size
-from banditmeta.beliefs.gaussian import ARMS_AT_ONCE
-from banditmeta.beliefs.updates import condition
+from banditmeta._support.checks import Array, Indices, check_size
+from banditmeta.inference.conditioning import condition
+from banditmeta.inference.posterior import ARMS_AT_ONCE
 
 
 class Ridges:

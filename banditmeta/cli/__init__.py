@@ -13,8 +13,8 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from banditmeta._files import INPUTS
-from banditmeta._progress import COMMAND
+from banditmeta._support.files import INPUTS
+from banditmeta._support.progress import COMMAND
 from banditmeta._version import __version__
 from banditmeta.cli import data, examples, studies
 

@@ -7,10 +7,10 @@ from typing import Annotated, Any
 from typer import Argument, Option, Typer
 
 import banditmeta as bm
-from banditmeta._files import check_writable
+from banditmeta._support.files import check_writable
 from banditmeta.cli import options as o
-from banditmeta.layout import Layout
-from banditmeta.schema import fold
+from banditmeta.data.columns import fold
+from banditmeta.io.layout import Layout
 
 app = Typer()
 
@@ -28,8 +28,9 @@ def fit(
     from banditmeta.cli.output import show_errors, show_precisions, show_prior, showing_progress
     from banditmeta.evaluation.held_out import held_out_errors
     from banditmeta.evaluation.precision import held_out_precisions
-    from banditmeta.learners.interface import refit
-    from banditmeta.study.parts import build_learner
+    from banditmeta.learners.interface import refit, settings_of
+    from banditmeta.learners.items.transformer import learn_features
+    from banditmeta.studies.parts import build_learner
 
     Layout(**table)  # A fault in the options comes before any in the files.
     chosen = build_learner(learner)
@@ -37,18 +38,21 @@ def fit(
     check_writable(out, "prior")
     with showing_progress():
         data = bm.read_logs(logs, **table)
-        prior = refit(chosen, data, None)
+        learnt = learn_features(data, settings_of(chosen))
+        prior = refit(chosen, learnt, None)
     prior.save(out)
-    show_prior(prior, data, out)
+    show_prior(prior, data, learnt, out)
     learners: dict[str, Any] = {learner.rpartition(":")[2]: chosen}
-    if data.are_choices:
+    if data.is_implicit:
         with showing_progress():
             found = held_out_precisions(data, learners | {"popularity": bm.Popularity()}, seed)
         show_precisions(found)
         return
     learners |= {"item-mean": bm.ItemMean()} if data.items else {}
     with showing_progress():
-        errors = held_out_errors(data, learners | {"pooled": bm.Pooled(), "no-transfer": bm.NoTransfer()}, seed)
+        errors = held_out_errors(
+            data, learners | {"pooled": bm.Pooled(), "no-transfer": bm.NoTransfer()}, seed, prior.dim
+        )
     show_errors(errors)
 
 
@@ -77,7 +81,7 @@ def update(
 
 def _as_fitted(prior: "bm.Prior", paths: list[Path], given: dict[str, Any]) -> dict[str, Any]:
     """The options that read a table as the prior's own logs were. It may lack the columns that no update needs."""
-    from banditmeta.datasets.containers import parts_of, read_parts
+    from banditmeta.io.containers import parts_of, read_parts
 
     schema = prior.schema
     if schema is None:
@@ -124,12 +128,12 @@ def recommend(
     labels: Annotated[bool, Option("--labels", help="Write each item's name beside its id.")] = False,
 ) -> None:
     """Write each user's best unseen items, with their expected rewards."""
-    from banditmeta._checks import check_integer, check_jobs
+    from banditmeta._support.checks import check_integer, check_jobs
     from banditmeta.cli.output import showing_progress
-    from banditmeta.prior import items_of
-    from banditmeta.serving.events import read_events
-    from banditmeta.serving.users import Lists, write_recommendations
-    from banditmeta.study.parts import build_rule
+    from banditmeta.model.prior import items_of
+    from banditmeta.policies.events import read_events
+    from banditmeta.policies.recommending import Lists, write_recommendations
+    from banditmeta.studies.parts import build_rule
 
     loaded = bm.Prior.load(prior)
     rule = build_rule(policy)

@@ -16,7 +16,7 @@ HEADINGS = {
 @app.command()
 def example(name: Annotated[str | None, Argument(help="Without it, they are listed.")] = None) -> None:
     """List the examples and the named environments, or write one into the current folder."""
-    from banditmeta._bundled import about, bundled, copy_out
+    from banditmeta._support.bundled import about, bundled, copy_out
 
     if name is not None:
         print(f"Wrote {' and '.join(map(str, copy_out(name, Path())))}")

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 from typer import Option
 
 import banditmeta as bm
-from banditmeta.layout import COLUMNS, FLAG, KEY, NUMBER, OPTIONS
+from banditmeta.io.layout import COLUMNS, FLAG, KEY, NUMBER, OPTIONS
 
 Size = Annotated[int | None, Option(help="Sets the environment.", metavar="N")]
 Seed = Annotated[int, Option(help="All randomness derives from it.")]
@@ -54,7 +54,7 @@ def inches(text: str | None) -> tuple[float, float] | None:
 
 def added_methods(learner: str | None, policies: list[str] | None) -> list["bm.Method"]:
     """The methods that --learner and --policy describe."""
-    from banditmeta.study.files import build_method
+    from banditmeta.studies.files import build_method
 
     added = [build_method(given(learner=learner, policy=own), Path()) for own in policies or ()]
     alone = [build_method({"learner": learner}, Path())] if learner and not added else []
@@ -63,7 +63,7 @@ def added_methods(learner: str | None, policies: list[str] | None) -> list["bm.M
 
 def protect_tables(options: dict[str, Any], **sources: Path | list[Path]) -> None:
     """Find a command's tables before it reads them, so that its output can be checked against them."""
-    from banditmeta.datasets.containers import files_of
+    from banditmeta.io.containers import files_of
 
     for role, source in (sources | {side: options.get(side) for side in ("items", "profiles")}).items():
         if source:

@@ -12,20 +12,19 @@ from rich.console import Console
 from rich.progress import Progress
 from rich.table import Table
 
-from banditmeta._progress import COMMAND, LISTENER
+from banditmeta._support.progress import COMMAND, LISTENER
+from banditmeta.data.columns import Column
+from banditmeta.data.logs import TaskLogs
 from banditmeta.evaluation.estimates import Evaluation
 from banditmeta.evaluation.findings import Findings, choices
 from banditmeta.evaluation.held_out import MOST_SHOTS
-from banditmeta.features.learning import learn_features
-from banditmeta.logs import TaskLogs
-from banditmeta.prior import Prior
+from banditmeta.model.prior import Prior
 from banditmeta.report import survey as survey_report
 from banditmeta.report.evaluation import Appraisal
 from banditmeta.report.tables import is_number, readable
 from banditmeta.report.view import View
-from banditmeta.schema import Column
-from banditmeta.study.results import Results
-from banditmeta.study.survey import Survey
+from banditmeta.studies.results import Results
+from banditmeta.studies.survey import Survey
 
 ONE_TASK = "With one task, none can be held out to measure the error."
 
@@ -101,8 +100,8 @@ def _listed(columns: tuple[Column, ...]) -> list[str]:
     return [f"{c.name} ({len(c.categories)} categories)" if c.categories else c.name for c in columns]
 
 
-def show_prior(prior: Prior, logs: TaskLogs, path: Path) -> None:
-    learnt = learn_features(logs)
+def show_prior(prior: Prior, logs: TaskLogs, learnt: TaskLogs, path: Path) -> None:
+    """`learnt` is the logs as the learner took them."""
     schema = learnt.schema
     findings = Findings(prior, learnt)
     assert schema is not None

@@ -67,8 +67,8 @@ def compare(
 
     The options from --task on are for --env table. For MovieLens, --features is content, demographic or collaborative.
     """
-    from banditmeta.study.definition import usual_methods
-    from banditmeta.study.parts import build_environment, build_measure
+    from banditmeta.studies.definition import usual_methods
+    from banditmeta.studies.parts import build_environment, build_measure
 
     if data and env == "gaussian":
         raise ValueError("--data needs --env movielens or --env table")

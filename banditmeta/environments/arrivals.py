@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from banditmeta._checks import Array, Indices
-from banditmeta.logs import TaskLogs
+from banditmeta._support.checks import Array, Indices
+from banditmeta.data.logs import TaskLogs
 
 #: The tasks in a step, unless the environment says otherwise.
 USUALLY_ACTING = 5

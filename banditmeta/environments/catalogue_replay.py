@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from banditmeta._checks import Array, Indices, Mask, Seed, as_generator, check_size, read_only
+from banditmeta._support.checks import Array, Indices, Mask, Seed, as_generator, check_size, read_only
+from banditmeta.data.features import features_of
+from banditmeta.data.logs import TaskLogs
 from banditmeta.environments.arrivals import first_times
-from banditmeta.features.maps import features_of
-from banditmeta.frames.recoding import in_terms_of
-from banditmeta.logs import TaskLogs
-from banditmeta.prior import Prior
+from banditmeta.model.prior import Prior
+from banditmeta.model.recoding import in_terms_of
 
 
 class CatalogueWorld:

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from banditmeta._checks import Array, Indices, Mask
-from banditmeta.features.maps import features_of, positions_in
-from banditmeta.logs import TaskLogs
+from banditmeta._support.checks import Array, Indices, Mask
+from banditmeta.data.features import features_of, positions_in
+from banditmeta.data.logs import TaskLogs
 
 #: For each arm of a round, this many random rows of the task are looked at.
 CANDIDATES = 20

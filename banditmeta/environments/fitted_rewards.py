@@ -11,15 +11,15 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from banditmeta._checks import Array, Indices, Mask, Seed, as_generator, check_size
-from banditmeta.catalogue import Ids
+from banditmeta._support.checks import Array, Indices, Mask, Seed, as_generator, check_size
+from banditmeta.data.features import as_arms, compose
+from banditmeta.data.items import Ids
+from banditmeta.data.logs import TaskLogs
 from banditmeta.environments.arrivals import first_times
 from banditmeta.environments.shuffles import Shuffles
 from banditmeta.environments.streams import Streams
-from banditmeta.features.maps import as_arms, compose
-from banditmeta.frames.recoding import in_terms_of
-from banditmeta.logs import TaskLogs
-from banditmeta.prior import Prior
+from banditmeta.model.prior import Prior
+from banditmeta.model.recoding import in_terms_of
 
 #: The ridge penalties that are tried, on standardised features.
 PENALTIES = np.logspace(-2, 4, 19)

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from banditmeta._checks import (
+from banditmeta._support.checks import (
     MOST_ROUNDS,
     Seed,
     as_array,
@@ -19,7 +19,7 @@ from banditmeta._checks import (
     check_size,
 )
 from banditmeta.environments.synthetic import LOGGING_POLICIES, GaussianWorld
-from banditmeta.likelihoods import LIKELIHOODS, Likelihood
+from banditmeta.model.likelihoods import LIKELIHOODS, Likelihood
 
 #: Learners take about dim³ steps.
 MOST_FEATURES = 10_000

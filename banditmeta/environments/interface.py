@@ -5,12 +5,12 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from banditmeta._checks import Array, Indices, Mask
-from banditmeta._optional import declared
-from banditmeta.logs import TaskLogs
+from banditmeta._support.checks import Array, Indices, Mask
+from banditmeta._support.optional import declared
+from banditmeta.data.logs import TaskLogs
+from banditmeta.data.schema import Schema
+from banditmeta.model.prior import Prior
 from banditmeta.policies import Ball
-from banditmeta.prior import Prior
-from banditmeta.schema import Schema
 
 
 class Episode(Protocol):

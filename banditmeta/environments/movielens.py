@@ -6,13 +6,13 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from banditmeta._checks import check_choice, check_number
-from banditmeta._files import FilePath, check_path
-from banditmeta.datasets.movielens import MovieLensData, edition_key, read_movielens
+from banditmeta._support.checks import DataWarning, check_choice, check_number
+from banditmeta._support.files import FilePath, check_path
+from banditmeta.data.columns import Column
+from banditmeta.data.logs import TaskLogs
+from banditmeta.data.schema import Schema
 from banditmeta.environments.replay import Replay
-from banditmeta.frames import DataWarning
-from banditmeta.logs import TaskLogs
-from banditmeta.schema import Column, Schema
+from banditmeta.io.movielens import MovieLensData, edition_key, read_movielens
 
 #: The stars from which a film counts as chosen.
 LIKED = 4
@@ -67,8 +67,8 @@ class MovieLens(Replay):
         super().__post_init__()
         check_choice("feature set", self.features, ("content", "demographic", "collaborative"))
         check_number("liked", LIKED if self.liked is None else self.liked)
-        self.check_arms(of_choices=self.has_choices)
-        if self.has_choices and not self.has_items:
+        self.check_arms(is_implicit=self.is_implicit)
+        if self.is_implicit and not self.has_items:
             raise ValueError('arms="catalogue" needs the collaborative features')
         if self.data is not None:
             check_path("data", self.data)
@@ -84,7 +84,7 @@ class MovieLens(Replay):
         return data
 
     @property
-    def has_choices(self) -> bool:
+    def is_implicit(self) -> bool:
         return self.arms == "catalogue" or self.liked is not None
 
     @property
@@ -108,7 +108,7 @@ class MovieLens(Replay):
                     item="film",
                     items=films.rename_axis("film"),
                     profiles=users,
-                    liked=LIKED if self.has_choices and self.liked is None else self.liked,
+                    liked=LIKED if self.is_implicit and self.liked is None else self.liked,
                 )
         rows = films.loc[data.ratings["film"]].reset_index(drop=True)
         if data.users is not None and self.features == "demographic":

@@ -6,19 +6,20 @@ from typing import ClassVar, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from banditmeta._checks import Array, Indices, Mask, Seed, as_generator, check_choice, check_integer
+from banditmeta._support.checks import Array, Indices, Mask, Seed, as_generator, check_choice, check_integer
+from banditmeta.data.features import encode_like
+from banditmeta.data.logs import TaskLogs
 from banditmeta.environments.arrivals import first_times
 from banditmeta.environments.catalogue_replay import CatalogueWorld
 from banditmeta.environments.contexts import CANDIDATES, Contexts
 from banditmeta.environments.fitted_rewards import FittedWorld
 from banditmeta.environments.shuffles import Shuffles
 from banditmeta.environments.streams import Streams
-from banditmeta.features.learning import learn_features
-from banditmeta.features.maps import encode_like
-from banditmeta.frames.recoding import in_terms_of
-from banditmeta.frames.twins import twins
-from banditmeta.logs import TaskLogs
-from banditmeta.prior import Prior
+from banditmeta.io.frames.duplicates import duplicate_rows
+from banditmeta.learners.items.transformer import learn_features
+from banditmeta.learners.settings import Settings
+from banditmeta.model.prior import Prior
+from banditmeta.model.recoding import in_terms_of
 
 PAST_SHARE = 0.8
 #: `arms="all"` pads every task to the longest one; this many numbers are 2 GB.
@@ -71,10 +72,10 @@ class Replay:
     @cached_property
     def _distinct(self) -> TaskLogs:
         logs = self.replayed
-        if logs.are_choices:
+        if logs.is_implicit:
             return logs
         others = [own for own in (logs.item_codes, logs.time) if own is not None]
-        again = twins(logs.owners, logs.reward, [*others, *logs.own_features.T])
+        again = duplicate_rows(logs.owners, logs.reward, [*others, *logs.own_features.T])
         return logs if again is None else logs.take(~again)
 
     def sample(self, rng: Seed) -> ReplayedWorld:
@@ -97,8 +98,9 @@ class Replay:
         past, able, players, arms, rounds, notes = self._divide(logs, rng, by_time)
         # A replay offers rows in random order, so no learner should expect them in any other.
         learnt = _at_most(past, self.past_rounds, rng).unordered()
-        learnt = learn_features(learnt) if learnt.needs_features else learnt
-        if logs.are_choices:
+        if learnt.needs_features:
+            learnt = learn_features(learnt, Settings(seed=int(rng.spawn(1)[0].integers(2**31))))
+        if logs.is_implicit:
             return CatalogueWorld(learnt, players, rounds, notes)
         if self.rewards == "fitted":
             return FittedWorld(learnt, encode_like(logs.select(able), learnt.schema), players, arms, rounds, notes)
@@ -144,7 +146,7 @@ class Replay:
 
         Unless set, they are 10 arms and 30 rounds, shrunk until the median task can play.
         """
-        if logs.items is not None and logs.are_choices:
+        if logs.items is not None and logs.is_implicit:
             return None, self.rounds or min(30, max(len(logs.items.ids) // 2, 1)), 1
         if self.rewards == "fitted":  # An arm may come again, so a task needs only the rows that give it a residual.
             return None if isinstance(self.arms, str) else self.arms or 10, self.rounds or 30, 2
@@ -154,13 +156,13 @@ class Replay:
         rounds = self.rounds or max(min(30, typical - (arms or 1) + 1, max(typical * 3 // 4, 1)), 1)
         return arms, rounds, rounds + (arms or 1) - 1
 
-    def check_arms(self, *, of_choices: bool) -> None:
+    def check_arms(self, *, is_implicit: bool) -> None:
         """The catalogue's replay is for logs of choices, and it is the only one for them."""
-        if self.arms == "catalogue" and not of_choices:
+        if self.arms == "catalogue" and not is_implicit:
             raise ValueError('arms="catalogue" pays for chosen items: set liked (--liked), or leave out reward')
-        if of_choices and self.rewards == "fitted":
+        if is_implicit and self.rewards == "fitted":
             raise ValueError('rewards="fitted" needs a reward in each row, and neither liked nor arms="catalogue"')
-        if of_choices and self.arms not in (None, "catalogue"):
+        if is_implicit and self.arms not in (None, "catalogue"):
             raise ValueError('all the rows of logs of choices pay alike, so they need arms="catalogue"')
 
 

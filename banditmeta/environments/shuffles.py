@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from banditmeta._checks import Indices
+from banditmeta._support.checks import Indices
 from banditmeta.environments.streams import Streams
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from banditmeta._checks import Array, Indices
+from banditmeta._support.checks import Array, Indices
 
 
 class Streams:

@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from banditmeta._checks import Array, Indices, Seed, as_generator
+from banditmeta._support.checks import Array, Indices, Seed, as_generator
+from banditmeta.data.logs import TaskLogs
 from banditmeta.environments.links import SAMPLE_ARMS, Link
 from banditmeta.environments.streams import Streams
-from banditmeta.likelihoods import Likelihood
-from banditmeta.logs import TaskLogs
-from banditmeta.model import TypicalArm, summarise
-from banditmeta.policies import Ball, BayesGreedy, LinTS, LinUCB, Rule
-from banditmeta.prior import Prior
+from banditmeta.model.likelihoods import Likelihood
+from banditmeta.model.prior import Prior
+from banditmeta.model.summary import TypicalArm, summarise
+from banditmeta.policies import Ball, BayesGreedy, LinTS, LinUCB, ScoringRule
 
-LOGGING_POLICIES: dict[str, Rule[Any] | None] = {
+LOGGING_POLICIES: dict[str, ScoringRule[Any] | None] = {
     "uniform": None,
     "greedy": BayesGreedy(),
     "linucb": LinUCB(),
@@ -113,11 +113,11 @@ class GaussianWorld:
         if not self.likelihood.is_linear:  # The summary is the link's tangent at the usual level.
             one = np.eye(1, d)[0] * (s.level is not None)
             at_level = TypicalArm(one, np.outer(one, one), one)
-            model = replace(model, summary=summarise([prior], np.ones(1), self.likelihood, at_level))
+            model = replace(model, summary=summarise([prior.model.summary], np.ones(1), self.likelihood, at_level))
         if self.link:
             normals = np.random.default_rng(0).standard_normal((1 + SAMPLE_ARMS // s.arms, s.arms, d))
-            model = self.link.bent(model, self.offer_from(normals).reshape(-1, d))
-        return replace(prior, **vars(model.summary), model=model)
+            model = self.link.expanded(model, self.offer_from(normals).reshape(-1, d))
+        return prior.with_model(model)
 
     def eta(self, arms: Array, weights: Array) -> Array:
         """Of arms (m, K, d) under their tasks' weights (m, d)."""

@@ -3,12 +3,12 @@ from functools import cached_property
 from math import inf
 from typing import Literal
 
-from banditmeta._checks import check_choice, check_number
-from banditmeta._files import FilePath, check_path
-from banditmeta.datasets import read_logs
+from banditmeta._support.checks import check_choice, check_number
+from banditmeta._support.files import FilePath, check_path
+from banditmeta.data.logs import TaskLogs
 from banditmeta.environments.replay import Replay
-from banditmeta.layout import OPTIONS, Layout
-from banditmeta.logs import TaskLogs
+from banditmeta.io.layout import OPTIONS, Layout
+from banditmeta.io.tables import read_logs
 
 
 @dataclass(frozen=True)
@@ -63,21 +63,21 @@ class Table(Replay, Layout, _Source):
             if self.task is None:
                 raise ValueError("a replay needs tasks of several rows; name the task column with task (--task)")
             Layout.__post_init__(self)
-            self.check_arms(of_choices=self.has_choices)
+            self.check_arms(is_implicit=self.is_implicit)
             return
         given = [name for name, option in OPTIONS.items() if not _is(getattr(self, name), option.default)]
-        if self.liked is not None and not self.data.are_choices:
+        if self.liked is not None and not self.data.is_implicit:
             check_number("liked", self.liked, -inf)
             given.remove("liked")
         if given:
             raise ValueError(f"{given[0]} tells how to read a file, and data is already a TaskLogs; leave it out")
-        self.check_arms(of_choices=self.data.are_choices or self.liked is not None)
+        self.check_arms(is_implicit=self.data.is_implicit or self.liked is not None)
 
     @cached_property
     def dataset(self) -> TaskLogs:
         """The whole table, read on first use."""
         if isinstance(self.data, TaskLogs):
-            return self.data if self.liked is None else self.data.as_choices(self.liked)
+            return self.data if self.liked is None else self.data.as_implicit(self.liked)
         return read_logs(self.data, **{name: getattr(self, name) for name in OPTIONS})
 
     @property

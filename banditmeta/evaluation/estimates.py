@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
-from banditmeta._checks import Array
+from banditmeta._support.checks import Array
+from banditmeta.data.logs import TaskLogs
 from banditmeta.evaluation.verdicts import Overlap, Verdict, effective, verdict_on
-from banditmeta.logs import TaskLogs
 
 MEANING = (
     "The value is the mean reward of choosing one item after each logged history, not of a history that the method "

@@ -4,22 +4,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from banditmeta._checks import Array, Mask
-from banditmeta.bend import Bend, Splines
-from banditmeta.features.maps import features_of
-from banditmeta.fitting.units import SAMPLE_ARMS, Units, feature_moment
-from banditmeta.logs import TaskLogs
-from banditmeta.model import merged
-from banditmeta.prior import Prior
-from banditmeta.schema import names_of
-from banditmeta.serving.requests import encoded_context
+from banditmeta._support.checks import Array, Mask
+from banditmeta.data.columns import names_of
+from banditmeta.data.features import features_of
+from banditmeta.data.logs import TaskLogs
+from banditmeta.learners.scaler import SAMPLE_ARMS, Scaler, feature_moment
+from banditmeta.model.basis import BasisExpansion, Splines
+from banditmeta.model.prior import Prior
+from banditmeta.model.summary import merged
+from banditmeta.policies.requests import encoded_context
 
 #: Only the items with the most rows are named: a reader knows them, and their vectors are sure.
 BEST_KNOWN, NAMED = 300, 3
 #: So many of the features that matter are named.
 MOST_LISTED = 12
-#: A column is named as bent from this share of the strongest one's effect.
-LEAST_BEND = 0.05
+#: A column is named as non-linear from this share of the strongest one's effect.
+LEAST_EFFECT = 0.05
 
 
 class Direction(NamedTuple):
@@ -35,14 +35,14 @@ class Findings:
         self.prior = prior
         self.logs = logs
         #: From weights to loadings on standardised features, in which the intercept is a task's level.
-        self.standard = np.linalg.inv(Units.standardised(logs).forward)
+        self.standard = np.linalg.inv(Scaler.standardised(logs).forward)
         self.names = logs.schema.feature_names if logs.schema else [f"x{i}" for i in range(logs.dim)]
         self.items: Array = np.zeros((0, logs.dim))
         if logs.items and logs.item_codes is not None and logs.schema and logs.schema.items:
             counts = np.bincount(logs.item_codes)
             known = np.argsort(-counts, kind="stable")[: min(BEST_KNOWN, np.count_nonzero(counts))]
-            own = np.tile(encoded_context(prior, None), (len(known), 1))
-            self.items = features_of(logs.schema, own, known)
+            contexts = np.tile(encoded_context(prior, None), (len(known), 1))
+            self.items = features_of(logs.schema, contexts, known)
             labels = logs.items.labels
             self.labels = [str((labels is not None and labels[i]) or logs.items.ids[i]) for i in known]
 
@@ -50,10 +50,10 @@ class Findings:
         factor = self.prior.factor
         variance = np.sum(factor * (feature_moment(self.logs) @ factor), axis=0)
         found = []
-        for weights, own in zip(factor.T[: min(self.prior.rank, most)], variance, strict=False):
-            if own > 0:
+        for weights, part in zip(factor.T[: min(self.prior.rank, most)], variance, strict=False):
+            if part > 0:
                 weights = weights * np.sign(max(self.standard @ weights, key=abs))
-                found.append(Direction(float(own / variance.sum()), self._features(weights), self._ends(weights)))
+                found.append(Direction(float(part / variance.sum()), self._features(weights), self._ends(weights)))
         return found
 
     def profile(self, most: int = 5) -> list[str]:
@@ -94,12 +94,12 @@ class Findings:
 
 def choices(prior: Prior, logs: TaskLogs) -> list[str]:
     """What `Auto` chose, in words, and what each choice gained. Nothing for another learner's prior."""
-    if "pair_weight" in prior.diagnostics:
-        weight = prior.diagnostics["pair_weight"]
+    if "cooccurrence_weight" in prior.diagnostics:
+        weight = prior.diagnostics["cooccurrence_weight"]
         pairs = f"they count, with a weight of {weight:g}" if weight else "held-out tasks gain nothing from them"
         return [
             "Rewards: the chance that a user chooses an item",
-            f"Tight pairs of items, often chosen together: {pairs}",
+            f"Pairs of items that are often chosen together: {pairs}",
         ]
     gains = prior.diagnostics.get("gains")
     if gains is None:
@@ -108,17 +108,14 @@ def choices(prior: Prior, logs: TaskLogs) -> list[str]:
         "likelihood": f"Rewards: {prior.model.likelihood.describe()}",
         "sparsity": f"Features that matter: {_features_that_matter(prior)}",
         prior.representation: f"Shape: {_shape(prior, logs)}",
-        "components": f"Kinds of task: {_kinds(prior)}",
+        "components": f"Mixture components: {_components(prior)}",
         "drift": f"Drift: {_drift(prior)}",
     }
-    if prior.diagnostics.get("spread", 1) < 1:
-        said["spread"] = "Spread: narrowed, since a task's few large rewards tell little of its others"
     gained = {name: f"; held-out errors fall by {-np.expm1(-gain):.1%}" for name, gain in gains.items()}
     lines = [line + gained.get(name, "") for name, line in said.items()]
-    if prior.model.own_parts:
+    if prior.model.random_effects:
         lines.append("Items: agents also learn each user's liking for single items, fastest for rare and new ones")
-    few = prior.diagnostics["simple_priors"]
-    return lines + [f"Small logs: how much tasks differ is uncertain, so the prior weighs {few + 1} values"] * bool(few)
+    return lines
 
 
 def _features_that_matter(prior: Prior) -> str:
@@ -129,28 +126,28 @@ def _features_that_matter(prior: Prior) -> str:
 
 
 def _shape(prior: Prior, logs: TaskLogs) -> str:
-    bend = prior.model.bend
-    if bend is None:
+    expansion = prior.model.expansion
+    if expansion is None:
         return "rewards are linear in the features"
-    if isinstance(bend.curves, Splines):
-        names = [_name(prior, term.column) for term in bend.curves.terms]
+    if isinstance(expansion.basis, Splines):
+        names = [_name(prior, term.column) for term in expansion.basis.terms]
     else:
-        names = _bent_columns(prior, bend, logs)
-    return f"rewards bend with {_some(names)} ({prior.representation})"
+        names = _nonlinear_columns(prior, expansion, logs)
+    return f"rewards are non-linear in {_some(names)} ({prior.representation})"
 
 
-def _bent_columns(prior: Prior, bend: Bend, logs: TaskLogs) -> list[str]:
-    """A column bends by as much as the curves' part of η changes when its features are taken from another row."""
+def _nonlinear_columns(prior: Prior, expansion: BasisExpansion, logs: TaskLogs) -> list[str]:
+    """By how much the non-linear part of η changes when a column's features are taken from another row."""
     whole = merged(prior.model.components, prior.model.weights)
     loadings = np.column_stack([whole.mean, whole.factor])[prior.dim : -1]
     X = logs.features[:: 1 + logs.n_rows // SAMPLE_ARMS]
     others = np.random.default_rng(0).permutation(X)
-    before = bend(X)
+    before = expansion(X)
     changes = {
-        name: np.sum(((bend(np.where(own, others, X)) - before)[:, prior.dim : -1] @ loadings) ** 2)
-        for name, own in _features_by_column(prior).items()
+        name: np.sum(((expansion(np.where(mask, others, X)) - before)[:, prior.dim : -1] @ loadings) ** 2)
+        for name, mask in _features_by_column(prior).items()
     }
-    least = LEAST_BEND * max(changes.values())
+    least = LEAST_EFFECT * max(changes.values())
     return [name for name in sorted(changes, key=lambda name: -changes[name]) if changes[name] > least]
 
 
@@ -160,7 +157,7 @@ def _features_by_column(prior: Prior) -> dict[str, Mask]:
     if schema is None:
         columns = [_name(prior, at) for at in range(prior.dim)]
     else:
-        columns = ["intercept"] * schema.intercept + [own.name for own in schema.columns for _ in range(own.width)]
+        columns = ["intercept"] * schema.intercept + [c.name for c in schema.columns for _ in range(c.width)]
         columns += [schema.items.name] * len(schema.items.feature_names) if schema.items else []
         columns += (
             [columns[at] for at in schema.crossing.context for _ in schema.crossing.partners] if schema.crossing else []
@@ -176,7 +173,7 @@ def _some(names: list[str]) -> str:
     return ", ".join(names[:MOST_LISTED]) + ", ..." * (len(names) > MOST_LISTED)
 
 
-def _kinds(prior: Prior) -> str:
+def _components(prior: Prior) -> str:
     count = prior.diagnostics["components"]
     return f"{count} ({', '.join(f'{weight:.0%}' for weight in prior.weights)})" if count > 1 else "one"
 
@@ -185,4 +182,4 @@ def _drift(prior: Prior) -> str:
     if not prior.drift:
         return "none found" if prior.diagnostics["ordered"] else "not looked for, since the rows have no time (--time)"
     half_life = np.log(0.25) / np.log1p(-(min(prior.drift, 0.999) ** 2))
-    return f"{prior.drift:.2g}, so half of a taste is gone after {half_life:.0f} rows"
+    return f"{prior.drift:.2g}, so half of a preference is gone after {half_life:.0f} rows"

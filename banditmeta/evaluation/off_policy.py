@@ -7,21 +7,22 @@ from typing import Any
 
 import numpy as np
 
-from banditmeta._checks import check_integer, is_built_in, tell
-from banditmeta._progress import progress
-from banditmeta.blocks import task_folds
+from banditmeta._support.checks import check_integer, is_built_in, tell
+from banditmeta._support.progress import progress
+from banditmeta.data.features import encode_like
+from banditmeta.data.logs import TaskLogs
+from banditmeta.data.splits import task_folds
 from banditmeta.evaluation.estimates import Evaluation, Terms
 from banditmeta.evaluation.rules import Rule
-from banditmeta.evaluation.walk import Encoded, Player, Walk
-from banditmeta.features.learning import learn_features
-from banditmeta.features.maps import encode_like
-from banditmeta.frames.recoding import in_terms_of
+from banditmeta.evaluation.walk import Contender, Encoded, Walk
 from banditmeta.learners import Auto
-from banditmeta.learners.updating import was_last_update
-from banditmeta.likelihoods import Normal, usual_likelihood
-from banditmeta.logs import TaskLogs
+from banditmeta.learners.items.transformer import learn_features
+from banditmeta.learners.settings import Settings
+from banditmeta.learners.updates.prior import was_last_update
+from banditmeta.model.likelihoods import Normal, usual_likelihood
+from banditmeta.model.prior import Prior
+from banditmeta.model.recoding import in_terms_of
 from banditmeta.policies import Setting
-from banditmeta.prior import Prior
 from banditmeta.simulation.learning import Learning, default_prior
 from banditmeta.simulation.methods import PUBLISHED, SEEN_BEFORE, Method, Oracle, resolve_methods
 from banditmeta.simulation.outcomes import blaming
@@ -62,10 +63,10 @@ def evaluate(
     model = Auto(
         likelihood=usual.name if usual.is_exhaustive else Normal.name, components=1, drift=0, representation="linear"
     )
-    masks = task_folds(logs.n_tasks, seed, folds=folds, enough=logs.n_tasks)
+    masks = task_folds(logs.n_tasks, seed, folds=folds)
     for number, held in enumerate(masks):
         progress("Walking the logs", number, len(masks))
-        train = learn_features(logs.select(~held))
+        train = learn_features(logs.select(~held), Settings(seed=seed))
         encoded = Encoded(encode_like(logs.select(held), train.schema))
         players = {}
         for method in resolved:
@@ -139,13 +140,13 @@ def _fitted(method: Method, train: TaskLogs, notes: list[str]) -> Prior:
     return prior
 
 
-def _player(method: Method, prior: Prior, train: TaskLogs, rows: Encoded, rng: np.random.Generator) -> Player:
+def _player(method: Method, prior: Prior, train: TaskLogs, rows: Encoded, rng: np.random.Generator) -> Contender:
     policy: Any = deepcopy(method.policy)
     held = rows.logs
     setting = Setting(train.dim, held.n_tasks, int(held.counts.max()), train, held.profiles, "transfer")
     with blaming(policy):
         if shares(policy):
-            return Player(policy, Sharing(policy, prior, setting, rng), rows)
-        return Player(
+            return Contender(policy, Sharing(policy, prior, setting, rng), rows)
+        return Contender(
             policy, Separate(policy if is_built_in(policy) else _OneByOne(policy.start), prior, setting, rng), rows
         )

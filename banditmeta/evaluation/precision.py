@@ -7,15 +7,17 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from banditmeta._checks import Array
-from banditmeta._progress import progress
-from banditmeta.blocks import task_folds
+from banditmeta._support.checks import Array
+from banditmeta._support.progress import progress
+from banditmeta.data.logs import TaskLogs
+from banditmeta.data.splits import task_folds
 from banditmeta.evaluation.held_out import MOST_ROWS
 from banditmeta.learners import Learner
 from banditmeta.learners.interface import refit
-from banditmeta.logs import TaskLogs
+from banditmeta.learners.items.transformer import learn_features
+from banditmeta.learners.settings import Settings
+from banditmeta.model.prior import Prior
 from banditmeta.policies import BayesGreedy
-from banditmeta.prior import Prior
 
 TOP = 10
 #: The check after a fit uses at most so many new tasks, after these numbers of their items.
@@ -53,12 +55,12 @@ def held_out_precisions(logs: TaskLogs, learners: dict[str, Learner], seed: int)
         return None
     logs, _ = logs.in_id_order()
     held = task_folds(logs.n_tasks, seed)[0]
-    past = logs.select(logs.some_tasks(MOST_ROWS, ~held, seed))
+    past = learn_features(logs.select(logs.some_tasks(MOST_ROWS, ~held, seed)), Settings(seed=seed))
     new = logs.select(np.random.default_rng(seed).permutation(np.flatnonzero(held))[:MOST_TASKS])
     rows = {}
     for number, (name, learner) in enumerate(learners.items()):
         recommend = recommender_of(refit(learner, past, None))
         progress("Checking on held-out tasks", number, len(learners))
         found = {events: precisions(recommend, new, events, seed) for events in EVENTS}
-        rows[name] = {events: own.mean() for events, own in found.items() if len(own)}
+        rows[name] = {events: shares.mean() for events, shares in found.items() if len(shares)}
     return pd.DataFrame.from_dict(rows, orient="index")

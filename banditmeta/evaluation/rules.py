@@ -7,10 +7,10 @@ from typing import Any, NoReturn
 import numpy as np
 import pandas as pd
 
-from banditmeta._checks import Indices
-from banditmeta.catalogue import id_columns, id_key
-from banditmeta.frames.recoding import columns_of
-from banditmeta.logs import TaskLogs
+from banditmeta._support.checks import Indices
+from banditmeta.data.items import id_columns, id_key
+from banditmeta.data.logs import TaskLogs
+from banditmeta.io.frames.recoding import columns_of
 from banditmeta.simulation.outcomes import blaming
 
 

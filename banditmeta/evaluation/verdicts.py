@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from banditmeta._checks import Array
+from banditmeta._support.checks import Array
 
 #: No verdict rests on fewer effective rows, or effective rewards that are not the usual one.
 FEW_ROWS, FEW_REWARDS = 200, 30

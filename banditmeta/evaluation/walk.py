@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from banditmeta._checks import Array, Indices, Mask
-from banditmeta.blocks import similar_tasks
+from banditmeta._support.checks import Array, Indices, Mask
+from banditmeta.data.batches import similar_tasks
+from banditmeta.data.features import as_arms
+from banditmeta.data.logs import TaskLogs
 from banditmeta.evaluation.estimates import Terms
-from banditmeta.features.maps import as_arms
-from banditmeta.logs import TaskLogs
+from banditmeta.model.prior import Prior
 from banditmeta.policies import BayesGreedy
-from banditmeta.prior import Prior
 from banditmeta.simulation.outcomes import blaming
 from banditmeta.simulation.populations import Adapter, usable
 
@@ -33,11 +33,11 @@ class Encoded:
 
         The logged item is no exception: arms that gave away which one was logged would bias every estimate.
         """
-        own = np.repeat(self.logs.features[rows, : self.schema.item_features.start], items.shape[1], axis=0)
-        return as_arms(self.schema, own, self.positions[items.ravel()]).reshape(*items.shape, -1)
+        contexts = np.repeat(self.logs.features[rows, : self.schema.item_features.start], items.shape[1], axis=0)
+        return as_arms(self.schema, contexts, self.positions[items.ravel()]).reshape(*items.shape, -1)
 
 
-class Player(NamedTuple):
+class Contender(NamedTuple):
     policy: object
     population: Adapter
     rows: Encoded
@@ -54,7 +54,7 @@ class Walk:
         Of each player, and of each of the `rules`, which are given as each row's item.
     """
 
-    def __init__(self, rows: Encoded, model: Prior, players: dict[str, Player], rules: dict[str, Indices]) -> None:
+    def __init__(self, rows: Encoded, model: Prior, players: dict[str, Contender], rules: dict[str, Indices]) -> None:
         self.rows = rows
         self.logs = rows.logs
         self.model = model
@@ -74,9 +74,9 @@ class Walk:
         sizes = np.diff(np.flatnonzero(begins), append=logs.n_rows).tolist()
         firsts = np.cumsum(begins)[logs.starts] - 1
         patterns: dict[tuple[int, ...], list[int]] = {}
-        for task, own in enumerate(map(slice, firsts, [*firsts[1:], None])):
+        for task, span in enumerate(map(slice, firsts, [*firsts[1:], None])):
             # Tasks whose slates all have one size are alike, however many they have.
-            patterns.setdefault(tuple(sizes[own][: 1 if len(set(sizes[own])) == 1 else None]), []).append(task)
+            patterns.setdefault(tuple(sizes[span][: 1 if len(set(sizes[span])) == 1 else None]), []).append(task)
         width = len(logs.items.ids) if logs.offers is None else logs.offers.widest
         is_alone = any(player.population.copies for player in self.players.values())
         most = 1 if is_alone else max(AT_ONCE // (max(width, logs.dim) * logs.dim), 1)
@@ -96,9 +96,9 @@ class Walk:
                 self._ask(tasks, rows, step < logs.counts[tasks])
             for rows in slate:
                 self.modeller.update(logs.features[rows], usable(self.model, logs.reward[rows]))
-                for policy, population, own in self.players.values():
+                for policy, population, encoded in self.players.values():
                     with blaming(policy):
-                        population.update(tasks, own.logs.features[rows], logs.reward[rows])
+                        population.update(tasks, encoded.logs.features[rows], logs.reward[rows])
         for player in self.players.values():
             player.population.finish(tasks)
 
@@ -115,14 +115,17 @@ class Walk:
     def _ask(self, tasks: Indices, rows: Indices, live: Mask) -> None:
         assert self.logs.item_codes is not None
         items, available = self._offer(rows)
-        arms = {own: own.arms(rows, items) for own in {self.rows, *(player.rows for player in self.players.values())}}
+        arms = {
+            encoded: encoded.arms(rows, items)
+            for encoded in {self.rows, *(player.rows for player in self.players.values())}
+        }
         expected = self.modeller.predict(arms[self.rows])
         logged = np.arange(len(rows)), (items == self.logs.item_codes[rows, None]).argmax(axis=1)
         self.predicted[rows[live]] = expected[logged][live]
         chances: dict[str, Array] = {}
-        for name, (policy, population, own) in self.players.items():
+        for name, (policy, population, encoded) in self.players.items():
             with blaming(policy):
-                chances[name] = population.probabilities(tasks, arms[own], available)
+                chances[name] = population.probabilities(tasks, arms[encoded], available)
         for name, chosen in self.rules.items():
             chances[name] = 1.0 * ((items == chosen[rows, None]) & (True if available is None else available))
         for name, chance in chances.items():

@@ -2,14 +2,16 @@ from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
-from banditmeta._checks import check_integer, check_number
-from banditmeta.blocks import Blocks
-from banditmeta.fitting.units import Units
-from banditmeta.learners.interface import check_logs, warn_unconverged
+from banditmeta._support.checks import check_integer, check_number, check_rank
+from banditmeta.data.logs import TaskLogs
+from banditmeta.learners.blocks import Blocks
+from banditmeta.learners.interface import warm_start, warn_unconverged
+from banditmeta.learners.items.transformer import learn_features
+from banditmeta.learners.scaler import Scaler
+from banditmeta.learners.settings import Settings
 from banditmeta.learners.solvers.factored import factorise, spectral_start
 from banditmeta.learners.solvers.subspace import fit_within
-from banditmeta.logs import TaskLogs
-from banditmeta.prior import Prior
+from banditmeta.model.prior import Prior
 
 
 @dataclass(frozen=True)
@@ -42,22 +44,24 @@ class AlternatingLeastSquares:
 
     def refit(self, logs: TaskLogs, previous: Prior | None) -> Prior:
         """Like `fit`, but start from the subspace of an earlier prior of this rank."""
-        logs, previous = check_logs(logs, self.rank, previous)
-        units = Units.whitened(logs)
-        blocks = Blocks.of(units)
+        logs = learn_features(logs, Settings())
+        check_rank("rank", self.rank, logs.dim)
+        previous = warm_start(previous, logs)
+        scaler = Scaler.whitened(logs)
+        blocks = Blocks.of(scaler)
         if previous is not None and previous.rank == self.rank:
-            B = np.linalg.qr(units.inward(previous.factor[:, : self.rank])).Q
+            B = np.linalg.qr(scaler.inward(previous.factor[:, : self.rank])).Q
         else:
             B = spectral_start(blocks, self.rank)
         B, _, iterations, converged = factorise(blocks, B, self.tol, self.max_iterations)
         if not converged:
             warn_unconverged(f"AlternatingLeastSquares did not converge; raise max_iterations from {iterations}")
         model = fit_within(blocks, B)
-        return units.prior(
+        return scaler.prior(
             model.L,
             np.sqrt(model.sigma2),
             rank=self.rank,
             converged=converged,
             iterations=iterations,
-            spectrum=units.spectrum(np.sum(model.L**2, axis=0)),
+            spectrum=scaler.spectrum(np.sum(model.L**2, axis=0)),
         )

@@ -4,16 +4,22 @@ from typing import ClassVar
 
 import numpy as np
 
-from banditmeta._checks import Array, check_choice, check_integer, check_number, tell
-from banditmeta._threads import one_blas_thread
-from banditmeta.bend import CURVES
-from banditmeta.fitting.candidate import Candidate
-from banditmeta.fitting.choices import prior_of_choices
-from banditmeta.fitting.judge import Judge
-from banditmeta.learners.interface import check_logs, warn_unconverged
-from banditmeta.likelihoods import LIKELIHOODS, Bernoulli, Likelihood, usual_likelihood
-from banditmeta.logs import TaskLogs
-from banditmeta.prior import Prior
+from banditmeta._support.checks import Array, check_choice, check_integer, check_number, tell
+from banditmeta._support.threads import one_blas_thread
+from banditmeta.data.logs import TaskLogs
+from banditmeta.learners.group_lasso import lasso_path
+from banditmeta.learners.interface import warm_start, warn_unconverged
+from banditmeta.learners.items.implicit_model import implicit_prior
+from banditmeta.learners.items.transformer import learn_features
+from banditmeta.learners.mixed_model.candidate import Candidate
+from banditmeta.learners.mixed_model.fit import fit_population
+from banditmeta.learners.mixed_model.rank import sample_of
+from banditmeta.learners.mixed_model.selection import ForwardSelection
+from banditmeta.learners.settings import Settings
+from banditmeta.learners.solvers.proximal import balanced
+from banditmeta.model.basis import BASES
+from banditmeta.model.likelihoods import LIKELIHOODS, Bernoulli, Likelihood, usual_likelihood
+from banditmeta.model.prior import Prior
 
 MOST_COMPONENTS = 50
 #: Before any logs: the lengths that w may have, with their odds; and the noises, as shares of that length.
@@ -31,21 +37,20 @@ class Auto:
     likelihood : "gaussian", "student", "bernoulli", "ordinal", "count" or "amount", optional
         Rewards that are all 0 or 1 are Bernoulli. "ordinal" is for stars, and "amount" for zero or a positive sum.
     components : int, optional
-        The kinds of task.
+        Of the mixture that tasks come from.
     drift : float, optional
         How fast a task changes from row to row; see `Prior`. It is looked for only in rows that are in order.
     representation : "linear", "splines" or "network", optional
-        What rewards are linear in: the features, or those and curves of single columns, or those and a small network's
+        What rewards are linear in: the features, or those and splines of single columns, or those and a small network's
         outputs. Agents take the same features under each.
     seed : int
-        Draws the folds of tasks.
+        Of every random step: the item vectors, the samples and the folds of tasks.
 
     Notes
     -----
-    The prior's `diagnostics` hold those of `EmpiricalBayes`, and `components`, `drift`, `degrees`, `spread`, `support`
-    (the features that were kept, or None for all), `simple_priors` (how many more components carry the uncertainty of
-    small logs) and `gains`: for each choice, the logarithm of the ratio by which it lowered the held-out error.
-    For logs of choices they hold only the `pair_weight`.
+    The prior's `diagnostics` hold those of `EmpiricalBayes`, and `components`, `drift`, `degrees`, `support` (the
+    features that were kept, or None for all) and `gains`: for each choice, the logarithm of the ratio by which it
+    lowered the held-out error. For implicit feedback they hold only the `cooccurrence_weight`.
 
     Examples
     --------
@@ -67,7 +72,7 @@ class Auto:
         if self.likelihood is not None:
             check_choice("likelihood", self.likelihood, LIKELIHOODS)
         if self.representation is not None:
-            check_choice("representation", self.representation, ["linear", *CURVES])
+            check_choice("representation", self.representation, ["linear", *BASES])
         check_integer("components", self.components, 1, optional=True)
         check_number("components", self.components or 1, 1, MOST_COMPONENTS)
         check_number("drift", 0 if self.drift is None else self.drift, 0, 1)
@@ -86,78 +91,86 @@ class Auto:
     def fit(self, logs: TaskLogs) -> Prior:
         return self.refit(logs, None)
 
-    @one_blas_thread()
     def refit(self, logs: TaskLogs, previous: Prior | None) -> Prior:
         """Like `fit`, but start from the directions of an earlier prior."""
-        logs, previous = check_logs(logs, previous=previous)
-        seed = self.seed
-        if (
-            logs.choices
-            and self.likelihood in (None, Bernoulli.name)
-            and self.components in (None, 1)
-            and not self.drift
-            and self.representation in (None, "linear")
-        ):
-            return prior_of_choices(logs, seed)
+        return self.fit_with(Settings(seed=self.seed), logs, previous)
+
+    @one_blas_thread()
+    def fit_with(self, settings: Settings, logs: TaskLogs, previous: Prior | None = None) -> Prior:
+        """The whole method. Implicit feedback is fitted by its factorisation alone, and all else as a mixed model."""
+        logs = learn_features(logs, settings)
+        previous = warm_start(previous, logs)
+        if logs.items and logs.schema and logs.schema.items and logs.schema.items.implicit:
+            self._check_options_for_implicit_feedback()
+            return implicit_prior(logs)
+        return self.mixed_model(settings, logs, previous)
+
+    def mixed_model(self, settings: Settings, logs: TaskLogs, previous: Prior | None) -> Prior:
+        """Forward selection, from one Gaussian that is linear in all the features."""
         likelihood = self._first_likelihood(logs.reward)
-        first = partial(Candidate.of, likelihood=likelihood, seed=seed)
-        judge = Judge(first(logs, previous=previous), first, seed)
-        judge.consider("spread", Candidate.with_less_spread)
+
+        def first(logs: TaskLogs, previous: Prior | None = None) -> Candidate:
+            return Candidate.of(fit_population(logs, likelihood, settings, previous=previous))
+
+        selection = ForwardSelection(first(logs, previous), first)
         # A few strong features among many look like heavy tails, and heavy tails hide them. So each is tried first.
-        with_fewer_features = partial(Candidate.with_fewer_features, seed=seed)
-        judge.consider("sparsity", with_fewer_features)
-        for rival in self._rivals(likelihood, logs.reward):
-            if judge.best.may_gain_from(rival):
-                judge.consider_costly("likelihood", partial(Candidate.with_likelihood, likelihood=rival, seed=seed))
-        if "likelihood" in judge.gains:
-            judge.consider("sparsity", with_fewer_features)
-        self._consider_curves(judge)
+        selection.consider("sparsity", with_fewer_features)
+        for other in self._other_likelihoods(likelihood, logs.reward):
+            if selection.best.may_gain_from(other):
+                selection.consider_costly("likelihood", partial(Candidate.with_likelihood, likelihood=other))
+        if "likelihood" in selection.gains:
+            selection.consider("sparsity", with_fewer_features)
 
-        with_kinds = partial(Candidate.with_kinds, count=self.components, seed=seed)
+        self._select_basis(selection)
+
+        with_components = partial(Candidate.with_components, count=self.components)
         if self.components is None:
-            judge.consider("components", with_kinds)
+            selection.consider("components", with_components)
         elif self.components > 1:
-            judge.impose(with_kinds)
-        with_drift = partial(Candidate.with_drift, given=self.drift, seed=seed)
-        if self.drift is None and logs.ordered:
-            judge.consider("drift", with_drift)
-        elif self.drift:
-            judge.impose(with_drift)
+            selection.impose(with_components)
 
-        best = judge.best
+        with_drift = partial(Candidate.with_drift, given=self.drift)
+        if self.drift is None and logs.ordered:
+            selection.consider("drift", with_drift)
+        elif self.drift:
+            selection.impose(with_drift)
+
+        best = selection.best
         if not best.fit.optimum.converged:
             warn_unconverged(f"Auto did not converge in {best.fit.optimum.iterations} iterations")
-        support = best.fit.units.support
+        support = best.linear.scaler.support
         return best.prior(
-            components=best.kinds,
+            components=len(best.components),
             drift=best.drift,
             degrees=vars(best.fit.likelihood).get("degrees"),
             ordered=logs.ordered,
-            simple_priors=len(best.components) - best.kinds,
-            spread=best.spread,
-            support=None if support is None else np.flatnonzero(support[: logs.dim]).tolist(),
-            gains=judge.gains,
+            support=None if support is None else np.flatnonzero(support).tolist(),
+            gains=selection.gains,
         )
 
-    def _consider_curves(self, judge: Judge) -> None:
+    def _select_basis(self, selection: ForwardSelection) -> None:
         """A network is tried only for what the splines leave."""
-        seed = self.seed
-        with_network = partial(Candidate.with_network, seed=seed)
         if self.representation == "network":
-            judge.impose(with_network)
+            selection.impose(Candidate.with_network)
         elif self.representation == "splines":
-            residuals = judge.best.residuals(seed)
+            residuals = selection.best.residuals()
             splines = residuals.splines(only_clear=True) or residuals.splines(only_clear=False)
             if splines is None:
                 raise ValueError("splines need a numeric column with more than two values, and these logs have none")
-            judge.impose(partial(Candidate.with_curves, curves=splines, seed=seed))
+            selection.impose(partial(Candidate.with_basis, basis=splines))
         elif self.representation is None:
-            residuals = judge.best.residuals(seed)
+            residuals = selection.best.residuals()
             splines = residuals.splines(only_clear=True)
             if splines:
-                judge.consider_costly("splines", partial(Candidate.with_curves, curves=splines, seed=seed))
-            if (judge.best.residuals(seed) if judge.best.bend else residuals).show_a_network():
-                judge.consider_costly("network", with_network)
+                selection.consider_costly("splines", partial(Candidate.with_basis, basis=splines))
+            if (selection.best.residuals() if selection.best.expansion else residuals).are_nonlinear():
+                selection.consider_costly("network", Candidate.with_network)
+
+    def _check_options_for_implicit_feedback(self) -> None:
+        fixed = {"likelihood": Bernoulli.name, "components": 1, "drift": 0, "representation": "linear"}
+        for name, value in fixed.items():
+            if getattr(self, name) not in (None, value):
+                raise ValueError(f"implicit feedback has one model, with {name}={value!r}; leave {name} out")
 
     def _first_likelihood(self, rewards: Array) -> Likelihood:
         if self.likelihood is None:
@@ -173,8 +186,28 @@ class Auto:
             tell(f"{objection}; leave the likelihood to be chosen")
         return likelihood
 
-    def _rivals(self, first: Likelihood, rewards: Array) -> list[Likelihood]:
-        if self.likelihood is not None or first.is_exhaustive:
+    def _other_likelihoods(self, first: Likelihood, rewards: Array) -> list[Likelihood]:
+        """Only the normal is ever replaced. Clicks, and counts or amounts that are mostly zero, keep their bounds."""
+        if self.likelihood is not None or not first.is_conjugate:
             return []
         others = [family for family in LIKELIHOODS.values() if family.name != first.name]
         return [family.for_rewards(rewards) for family in others if family.is_worth_trying(rewards)]
+
+
+def with_fewer_features(candidate: Candidate) -> Candidate:
+    """Refit on the features that the group lasso keeps, or whose mean is clear, if those are at most half of all."""
+    fit = candidate.fit
+    is_intercept = fit.scaler.one != 0
+    most = np.count_nonzero(~is_intercept) / 2
+    if not fit.settings.sparsity or fit.scaler.support is not None or most < 1:
+        return candidate
+    # What profiles add is a way of mattering too.
+    marginal = sample_of(fit.marginal if fit.effect is None else fit.sites.marginal(), fit.settings)
+    theta = fit.optimum.parameters
+    information = marginal.blocks.n_tasks * marginal.information(theta).expected.diagonal()
+    support = has_mean = theta.mean**2 * information > 2 * np.log(len(information))  # The universal threshold.
+    for _, W in lasso_path(balanced(marginal.blocks.less(theta.mean * has_mean)), fit.settings.seed, tol=1e-2):
+        support = has_mean | W.any(axis=0)
+        if np.count_nonzero(support & ~is_intercept) > most:
+            return candidate
+    return candidate.with_support(support | is_intercept) if (support & ~is_intercept).any() else candidate

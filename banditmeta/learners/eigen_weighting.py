@@ -2,16 +2,19 @@ from dataclasses import KW_ONLY, dataclass, field
 
 import numpy as np
 
-from banditmeta._checks import Array, Indices, check_integer, check_rank
-from banditmeta.blocks import project
-from banditmeta.fewshot.covariances import Reduction, reduction
-from banditmeta.fewshot.interpolator import shortest_fit
-from banditmeta.fewshot.optimum import candidate_directions, least_risk_directions, weighted
-from banditmeta.fitting.units import feature_moment, root_mean_square
+from banditmeta._support.checks import Array, Indices, check_integer, check_rank
+from banditmeta.data.logs import TaskLogs
+from banditmeta.data.splits import task_folds
+from banditmeta.learners.blocks import project
 from banditmeta.learners.empirical_bayes import EmpiricalBayes
-from banditmeta.learners.interface import Learner, check_logs, in_content_order, refit
-from banditmeta.logs import TaskLogs
-from banditmeta.prior import Prior
+from banditmeta.learners.interface import Learner, in_content_order, refit, warm_start
+from banditmeta.learners.items.transformer import learn_features
+from banditmeta.learners.scaler import feature_moment, root_mean_square
+from banditmeta.learners.settings import Settings
+from banditmeta.learners.weighting.covariances import Reduction, reduction
+from banditmeta.learners.weighting.interpolator import shortest_fit
+from banditmeta.learners.weighting.optimum import candidate_directions, least_risk_directions, weighted
+from banditmeta.model.prior import Prior
 
 #: Choosing R on held-out tasks needs this many with more rows than `shots`, and trains on at most this many.
 FEWEST_HELD_OUT, MOST_TRAINED = 5, 5000
@@ -62,7 +65,8 @@ class EigenWeighting:
 
     def refit(self, logs: TaskLogs, previous: Prior | None) -> Prior:
         """The same as `fit`: an earlier Λ does not tell which of its directions the source had found."""
-        logs, _ = check_logs(logs, previous=previous)
+        logs = learn_features(logs, Settings(seed=self.seed))
+        warm_start(previous, logs)
         logs = in_content_order(logs)
         check_rank("directions", self.directions, logs.dim)
         shots = self.shots or max(int(np.median(logs.counts)) // 2, 1)
@@ -100,12 +104,11 @@ class EigenWeighting:
 
     def _held_out_directions(self, logs: TaskLogs, shots: int) -> int | None:
         rng = np.random.default_rng(self.seed)
-        order = rng.permutation(logs.n_tasks)
-        held, train = order[: logs.n_tasks // 5], order[logs.n_tasks // 5 :]
-        held = held[logs.counts[held] > shots]
+        fold = next(iter(task_folds(logs.n_tasks, self.seed)), np.zeros(1, dtype=bool))
+        held = rng.permutation(np.flatnonzero(fold & (logs.counts > shots)))
         if len(held) < FEWEST_HELD_OUT:
             return None
-        source, whole = self._estimate(logs.select(train[:MOST_TRAINED]))
+        source, whole = self._estimate(logs.select(rng.permutation(np.flatnonzero(~fold))[:MOST_TRAINED]))
         rows = _few_shot_rows(logs, np.resize(held, PROBLEMS), shots, rng)
         X: Array = logs.features[rows]
         y = logs.reward[rows] - X @ source.mean

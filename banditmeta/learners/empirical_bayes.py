@@ -1,22 +1,15 @@
 from dataclasses import dataclass, replace
 
-import numpy as np
-
-from banditmeta._checks import check_integer, tell
-from banditmeta._threads import one_blas_thread
-from banditmeta.blocks import Blocks
-from banditmeta.fitting.candidate import Candidate
-from banditmeta.fitting.judge import Judge
-from banditmeta.fitting.loop import Fit, fit_population
-from banditmeta.fitting.marginal import MarginalLikelihood, Parameters
-from banditmeta.fitting.maximiser import Maximiser, Optimum, inverse_root
-from banditmeta.fitting.profiles import profile_effect, profile_shifts
-from banditmeta.fitting.sites import Sites
-from banditmeta.fitting.units import Units
-from banditmeta.learners.interface import FEWEST_TASKS, check_logs, warn_unconverged
-from banditmeta.likelihoods import Bernoulli, Normal
-from banditmeta.logs import TaskLogs
-from banditmeta.prior import Prior
+from banditmeta._support.checks import check_integer, check_rank, tell
+from banditmeta._support.threads import one_blas_thread
+from banditmeta.data.logs import TaskLogs
+from banditmeta.learners.interface import FEWEST_TASKS, warm_start, warn_unconverged
+from banditmeta.learners.items.transformer import learn_features
+from banditmeta.learners.mixed_model.candidate import Candidate
+from banditmeta.learners.mixed_model.fit import fit_population
+from banditmeta.learners.settings import Settings
+from banditmeta.model.likelihoods import Bernoulli, Normal
+from banditmeta.model.prior import Prior
 
 #: Below this share of clicks, a note points to `Auto`.
 RARE = 0.05
@@ -62,45 +55,18 @@ class EmpiricalBayes:
     @one_blas_thread()
     def refit(self, logs: TaskLogs, previous: Prior | None) -> Prior:
         """Like `fit`, but start from the directions of an earlier prior."""
-        logs, previous = check_logs(logs, self.rank, previous)
+        logs = learn_features(logs, Settings(seed=self.seed))
+        check_rank("rank", self.rank, logs.dim)
+        previous = warm_start(previous, logs)
         if logs.n_tasks < FEWEST_TASKS:
             tell(f"a prior from only {logs.n_tasks} task(s) is too sure of itself; Auto is safe on so few")
         elif Bernoulli().admits(logs.reward).all() and min(logs.reward.mean(), 1 - logs.reward.mean()) < RARE:
             rare = "clicks" if logs.reward.mean() < RARE else "misses"
             tell(f"{rare} this rare make a linear fit invent directions and leave the range; Auto models them")
-        best = Candidate.plain(_mixed_model(logs)) if self.rank == logs.dim else self._judged(logs, previous)
-        if not best.fit.optimum.converged:
-            warn_unconverged(f"EmpiricalBayes did not converge in {best.fit.optimum.iterations} iterations")
-        return best.prior()
-
-    def _judged(self, logs: TaskLogs, previous: Prior | None) -> Candidate:
-        likelihood = Normal.for_rewards(logs.reward)
-
-        def first(logs: TaskLogs, previous: Prior | None = None) -> Candidate:
-            return Candidate.plain(fit_population(logs, likelihood, self.seed, self.rank, previous))
-
-        judge = Judge(first(logs, previous), first, self.seed)
-        judge.consider("spread", Candidate.with_less_spread)
-        return judge.best
-
-
-def _mixed_model(logs: TaskLogs) -> Fit:
-    """Plain maximum likelihood at full rank, with no prior, no τ and no calibration."""
-    sites = Sites.exact(Units.standardised(logs))
-    marginal = MarginalLikelihood(Blocks.of(sites.units))
-    optimum = _maximum(marginal)
-    effect = profile_effect(marginal, optimum.parameters, logs)
-    if effect is not None and effect.any():
-        marginal = marginal.less(profile_shifts(effect, sites.units))
-        optimum = _maximum(marginal)
-    return Fit(Normal(), sites, marginal, effect, optimum, optimum.parameters)
-
-
-def _maximum(marginal: MarginalLikelihood) -> Optimum:
-    """Roughly at first, so that the exact search starts with a good preconditioner."""
-    d = marginal.blocks.dim
-    start = Parameters(np.zeros(d), inverse_root(2 * d * marginal.blocks.moment()), 0.0, 0.5)
-    maximise = Maximiser(mean_precision=np.zeros(d), free_tau=False)
-    rough = replace(maximise, tolerance=1.0)(marginal, start)
-    exact = replace(maximise, tolerance=1e-3)(marginal, rough.parameters)
-    return exact._replace(iterations=rough.iterations + exact.iterations)
+        settings = Settings(seed=self.seed)
+        if self.rank == logs.dim:
+            settings = replace(settings, regularised=False, shrinkage=False, random_effects=False, tolerance=1e-3)
+        fit = fit_population(logs, Normal.for_rewards(logs.reward), settings, rank=self.rank, previous=previous)
+        if not fit.optimum.converged:
+            warn_unconverged(f"EmpiricalBayes did not converge in {fit.optimum.iterations} iterations")
+        return Candidate.of(fit).prior()

@@ -1,19 +1,22 @@
+from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
 
-from banditmeta._checks import Array, check_choice, check_integer, check_number
-from banditmeta._threads import one_blas_thread
-from banditmeta.blocks import Blocks
-from banditmeta.fitting.loop import fit_population
-from banditmeta.fitting.units import Units
-from banditmeta.learners.interface import check_logs, in_content_order, noted_if_blank, warn_unconverged
+from banditmeta._support.checks import Array, check_choice, check_integer, check_number
+from banditmeta._support.threads import one_blas_thread
+from banditmeta.data.logs import TaskLogs, check_logs
+from banditmeta.learners.blocks import Blocks
+from banditmeta.learners.interface import in_content_order, noted_if_blank, warn_unconverged
+from banditmeta.learners.items.transformer import learn_features
+from banditmeta.learners.mixed_model.fit import fit_population
+from banditmeta.learners.scaler import Scaler
+from banditmeta.learners.settings import Settings
 from banditmeta.learners.solvers.norms import GROUPS
 from banditmeta.learners.solvers.proximal import Solution, balanced, noise_level, solve_proximal
-from banditmeta.likelihoods import Normal
-from banditmeta.logs import TaskLogs
-from banditmeta.prior import Prior
+from banditmeta.model.likelihoods import Normal
+from banditmeta.model.prior import Prior
 
 #: The relative duality gap that `solve` needs, and that `fit` does: the features settle long before the objective.
 TOL, FIT_TOL = 1e-7, 1e-4
@@ -70,38 +73,46 @@ class GroupLasso:
 
     @one_blas_thread()
     def fit(self, logs: TaskLogs) -> Prior:
-        logs, _ = check_logs(logs)
-        units = Units.standardised(in_content_order(logs))
-        blocks = balanced(Blocks.of(units))
-        penalty, W = self._auto_penalty(blocks) if self.penalty == "auto" else (self.penalty / units.reward_scale, None)
+        logs = learn_features(logs, Settings(seed=self.seed))
+        scaler = Scaler.standardised(in_content_order(logs))
+        blocks = balanced(Blocks.of(scaler))
+        W = None
+        if self.penalty == "auto":
+            *_, (penalty, W) = lasso_path(blocks, self.seed)
+        else:
+            penalty = self.penalty / scaler.reward_scale
         solution = _solve(blocks, penalty, FIT_TOL, W)
-        support = solution.weights.any(axis=0) | (units.one != 0)
+        support = solution.weights.any(axis=0) | (scaler.one != 0)
         found: dict[str, Any] = {
             "support": np.flatnonzero(support).tolist(),
-            "penalty": float(penalty * units.reward_scale),
+            "penalty": float(penalty * scaler.reward_scale),
             "converged": bool(solution.gap <= FIT_TOL),
         }
         if not support.any():
-            return noted_if_blank(units.prior(np.zeros((units.dim, 0)), 1, **found))
-        fit = fit_population(logs, Normal(), self.seed, support=support)
+            return noted_if_blank(scaler.prior(np.zeros((scaler.dim, 0)), 1, **found))
+        fit = fit_population(logs, Normal(), Settings(seed=self.seed), support=support)
         # All kept features span the subspace, so that `Greedy` learns each of them.
-        whole = replace(fit.component(fit.parameters), factor=fit.parameters.root, rank=fit.units.dim)
-        return Prior(**vars(fit.units.outward(whole)), diagnostics=found, **units.about)
+        whole = replace(fit.component(fit.parameters), factor=fit.parameters.root, rank=fit.scaler.dim)
+        return Prior(**vars(fit.scaler.outward(whole)), diagnostics=found, **scaler.about)
 
-    def _auto_penalty(self, blocks: Blocks) -> tuple[float, Array]:
-        """As in the square-root lasso, the noise is all that the penalised weights leave: a null feature sees that."""
-        W: Array = np.zeros((blocks.n_tasks, blocks.dim))
-        penalty = np.inf
-        for _ in range(MOST_SOLVES):
-            squares = blocks.leftover.copy()
-            for tasks, X, y in blocks:
-                squares[tasks] += np.sum((y - np.matvec(X, W[tasks])) ** 2, axis=1)
-            before = penalty
-            penalty = noise_level(blocks, self.seed, GROUPS, np.sqrt(squares / blocks.counts).clip(LEAST_NOISE))
-            if abs(penalty - before) < SETTLED * penalty:
-                break
-            W = _solve(blocks, penalty, FIT_TOL, W).weights
-        return penalty, W
+
+def lasso_path(blocks: Blocks, seed: int, tol: float = FIT_TOL) -> Iterator[tuple[float, Array]]:
+    """Falling penalties with their weights (T, d), down to the "auto" one.
+
+    As in the square-root lasso, the noise is all that the penalised weights leave: a null feature sees that.
+    """
+    W: Array = np.zeros((blocks.n_tasks, blocks.dim))
+    before = np.inf
+    for _ in range(MOST_SOLVES):
+        squares = blocks.leftover.copy()
+        for tasks, X, y in blocks:
+            squares[tasks] += np.sum((y - np.matvec(X, W[tasks])) ** 2, axis=1)
+        penalty = noise_level(blocks, seed, GROUPS, np.sqrt(squares / blocks.counts).clip(LEAST_NOISE))
+        if abs(penalty - before) < SETTLED * penalty:
+            return
+        W = _solve(blocks, penalty, tol, W).weights
+        before = penalty
+        yield penalty, W
 
 
 def _solve(blocks: Blocks, penalty: float, tol: float, start: Array | None) -> Solution:

@@ -7,12 +7,13 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from banditmeta._checks import check_rank, tell
-from banditmeta._optional import declared
-from banditmeta.features.learning import learn_features
-from banditmeta.fitting.units import root_mean_square
-from banditmeta.logs import TaskLogs
-from banditmeta.prior import Prior, Seen
+from banditmeta._support.checks import is_built_in, tell
+from banditmeta._support.optional import declared
+from banditmeta.data.logs import TaskLogs
+from banditmeta.learners.items.transformer import learn_features
+from banditmeta.learners.scaler import root_mean_square
+from banditmeta.learners.settings import Settings
+from banditmeta.model.prior import Prior, Seen
 
 #: Most learners do more harm than good on fewer tasks. One that is safe has a `fewest_tasks` of its own.
 FEWEST_TASKS = 10
@@ -53,13 +54,17 @@ def noted_if_blank(prior: Prior) -> Prior:
     return prior
 
 
+def settings_of(learner: Learner) -> Settings:
+    return Settings(seed=getattr(learner, "seed", 0) if is_built_in(learner) else 0)
+
+
 def refit(learner: Learner, logs: TaskLogs, previous: Prior | None) -> Prior:
     """Fit any learner, with a warm start if there is one to give and the learner can take it.
 
     The prior gets the logs' schema, with its item vectors, and their features' sizes, even if a plug-in left those out.
     """
     warm = declared(LearnerExtras, learner).refit
-    logs = learn_features(logs) if logs.needs_features else logs
+    logs = learn_features(logs, settings_of(learner)) if logs.needs_features else logs
     prior = learner.fit(logs) if warm is None or previous is None else warm(logs, previous)
     if not isinstance(prior, Prior):
         raise ValueError(f"fit must return a Prior, not {type(prior).__name__}")
@@ -71,16 +76,12 @@ def refit(learner: Learner, logs: TaskLogs, previous: Prior | None) -> Prior:
     return prior if prior.schema or not logs.schema else replace(prior, schema=logs.schema)
 
 
-def check_logs(logs: TaskLogs, rank: int | None = None, previous: Prior | None = None) -> tuple[TaskLogs, Prior | None]:
-    """The logs to fit, and `previous` if it can start that fit. After a new category, say, it cannot."""
-    if not isinstance(logs, TaskLogs):
-        raise ValueError(f"logs must be a TaskLogs, not {type(logs).__name__}")
-    logs = learn_features(logs)
-    check_rank("rank", rank, logs.dim)
+def warm_start(previous: Prior | None, logs: TaskLogs) -> Prior | None:
+    """`previous`, if it can start a fit of these logs. After a new category, say, it cannot."""
     if previous is not None and not isinstance(previous, Prior):
         raise ValueError(f"previous must be a Prior, not {type(previous).__name__}")
     _note_loss(logs, previous)
-    return logs, previous if previous is not None and previous.dim == logs.dim else None
+    return previous if previous is not None and previous.dim == logs.dim else None
 
 
 def _note_loss(logs: TaskLogs, previous: Prior | None) -> None:

@@ -5,12 +5,12 @@ from typing import ClassVar
 
 import numpy as np
 
-from banditmeta.catalogue import ITEM_MEAN, POPULARITY
-from banditmeta.features.learning import without_tastes
-from banditmeta.fitting.units import Units
-from banditmeta.learners.interface import check_logs
-from banditmeta.logs import TaskLogs
-from banditmeta.prior import Prior
+from banditmeta.data.items import ITEM_MEAN, POPULARITY
+from banditmeta.data.logs import TaskLogs
+from banditmeta.learners.items.transformer import learn_features
+from banditmeta.learners.scaler import Scaler
+from banditmeta.learners.settings import Settings
+from banditmeta.model.prior import Prior
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class ItemMean:
     fewest_tasks: ClassVar = 1
 
     def fit(self, logs: TaskLogs) -> Prior:
-        logs = _with_item_features(logs)
+        logs = learn_features(logs, Settings(), identity=False)
         return _rank_by(logs, _position(logs, ITEM_MEAN), 1.0)
 
 
@@ -47,17 +47,10 @@ class Popularity:
     fewest_tasks: ClassVar = 1
 
     def fit(self, logs: TaskLogs) -> Prior:
-        logs = _with_item_features(logs)
+        logs = learn_features(logs, Settings(), identity=False)
         x = logs.features[:, (at := _position(logs, POPULARITY))]
         slope = np.mean((x - x.mean()) * logs.reward) / (x.var() or 1)
         return _rank_by(logs, at, max(float(slope), 1e-3 * float(logs.reward.std() or 1)))
-
-
-def _with_item_features(logs: TaskLogs) -> TaskLogs:
-    """Rewards need no factors to be averaged. Choices do, since only the fit gives them rows that pay 0 or 1."""
-    if isinstance(logs, TaskLogs) and logs.needs_features and not logs.are_choices:
-        return without_tastes(logs)
-    return check_logs(logs)[0]
 
 
 def _position(logs: TaskLogs, name: str) -> int:
@@ -68,11 +61,11 @@ def _position(logs: TaskLogs, name: str) -> int:
 
 
 def _rank_by(logs: TaskLogs, position: int, slope: float) -> Prior:
-    units = Units.scaled(logs)
+    scaler = Scaler.scaled(logs)
     mean = np.zeros(logs.dim)
     residual = logs.reward - slope * logs.features[:, position]
-    if units.intercept is not None:
-        mean[units.intercept] = residual.mean() / logs.features[0, units.intercept]
+    if scaler.intercept is not None:
+        mean[scaler.intercept] = residual.mean() / logs.features[0, scaler.intercept]
     mean[position] = slope
     noise = float(residual.std()) or 1.0
-    return replace(units.prior(np.zeros((logs.dim, 0)), 1), mean=mean, noise=noise)
+    return replace(scaler.prior(np.zeros((logs.dim, 0)), 1), mean=mean, noise=noise)

@@ -5,14 +5,16 @@ from typing import Literal
 import numpy as np
 from scipy.sparse import csr_array
 
-from banditmeta._checks import Array, Indices, check_choice, check_flag, check_integer
-from banditmeta.blocks import Blocks
-from banditmeta.fitting.units import Units, task_average, weighted_gram
-from banditmeta.learners.interface import check_logs, in_content_order, noted_if_blank
+from banditmeta._support.checks import Array, Indices, check_choice, check_flag, check_integer, check_rank
+from banditmeta.data.logs import TaskLogs, check_logs
+from banditmeta.learners.blocks import Blocks
+from banditmeta.learners.interface import in_content_order, noted_if_blank
+from banditmeta.learners.items.transformer import learn_features
+from banditmeta.learners.scaler import Scaler, task_average, weighted_gram
+from banditmeta.learners.settings import Settings
 from banditmeta.learners.solvers.proximal import balanced
 from banditmeta.learners.solvers.subspace import residual_noise, shrunk_mean
-from banditmeta.logs import TaskLogs
-from banditmeta.prior import Prior
+from banditmeta.model.prior import Prior
 
 #: The rank counts eigenvalues above the 5th highest of 99 top eigenvalues under the null, or above the highest
 #: of 19 for logs with more rows than this. Both are exact 5% tests; the first has a little more power.
@@ -78,10 +80,12 @@ def _pairs(logs: TaskLogs) -> Statistic:
 ESTIMATORS = {"squares": _squares, "pairs": _pairs, "split": _split, "means": _means}
 
 
-def _residuals(units: Units, mean: Array) -> TaskLogs:
-    """The logs of y − xᵀμ, for a `mean` in those units."""
-    logs = units.logs
-    return logs.with_reward(logs.reward - units.offset - units.reward_scale * (logs.features @ (units.forward @ mean)))
+def _residuals(scaler: Scaler, mean: Array) -> TaskLogs:
+    """The logs of y − xᵀμ, for a `mean` in those scaler."""
+    logs = scaler.logs
+    return logs.with_reward(
+        logs.reward - scaler.offset - scaler.reward_scale * (logs.features @ (scaler.forward @ mean))
+    )
 
 
 @dataclass(frozen=True)
@@ -141,20 +145,21 @@ class Moments:
 
     def matrix(self, logs: TaskLogs) -> Array:
         """The estimator's formula on the features as given, (d, d), with its bias still in it."""
-        logs, _ = check_logs(logs)
+        check_logs(logs)
         if self.centre:
-            units = Units.whitened(logs)
-            logs = _residuals(units, Blocks.of(units).pooled_fit())
+            scaler = Scaler.whitened(logs)
+            logs = _residuals(scaler, Blocks.of(scaler).pooled_fit())
         return ESTIMATORS[self.estimator](logs)(logs.reward)
 
     def fit(self, logs: TaskLogs) -> Prior:
-        logs, _ = check_logs(logs, self.rank)
+        logs = learn_features(logs, Settings(seed=self.seed))
+        check_rank("rank", self.rank, logs.dim)
         logs = in_content_order(logs)
-        units = Units.whitened(logs)
-        blocks = Blocks.of(units)
+        scaler = Scaler.whitened(logs)
+        blocks = Blocks.of(scaler)
         even = balanced(blocks)
-        mean = even.pooled_fit() if self.centre else np.zeros(units.dim)
-        logs = _residuals(units, mean)
+        mean = even.pooled_fit() if self.centre else np.zeros(scaler.dim)
+        logs = _residuals(scaler, mean)
         statistic = ESTIMATORS[self.estimator](logs)
         weights = task_average(logs)
         inverse_n = float(np.mean(1 / logs.counts))
@@ -162,9 +167,9 @@ class Moments:
 
         def canonical(y: Array) -> Array:
             """The estimate of M on whitened features, where Σ_F is the identity."""
-            whitened = units.forward.T @ statistic(y) @ units.forward
-            estimate: Array = whitened - bias * (weights @ y**2) * np.eye(units.dim)
-            return estimate / (gain * units.reward_scale**2)
+            whitened = scaler.forward.T @ statistic(y) @ scaler.forward
+            estimate: Array = whitened - bias * (weights @ y**2) * np.eye(scaler.dim)
+            return estimate / (gain * scaler.reward_scale**2)
 
         values, vectors = np.linalg.eigh(canonical(logs.reward))
         values, vectors = values[::-1], vectors[:, ::-1]
@@ -179,7 +184,7 @@ class Moments:
         factor = basis * np.sqrt(np.maximum(values[:rank], 1e-3 / logs.n_rows))
         mean = shrunk_mean(even, mean, basis)
         noise = residual_noise(blocks.less(mean), basis, centred=self.centre)
-        return noted_if_blank(units.prior(factor, noise, mean=mean, rank=rank, spectrum=units.spectrum(values)))
+        return noted_if_blank(scaler.prior(factor, noise, mean=mean, rank=rank, spectrum=scaler.spectrum(values)))
 
     def _null(self, y: Array, rng: np.random.Generator) -> Array:
         return rng.permutation(y) if self.estimator == "squares" else np.where(rng.random(len(y)) < 0.5, y, -y)

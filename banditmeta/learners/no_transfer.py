@@ -3,15 +3,16 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import minimize
 
-from banditmeta._checks import Array
-from banditmeta._threads import one_blas_thread
-from banditmeta.blocks import Blocks
-from banditmeta.fitting.marginal import MarginalLikelihood, Parameters
-from banditmeta.fitting.maximiser import fit_isotropic
-from banditmeta.fitting.units import MIN_NOISE, Units
-from banditmeta.learners.interface import check_logs
-from banditmeta.logs import TaskLogs
-from banditmeta.prior import Prior
+from banditmeta._support.checks import Array
+from banditmeta._support.threads import one_blas_thread
+from banditmeta.data.logs import TaskLogs
+from banditmeta.learners.blocks import Blocks
+from banditmeta.learners.items.transformer import learn_features
+from banditmeta.learners.mixed_model.marginal import MarginalLikelihood, Parameters
+from banditmeta.learners.mixed_model.maximiser import fit_isotropic
+from banditmeta.learners.scaler import MIN_NOISE, Scaler
+from banditmeta.learners.settings import Settings
+from banditmeta.model.prior import Prior
 
 
 @dataclass(frozen=True)
@@ -30,25 +31,27 @@ class NoTransfer:
 
     @one_blas_thread()
     def fit(self, logs: TaskLogs) -> Prior:
-        logs, _ = check_logs(logs)
-        units = Units.standardised(logs)
-        marginal = MarginalLikelihood(Blocks.of(units, orthogonal=True))
+        logs = learn_features(logs, Settings())
+        scaler = Scaler.standardised(logs)
+        marginal = MarginalLikelihood(Blocks.of(scaler, orthogonal=True))
         fit = fit_isotropic(marginal)
         model = (
-            fit.parameters if units.intercept is None else _with_own_levels(marginal, fit.parameters, units.intercept)
+            fit.parameters
+            if scaler.intercept is None
+            else _with_intercept_variance(marginal, fit.parameters, scaler.intercept)
         )
         # A variance of exactly zero would leave an agent unable to learn.
         variances = max(model.tau2, 1 / (logs.n_rows * logs.dim)) + np.sum(model.L**2, axis=1)
-        return units.prior(np.diag(np.sqrt(variances)), np.sqrt(model.sigma2), converged=fit.converged)
+        return scaler.prior(np.diag(np.sqrt(variances)), np.sqrt(model.sigma2), converged=fit.converged)
 
 
-def _with_own_levels(marginal: MarginalLikelihood, start: Parameters, intercept: int) -> Parameters:
+def _with_intercept_variance(marginal: MarginalLikelihood, start: Parameters, intercept: int) -> Parameters:
     axis = np.eye(len(start.mean))[:, [intercept]]
     T = marginal.blocks.n_tasks
 
     def model(logs_of_variances: Array) -> Parameters:
-        level, tau2, sigma2 = np.exp(logs_of_variances)
-        return Parameters(start.mean, axis * np.sqrt(level), tau2, sigma2)
+        variance, tau2, sigma2 = np.exp(logs_of_variances)
+        return Parameters(start.mean, axis * np.sqrt(variance), tau2, sigma2)
 
     def objective(point: Array) -> tuple[float, Array]:
         loss, g = marginal.loss(at := model(point))

@@ -2,12 +2,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from banditmeta._checks import Array, check_integer
-from banditmeta.blocks import task_folds
-from banditmeta.fitting.units import Units, row_batches
-from banditmeta.learners.interface import check_logs
-from banditmeta.logs import TaskLogs
-from banditmeta.prior import Prior
+from banditmeta._support.checks import Array, check_integer
+from banditmeta.data.batches import row_batches
+from banditmeta.data.logs import TaskLogs
+from banditmeta.data.splits import task_folds
+from banditmeta.learners.items.transformer import learn_features
+from banditmeta.learners.scaler import Scaler
+from banditmeta.learners.settings import Settings
+from banditmeta.model.prior import Prior
 
 #: The ridge penalties tried, for each row, on scaled features.
 PENALTIES = np.logspace(-9, 3, 49)
@@ -32,15 +34,15 @@ class Pooled:
         check_integer("seed", self.seed)
 
     def fit(self, logs: TaskLogs) -> Prior:
-        logs, _ = check_logs(logs)
-        units = Units.standardised(logs)
+        logs = learn_features(logs, Settings(seed=self.seed))
+        scaler = Scaler.standardised(logs)
         groups = logs.counts if logs.n_tasks > 1 else np.ones(logs.n_rows, dtype=int)
-        folds = [np.repeat(fold, groups) for fold in task_folds(len(groups), self.seed, enough=len(groups))]
+        folds = [np.repeat(fold, groups) for fold in task_folds(len(groups), self.seed)]
         folds = folds or [np.ones(1, dtype=bool)]
-        reward = units.reward
+        reward = scaler.reward
         grams = np.zeros((len(folds), logs.dim + 1, logs.dim + 1))
         for rows in row_batches(logs):
-            joined = np.column_stack([logs.features[rows] @ units.forward, reward[rows]])
+            joined = np.column_stack([logs.features[rows] @ scaler.forward, reward[rows]])
             for gram, fold in zip(grams, folds, strict=True):
                 part = joined[fold[rows]]
                 gram += part.T @ part
@@ -52,7 +54,7 @@ class Pooled:
             W = np.vstack([_ridge(total - gram, penalties), -np.ones(len(penalties))])
             errors += np.sum(W * (gram @ W), axis=0)
         best = int(errors.argmin())
-        return units.prior(
+        return scaler.prior(
             np.zeros((logs.dim, 0)),
             np.sqrt(max(errors[best], 0) / logs.n_rows),
             mean=_ridge(total, penalties)[:, best],

@@ -4,11 +4,15 @@ from typing import Literal
 
 import numpy as np
 
-from banditmeta._checks import Array, check_choice, check_flag, check_integer, check_number
-from banditmeta.blocks import Blocks, task_folds
-from banditmeta.fitting.marginal import MarginalLikelihood, Parameters
-from banditmeta.fitting.units import Units
-from banditmeta.learners.interface import check_logs, in_content_order, noted_if_blank, warn_unconverged
+from banditmeta._support.checks import Array, check_choice, check_flag, check_integer, check_number, check_rank
+from banditmeta.data.logs import TaskLogs, check_logs
+from banditmeta.data.splits import task_folds
+from banditmeta.learners.blocks import Blocks
+from banditmeta.learners.interface import in_content_order, noted_if_blank, warm_start, warn_unconverged
+from banditmeta.learners.items.transformer import learn_features
+from banditmeta.learners.mixed_model.marginal import MarginalLikelihood, Parameters
+from banditmeta.learners.scaler import Scaler
+from banditmeta.learners.settings import Settings
 from banditmeta.learners.solvers.proximal import (
     Solution,
     balanced,
@@ -18,8 +22,7 @@ from banditmeta.learners.solvers.proximal import (
     zeroing_penalty,
 )
 from banditmeta.learners.solvers.subspace import fit_within, residual_noise, shrunk_mean
-from banditmeta.logs import TaskLogs
-from banditmeta.prior import Prior
+from banditmeta.model.prior import Prior
 
 #: "auto" is this multiple of the penalty that just silences pure noise. At 1.25 the rank can run away.
 MARGIN = 1.5
@@ -94,35 +97,37 @@ class TraceNorm:
 
     def refit(self, logs: TaskLogs, previous: Prior | None) -> Prior:
         """Like `fit`, but "auto" starts from the noise of an earlier prior, and so needs fewer solves."""
-        logs, previous = check_logs(logs, self.rank, previous)
-        units = Units.whitened(in_content_order(logs))
-        blocks = Blocks.of(units)
+        logs = learn_features(logs, Settings(seed=self.seed))
+        check_rank("rank", self.rank, logs.dim)
+        previous = warm_start(previous, logs)
+        scaler = Scaler.whitened(in_content_order(logs))
+        blocks = Blocks.of(scaler)
         even = balanced(blocks)
         W = None
         if self.penalty == "auto":
             # From σ = rms(y), scarce data would stick at rank 0.
-            noise = 0.5 if previous is None else min(previous.noise / units.reward_scale, 0.5)
+            noise = 0.5 if previous is None else min(previous.noise / scaler.reward_scale, 0.5)
             penalty, W = self._auto_penalty(blocks, even, noise)
         elif self.penalty == "cv":
             penalty = self._cv_penalty(blocks, even)
         else:
-            penalty = self.penalty / units.reward_scale
+            penalty = self.penalty / scaler.reward_scale
         solution = self._solve(even, penalty, self.tol or FIT_TOL, W)
         values, basis = _directions(solution.deviations)
         if self.rank is not None:
             basis = _with_rank(even, solution, self.rank)
         mean = shrunk_mean(even, solution.mean, basis)
         model = fit_within(blocks.less(mean), basis, centred=self.centre)
-        prior = units.prior(
+        prior = scaler.prior(
             model.L,
             np.sqrt(model.sigma2),
             mean=mean,
             rank=self.rank,
-            penalty=float(penalty * units.reward_scale),
+            penalty=float(penalty * scaler.reward_scale),
             gap=solution.gap,
             iterations=solution.iterations,
             converged=bool(solution.gap <= (self.tol or FIT_TOL)),
-            spectrum=units.spectrum(np.pad(values**2 / logs.n_tasks, (0, units.dim - len(values)))),
+            spectrum=scaler.spectrum(np.pad(values**2 / logs.n_tasks, (0, scaler.dim - len(values)))),
         )
         return noted_if_blank(prior)
 
@@ -158,7 +163,7 @@ class TraceNorm:
 
         It is measured in noise levels, which carry over from a fold to the whole.
         """
-        folds = task_folds(blocks.n_tasks, self.seed)
+        folds = task_folds(blocks.n_tasks, self.seed, enough=1000)
         if not folds:
             raise ValueError('penalty="cv" holds tasks out, so it needs at least two')
         level = noise_level(even, self.seed)

@@ -2,19 +2,19 @@
 
 from typing import Any
 
-from banditmeta._files import FilePath
-from banditmeta.beliefs.ball import Ball
-from banditmeta.policies.agent import Agent, BatchAgent, Rule
+from banditmeta._support.files import FilePath
+from banditmeta.inference.ball import Ball
+from banditmeta.policies.agent import Agent, BatchAgent, ScoringRule
 from banditmeta.policies.interface import Policy, Population, Setting, SharingPolicy
 from banditmeta.policies.rules import BayesGreedy, EpsilonGreedy, Greedy, Hedged, LinTS, LinUCB, Uniform
 from banditmeta.policies.saving import read_agent
 
 __all__ = [
     "Agent", "Ball", "BatchAgent", "BayesGreedy", "EpsilonGreedy", "Greedy", "Hedged", "LinTS", "LinUCB", "Policy",
-    "Population", "Rule", "Setting", "SharingPolicy", "Uniform", "load_agent",
+    "Population", "ScoringRule", "Setting", "SharingPolicy", "Uniform", "load_agent",
 ]  # fmt: skip
 
-POLICIES: dict[str, type[Rule[Any]]] = {
+POLICIES: dict[str, type[ScoringRule[Any]]] = {
     policy.__name__: policy for policy in (Greedy, BayesGreedy, LinUCB, LinTS, EpsilonGreedy, Hedged, Uniform)
 }
 

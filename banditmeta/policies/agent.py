@@ -1,4 +1,4 @@
-"""Agents: a rule and a belief, behind input checks, for one task or for many in step."""
+"""Agents: a scoring rule and a belief, behind input checks, for one task or for many in step."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -9,7 +9,7 @@ from typing import Any, Generic, Protocol, TypeVar, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
-from banditmeta._checks import (
+from banditmeta._support.checks import (
     Array,
     Indices,
     Mask,
@@ -21,47 +21,48 @@ from banditmeta._checks import (
     is_built_in,
     tell,
 )
-from banditmeta._files import FilePath
-from banditmeta._stacks import for_each_task
-from banditmeta.beliefs.ball import Ball, directions
-from banditmeta.beliefs.own_parts import Tally
-from banditmeta.bend import Bend
-from banditmeta.catalogue import ITEM_MEAN, POPULARITY, id_key
+from banditmeta._support.files import FilePath
+from banditmeta.data.items import id_key
+from banditmeta.inference.arms import Arms, arms_for
+from banditmeta.inference.ball import Ball, directions
+from banditmeta.inference.random_effects import ItemStatistics
+from banditmeta.model.basis import BasisExpansion
+from banditmeta.model.prior import Prior, items_of
+from banditmeta.model.profiles import given_profiles
+from banditmeta.policies.catalogue import CatalogueArms, catalogue_arms, id_list, offered
+from banditmeta.policies.requests import as_rows, checked_rewards, encoded_profiles, encoded_rows
 from banditmeta.policies.saving import write_agent
 from banditmeta.policies.ties import best_of, best_one, chances_of, top_of
-from banditmeta.prior import Prior, items_of
-from banditmeta.serving.catalogue import CatalogueArms, catalogue_arms, id_list, offered
-from banditmeta.serving.requests import as_rows, checked_rewards, encoded_profiles, encoded_rows, item_numbers
 
 
 class Belief(Protocol):
-    """What the agents of M tasks have learnt so far. If it has `tallies`, each arm ends with its item's number."""
+    """What the agents of M tasks have learnt so far."""
 
     @property
-    def bend(self) -> Bend | None:
-        """The map whose features it takes, if not an arm's own."""
+    def expansion(self) -> BasisExpansion | None:
+        """The map whose features it takes, if any."""
 
     @property
     def weights(self) -> Array:
         """The estimates of w, (M, d)."""
 
-    def update(self, features: Array, rewards: Array) -> object:
+    def update(self, arms: Arms, rewards: Array) -> object:
         """Take in one row for each task."""
 
-    def observe_history(self, features: Array, rewards: Array) -> object:
+    def observe_history(self, arms: Arms, rewards: Array) -> object:
         """For one task: take in n rows."""
 
-    def observe_choices(self, features: Array) -> object:
+    def observe_implicit(self, arms: Arms) -> object:
         """For one task: take in n items that it chose by itself."""
 
-    def predict(self, arms: Array) -> Array:
-        """Arms (M, K, d) to expected rewards (M, K)."""
+    def predict(self, arms: Arms) -> Array:
+        """The expected rewards (M, K)."""
 
-    def interval(self, arms: Array, level: float) -> Array:
+    def interval(self, arms: Arms, level: float) -> Array:
         """Where those lie with the chance `level`, (M, K, 2)."""
 
-    def tallies(self) -> list[Tally]:
-        """What it remembers of single items, if it has own parts."""
+    def item_statistics(self) -> list[ItemStatistics]:
+        """What it remembers of single items, if it has random effects."""
 
     def personalise(self, profiles: Array) -> None:
         """Before any row, move each task's mean to that of its profile, (M, p)."""
@@ -75,22 +76,22 @@ B = TypeVar("B", bound=Belief)
 
 
 @dataclass(frozen=True)
-class Rule(ABC, Generic[B]):
+class ScoringRule(ABC, Generic[B]):
     """A built-in policy: a belief and a way to score arms, written once for M tasks."""
 
     @abstractmethod
-    def _belief(self, prior: Prior, n_tasks: int) -> B: ...
+    def new_belief(self, prior: Prior, n_tasks: int) -> B: ...
 
     @abstractmethod
-    def _scores(self, belief: B, arms: Array, rng: np.random.Generator) -> Array:
-        """Arms (M, K, d) to scores (M, K). The highest is played, and ties are broken at random."""
+    def score_arms(self, belief: B, arms: Arms, rng: np.random.Generator) -> Array:
+        """The scores (M, K). The highest is played, and ties are broken at random."""
 
-    def _begin(self, belief: B, rng: np.random.Generator) -> None:
+    def draw_for_task(self, belief: B, rng: np.random.Generator) -> None:
         """Draw whatever a task keeps for good."""
         return
 
-    def _aim(self, belief: B, rng: np.random.Generator) -> Array:
-        """On the ball: vectors (M, d) whose directions are played. This is right for a greedy rule."""
+    def direction_on_ball(self, belief: B, rng: np.random.Generator) -> Array:
+        """Vectors (M, d) whose directions are played. This is right for a greedy rule."""
         return belief.weights
 
     @property
@@ -98,18 +99,18 @@ class Rule(ABC, Generic[B]):
         """A user's subclass may have changed how arms are chosen, so it must say so itself."""
         return is_built_in(self)
 
-    def _chances(self, belief: B, arms: Array, available: Mask) -> Array:
-        """That each arm is played, (M, K). This is right for a rule whose scores are not drawn."""
-        return chances_of(np.where(available, self._scores(belief, arms, np.random.default_rng(0)), -np.inf))
+    def choice_probabilities(self, belief: B, arms: Arms, available: Mask) -> Array:
+        """The chance that each arm is played, (M, K). This is right for a rule whose scores are not drawn."""
+        return chances_of(np.where(available, self.score_arms(belief, arms, np.random.default_rng(0)), -np.inf))
 
-    def _shortlist(
+    def shortlist(
         self, belief: B, catalogue: CatalogueArms, k: int, excluded: Indices, scores: Callable[[Indices], Array]
     ) -> Indices | None:
         """For one task: items among which the best k must be, if that can be told from the `scores` of a few."""
         return None
 
     def start(self, prior: Prior, *, rng: Seed = None, profile: Any = None) -> "Agent":
-        """An agent for one new task. `profile` has its fields by name; a missing one means the average."""
+        """An agent for one new task. `profile` has its fields by name; a missing one is integrated out."""
         return Agent(self, prior, rng, profile)
 
     def start_batch(self, prior: Prior, n_tasks: int, *, rng: Seed = None, profiles: Any = None) -> "BatchAgent":
@@ -118,7 +119,7 @@ class Rule(ABC, Generic[B]):
 
 
 class _Core:
-    def __init__(self, policy: Rule[Any], prior: Prior, n_tasks: int, rng: Seed, profiles: Any = None) -> None:
+    def __init__(self, policy: ScoringRule[Any], prior: Prior, n_tasks: int, rng: Seed, profiles: Any = None) -> None:
         if not isinstance(prior, Prior):
             raise ValueError(f"prior must be a Prior, such as a learner's fit(logs), not {type(prior).__name__}")
         check_integer("n_tasks", n_tasks, 1)
@@ -128,75 +129,60 @@ class _Core:
         self._n_tasks = n_tasks
         self._bounds = prior.model.likelihood.bounds
         self.rng = as_generator(rng)
-        self.belief: Belief = policy._belief(prior, n_tasks)
-        policy._begin(self.belief, self.rng)
-        self._knows_items = bool(self.belief.tallies())
-        self._takes_arms_as_they_are = isinstance(self, Agent) and not self._knows_items and not self.belief.bend
         self.profiles = encoded_profiles(prior, profiles, n_tasks)
-        if self.profiles is not None:
-            self.belief.personalise(self.profiles)
+        model, filled = given_profiles(prior.model, self.profiles)
+        self.belief: Belief = policy.new_belief(prior if model is prior.model else prior.with_model(model), n_tasks)
+        policy.draw_for_task(self.belief, self.rng)
+        if filled is not None:
+            self.belief.personalise(filled)
+        self._knows_items = bool(self.belief.item_statistics())
+        self._takes_arms_as_they_are = isinstance(self, Agent) and not self._knows_items and not self.belief.expansion
 
-    def _read(self, name: str, value: Any, *shape: int | str) -> Array:
-        """Arms in any form, as the belief takes them."""
+    def _read(self, name: str, value: Any, *shape: int | str) -> Arms:
+        """Arms in any form, as the belief takes them. One task's get the leading axis of tasks."""
         items = None
         if type(value) is not np.ndarray or value.ndim != len(shape) or value.dtype is not _FLOAT:
             value, items = encoded_rows(self.prior, value, name, one=len(shape) == 1)
         elif self._takes_arms_as_they_are and value.shape[-1] == self._dim and isfinite(np.vdot(value, value)):
-            return value
-        return self._arms(as_array(name, self._without_tastes(value), *shape), items)
+            return Arms(value[None])
+        features = as_array(name, value, *shape)
+        return self._arms(features[None] if isinstance(self, Agent) else features, items)
 
-    def _without_tastes(self, arms: Any) -> Any:
-        """A prior of item means or popularity has no factors. `logs.features` starts with all that it gives weight."""
-        is_wider = isinstance(arms, np.ndarray) and arms.ndim and arms.shape[-1] > self._dim
-        items = self.prior.schema and self.prior.schema.items
-        return arms[..., : self._dim] if is_wider and items and items.learnt == (ITEM_MEAN, POPULARITY) else arms
+    def _arms(self, features: Array, items: Indices | None = None) -> Arms:
+        return arms_for(self.belief.expansion, self.prior.schema if self._knows_items else None, features, items)
 
-    def _arms(self, features: Array, items: Indices | None = None) -> Array:
-        bend = self.belief.bend
-        return self._numbered(for_each_task(bend, features) if bend else features, items)
-
-    def _numbered(self, features: Array, items: Indices | None) -> Array:
-        """Without their `items`' numbers, those are told from the features."""
-        if not self._knows_items:
-            return features
-
-        def numbered(own: Array) -> Array:
-            numbers = item_numbers(self.prior, own) if items is None else items
-            return np.concatenate([own, numbers.reshape(*own.shape[:-1], 1)], axis=-1)
-
-        return for_each_task(numbered, features)
-
-    def _score(self, arms: Array) -> Array:
-        return self.policy._scores(self.belief, _some(arms), self.rng)
+    def _score(self, arms: Arms) -> Array:
+        return self.policy.score_arms(self.belief, _some(arms), self.rng)
 
     def _actions(self, ball: Ball) -> Array:
         if self._knows_items:
             raise ValueError("a prior with item ids chooses among items, and not on a Ball")
         if ball.dim != self._dim:
             raise ValueError(f"the Ball has {ball.dim} features, and the prior {self._dim}")
-        return directions(self.policy._aim(self.belief, self.rng)[:, : self._dim], self.rng)
+        return directions(self.policy.direction_on_ball(self.belief, self.rng)[:, : self._dim], self.rng)
 
-    def _predict(self, arms: Array) -> Array:
-        expected = self.belief.predict(arms) if arms.size else np.zeros(arms.shape[:2])
-        return expected.clip(*self._bounds)  # A straight line, as `Greedy`'s always is, may leave them.
+    def _predict(self, arms: Arms) -> Array:
+        expected = self.belief.predict(arms) if arms.features.size else np.zeros(arms.features.shape[:2])
+        return expected.clip(*self._bounds)  # A linear model, as `Greedy`'s always is, may leave them.
 
-    def _interval(self, arms: Array, level: float) -> Array:
+    def _interval(self, arms: Arms, level: float) -> Array:
         check_number("level", level, 0, 1, strict=True)
         if level == 1:
             raise ValueError("level must be below 1, such as 0.9")
-        return self.belief.interval(arms, level) if arms.size else np.zeros((*arms.shape[:2], 2))
+        return self.belief.interval(arms, level) if arms.features.size else np.zeros((*arms.features.shape[:2], 2))
 
 
-def _some(arms: Array) -> Array:
-    if not arms.shape[1]:
+def _some(arms: Arms) -> Arms:
+    if not arms.features.shape[1]:
         raise ValueError("arms is empty: there is nothing to choose from")
     return arms
 
 
-def _mask(available: ArrayLike | None, arms: Array) -> Mask:
-    mask = np.ones(arms.shape[:2], dtype=bool) if available is None else np.asarray(available)
-    if mask.dtype != bool or mask.shape != arms.shape[:2]:
-        raise ValueError(f"available must be booleans of shape {arms.shape[:2]}")
+def _mask(available: ArrayLike | None, arms: Arms) -> Mask:
+    shape = arms.features.shape[:2]
+    mask = np.ones(shape, dtype=bool) if available is None else np.asarray(available)
+    if mask.dtype != bool or mask.shape != shape:
+        raise ValueError(f"available must be booleans of shape {shape}")
     offered = mask.any(axis=1)
     if not offered.all():
         raise ValueError(f"available leaves task {offered.argmin()} with no arm")
@@ -208,11 +194,11 @@ class BatchAgent(_Core):
 
     @property
     def weights(self) -> Array:
-        """The current estimates of w, (M, d). Where rewards bend, those of the best straight line."""
+        """The current estimates of w, (M, d). Under a basis expansion, those of its linear part."""
         return self.belief.weights[:, : self._dim]
 
-    def _offer(self, arms: ArrayLike) -> Array:
-        return self._arms(as_array("arms", self._without_tastes(arms), self._n_tasks, "K", self._dim))
+    def _offer(self, arms: ArrayLike) -> Arms:
+        return self._arms(as_array("arms", arms, self._n_tasks, "K", self._dim))
 
     def scores(self, arms: ArrayLike) -> Array:
         """The policy's scores (M, K) for `arms` (M, K, d). A randomised policy draws afresh."""
@@ -228,22 +214,22 @@ class BatchAgent(_Core):
 
     def probabilities(self, arms: ArrayLike, available: ArrayLike | None = None) -> Array:
         """The chance (M, K) that `choose` returns each of `arms` (M, K, d)."""
-        arms = _some(self._offer(arms))
-        return self.policy._chances(self.belief, arms, _mask(available, arms))
+        offer = _some(self._offer(arms))
+        return self.policy.choice_probabilities(self.belief, offer, _mask(available, offer))
 
     def choose(self, arms: ArrayLike | Ball, available: ArrayLike | None = None) -> Any:
         """Each task's arm (M,) among `arms` (M, K, d), within `available` (M, K); or on a `Ball`, its vector (M, d)."""
         if isinstance(arms, Ball):
             return self._actions(arms)
-        arms = self._offer(arms)
+        offer = self._offer(arms)
         if available is None:
-            return best_of(self._score(arms), self.rng)
-        return best_of(np.where(_mask(available, arms), self._score(arms), -np.inf), self.rng)
+            return best_of(self._score(offer), self.rng)
+        return best_of(np.where(_mask(available, offer), self._score(offer), -np.inf), self.rng)
 
     def update(self, features: ArrayLike, rewards: ArrayLike) -> None:
         """Learn from one row for each task: `features` (M, d) and `rewards` (M,)."""
-        X = self._read("features", features, self._n_tasks, self._dim)
-        self.belief.update(X, checked_rewards(self.prior, "rewards", rewards, self._n_tasks))
+        played = self._read("features", features, self._n_tasks, self._dim)
+        self.belief.update(played, checked_rewards(self.prior, "rewards", rewards, self._n_tasks))
 
     def unclipped_predictions(self, arms: Array) -> Array:
         """For the simulator: `predict`, in which arms beyond the end of a scale keep their order."""
@@ -266,19 +252,19 @@ class Agent(_Core):
     Bad input raises and leaves the agent as it was.
     """
 
-    def __init__(self, policy: Rule[Any], prior: Prior, rng: Seed, profile: Any = None) -> None:
+    def __init__(self, policy: ScoringRule[Any], prior: Prior, rng: Seed, profile: Any = None) -> None:
         super().__init__(policy, prior, 1, rng, profile)
         # A reward between these needs no other check. It can also be squared.
         self._lowest, self._highest = np.clip(self._bounds, -1e150, 1e150).tolist()
 
     @property
     def weights(self) -> Array:
-        """The current estimate of w, (d,). Where rewards bend, that of the best straight line."""
+        """The current estimate of w, (d,). Under a basis expansion, that of its linear part."""
         return self.belief.weights.reshape(-1)[: self._dim]
 
     def scores(self, arms: Any) -> Array:
         """The policy's score for each arm, (K,). A randomised policy draws afresh."""
-        return self._score(self._read("arms", arms, "K", self._dim)[None]).reshape(-1)
+        return self._score(self._read("arms", arms, "K", self._dim)).reshape(-1)
 
     @overload
     def choose(self, arms: Ball) -> Array: ...  # type: ignore[overload-overlap]
@@ -290,24 +276,24 @@ class Agent(_Core):
         """The position of the arm to play; K may change from round to round. On a `Ball`, the vector (d,) to play."""
         if isinstance(arms, Ball):
             return self._actions(arms).reshape(-1)
-        offer = _some(self._read("arms", arms, "K", self._dim)[None])
-        return best_one(self.policy._scores(self.belief, offer, self.rng), self.rng)
+        offer = _some(self._read("arms", arms, "K", self._dim))
+        return best_one(self.policy.score_arms(self.belief, offer, self.rng), self.rng)
 
     def predict(self, arms: Any) -> Array:
         """Each arm's expected reward (K,), with no bonus and no draw. For clicks, a probability."""
-        return self._predict(self._read("arms", arms, "K", self._dim)[None]).reshape(-1)
+        return self._predict(self._read("arms", arms, "K", self._dim)).reshape(-1)
 
     def interval(self, arms: Any, level: float = 0.9) -> Array:
         """Where each arm's expected reward lies with the chance `level`, (K, 2). Single rewards scatter more widely."""
-        return self._interval(self._read("arms", arms, "K", self._dim)[None], level).reshape(-1, 2)
+        return self._interval(self._read("arms", arms, "K", self._dim), level).reshape(-1, 2)
 
     def probabilities(self, arms: Any) -> Array:
         """The chance (K,) that `choose` returns each arm. It changes no later choice.
 
         It is exact, except for Thompson sampling: that is sampled, and is never zero for an arm that can win.
         """
-        arms = _some(self._read("arms", arms, "K", self._dim)[None])
-        return self.policy._chances(self.belief, arms, _mask(None, arms)).reshape(-1)
+        offer = _some(self._read("arms", arms, "K", self._dim))
+        return self.policy.choice_probabilities(self.belief, offer, _mask(None, offer)).reshape(-1)
 
     def decide(self, arms: Any, floor: float = 0.05) -> tuple[int, float]:
         """The position of an arm to play, and its propensity: the exact chance that it had. Log both.
@@ -347,44 +333,45 @@ class Agent(_Core):
         ids, features, items = offered(self.prior, catalogue, among, exclude)
         if not ids:
             return []
-        return [ids[at] for at in top_of(self._score(self._arms(features, items)[None])[0], k, self.rng)]
+        return [ids[at] for at in top_of(self._score(self._arms(features[None], items))[0], k, self.rng)]
 
     def best_on(self, catalogue: CatalogueArms, k: int, excluded: Indices) -> Indices:
         """`recommend`, in positions among the prior's items."""
-        catalogue = catalogue.through(self.belief.bend)
+        catalogue = catalogue.through(self.belief.expansion)
+        arms = Arms(catalogue.features, np.arange(len(catalogue.features)))
 
         def scores(items: Indices) -> Array:
-            return np.asarray(self._score(self._numbered(catalogue.features[items], items)[None])[0])
+            return np.asarray(self._score(arms[None, items])[0])
 
-        few = self.policy._shortlist(self.belief, catalogue, k, excluded, scores)
+        few = self.policy.shortlist(self.belief, catalogue, k, excluded, scores)
         if few is not None:
             return few[top_of(scores(few), k, self.rng)]
-        every = self._score(self._numbered(catalogue.features, np.arange(len(catalogue.features)))[None])[0]
+        every = self._score(arms[None])[0]
         every[excluded] = -np.inf
         return top_of(every, k, self.rng)
 
     def update(self, features: Any, reward: Any = None) -> None:
         """Learn that an arm paid a reward, or that n arms paid n rewards, oldest first.
 
-        If the prior is of logs of choices, items without rewards are those that the user chose by themselves. With
+        If the prior is of implicit feedback, items without rewards are those that the user chose by themselves. With
         rewards of 0 and 1, they were shown to the user.
         """
         if reward is None:
-            self._learn_choices(features)
+            self._learn_implicit(features)
         elif isinstance(reward, float) or not np.ndim(reward):
             is_sound = isinstance(reward, float) and self._lowest <= float(reward) <= self._highest
             y = np.array([reward]) if is_sound else checked_rewards(self.prior, "reward", reward)[None]
-            self.belief.update(self._read("features", features, self._dim)[None], y)
+            self.belief.update(self._read("features", features, self._dim), y)
         elif len(reward) or len(features):
-            X = self._read("features", features, "n", self._dim)
-            self.belief.observe_history(X, checked_rewards(self.prior, "reward", reward, len(X)))
+            played = self._read("features", features, "n", self._dim)[0]
+            self.belief.observe_history(played, checked_rewards(self.prior, "reward", reward, len(played.features)))
 
-    def _learn_choices(self, items: Any) -> None:
-        if self.prior.schema is None or not self.prior.schema.of_choices:
+    def _learn_implicit(self, items: Any) -> None:
+        if self.prior.schema is None or not self.prior.schema.is_implicit:
             raise ValueError("reward is missing; only a prior of logs without a reward, or with liked, can do without")
         rows = as_rows(items)
         if len(rows):
-            self.belief.observe_choices(self._read("items", rows, "n", self._dim))
+            self.belief.observe_implicit(self._read("items", rows, "n", self._dim)[0])
 
     def save(self, path: FilePath) -> None:
         """Write the agent and its generator's state as versioned JSON, atomically. See `load_agent`."""

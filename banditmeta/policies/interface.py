@@ -6,9 +6,9 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from banditmeta._checks import Array, Indices, Mask
-from banditmeta.logs import TaskLogs
-from banditmeta.prior import Prior
+from banditmeta._support.checks import Array, Indices, Mask
+from banditmeta.data.logs import TaskLogs
+from banditmeta.model.prior import Prior
 
 
 class Player(Protocol):

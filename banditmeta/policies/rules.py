@@ -6,25 +6,26 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from banditmeta._checks import Array, Indices, Mask, check_choice, check_flag, check_number
-from banditmeta.beliefs.ball import most_optimistic
-from banditmeta.beliefs.bonus import USUAL_ALPHA
-from banditmeta.beliefs.gaussian import Posterior
-from banditmeta.beliefs.hedging import hedged
-from banditmeta.beliefs.least_squares import LeastSquares
-from banditmeta.beliefs.mixture import Mixture, belief_of
-from banditmeta.beliefs.own_parts import ItemLeastSquares
-from banditmeta.policies.agent import Rule
+from banditmeta._support.checks import Array, Indices, Mask, check_choice, check_flag, check_number
+from banditmeta.inference.arms import Arms
+from banditmeta.inference.ball import most_optimistic
+from banditmeta.inference.bonus import USUAL_ALPHA
+from banditmeta.inference.hedging import hedged
+from banditmeta.inference.least_squares import LeastSquares
+from banditmeta.inference.mixture import Mixture, belief_of
+from banditmeta.inference.posterior import Posterior
+from banditmeta.inference.random_effects import ItemLeastSquares
+from banditmeta.model.prior import Prior
+from banditmeta.policies.agent import ScoringRule
+from banditmeta.policies.catalogue import CatalogueArms
 from banditmeta.policies.shortlist import shortlist
 from banditmeta.policies.ties import chances_of, win_chances
-from banditmeta.prior import Prior
-from banditmeta.serving.catalogue import CatalogueArms
 
 Bayesian: TypeAlias = Posterior | Mixture
 
 
 @dataclass(frozen=True)
-class Greedy(Rule[LeastSquares]):
+class Greedy(ScoringRule[LeastSquares]):
     """Play the best arm under the minimum-norm least-squares fit in the shared subspace.
 
     The policy of Cella, Lounici, Pacreau and Pontil (2023). It ignores the noise and whatever lies outside
@@ -39,18 +40,18 @@ class Greedy(Rule[LeastSquares]):
     [1.0, 5.0]
     """
 
-    def _belief(self, prior: Prior, n_tasks: int) -> LeastSquares:
-        return (ItemLeastSquares if prior.model.own_parts else LeastSquares)(prior, n_tasks)
+    def new_belief(self, prior: Prior, n_tasks: int) -> LeastSquares:
+        return (ItemLeastSquares if prior.model.random_effects else LeastSquares)(prior.model, n_tasks)
 
-    def _scores(self, belief: LeastSquares, arms: Array, rng: np.random.Generator) -> Array:
+    def score_arms(self, belief: LeastSquares, arms: Arms, rng: np.random.Generator) -> Array:
         return belief.predict(arms)
 
 
 @dataclass(frozen=True)
-class PosteriorRule(Rule[Bayesian]):
+class PosteriorRule(ScoringRule[Bayesian]):
     """A rule that scores arms from the posterior."""
 
-    def _belief(self, prior: Prior, n_tasks: int) -> Bayesian:
+    def new_belief(self, prior: Prior, n_tasks: int) -> Bayesian:
         return belief_of(prior.model, n_tasks)
 
 
@@ -67,10 +68,10 @@ class BayesGreedy(PosteriorRule):
     [1.0, 4.0]
     """
 
-    def _scores(self, belief: Bayesian, arms: Array, rng: np.random.Generator) -> Array:
+    def score_arms(self, belief: Bayesian, arms: Arms, rng: np.random.Generator) -> Array:
         return belief.predict(arms)
 
-    def _shortlist(
+    def shortlist(
         self, belief: Bayesian, catalogue: CatalogueArms, k: int, excluded: Indices, scores: Callable[[Indices], Array]
     ) -> Indices | None:
         return shortlist(belief, None, catalogue, k, excluded, scores)
@@ -90,23 +91,23 @@ class _Optimistic(PosteriorRule):
     def _alpha(self) -> float:
         return USUAL_ALPHA if self.alpha == "auto" else self.alpha
 
-    def _scores(self, belief: Bayesian, arms: Array, rng: np.random.Generator) -> Array:
+    def score_arms(self, belief: Bayesian, arms: Arms, rng: np.random.Generator) -> Array:
         return belief.upper_bound(arms, self._alpha)
 
-    def _begin(self, belief: Bayesian, rng: np.random.Generator) -> None:
-        alike = rng.bit_generator.state  # The components of a mixture share one luck.
+    def draw_for_task(self, belief: Bayesian, rng: np.random.Generator) -> None:
+        alike = rng.bit_generator.state  # The components of a mixture share one perturbation.
         for _, posterior in belief.parts():
             rng.bit_generator.state = alike
-            posterior.draw_luck(rng)
+            posterior.draw_perturbation(rng)
 
-    def _aim(self, belief: Bayesian, rng: np.random.Generator) -> Array:
+    def direction_on_ball(self, belief: Bayesian, rng: np.random.Generator) -> Array:
         """The automatic bonus is a draw here. An optimist never tilts toward a direction that is fairly well known, so
         its logs could not tell a learner any better where the tasks lie."""
         if belief.parts()[0][1].experience:
             return belief.drawn_weights(rng, self._alpha / USUAL_ALPHA)
         return most_optimistic(belief, self._alpha, rng)
 
-    def _shortlist(
+    def shortlist(
         self, belief: Bayesian, catalogue: CatalogueArms, k: int, excluded: Indices, scores: Callable[[Indices], Array]
     ) -> Indices | None:
         return shortlist(belief, self._alpha, catalogue, k, excluded, scores)
@@ -118,7 +119,7 @@ class LinUCB(_Optimistic):
 
     LinUCB (Li, Chu, Langford and Schapire 2010) with one weight vector for all arms, started from the prior.
     `alpha="auto"` is 0.5 for an arm that is as well known as those played so far, and grows for a neglected one; see
-    `beliefs.bonus`. Neither that nor a fixed `alpha` carries a worst-case guarantee.
+    `inference.bonus`. Neither that nor a fixed `alpha` carries a worst-case guarantee.
 
     Examples
     --------
@@ -127,7 +128,7 @@ class LinUCB(_Optimistic):
     [1.0, 2.0]
     """
 
-    def _belief(self, prior: Prior, n_tasks: int) -> Bayesian:
+    def new_belief(self, prior: Prior, n_tasks: int) -> Bayesian:
         return belief_of(prior.model, n_tasks, explores=self.alpha == "auto")
 
 
@@ -149,14 +150,14 @@ class LinTS(PosteriorRule):
     def __post_init__(self) -> None:
         check_number("scale", self.scale)
 
-    def _scores(self, belief: Bayesian, arms: Array, rng: np.random.Generator) -> Array:
+    def score_arms(self, belief: Bayesian, arms: Arms, rng: np.random.Generator) -> Array:
         return belief.sample(arms, rng, self.scale)
 
-    def _aim(self, belief: Bayesian, rng: np.random.Generator) -> Array:
+    def direction_on_ball(self, belief: Bayesian, rng: np.random.Generator) -> Array:
         return belief.drawn_weights(rng, self.scale)
 
-    def _chances(self, belief: Bayesian, arms: Array, available: Mask) -> Array:
-        wins = (c[:, None] * win_chances(*own.loadings(arms), self.scale, available) for c, own in belief.parts())
+    def choice_probabilities(self, belief: Bayesian, arms: Arms, available: Mask) -> Array:
+        wins = (c[:, None] * win_chances(*part.loadings(arms), self.scale, available) for c, part in belief.parts())
         return np.asarray(sum(wins))
 
 
@@ -176,14 +177,14 @@ class EpsilonGreedy(PosteriorRule):
     def __post_init__(self) -> None:
         check_number("epsilon", self.epsilon, 0, 1)
 
-    def _scores(self, belief: Bayesian, arms: Array, rng: np.random.Generator) -> Array:
+    def score_arms(self, belief: Bayesian, arms: Arms, rng: np.random.Generator) -> Array:
         # An exploring task's arms all tie, and ties are broken at random.
-        return np.where(rng.random((len(arms), 1)) < self.epsilon, 0.0, belief.predict(arms))
+        return np.where(rng.random((len(arms.features), 1)) < self.epsilon, 0.0, belief.predict(arms))
 
-    def _aim(self, belief: Bayesian, rng: np.random.Generator) -> Array:
+    def direction_on_ball(self, belief: Bayesian, rng: np.random.Generator) -> Array:
         return np.where(rng.random((len(belief.weights), 1)) < self.epsilon, 0.0, belief.weights)
 
-    def _chances(self, belief: Bayesian, arms: Array, available: Mask) -> Array:
+    def choice_probabilities(self, belief: Bayesian, arms: Arms, available: Mask) -> Array:
         greedy = chances_of(np.where(available, belief.predict(arms), -np.inf))
         return np.asarray(self.epsilon * available / available.sum(axis=1, keepdims=True) + (1 - self.epsilon) * greedy)
 
@@ -204,13 +205,15 @@ class Uniform(PosteriorRule):
     def __post_init__(self) -> None:
         check_flag("learns", self.learns)
 
-    def _belief(self, prior: Prior, n_tasks: int) -> Bayesian:
-        return super()._belief(prior if self.learns else Prior(prior.mean, prior.factor[:, :0], prior.noise), n_tasks)
+    def new_belief(self, prior: Prior, n_tasks: int) -> Bayesian:
+        return super().new_belief(
+            prior if self.learns else Prior(prior.mean, prior.factor[:, :0], prior.noise), n_tasks
+        )
 
-    def _scores(self, belief: Bayesian, arms: Array, rng: np.random.Generator) -> Array:
-        return np.zeros(arms.shape[:2])
+    def score_arms(self, belief: Bayesian, arms: Arms, rng: np.random.Generator) -> Array:
+        return np.zeros(arms.features.shape[:2])
 
-    def _aim(self, belief: Bayesian, rng: np.random.Generator) -> Array:
+    def direction_on_ball(self, belief: Bayesian, rng: np.random.Generator) -> Array:
         return np.zeros_like(belief.weights)
 
 
@@ -231,5 +234,5 @@ class Hedged(_Optimistic):
     [-3.0]
     """
 
-    def _belief(self, prior: Prior, n_tasks: int) -> Bayesian:
+    def new_belief(self, prior: Prior, n_tasks: int) -> Bayesian:
         return belief_of(hedged(prior), n_tasks, explores=True)

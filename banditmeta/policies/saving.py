@@ -6,21 +6,25 @@ from typing import Any
 
 import numpy as np
 
-from banditmeta._checks import as_array, is_built_in
-from banditmeta._files import FilePath, load_document, save_document
-from banditmeta.prior import Prior
+from banditmeta._support.checks import as_array, check_number, is_built_in
+from banditmeta._support.files import FilePath, load_document, save_document
+from banditmeta.model.prior import Prior
+from banditmeta.model.storage import check_leaves
 
 
 def write_agent(path: FilePath, agent: Any) -> None:
     name = type(agent.policy).__name__
     if not is_built_in(agent.policy):
         raise ValueError(f"only agents of built-in policies can be saved, and {name} is not one")
+    profile = np.zeros(0) if agent.profiles is None else agent.profiles[0]
     body: dict[str, Any] = {
         "policy": {"name": name, "settings": asdict(agent.policy)},
         "prior": agent.prior.document(),
-        "profile": agent.profiles,
+        "profile": np.nan_to_num(profile),
+        "unknown_fields": np.flatnonzero(np.isnan(profile)),
         "state": agent.belief.state(),
-        "tallies": [tally.document() for tally in agent.belief.tallies()],
+        "noises": [posterior.noise for posterior in _components(agent)],
+        "item_statistics": [statistics.document() for statistics in agent.belief.item_statistics()],
         "generator": agent.rng.bit_generator.state,
     }
     save_document("agent", body, path)
@@ -28,33 +32,53 @@ def write_agent(path: FilePath, agent: Any) -> None:
 
 def read_agent(path: FilePath, policies: Mapping[str, Callable[..., Any]]) -> Any:
     def restore(body: dict[str, Any]) -> Any:
-        name, settings = body["policy"]["name"], body["policy"]["settings"]
-        if name == "Uniform" and body["version"] < 4:
-            settings = {"learns": False}
-        policy = policies[name](**settings)
-        prior = Prior.from_document(body["prior"])
-        rng = _generator(body["generator"])
-        agent = policy.start(prior, rng=rng, profile=body.get("profile"))
-        state = _hedged_of_version_1(body["state"], agent.prior) if "log_odds" in body["state"] else body["state"]
+        version = body["version"]
+        prior = Prior.from_document(body["prior"], version)
+        body = _migrated(body, prior) if version < 4 else body
+        check_leaves(body | {"prior": {}}, "$")
+        policy = policies[body["policy"]["name"]](**body["policy"]["settings"])
+        profile = as_array("profile", body["profile"], "p").copy()
+        profile[body["unknown_fields"]] = np.nan
+        agent = policy.start(prior, profile=profile if len(profile) else None)
+        agent.rng = _generator(body["generator"])
         for name, array in agent.belief.state().items():
             # An older `Hedged` agent keeps its belief, and gathers the experience for its bonus from here on.
-            is_newer = name.startswith("experience") and body["version"] < 3
+            is_newer = name.startswith("experience") and version < 3
             if array.size and not is_newer:  # JSON loses the shape of an empty array.
-                array[...] = as_array(name, state[name], *array.shape)
-        for tally, stored in zip(agent.belief.tallies(), body.get("tallies", ()), strict=True):
-            tally.restore(stored)
+                array[...] = as_array(name, body["state"][name], *array.shape)
+        for posterior, noise in zip(_components(agent), body["noises"], strict=version > 1):
+            check_number("noises", noise, strict=True)
+            posterior.noise = noise
+        for statistics, stored in zip(agent.belief.item_statistics(), body["item_statistics"], strict=True):
+            statistics.restore(stored)
         return agent
 
     return load_document("agent", path, restore)
 
 
-def _hedged_of_version_1(state: dict[str, Any], prior: Prior) -> dict[str, Any]:
-    """Its second posterior came from another prior. The matrix and the noise are all that is left of that."""
+def _components(agent: Any) -> list[Any]:
+    """The posteriors of a mixture."""
+    return list(getattr(agent.belief, "posteriors", ()))
+
+
+def _migrated(old: dict[str, Any], prior: Prior) -> dict[str, Any]:
+    """From version 1, 2 or 3."""
+    state = {name.replace("luck", "perturbation"): array for name, array in old["state"].items()}
+    if "log_odds" in state:  # Version 1 of `Hedged`, whose second posterior had the first one's noise.
+        state = {
+            "posterior 0": state["learned"],
+            "posterior 1": state["broad"],
+            "log_weights": -np.logaddexp(0, np.outer([1, -1], as_array("log_odds", state["log_odds"], 1))),
+            "noises": [prior.noise] * 2,
+        }
     return {
-        "posterior 0": state["learned"],
-        "posterior 1": state["broad"],
-        "log_weights": -np.logaddexp(0, np.outer([1, -1], as_array("log_odds", state["log_odds"], 1))),
-        "noises": [prior.noise] * 2,
+        "policy": old["policy"] | ({"settings": {"learns": False}} if old["policy"]["name"] == "Uniform" else {}),
+        "profile": np.ravel(old.get("profile") or []),
+        "unknown_fields": [],
+        "noises": state.pop("noises", []),
+        "state": state,
+        "item_statistics": [{"sites": s["sites"], "item_to_item": s["lifts"]} for s in old.get("tallies", ())],
+        "generator": old["generator"],
     }
 
 

@@ -8,20 +8,20 @@ from collections.abc import Callable
 
 import numpy as np
 
-from banditmeta._checks import Array, Indices
-from banditmeta.beliefs.gaussian import Posterior
-from banditmeta.beliefs.mixture import Mixture
-from banditmeta.beliefs.own_parts import ItemPosterior
-from banditmeta.likelihoods import Likelihood
-from banditmeta.likelihoods.quadrature import FINE
+from banditmeta._support.checks import Array, Indices
+from banditmeta.inference.mixture import Mixture
+from banditmeta.inference.posterior import Posterior
+from banditmeta.inference.random_effects import ItemPosterior
+from banditmeta.model.likelihoods import Likelihood
+from banditmeta.model.likelihoods.quadrature import FINE
+from banditmeta.policies.catalogue import CatalogueArms
 from banditmeta.policies.ties import kth_highest
-from banditmeta.serving.catalogue import CatalogueArms
 
 #: A shortlist pays from this many items for each one that is asked for.
 ITEMS_EACH = 20
 #: Above the relative error of a sum of products in single precision.
 ROUNDING = 1e-5
-#: A link that bends is replaced by a staircase above it, of so many steps.
+#: A non-linear link is replaced by a staircase above it, of so many steps.
 STAIRS = 512
 #: One item in so many tells roughly where the highest ceilings begin, without a partial sort of all.
 STRIDE = 16
@@ -39,8 +39,8 @@ def shortlist(
     if len(catalogue.features) < len(excluded) + ITEMS_EACH * k:
         return None
     ceilings = _ceilings(belief, alpha, catalogue)
-    for tally in belief.tallies()[:1]:  # An item that was met has more than its features tell.
-        ceilings[tally.items[(tally.items >= 0) & (tally.items < len(ceilings))]] = np.inf
+    for statistics in belief.item_statistics()[:1]:  # An item that was met has more than its features tell.
+        ceilings[statistics.items[(statistics.items >= 0) & (statistics.items < len(ceilings))]] = np.inf
     ceilings[excluded] = -np.inf
     likely = np.flatnonzero(ceilings >= kth_highest(ceilings[::STRIDE], k))
     least = kth_highest(scores(likely[ceilings[likely] > -np.inf]), k)
@@ -50,31 +50,33 @@ def shortlist(
 def _ceilings(belief: Posterior | Mixture, alpha: float | None, catalogue: CatalogueArms) -> Array:
     """For items that the task has not met, (I,)."""
     likelihood = belief.likelihood
-    parts = [(float(chance[0]), own) for chance, own in belief.parts()]
-    news = _news(parts[0][1], alpha, len(catalogue.features))
+    parts = [(float(chance[0]), posterior) for chance, posterior in belief.parts()]
+    updates = _from_updates(parts[0][1], alpha, len(catalogue.features))
     if likelihood.is_linear:
         total = _means(belief.weights, catalogue)[0]
-        total += news
-        for chance, own in parts if alpha else ():
-            total += _bonuses(own, chance * (alpha or 0), catalogue)
+        total += updates
+        for chance, posterior in parts if alpha else ():
+            total += _bonuses(posterior, chance * (alpha or 0), catalogue)
         return np.asarray(total)
 
     total = np.zeros(len(catalogue.features), dtype=np.float32)
-    for (chance, own), eta in zip(parts, _means(np.vstack([own.weights for _, own in parts]), catalogue), strict=True):
-        eta += news
+    for (chance, posterior), eta in zip(
+        parts, _means(np.vstack([posterior.weights for _, posterior in parts]), catalogue), strict=True
+    ):
+        eta += updates
         if alpha is None:
-            total += chance * _staircase(likelihood, eta, float(_variances(own, catalogue).max() ** 0.5))
+            total += chance * _staircase(likelihood, eta, float(_variances(posterior, catalogue).max() ** 0.5))
         else:
-            total += chance * _staircase(likelihood, eta + _bonuses(own, alpha, catalogue), 0)
+            total += chance * _staircase(likelihood, eta + _bonuses(posterior, alpha, catalogue), 0)
     return total
 
 
-def _news(belief: Posterior, alpha: float | None, count: int) -> Array | float:
+def _from_updates(belief: Posterior, alpha: float | None, count: int) -> Array | float:
     """At least what updates add to each item's η."""
-    if not isinstance(belief, ItemPosterior) or not belief.tally.own.news:
+    if not isinstance(belief, ItemPosterior) or not belief.statistics.effects.updates:
         return 0.0
     every = np.arange(count)
-    added = belief.tally.own.means(every) + belief.shared_bonuses(every[None], alpha or 0)[0]
+    added = belief.statistics.effects.means(every) + belief.shared_bonuses(every[None], alpha or 0)[0]
     return np.asarray(added + ROUNDING * np.abs(added), dtype=np.float32)
 
 
@@ -91,8 +93,8 @@ def _variances(belief: Posterior, catalogue: CatalogueArms) -> Array:
     before, inverse = catalogue.under(belief.root)
     T = inverse @ belief.roots[0]
     variances = before * np.float32((1 + ROUNDING) * np.linalg.eigvalsh(T.T @ T).max(initial=0))
-    for tally in belief.tallies():
-        variances += catalogue.own_variances(tally.own)
+    for statistics in belief.item_statistics():
+        variances += catalogue.variances_of(statistics.effects)
     return np.asarray(variances)
 
 

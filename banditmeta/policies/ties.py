@@ -4,7 +4,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from banditmeta._checks import Array, Indices, Mask
+from banditmeta._support.checks import Array, Indices, Mask
 
 #: Scores this close to the best, relatively, tie with it: BLAS can round identical arms differently.
 TIE = 1e-13
@@ -58,8 +58,8 @@ def win_chances(loadings: Array, deviations: Array, scale: float, available: Mas
     the belief alone. One more is shared by all arms that can win.
     """
     chances = np.zeros(loadings.shape[:2])
-    for arms, own_deviations, own, offered in zip(loadings, scale * deviations, chances, available, strict=True):
-        own[offered] = _win_chances(arms[offered], own_deviations[offered], scale)
+    for task, offered in enumerate(available):
+        chances[task, offered] = _win_chances(loadings[task, offered], scale * deviations[task, offered], scale)
     return chances
 
 

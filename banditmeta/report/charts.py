@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from banditmeta._checks import Array
+from banditmeta._support.checks import Array
 from banditmeta.report.view import Ranking, View
 from banditmeta.simulation.intervals import mean_interval
-from banditmeta.study.estimates import Runs, paired, paired_differences, regret_curve, total, weighted_sums
+from banditmeta.studies.estimates import Runs, paired, paired_differences, regret_curve, total, weighted_sums
 
 #: In a figure, a larger sweep shows this many of its settings, evenly spaced; a longer curve, this many points.
 MOST_PANELS, MOST_POINTS = 12, 101

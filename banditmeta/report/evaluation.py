@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from banditmeta.datasets.writing import to_csv
 from banditmeta.evaluation.estimates import MAIN, MEANING, Evaluation
+from banditmeta.io.writing import to_csv
 from banditmeta.report.origin import command_of
 from banditmeta.report.view import listing
-from banditmeta.study.identity import package_versions
+from banditmeta.studies.identity import package_versions
 
 MEASURES = {
     "value": MEANING,

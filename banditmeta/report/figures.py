@@ -12,7 +12,7 @@ from matplotlib.ticker import MaxNLocator, NullLocator
 from banditmeta.report.charts import Chart, Series, charts_of
 from banditmeta.report.style import method_styles, panels, wrapped
 from banditmeta.report.view import View
-from banditmeta.study.results import Results
+from banditmeta.studies.results import Results
 
 
 def named_figure(results: Results, file: str) -> Figure:

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from banditmeta._checks import check_number
-from banditmeta._files import write_atomically
-from banditmeta.datasets.writing import marked, to_csv
+from banditmeta._support.checks import check_number
+from banditmeta._support.files import write_atomically
+from banditmeta.io.writing import marked, to_csv
 from banditmeta.report import figures, latex, tables
 from banditmeta.report.charts import MOST_PANELS, Chart, charts_of
 from banditmeta.report.names import STUDY_FILES

@@ -11,7 +11,7 @@ import pandas as pd
 
 from banditmeta.report.tables import is_number
 from banditmeta.report.view import Ranking, View
-from banditmeta.study.estimates import total
+from banditmeta.studies.estimates import total
 
 #: In characters: the width of a page, of the space between columns, and of a line of text in the first and any other.
 PAGE_WIDTH, GAP, FIRST_WIDTH, WIDTH = 62, 3, 22, 14

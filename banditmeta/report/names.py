@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from banditmeta._files import check_writable
+from banditmeta._support.files import check_writable
 
 STUDY_FILES = re.compile(
     r"(axes|regret|gaps|spread|differences|spectrum|arrival|cumulative|sweep-\d+-(regret|rank))\.(png|pdf)"

@@ -5,7 +5,7 @@ import shlex
 from pathlib import PureWindowsPath
 from typing import Any
 
-from banditmeta.study.store import Manifest
+from banditmeta.studies.store import Manifest
 
 _START = r"(?:[A-Za-z]:|~|\.\.)?[/\\]"
 #: The folders of a path that is absolute or leads upward: in quotes, where they may hold spaces, or bare.

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from banditmeta.datasets.writing import marked, to_csv
 from banditmeta.environments.random_worlds import AXES
+from banditmeta.io.writing import marked, to_csv
 from banditmeta.report.charts import Chart, Series
 from banditmeta.report.origin import recipe
 from banditmeta.report.view import listing
-from banditmeta.study.survey import BEHIND, SIMPLE, Survey
+from banditmeta.studies.survey import BEHIND, SIMPLE, Survey
 
 MEANING = (
     f"A gap is a method's regret less that of the best simple method in that world ({', '.join(SIMPLE)}), as a share "

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from banditmeta._checks import check_choice
+from banditmeta._support.checks import check_choice
+from banditmeta.data.columns import as_columns
 from banditmeta.report.origin import told_apart
-from banditmeta.schema import as_columns
 from banditmeta.simulation.methods import PUBLISHED
 from banditmeta.simulation.outcomes import Outcome
-from banditmeta.study.estimates import paired_differences, total
-from banditmeta.study.results import Results
-from banditmeta.study.store import StoredPoint
+from banditmeta.studies.estimates import paired_differences, total
+from banditmeta.studies.results import Results
+from banditmeta.studies.store import StoredPoint
 
 BASELINES = {"random", "popularity", "item-mean", "no-transfer", "no-transfer-greedy", "pooled", *PUBLISHED}
 #: With fewer repeats, an interval is so wide that nearly anything would tie.

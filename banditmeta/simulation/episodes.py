@@ -4,8 +4,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from banditmeta._checks import Array, Indices, Mask, as_array
-from banditmeta._optional import declared
+from banditmeta._support.checks import Array, Indices, Mask, as_array
+from banditmeta._support.optional import declared
 from banditmeta.environments.interface import Episode, EpisodeExtras
 from banditmeta.policies import Ball
 

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from banditmeta._checks import Array, check_integer
-from banditmeta.beliefs.ball import Ball, directions
+from banditmeta._support.checks import Array, check_integer
 from banditmeta.environments import Environment
+from banditmeta.inference.ball import Ball, directions
 from banditmeta.learners import Learner
-from banditmeta.policies import BayesGreedy, Rule
+from banditmeta.policies import BayesGreedy, ScoringRule
 from banditmeta.simulation.episodes import features_of
 from banditmeta.simulation.intervals import contributions, mean_interval, shared_variance
 from banditmeta.simulation.loop import enter
@@ -73,11 +73,11 @@ def _one_repeat(repeat: Repeat, methods: Sequence[Method], counts: list[int]) ->
         raise ValueError(f"{counts[-1]} shots leave no test row among {repeat.rounds}; raise the environment's rounds")
     X, y = _random_rows(repeat)
     errors = []
-    for entrant in enter(repeat, methods, "transfer"):
-        if entrant.failure or not isinstance(policy := entrant.method.policy, Rule):
-            cause = entrant.failure.message if entrant.failure else "few-shot predictions need a built-in policy"
-            raise ValueError(f"{entrant.method.name}: {cause}")
-        prior = entrant.population.prior
+    for run in enter(repeat, methods, "transfer"):
+        if run.failure or not isinstance(policy := run.method.policy, ScoringRule):
+            cause = run.failure.message if run.failure else "few-shot predictions need a built-in policy"
+            raise ValueError(f"{run.method.name}: {cause}")
+        prior = run.population.prior
         profiles = None if prior.profile_effect is None else repeat.profiles
         agent = policy.start_batch(prior, repeat.n_tasks, rng=0, profiles=profiles)
         for t in range(counts[-1] + 1):

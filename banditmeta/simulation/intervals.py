@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
-from banditmeta._checks import Array
+from banditmeta._support.checks import Array
 
 
 class Contributions(NamedTuple):

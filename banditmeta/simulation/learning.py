@@ -11,14 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from banditmeta._checks import Array, Indices, Mask, check_size, is_built_in
-from banditmeta._optional import declared
+from banditmeta._support.checks import Array, Indices, Mask, check_size, is_built_in
+from banditmeta._support.optional import declared
+from banditmeta.data.logs import TaskLogs
 from banditmeta.environments.interface import WorldExtras
 from banditmeta.learners import Learner, NoTransfer
 from banditmeta.learners.interface import BLANK, FEWEST_TASKS, LearnerExtras, refit
-from banditmeta.logs import TaskLogs
+from banditmeta.model.prior import Prior
 from banditmeta.policies import Ball, Setting
-from banditmeta.prior import Prior
 from banditmeta.simulation.methods import Method
 from banditmeta.simulation.outcomes import blaming
 from banditmeta.simulation.populations import Adapter, Apart, Groups, Separate

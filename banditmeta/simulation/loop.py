@@ -3,26 +3,26 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from banditmeta.environments import Environment
+from banditmeta.model.prior import Prior
 from banditmeta.policies import Setting
-from banditmeta.prior import Prior
-from banditmeta.simulation.entrants import Entrant
 from banditmeta.simulation.learning import Learning
 from banditmeta.simulation.measures import Measure
 from banditmeta.simulation.methods import Method
 from banditmeta.simulation.outcomes import Failure, Outcome, PartError, blaming, failure
 from banditmeta.simulation.populations import Groups
 from banditmeta.simulation.repeat import Repeat, Step
+from banditmeta.simulation.runs import MethodRun
 from banditmeta.simulation.seeds import Seeds
 
 
-def play(steps: Iterable[Step], entrants: list[Entrant]) -> None:
-    """Several entrants need shared offers."""
+def play(steps: Iterable[Step], runs: list[MethodRun]) -> None:
+    """Several runs need shared offers."""
     for step in steps:
         offer = step.episode.offer()
-        for entrant in entrants:
-            entrant.act(step, offer)
-        entrants = [entrant for entrant in entrants if not entrant.failure]
-        if not entrants:
+        for run in runs:
+            run.act(step, offer)
+        runs = [run for run in runs if not run.failure]
+        if not runs:
             return
 
 
@@ -32,16 +32,16 @@ def enter(
     protocol: str,
     traces: bool = False,
     measures: Mapping[str, Measure] | None = None,
-) -> list[Entrant]:
+) -> list[MethodRun]:
     needs_logs = protocol == "transfer" and any(method.reads_logs for method in methods)
     logs = repeat.logs if needs_logs and repeat.has_logs else None
     setting = Setting(repeat.dim, repeat.n_tasks, repeat.rounds, logs, repeat.profiles, protocol, repeat.ball)
-    entrants = [Entrant(method, repeat, traces, measures) for method in methods]
+    runs = [MethodRun(method, repeat, traces, measures) for method in methods]
     fits: dict[object, Learning] = {}
-    for entrant in entrants:
-        with entrant.guard():
-            entrant.enter(setting, fits)
-    return entrants
+    for run in runs:
+        with run.guard():
+            run.enter(setting, fits)
+    return runs
 
 
 def simulate(
@@ -79,15 +79,15 @@ def _simulate(
     try:
         with blaming(environment):
             repeat = Repeat(environment, seeds, prior)
-            entrants = enter(repeat, methods, protocol, traces, measures)
+            runs = enter(repeat, methods, protocol, traces, measures)
             # Methods that take the tasks in the same groups can share each round's draws.
-            together: dict[tuple[object, Groups | None], list[Entrant]] = {}
-            for entrant in entrants:
-                if not entrant.failure:
-                    key = bool(repeat.extras.shared_offers) or entrant, entrant.population.groups()
-                    together.setdefault(key, []).append(entrant)
+            together: dict[tuple[object, Groups | None], list[MethodRun]] = {}
+            for run in runs:
+                if not run.failure:
+                    key = bool(repeat.extras.shared_offers) or run, run.population.groups()
+                    together.setdefault(key, []).append(run)
             for (_, groups), own in together.items():
                 play(repeat.as_they_arrive() if groups is None else repeat.in_groups(groups), own)
-            return [entrant.outcome() for entrant in entrants]
+            return [run.outcome() for run in runs]
     except PartError as error:
         return [failure(error)] * len(methods)

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from banditmeta._checks import Array, Indices, check_choice, check_size, read_only
+from banditmeta._support.checks import Array, Indices, check_choice, check_size, read_only
 from banditmeta.simulation.episodes import Playing
 from banditmeta.simulation.outcomes import blaming
 from banditmeta.simulation.repeat import Repeat

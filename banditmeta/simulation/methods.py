@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass
 
 from banditmeta import baselines as b
-from banditmeta._checks import check_choice, check_integer, check_number, is_built_in
-from banditmeta._optional import declared
+from banditmeta._support.checks import check_choice, check_integer, check_number, is_built_in
+from banditmeta._support.optional import declared
 from banditmeta.learners import (
     ITEM_LEARNERS,
     Auto,
@@ -20,9 +20,9 @@ from banditmeta.learners import (
     Popularity,
     TraceNorm,
 )
+from banditmeta.model.prior import Prior
 from banditmeta.policies import BayesGreedy, Greedy, Hedged, LinUCB, Policy, SharingPolicy, Uniform
 from banditmeta.policies.interface import PolicyExtras
-from banditmeta.prior import Prior
 
 SEEN_BEFORE = "its prior must not have been fitted on these rows, nor updated with them, or it looks better than it is"
 

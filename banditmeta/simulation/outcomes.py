@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from banditmeta._checks import Array, Indices, is_built_in
-from banditmeta.prior import Prior
+from banditmeta._support.checks import Array, Indices, is_built_in
+from banditmeta.model.prior import Prior
 
 #: For intervals over real users, each one's cumulative regret is kept after at most so many of the rounds.
 MOST_CHECKPOINTS = 50

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from banditmeta._checks import Array, Mask, as_array, is_built_in, read_only
-from banditmeta._optional import declared
-from banditmeta._stacks import for_each_task
+from banditmeta._support.checks import Array, Mask, as_array, is_built_in, read_only
+from banditmeta._support.linalg import for_each_task
+from banditmeta._support.optional import declared
 from banditmeta.policies import Ball
 from banditmeta.policies.interface import AgentExtras
 

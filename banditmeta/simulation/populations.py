@@ -8,13 +8,13 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from banditmeta._checks import Array, Indices, Mask, as_array, is_built_in
-from banditmeta._optional import declared
-from banditmeta.beliefs.ball import directions
+from banditmeta._support.checks import Array, Indices, Mask, as_array, is_built_in
+from banditmeta._support.optional import declared
+from banditmeta.inference.ball import directions
+from banditmeta.model.prior import Prior
 from banditmeta.policies import Ball, BatchAgent, Setting
 from banditmeta.policies.interface import AgentExtras, PolicyExtras
 from banditmeta.policies.ties import best_of
-from banditmeta.prior import Prior
 from banditmeta.simulation.plugins import Looped, checked, shown
 
 #: Tasks that play in step, and before those of the next group.

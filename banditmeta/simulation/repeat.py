@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from banditmeta._checks import MOST_ROUNDS, Indices, as_array, check_integer, check_limit, read_only
-from banditmeta._optional import declared
+from banditmeta._support.checks import MOST_ROUNDS, Indices, as_array, check_integer, check_limit, read_only
+from banditmeta._support.optional import declared
+from banditmeta.data.logs import TaskLogs
 from banditmeta.environments import arrivals
 from banditmeta.environments.interface import Environment, EnvironmentExtras, EpisodeExtras, WorldExtras, rounds_of
-from banditmeta.logs import TaskLogs
+from banditmeta.model.prior import Prior
 from banditmeta.policies import Ball
-from banditmeta.prior import Prior
 from banditmeta.simulation.episodes import Checked, Hiding, Joined, Playing
 from banditmeta.simulation.seeds import Seeds
 

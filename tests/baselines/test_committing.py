@@ -8,7 +8,7 @@ import pytest
 import banditmeta as bm
 from banditmeta import baselines as b
 from banditmeta.baselines.committing import _Experts
-from banditmeta.study.parts import build_environment
+from banditmeta.studies.parts import build_environment
 
 WORLD = bm.Gaussian(dim=4, rank=2, arm_law="ball", new_tasks=12, rounds=30)
 

@@ -12,7 +12,7 @@ import banditmeta as bm
 from banditmeta import baselines as b
 from banditmeta.baselines.hierarchical import Hierarchy
 from banditmeta.policies import Setting
-from banditmeta.study.parts import build_environment
+from banditmeta.studies.parts import build_environment
 
 D, T, N, K = 5, 8, 16, 6
 PRIOR = bm.Prior(np.zeros(D), np.eye(D), 0.3)

@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 import banditmeta as bm
-from banditmeta.study.parts import build_environment
+from banditmeta.studies.parts import build_environment
 
 
 @pytest.mark.parametrize("settings", [{}, {"mean_norm": 2, "tail_std": 0.3}, {"off_subspace": 0.5, "signal": 2}])

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import banditmeta as bm
-from banditmeta.study.parts import build_environment
+from banditmeta.studies.parts import build_environment
 
 
 def test_the_higher_class_pays_and_no_past_image_is_played(root, tmp_path, rng, regrets):

@@ -15,7 +15,7 @@ import pandas as pd
 import pytest
 
 import banditmeta as bm
-from banditmeta.study.plugins import load_class
+from banditmeta.studies.plugins import load_class
 
 V1 = Path(__file__).with_name("v1")
 EXPECTED = json.loads((V1 / "expected.json").read_text("utf-8"))

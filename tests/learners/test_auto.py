@@ -8,8 +8,8 @@ from scipy.special import expit
 
 import banditmeta as bm
 from banditmeta.evaluation.held_out import held_out_errors
-from banditmeta.fitting.candidate import Candidate
-from banditmeta.likelihoods import Bernoulli
+from banditmeta.learners.mixed_model.candidate import Candidate
+from banditmeta.model.likelihoods import Bernoulli
 
 PLAIN = bm.Gaussian(dim=10, new_tasks=60)
 EB = "empirical-bayes"

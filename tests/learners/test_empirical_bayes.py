@@ -7,10 +7,11 @@ from scipy.stats import multivariate_normal
 from statsmodels.regression.mixed_linear_model import MixedLM
 
 import banditmeta as bm
-from banditmeta.blocks import Blocks, task_folds
-from banditmeta.fitting import maximiser as module
-from banditmeta.fitting.calibration import calibrate
-from banditmeta.fitting.marginal import MarginalLikelihood, Parameters
+from banditmeta.data.splits import task_folds
+from banditmeta.learners.blocks import Blocks
+from banditmeta.learners.mixed_model import maximiser as module
+from banditmeta.learners.mixed_model.marginal import MarginalLikelihood, Parameters
+from banditmeta.learners.mixed_model.shrinkage import calibrate
 
 
 def dense_log_likelihood(logs, mean, covariance, noise):
@@ -101,7 +102,7 @@ def test_calibration_finds_the_scales_that_held_out_tasks_like_best(make_logs, m
     logs = bm.TaskLogs(base.task, base.features, base.reward + base.features[:, 0])
     given = Parameters(np.array([3.0, 0, 0]), np.array([[0], [4.0], [1]]), 0.3, 0.2)
     blocks = Blocks.stack(logs, orthogonal=True)
-    monkeypatch.setattr("banditmeta.fitting.calibration._fit_afresh", lambda *_: given)
+    monkeypatch.setattr("banditmeta.learners.mixed_model.shrinkage._fit_afresh", lambda *_: given)
     found = calibrate(MarginalLikelihood(blocks), module.Maximiser(), given, np.zeros(3), 0)
 
     def loss(p):

@@ -12,11 +12,11 @@ from scipy.interpolate import BSpline
 from scipy.stats import multivariate_normal
 
 import banditmeta as bm
-from banditmeta.bend import Spline
 from banditmeta.evaluation.findings import choices
-from banditmeta.features.network import Batch, Layers, loss_and_gradient
-from banditmeta.fitting.candidate import Candidate
-from banditmeta.likelihoods import Normal
+from banditmeta.learners.mixed_model.candidate import Candidate
+from banditmeta.learners.mixed_model.network import Batch, Layers, loss_and_gradient
+from banditmeta.model.basis import Spline
+from banditmeta.model.likelihoods import Normal
 
 SQUARE = bm.Gaussian(dim=4, rank=1, link="square", past_tasks=100, past_rounds=20, new_tasks=60, rounds=30)
 HOURS = np.linspace(0, 23.9, 120)
@@ -106,9 +106,9 @@ def test_a_network_finds_a_squared_direction(squared):
 def test_the_same_seed_gives_the_same_network():
     logs = replace(SQUARE, past_tasks=14, past_rounds=8).sample(0).logs
     first, again, other = (bm.Auto(representation="network", seed=seed).fit(logs) for seed in (1, 1, 2))
-    assert np.array_equal(first.model.bend(logs.features), again.model.bend(logs.features))
+    assert np.array_equal(first.model.expansion(logs.features), again.model.expansion(logs.features))
     assert np.array_equal(first.factor, again.factor)
-    assert not np.array_equal(first.model.bend.curves.weights, other.model.bend.curves.weights)
+    assert not np.array_equal(first.model.expansion.curves.weights, other.model.expansion.curves.weights)
 
 
 @pytest.mark.parametrize("clicks", [False, True])

@@ -9,7 +9,7 @@ from scipy.special import gammaln, ndtr
 from scipy.stats import poisson
 
 import banditmeta as bm
-from banditmeta.likelihoods import LIKELIHOODS, Likelihood
+from banditmeta.model.likelihoods import LIKELIHOODS, Likelihood
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 from scipy.special import expit, logit
 
-from banditmeta.likelihoods import Bernoulli, Normal, StudentT, quadrature, usual_likelihood
+from banditmeta.model.likelihoods import Bernoulli, Normal, StudentT, quadrature, usual_likelihood
 
 NOISE = 0.7
 LAWS = [

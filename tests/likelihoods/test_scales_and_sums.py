@@ -5,8 +5,8 @@ import pytest
 from scipy import stats
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 
-from banditmeta.likelihoods import Amount, Count, Normal, Ordinal, StudentT, usual_likelihood
-from banditmeta.likelihoods.scales import scale_of
+from banditmeta.data.scales import scale_of
+from banditmeta.model.likelihoods import Amount, Count, Normal, Ordinal, StudentT, usual_likelihood
 
 ETA = np.array([-1.5, 0.3, 2])
 NORMALS = stats.norm.ppf((np.arange(40_000)[:, None] + 0.5) / 40_000)

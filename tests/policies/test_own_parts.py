@@ -7,9 +7,9 @@ import pytest
 from scipy import stats
 
 import banditmeta as bm
-from banditmeta.catalogue import ItemTable
-from banditmeta.likelihoods import StudentT
-from banditmeta.model import OwnParts
+from banditmeta.data.items import ItemTable
+from banditmeta.model.likelihoods import StudentT
+from banditmeta.model.model import RandomEffects
 
 SHARE = 0.6
 
@@ -20,7 +20,7 @@ def item_prior(rng, items=6, **changes):
     table = ItemTable("film", np.arange(items), ("a", "b", "c"), vectors, 0, (), np.zeros(0), np.zeros((1, 3)))
     schema = bm.Schema((), True, items=table, roles={"task": "user", "reward": "y"})
     prior = bm.Prior(rng.standard_normal(4) / 2, rng.standard_normal((4, 3)) / 2, 0.9, schema=schema, **changes)
-    prior = replace(prior, model=replace(prior.model, own_parts=OwnParts(variances, SHARE)))
+    prior = replace(prior, model=replace(prior.model, random_effects=RandomEffects(variances, SHARE)))
     return np.column_stack([np.ones(items), vectors]), variances[:-1], prior
 
 

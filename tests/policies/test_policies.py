@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy.stats import multivariate_normal
 
 import banditmeta as bm
-from banditmeta.beliefs import gaussian
+from banditmeta.inference import gaussian
 
 DETERMINISTIC = [bm.Greedy(), bm.BayesGreedy(), bm.LinUCB(), bm.Hedged(), bm.EpsilonGreedy(0)]
 BAYESIAN = [bm.BayesGreedy(), bm.LinUCB(), bm.LinTS(), bm.EpsilonGreedy(0.2)]

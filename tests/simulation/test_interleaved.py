@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import banditmeta as bm
-from banditmeta.study.plugins import load_class
+from banditmeta.studies.plugins import load_class
 
 WORLD = bm.Gaussian(dim=4, rank=1, new_tasks=12, rounds=15, acting=3)
 STEPS, ENDED, FITS = [], [], []

@@ -9,7 +9,7 @@ import pytest
 import banditmeta as bm
 from banditmeta.learners import LEARNERS
 from banditmeta.policies import POLICIES
-from banditmeta.study.plugins import load_class
+from banditmeta.studies.plugins import load_class
 
 PROTOCOLS = ["transfer", "concurrent", "lifelong"]
 

@@ -8,7 +8,7 @@ import pytest
 
 import banditmeta as bm
 from banditmeta.environments.streams import Streams
-from banditmeta.study.plugins import load_class
+from banditmeta.studies.plugins import load_class
 
 
 class Pooling:

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from banditmeta._checks import Seed, as_generator, check_choice, check_integer, check_limit
+from banditmeta._support.checks import Seed, as_generator, check_choice, check_integer, check_limit
 from banditmeta.environments.random_worlds.offers import FEATURES, OFFERS
 from banditmeta.environments.random_worlds.rewards import REWARDS
 from banditmeta.environments.random_worlds.tasks import KINDS

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from banditmeta._checks import Array, Indices
+from banditmeta._support.checks import Array, Indices
 
 OFFERS = ("fresh", "fixed", "fixed with context", "item ids")
 FEATURES = ("standard", "correlated", "mixed units")

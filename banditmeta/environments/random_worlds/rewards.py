@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from banditmeta._checks import Array
+from banditmeta._support.checks import Array
 
 
 class Law(NamedTuple):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from banditmeta._checks import Array
+from banditmeta._support.checks import Array
 
 KINDS = ("low rank", "clustered", "sparse", "unrelated", "alike")
 

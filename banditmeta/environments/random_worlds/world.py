@@ -8,14 +8,15 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr
 
-from banditmeta._checks import Array, DataWarning, Indices, Seed, as_generator
+from banditmeta._support.checks import Array, DataWarning, Indices, Seed, as_generator
+from banditmeta.data.features import features_of
+from banditmeta.data.logs import TaskLogs
 from banditmeta.environments.random_worlds.offers import Offer, Offers
 from banditmeta.environments.random_worlds.rewards import REWARDS
 from banditmeta.environments.random_worlds.tasks import Tastes
 from banditmeta.environments.streams import Streams
-from banditmeta.features.learning import learn_features
-from banditmeta.features.maps import features_of
-from banditmeta.logs import TaskLogs
+from banditmeta.learners.items.transformer import learn_features
+from banditmeta.learners.settings import Settings
 
 #: The past tasks, and a typical one's rows.
 LOGS = {"a dozen tasks": (12, 60), "a hundred tasks": (100, 40), "many short tasks": (1000, 5)}
@@ -82,7 +83,9 @@ class SurveyWorld:
             return TaskLogs(task, self.offers.columns(latent), reward)
         frame = pd.DataFrame({"task": task, "item": item, "reward": reward, "time": np.arange(len(task))})
         with warnings.catch_warnings(action="ignore", category=DataWarning):  # These columns are ours.
-            return learn_features(TaskLogs.from_frame(frame, task="task", reward="reward", item="item", time="time"))
+            return learn_features(
+                TaskLogs.from_frame(frame, task="task", reward="reward", item="item", time="time"), Settings()
+            )
 
     def _past_rows(self, rng: np.random.Generator) -> tuple[Indices, Array, Indices, Array]:
         """Each row's task, true features, item and reward, in order of time.

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
 
-from banditmeta._checks import Array
-from banditmeta.blocks import Blocks, project
+from banditmeta._support.checks import Array
+from banditmeta.learners.blocks import Blocks, project
 from banditmeta.learners.solvers.subspace import task_coefficients
 
 #: On whitened features this is a hundredth of a row: it only keeps α finite in tasks with too few rows.

@@ -4,7 +4,7 @@ from typing import Protocol
 
 import numpy as np
 
-from banditmeta._checks import Array
+from banditmeta._support.checks import Array
 
 
 class Norm(Protocol):
@@ -15,7 +15,7 @@ class Norm(Protocol):
         """The largest ⟨G, W⟩ over W of norm one."""
 
 
-class Trace:
+class NuclearNorm:
     """The sum of W's singular values. Tasks then share a subspace."""
 
     def shrink(self, A: Array, threshold: float) -> tuple[Array, float]:
@@ -31,7 +31,7 @@ class Trace:
         return float(np.sqrt(max(np.linalg.eigvalsh(_smaller_gram(G))[-1], 0)))
 
 
-class Groups:
+class GroupNorm:
     """The sum over features of the length of their weights in all tasks. Tasks then share a few features."""
 
     def shrink(self, A: Array, threshold: float) -> tuple[Array, float]:
@@ -42,7 +42,7 @@ class Groups:
         return float(np.linalg.norm(G, axis=0).max())
 
 
-TRACE, GROUPS = Trace(), Groups()
+TRACE, GROUPS = NuclearNorm(), GroupNorm()
 
 
 def _smaller_gram(A: Array) -> Array:

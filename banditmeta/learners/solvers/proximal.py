@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from banditmeta._checks import Array
-from banditmeta.blocks import Block, Blocks
+from banditmeta._support.checks import Array
+from banditmeta.learners.blocks import Block, Blocks
 from banditmeta.learners.solvers.norms import TRACE, Norm
 
 #: In a fit, no task weighs more than this many median tasks, or it would set the penalty and the step alone.

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from banditmeta._checks import Array
-from banditmeta.blocks import Blocks, project
-from banditmeta.fitting.marginal import MarginalLikelihood, Parameters
-from banditmeta.fitting.maximiser import Maximiser
+from banditmeta._support.checks import Array
+from banditmeta.learners.blocks import Blocks, project
+from banditmeta.learners.mixed_model.marginal import MarginalLikelihood, Parameters
+from banditmeta.learners.mixed_model.maximiser import Maximiser
 
 
 def task_coefficients(Z: Array, y: Array, ridge: float = 1e-9) -> Array:

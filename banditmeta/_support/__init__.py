@@ -1,0 +1,1 @@
+"""Plumbing: checks of input, files, threads, progress, and stacks of small matrices."""

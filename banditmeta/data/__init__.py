@@ -1,0 +1,1 @@
+"""Logs, their schema and their items, as inert values; and splits of them."""

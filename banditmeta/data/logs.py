@@ -1,0 +1,350 @@
+"""What past tasks left behind."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields, replace
+from functools import cached_property, partial
+from numbers import Real
+from typing import Any, Literal, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from banditmeta._support.checks import Array, Indices, Mask, as_array, read_only
+from banditmeta.data.items import Catalogue, Ids, Offers, id_order
+from banditmeta.data.schema import Schema, check_schema
+
+_BY_ROW = ("own_features", "reward", "time", "propensity", "item_codes", "offer_codes")
+#: A sample of tasks has at least so many.
+FEWEST_SAMPLED = 100
+
+
+@dataclass(frozen=True, init=False, eq=False, repr=False)
+class TaskLogs:
+    """Rows of features and rewards, each belonging to a task. Immutable.
+
+    Parameters
+    ----------
+    task : (n,) numbers or strings
+        Any row order, and any number of rows per task.
+    features : (n, d)
+    reward : (n,)
+    schema : Schema, optional
+        The columns that the features came from.
+    profiles : (T, p), optional
+        What is known of each task beforehand, in order of first appearance.
+
+    Attributes
+    ----------
+    task_ids, counts : (T,)
+        The tasks in order of first appearance, and how many rows each has.
+    task, features, reward, item, time, propensity
+        The rows grouped by task. A task's rows keep their order, or are in order of `time`.
+    ordered : bool
+        Whether that is the order in which they happened. Ratings with ids and no times are often sorted by id.
+
+    Notes
+    -----
+    Logs with item ids or contexts hold only each row's `own_features`, and its position in the catalogue `items`. Then
+    `needs_features` is true, and a learner first fits item features to them. As a convenience, `features`, `dim` and
+    `schema` give those of the seed 0.
+
+    Examples
+    --------
+    >>> logs = TaskLogs(task=["b", "a", "b"], features=[[1, 0], [0, 1], [1, 1]], reward=[3, 4, 5])
+    >>> logs, logs.reward.tolist()
+    (TaskLogs(2 tasks, 3 rows, 2 features), [3.0, 5.0, 4.0])
+    """
+
+    task_ids: NDArray[Any]
+    counts: Indices
+    own_features: Array
+    reward: Array
+    own_schema: Schema | None
+    profiles: Array | None = None
+    time: NDArray[Any] | None = None
+    propensity: Array | None = None
+    items: Catalogue | None = None
+    item_codes: Indices | None = None
+    needs_features: bool = False
+    ordered: bool = True
+    is_in_id_order: bool = False
+    #: The distinct sets of items that were on offer, and each row's.
+    offers: Offers | None = None
+    offer_codes: Indices | None = None
+
+    def __init__(
+        self,
+        task: ArrayLike,
+        features: ArrayLike,
+        reward: ArrayLike,
+        *,
+        schema: Schema | None = None,
+        profiles: ArrayLike | None = None,
+    ) -> None:
+        X = as_array("features", features, "n", "d")
+        if not X.size:
+            raise ValueError(f"features has no {'columns' if len(X) else 'rows'}")
+        y = as_array("reward", reward, len(X))
+        check_schema(schema, X.shape[1])
+        ids, codes = _number_tasks(task, len(X))
+        profiles = None if profiles is None else as_array("profiles", profiles, len(ids), "p").copy()
+        order = np.argsort(codes, kind="stable")
+        vars(self).update(vars(self.adopt(ids, np.bincount(codes), X[order], y[order], schema, profiles=profiles)))
+
+    @classmethod
+    def adopt(cls, *values: Any, **named: Any) -> Self:
+        """Logs from their fields: fresh arrays that are checked and grouped already, and are not copied again."""
+        logs = object.__new__(cls)
+        given = dict(zip((field.name for field in fields(cls)), values, strict=False)) | named
+        vars(logs).update({key: read_only(v) if isinstance(v, np.ndarray) else v for key, v in given.items()})
+        return logs
+
+    def fields(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    @staticmethod
+    def from_frame(
+        frame: Any,
+        *,
+        task: str | Sequence[str] | None = None,
+        reward: str | None = None,
+        features: Sequence[str] | None = None,
+        ignore: Sequence[str] = (),
+        categorical: Sequence[str] = (),
+        intercept: bool = True,
+        drop_missing: bool = False,
+        decimal: Literal[".", ","] | None = None,
+        item: str | None = None,
+        items: Any = None,
+        profiles: Any = None,
+        tags: Sequence[str] = (),
+        context: Sequence[str] = (),
+        time: str | None = None,
+        propensity: str | None = None,
+        encoding: str | None = None,
+        liked: float | None = None,
+        offered: str | None = None,
+        names: Sequence[str] | None = None,
+    ) -> "TaskLogs":
+        """Logs from a frame, with the options of `read_logs`."""
+        arguments = dict(locals())
+        from banditmeta.io.tables import logs_from_frame
+
+        return logs_from_frame(**arguments)
+
+    @property
+    def features(self) -> Array:
+        return self._encoded.own_features if self.needs_features else self.own_features
+
+    @property
+    def schema(self) -> Schema | None:
+        return self._encoded.own_schema if self.needs_features else self.own_schema
+
+    @cached_property
+    def _encoded(self) -> "TaskLogs":
+        from banditmeta.learners.items.transformer import encoded_row_for_row
+
+        return encoded_row_for_row(self)
+
+    @property
+    def n_tasks(self) -> int:
+        return len(self.counts)
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.reward)
+
+    @property
+    def dim(self) -> int:
+        return int(self.features.shape[1])
+
+    @property
+    def task(self) -> NDArray[Any]:
+        return read_only(np.repeat(self.task_ids, self.counts))
+
+    @property
+    def item(self) -> NDArray[Any] | None:
+        return None if self.items is None else read_only(self.items.ids[self.item_codes])
+
+    @property
+    def starts(self) -> Indices:
+        """The first row of each task, (T,)."""
+        return np.cumsum(self.counts) - self.counts
+
+    @property
+    def owners(self) -> Indices:
+        """Each row's task, as a position in `task_ids`, (n,)."""
+        return np.repeat(np.arange(self.n_tasks), self.counts)
+
+    @cached_property
+    def groups(self) -> Indices | None:
+        """Each row's user-item group as a number, (n,). None if no task meets an item twice."""
+        if self.items is None or self.item_codes is None:
+            return None
+        pairs = self.owners * len(self.items.ids) + self.item_codes
+        if (np.diff(pairs) > 0).all() or np.diff(np.sort(pairs)).all():
+            return None
+        return np.unique(pairs, return_inverse=True)[1]
+
+    def by_task(self) -> Iterator[tuple[Array, Array]]:
+        """Each task's features (n_t, d) and rewards (n_t,), in the order of `task_ids`."""
+        for start, count in zip(self.starts, self.counts, strict=True):
+            yield self.features[start : start + count], self.reward[start : start + count]
+
+    def select(self, tasks: ArrayLike | None = None, *, ids: Any = None) -> "TaskLogs":
+        """The logs of some tasks, given as a mask over `task_ids`, as positions in it, or by their `ids`."""
+        if (tasks is None) == (ids is None):
+            raise ValueError("give either tasks, as a mask or positions, or ids")
+        if ids is not None:
+            ids = [ids] if isinstance(ids, str | Real) else list(ids)
+            tasks = Ids("task", self.task_ids).positions(ids)
+            if tasks.min(initial=0) < 0:
+                raise ValueError(f"there is no task {ids[tasks.argmin()]!r}")
+        keep = np.zeros(self.n_tasks, dtype=bool)
+        try:
+            keep[np.asarray(tasks)] = True
+        except IndexError as error:
+            raise ValueError(f"tasks must be a mask or positions among {self.n_tasks} tasks: {error}") from None
+        if not keep.any():
+            raise ValueError("tasks selects no task")
+        return self.take(np.repeat(keep, self.counts))
+
+    def some_tasks(self, rows: int, among: Mask | None = None, seed: int = 0) -> Mask:
+        """Random ones with about so many rows in all, and at least `FEWEST_SAMPLED` if there are."""
+        order = np.random.default_rng(seed).permutation(self.n_tasks if among is None else np.flatnonzero(among))
+        count = max(int(np.searchsorted(self.counts[order].cumsum(), rows, "right")), FEWEST_SAMPLED)
+        return np.isin(np.arange(self.n_tasks), order[:count])
+
+    @property
+    def extreme_tasks(self) -> Mask:
+        """The one with the lowest reward, and the one with the highest."""
+        return np.isin(np.arange(self.n_tasks), self.owners[[self.reward.argmin(), self.reward.argmax()]])
+
+    def take(self, rows: Mask) -> "TaskLogs":
+        """The logs of some rows."""
+        counts = np.bincount(self.owners[rows], minlength=self.n_tasks)
+        return self._indexed(rows, counts > 0, counts=counts[counts > 0])
+
+    def in_id_order(self) -> tuple["TaskLogs", Indices | None]:
+        """The same logs, arranged by their content alone; and where each row came from, unless none has moved.
+
+        Tasks go by their ids, as the catalogue does. Rows that are not `ordered` go by item, then by a hash of their
+        features, and then by reward. Folds and samples are drawn by position, so this makes them follow the ids.
+        """
+        if self.is_in_id_order:
+            return self, None
+        tasks = id_order(self.task_ids)
+        key = np.repeat(np.argsort(tasks), self.counts)
+        if not self.ordered and self.items is not None and self.item_codes is not None:
+            key = key * len(self.items.ids) + self.item_codes
+        rows = np.argsort(key, kind="stable")
+        if not self.ordered and not np.diff(key[rows]).all():
+            rows = np.lexsort([*self.contents(), key])
+        if (np.diff(rows) > 0).all():
+            return self._changed(is_in_id_order=True), None
+        return self._indexed(rows, tasks, counts=self.counts[tasks], is_in_id_order=True), rows
+
+    def contents(self) -> list[Array]:
+        """Keys for `np.lexsort` that order one item's rows by what they hold: reward, and a hash of all else."""
+        irrational = 1e3 * np.sqrt(2 + np.arange(self.own_features.shape[1]))
+        hashes = np.einsum("nd,d->n", self.own_features, irrational)  # BLAS would round by position.
+        if self.propensity is not None:
+            hashes += 1e3 * self.propensity
+        if self.offers is not None:
+            hashes += np.add.reduceat(np.sin(self.offers.items), self.offers.starts[:-1])[self.offer_codes]
+        return [self.reward, np.sin(hashes)]
+
+    def in_time_order(self) -> "TaskLogs":
+        """Tasks go by their ids, and rows by their time. Rows of one time are shuffled, whatever their present order.
+
+        Without times, the rows keep their order.
+        """
+        tasks = id_order(self.task_ids)
+        key = [np.repeat(np.argsort(tasks), self.counts)]
+        rows = np.lexsort(key)
+        if self.time is not None:
+            items = [] if self.item_codes is None else [self.item_codes]
+            rows = np.lexsort([*self.contents(), *items, self.time, *key])
+            rows = rows[np.lexsort([np.random.default_rng(0).random(self.n_rows), self.time[rows], key[0][rows]])]
+        return self._indexed(rows, tasks, counts=self.counts[tasks], is_in_id_order=False)
+
+    def shuffled(self, seed: int) -> "TaskLogs":
+        """With each task's rows in a random order, which does not depend on their present one."""
+        logs, _ = self.unordered().in_id_order()
+        rows = np.lexsort([np.random.default_rng(seed).random(logs.n_rows), logs.owners])
+        return TaskLogs._indexed(logs, rows, slice(None), is_in_id_order=False)
+
+    def unordered(self) -> "TaskLogs":
+        return self._changed(ordered=False, is_in_id_order=False) if self.ordered else self
+
+    def with_features(self, features: Array, schema: Schema | None) -> "TaskLogs":
+        return self._changed(own_features=features, own_schema=schema, needs_features=False)
+
+    @property
+    def is_implicit(self) -> bool:
+        """Whether each row is an item that its task chose, and no row tells of any other."""
+        return self.needs_features and self.own_schema is not None and self.own_schema.is_implicit
+
+    def as_implicit(self, liked: float | None) -> "TaskLogs":
+        """The rows from that reward up, or all, as implicit feedback.
+
+        An item without a row has no columns, so none are kept.
+        """
+        if self.items is None or self.own_schema is None:
+            raise ValueError("implicit feedback needs item ids; name their column with item (--item)")
+        if liked is not None and self.reward.max() < liked:
+            raise ValueError(
+                f"no reward is {liked:g} or more, so nothing is liked; the highest is {self.reward.max():g}"
+            )
+        logs = self if liked is None else self.take(self.reward >= liked)
+        schema = replace(self.own_schema, columns=(), intercept=True, crossing=None, is_implicit=True, liked=liked)
+        ones = np.ones((logs.n_rows, 1))
+        changes = {"own_features": ones, "reward": ones[:, 0], "propensity": None, "needs_features": True}
+        return TaskLogs._changed(logs, own_schema=schema, **changes)
+
+    def with_reward(self, reward: Array) -> "TaskLogs":
+        return self._changed(reward=reward)
+
+    def _changed(self, **changes: Any) -> "TaskLogs":
+        return self.adopt(**self.fields() | changes)
+
+    def _indexed(self, rows: Any, tasks: Any, **changes: Any) -> "TaskLogs":
+        """With the fields that have an entry for each row indexed by `rows`, and likewise for `tasks`."""
+        indexes = dict.fromkeys(_BY_ROW, rows) | dict.fromkeys(("task_ids", "profiles"), tasks)
+        values = self.fields()
+        taken = {name: values[name][at] for name, at in indexes.items() if values[name] is not None}
+        return self._changed(**taken | changes)
+
+    def __repr__(self) -> str:
+        of_items = f", {len(self.items.ids)} items" if self.items else ""
+        features = "" if self.needs_features else f", {self.dim} features"
+        return f"TaskLogs({self.n_tasks} tasks, {self.n_rows} rows{of_items}{features})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return partial(TaskLogs.adopt, **self.fields()), ()
+
+
+def _number_tasks(task: ArrayLike, n_rows: int) -> tuple[NDArray[Any], Indices]:
+    """The distinct ids in order of first appearance, and each row's position among them."""
+    ids = np.asarray(task)
+    if ids.dtype.kind not in "iub" and not hasattr(task, "dtype"):
+        ids = np.asarray(task, dtype=object)  # Or NumPy would make one task of 7 and "7".
+    if ids.shape != (n_rows,):
+        raise ValueError(f"task must have shape ({n_rows},), one id for each row of features, not {ids.shape}")
+    if ids.dtype.kind == "f" and (rounded := np.isfinite(ids) & (np.spacing(np.abs(ids)) > 1)).any():
+        raise ValueError(f"task[{rounded.argmax()}] is an id that was rounded to a float, so ids may have merged")
+    if ids.dtype.kind in "iub":
+        _, first, codes = np.unique(ids, return_index=True, return_inverse=True)
+        return ids[np.sort(first)], np.argsort(np.argsort(first))[codes]
+    seen: dict[object, int] = {}
+    positions = np.empty(n_rows, dtype=np.intp)
+    for row, value in enumerate(ids.tolist()):
+        if not (isinstance(value, str) or (isinstance(value, Real) and np.isfinite(float(value)))):
+            raise ValueError(f"task[{row}] is {value!r}; an id must be a string or a finite number")
+        positions[row] = seen.setdefault(value, len(seen))
+    return ids[np.unique(positions, return_index=True)[1]], positions
+
+
+def check_logs(logs: object) -> None:
+    if not isinstance(logs, TaskLogs):
+        raise ValueError(f"logs must be a TaskLogs, as read_logs gives, not {type(logs).__name__}")

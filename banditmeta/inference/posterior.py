@@ -1,0 +1,251 @@
+"""The Gaussian posterior of w under one mixture component.
+
+A normal row is conditioned on exactly. For any other likelihood, each row is followed by the Gaussian with the exact
+posterior's mean and covariance (assumed-density filtering). With drift, it is a Kalman filter.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from banditmeta._support.checks import Array, check_size
+from banditmeta.inference.arms import Arms
+from banditmeta.inference.bonus import Experience
+from banditmeta.inference.conditioning import (
+    condition,
+    condition_on_many,
+    condition_one,
+    let_drift,
+    match_moments,
+    variances_in_turn,
+)
+from banditmeta.inference.intervals import reward_interval
+from banditmeta.inference.products import rewards_under
+from banditmeta.model.likelihoods.normal import log_normal
+from banditmeta.model.model import Component, Model
+
+#: Tasks are worked on in batches whose matrices hold this many numbers, so that they stay in the cache.
+CACHE = 2**18
+#: And whose arms hold this many.
+ARMS_AT_ONCE = 2**19
+ALL = slice(0, None)
+#: A history is taken in so many rows at a time.
+ROWS_AT_ONCE = 64
+
+
+class Posterior:
+    """The posteriors over w of M tasks, each kept as a mean and a square root S of its covariance.
+
+    Potter's update of S costs O(k²), accepts a singular prior, and keeps the covariance positive where
+    Sherman-Morrison does not. A thin factor is tracked in its own k coordinates. A wide one is tracked in
+    feature space, which saves projecting every arm. One that `explores` keeps the `experience` for its bonus.
+    """
+
+    def __init__(self, prior: Component, model: Model, n_tasks: int, *, explores: bool = False) -> None:
+        self.prior = prior
+        self.noise = prior.noise
+        self.likelihood = model.likelihood
+        self.drift = model.drift
+        self.expansion = model.expansion
+        self.takes_rows_at_once = self.likelihood.is_conjugate and not self.drift
+        self.experience = Experience(n_tasks) if explores else None
+        #: One task with no further part. NumPy's overhead is then most of a decision's time, so it gets a short path.
+        self.is_plain = n_tasks == 1 and self.takes_rows_at_once and not explores and not model.random_effects
+        d, k = prior.factor.shape
+        self.root = prior.factor if k <= d else np.linalg.qr(prior.factor.T).R.T
+        # One matrix holds S with the mean as a last column, so that one product scores an arm and one
+        # rank-one step updates both. In thin form a last coordinate carries xᵀ·prior.mean, at weight 1.
+        start = np.concatenate([self.root, prior.mean[:, None]], axis=1)
+        self.projection: Array | None = None
+        if 2 * k < d or self.drift:
+            self.projection = start
+            start = np.eye(start.shape[1])
+        check_size([("the tasks that play together (new_tasks)", n_tasks), ("the numbers in a belief", start.size)])
+        self.matrix: Array = start[None].repeat(n_tasks, axis=0)
+        #: In thin form, what each task's profile adds to the mean.
+        self.shifts: Array | None = None
+        self.root_columns = np.ones(start.shape[1])
+        self.root_columns[-1] = 0
+        self.batch = max(CACHE // start.size, 1)
+
+    @property
+    def weights(self) -> Array:
+        """The posterior means, (M, d)."""
+        return self._in_features(self.matrix[:, :, -1].copy())
+
+    @property
+    def roots(self) -> Array:
+        """Of the posterior covariances, (M, d, k)."""
+        return self.matrix[:, :, :-1] if self.projection is None else self.root @ self.matrix[:, :-1, :-1]
+
+    def state(self) -> dict[str, Array]:
+        return {"posterior": self.matrix} | ({"experience": self.experience.sums} if self.experience else {})
+
+    def item_statistics(self) -> list[Any]:
+        return []
+
+    def draw_perturbation(self, rng: np.random.Generator) -> None:
+        """Before any row. Only an updated prior has any use for it; see `ItemPosterior`."""
+
+    def personalise(self, profiles: Array) -> None:
+        if self.prior.profile_effect is not None and self.projection is not None:
+            self.shifts = self.prior.shifts(profiles)
+        elif self.prior.profile_effect is not None:
+            self.matrix[:, :, -1] += self.prior.shifts(profiles)
+
+    def _in_features(self, w: Array) -> Array:
+        w = w if self.projection is None else w @ self.projection.T
+        return w if self.shifts is None else w + self.shifts
+
+    def _project(self, x: Array, tasks: slice = ALL) -> Array:
+        if self.projection is None:
+            return x
+        z: Array = x.reshape(-1, x.shape[-1]).dot(self.projection).reshape(*x.shape[:-1], -1)
+        if self.shifts is not None:
+            z[..., -1] += np.einsum("m...d,md->m...", x, self.shifts[tasks])
+        return z
+
+    def moments(self, arms: Arms) -> tuple[Array, Array]:
+        """The mean and variance of each arm's η, (M, K) each."""
+        if len(self.matrix) == 1:
+            return self._moments(arms, ALL)
+        parts = self._parts(min(self.batch, max(ARMS_AT_ONCE // arms.features[0].size, 1)))
+        means, variances = zip(*(self._moments(arms[part], part) for part in parts), strict=True)
+        return np.concatenate(means), np.concatenate(variances)
+
+    def _moments(self, arms: Arms, tasks: slice) -> tuple[Array, Array]:
+        z = self._project(arms.features, tasks)
+        matrix = self.matrix[tasks]
+        product = z @ matrix if len(z) > 1 else z[0].dot(matrix[0])[None]  # `dot` has less overhead.
+        # A single BLAS product sums the squares, where a reduction would crawl along each short row.
+        variance = np.square(product).reshape(-1, matrix.shape[2]).dot(self.root_columns)
+        return product[..., -1], variance.reshape(z.shape[:2])
+
+    def means(self, arms: Arms) -> Array:
+        """The means alone, which is quicker."""
+        return rewards_under(self.weights, arms.features)
+
+    def draws(self, arms: Arms, rng: np.random.Generator, scale: float) -> Array:
+        """Each arm's η under one draw of w for each task, (M, K)."""
+        return rewards_under(self.drawn_weights(rng, scale), arms.features)
+
+    def drawn_weights(self, rng: np.random.Generator, scale: float) -> Array:
+        """One draw of w for each task, (M, d)."""
+        draw = scale * rng.standard_normal(self.matrix.shape[::2])
+        draw[:, -1] = 1
+        return self._in_features(np.matvec(self.matrix, draw))
+
+    def loadings(self, arms: Arms) -> tuple[Array, Array]:
+        """(M, K, k + 1), whose product with k standard normal draws and a 1 is a draw of each xᵀw.
+
+        Also the deviation that each arm has by itself, (M, K).
+        """
+        return self._project(arms.features) @ self.matrix, np.zeros(arms.features.shape[:2])
+
+    def predict(self, arms: Arms) -> Array:
+        """Each arm's expected reward, (M, K)."""
+        return self.means(arms) if self.likelihood.is_linear else self.likelihood.expected_reward(*self.moments(arms))
+
+    def interval(self, arms: Arms, level: float) -> Array:
+        """Where each arm's expected reward lies, (M, K, 2)."""
+        mean, variance = self.moments(arms)
+        return reward_interval(self.likelihood, np.ones((1, len(mean))), mean[None], variance[None], self.noise, level)
+
+    def upper_bound(self, arms: Arms, alpha: float) -> Array:
+        """Each arm's reward if η is `alpha` standard deviations above its mean, or more by experience, (M, K)."""
+        if self.is_plain:
+            product = self._project(arms.features)[0].dot(self.matrix[0])
+            plain: Array = np.sqrt((product * product).dot(self.root_columns)) * alpha + product[:, -1]
+            return plain[None]
+        mean, variance = self.moments(arms)
+        width = alpha * self.experience.widening(variance) if self.experience else alpha
+        bound = np.sqrt(variance, out=variance)
+        bound *= width
+        bound += self._optimistic_means(arms, mean, alpha)
+        return self.likelihood.mean(bound)
+
+    def _optimistic_means(self, arms: Arms, means: Array, alpha: float) -> Array:
+        """With any bonus for what other tasks would learn."""
+        return means
+
+    def sample(self, arms: Arms, rng: np.random.Generator, scale: float) -> Array:
+        """Each arm's reward under one draw for each task, (M, K)."""
+        return self.likelihood.mean(self.draws(arms, rng, scale))
+
+    def parts(self) -> list[tuple[Array, "Posterior"]]:
+        """The Gaussian posteriors that this belief is a mixture of, each with its chance in each task."""
+        return [(np.ones(len(self.matrix)), self)]
+
+    def update(self, arms: Arms, rewards: Array) -> None:
+        """Take in one row for each task."""
+        if self.is_plain:
+            condition_one(self.matrix[0], self._project(arms.features)[0], rewards.item(), self.noise)
+        else:
+            self.observe(arms, rewards)
+
+    def observe(self, arms: Arms, rewards: Array) -> Array:
+        """Like `update`, and tell each reward's log-likelihood beforehand, (M,)."""
+        if not self.likelihood.is_conjugate:
+            return self._match(arms.features, rewards, 0, 0)[0]
+        z = self._project(arms.features)
+        error, variance = np.empty((2, len(rewards)))
+        for part in self._parts():
+            error[part], variance[part] = condition(self.matrix[part], z[part], rewards[part], self.noise)
+        self._move_on(1 - self.noise**2 / variance, self.noise**-2)
+        return log_normal(error, variance)
+
+    def _match(self, x: Array, y: Array, offset: Array | float, extra: Array | float) -> tuple[Array, Array, Array]:
+        """`observe` by assumed-density filtering, for any likelihood, of arms with η = xᵀw + offset + N(0, extra).
+
+        Returns the log-evidence, and the site's precision and natural mean. An outlier's precision is below zero, and
+        counts as zero.
+        """
+        f = np.vecmat(self._project(x), self.matrix)
+        mean = f[:, -1] + offset
+        f[:, -1] = 0
+        variance = np.vecdot(f, f) + extra
+        slope, curvature, evidence = self.likelihood.tilt(y, mean, variance, self.noise)
+        for part in self._parts():
+            match_moments(self.matrix[part], f[part], slope[part], curvature[part])
+        curvature = np.maximum(curvature, 0)
+        precision = curvature / np.maximum(1 - curvature * variance, np.finfo(float).eps)
+        self._move_on(curvature * variance, precision)
+        return evidence, precision, precision * mean + slope * (1 + precision * variance)
+
+    def _move_on(self, leverage: Array, precision: Array | float) -> None:
+        """Count a row, and then let time pass."""
+        if self.experience:
+            self.experience.add(leverage[None], precision)
+        if self.drift:
+            for part in self._parts():
+                let_drift(self.matrix[part], self.drift)
+            if self.experience:
+                self.experience.sums *= 1 - self.drift**2
+
+    def observe_history(self, arms: Arms, rewards: Array) -> float:
+        """For one task: take in n rows, and tell their log-likelihood."""
+        if not self.takes_rows_at_once:
+            return self._one_by_one(arms, rewards)
+        return self._all_at_once(arms.features, rewards, np.full(len(rewards), self.noise))
+
+    def observe_implicit(self, arms: Arms) -> float:
+        """For one task: n items that it chose by itself. Without implicit terms, each is a reward of 1."""
+        return self.observe_history(arms, np.ones(len(arms.features)))
+
+    def _one_by_one(self, arms: Arms, rewards: Array) -> float:
+        return sum(self.observe(arms[[row]], rewards[[row]]).item() for row in range(len(rewards)))
+
+    def _all_at_once(self, x: Array, rewards: Array, noises: Array) -> float:
+        z = self._project(x[None])[0]
+        evidence = 0.0
+        for start in range(0, len(rewards), ROWS_AT_ONCE):
+            rows = slice(start, start + ROWS_AT_ONCE)
+            if self.experience:
+                total = variances_in_turn(self.matrix[0], z[rows], noises[rows])[:, None]
+                self.experience.add(1 - self.noise**2 / total, self.noise**-2)
+            evidence += condition_on_many(self.matrix[0], z[rows], rewards[rows], noises[rows])
+        return evidence
+
+    def _parts(self, size: int | None = None) -> list[slice]:
+        size = size or self.batch
+        return [slice(start, start + size) for start in range(0, len(self.matrix), size)]

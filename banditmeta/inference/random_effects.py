@@ -1,0 +1,241 @@
+"""Beliefs about η = xᵀw + δ, where δ ~ N(m, s²) is the task's random effect for the arm's item.
+
+δ is never sampled or stored. Each of a task's rows on an item is a Gaussian observation of η, or is replaced by one
+(its *site*). Let those have the total precision Λ, and the weighted means z̄ of their values and x̄ of their features.
+With κ = s²Λ/(1 + s²Λ),
+
+    δ | w ~ N((1 − κ)·m + κ·(z̄ − x̄ᵀw), (1 − κ)·s²)
+
+so η = (x − κx̄)ᵀw + (1 − κ)·m + κz̄ + N(0, (1 − κ)·s²). The arm is thus an ordinary one with other features, an offset
+and some more variance. That is exact for normal noise.
+
+The prior mean m is zero, but for the item-to-item term of implicit feedback and the offsets of an updated prior.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from banditmeta._support.checks import Array, Indices
+from banditmeta.inference.arms import Arms
+from banditmeta.inference.bonus import USUAL_ALPHA
+from banditmeta.inference.implicit_feedback import condition_on_implicit
+from banditmeta.inference.least_squares import LeastSquares
+from banditmeta.inference.posterior import Posterior
+from banditmeta.inference.products import rewards_under
+from banditmeta.inference.sparse import SparseSums, keys_of
+from banditmeta.model.model import Component, ImplicitFeedback, Model, RandomEffects
+from banditmeta.model.summary import link_slope
+
+#: The positive parts of standard normal draws; and a modulus that hashes a task's seed and an item to one of those.
+DRAWS = np.random.default_rng(0).standard_normal(1024).clip(0)
+PRIME = 2**31 - 1
+
+
+class Conditional(NamedTuple):
+    """η | w ~ N(featuresᵀw + offset, variance), for arms (M, K)."""
+
+    features: Array
+    offset: Array
+    variance: Array
+
+
+class ItemStatistics:
+    """The sufficient statistics of each task's δ.
+
+    Attributes
+    ----------
+    sites
+        (Λ, Λz̄, Λx̄) for each item that the task has met.
+    item_to_item
+        For each item, that term's part of m; and 1 if the task chose the item by itself.
+    """
+
+    def __init__(self, effects: RandomEffects, dim: int, implicit: ImplicitFeedback | None = None) -> None:
+        self.effects = effects
+        self.implicit = implicit
+        self.sites = SparseSums(2 + dim)
+        self.item_to_item = SparseSums(2)
+
+    @property
+    def items(self) -> Indices:
+        """For one task: the numbers of the items whose δ has left its prior."""
+        return np.append(self.sites.items, self.item_to_item.items)
+
+    def _terms(self, items: Indices, first_task: int) -> tuple[Array, Array, tuple[Indices, ...], Array]:
+        """The offsets and variances of items (M, K); and which were met, with their κx̄."""
+        keys = keys_of(items, first_task)
+        variance = self.effects.of(items)
+        offset = self.item_to_item.at(keys)[..., 0] if self.implicit else np.zeros(keys.shape)
+        if self.effects.updates:
+            offset += self.effects.means(items)
+        rows = self.sites.find(keys)
+        met = rows.nonzero()
+        sums = self.sites.sums[rows[met]]
+        variance[met] /= 1 + variance[met] * sums[:, 0]  # This is also κ/Λ.
+        offset[met] += variance[met] * (sums[:, 1] - sums[:, 0] * offset[met])
+        return offset, variance, met, variance[met][:, None] * sums[:, 2:]
+
+    def given_w(self, arms: Arms, first_task: int = 0) -> Conditional:
+        offset, variance, met, taken_off = self._terms(arms.numbers, first_task)
+        features = arms.features.copy()
+        features[met] -= taken_off
+        return Conditional(features, offset, variance)
+
+    def prior_share(self, items: Indices) -> Array:
+        """1 − κ, (M, K)."""
+        return np.asarray(1 / (1 + self.effects.of(items) * self.sites.at(keys_of(items))[..., 0]))
+
+    def under(self, weights: Array, arms: Arms) -> tuple[Array, Array]:
+        """The mean and variance of each η given these weights (M, d). It copies no arms."""
+        offset, variance, met, taken_off = self._terms(arms.numbers, 0)
+        offset[met] -= np.vecdot(taken_off, weights[met[0]])
+        return rewards_under(weights, arms.features) + offset, variance
+
+    def are_all_new(self, items: Indices) -> bool:
+        """For one task: whether no item among these (n,) was met before, or is there twice."""
+        return len(np.unique(np.append(self.sites.items, items))) == len(self.sites.items) + len(items)
+
+    def add(self, arms: Arms, precision: Array, natural_mean: Array) -> None:
+        """Take in a site for each of the arms (M, K)."""
+        values = np.dstack([precision, natural_mean, precision[..., None] * arms.features])
+        self.sites.add(keys_of(arms.numbers), values)
+
+    def pass_to_neighbours(self, items: Indices, residuals: Array) -> None:
+        """Add the item-to-item term of the residuals on some items, (M, K) each."""
+        if self.implicit:
+            is_known = (items >= 0) & (items < len(self.implicit.neighbours))
+            terms = self.implicit.cooccurrence[items * is_known] * (residuals * is_known)[..., None]
+            keys = keys_of(self.implicit.neighbours[items * is_known].reshape(len(items), -1)).reshape(terms.shape)
+            self.item_to_item.add(keys[terms != 0], np.outer(terms[terms != 0], [1, 0]))
+
+    def newly_chosen(self, arms: Arms) -> Arms:
+        """For one task: mark n arms as chosen, and give those that were not so before."""
+        items, first = np.unique(arms.numbers, return_index=True)
+        is_new = self.item_to_item.at(items)[:, 1] == 0
+        self.item_to_item.add(items, np.outer(is_new, [0, 1]))
+        return arms[first[is_new]]
+
+    def document(self) -> dict[str, Any]:
+        return {"sites": self.sites.document(), "item_to_item": self.item_to_item.document()}
+
+    def restore(self, body: dict[str, Any]) -> None:
+        self.sites.restore(body["sites"])
+        self.item_to_item.restore(body["item_to_item"])
+
+
+class ItemPosterior(Posterior):
+    """The posterior of w and δ. Under drift, a task forgets its rows on an item as fast as it does any others.
+
+    A visitor who comes once has no reason to explore, but later visitors gain from it. So under an updated prior, an
+    exploring task adds each item's `ItemUpdates.bonuses`, times a random perturbation that is fixed for the task and
+    the item. Otherwise all visitors between two updates would try the same item.
+    """
+
+    def __init__(self, prior: Component, model: Model, n_tasks: int, *, explores: bool = False) -> None:
+        super().__init__(prior, model, n_tasks, explores=explores)
+        assert model.random_effects is not None
+        self.statistics = ItemStatistics(model.random_effects, prior.dim, model.implicit)
+        self.noise = prior.noise * model.random_effects.noise_share**0.5
+        self.perturbation_seeds = np.ones(n_tasks if explores and model.random_effects.updates else 0)
+
+    def item_statistics(self) -> list[ItemStatistics]:
+        return [self.statistics]
+
+    def state(self) -> dict[str, Array]:
+        return super().state() | ({"perturbation": self.perturbation_seeds} if len(self.perturbation_seeds) else {})
+
+    def personalise(self, profiles: Array) -> None:
+        super().personalise(profiles)
+        factor = self.statistics.implicit.profile_factor if self.statistics.implicit else None
+        if factor is not None and self.prior.profile_effect is not None:
+            self.matrix[:, :, :-1] = self.matrix[:, :, :-1] @ factor
+
+    def _moments(self, arms: Arms, tasks: slice) -> tuple[Array, Array]:
+        features, offset, residual_variance = self.statistics.given_w(arms, tasks.start)
+        mean, variance = super()._moments(Arms(features), tasks)
+        return mean + offset, variance + residual_variance
+
+    def means(self, arms: Arms) -> Array:
+        return self.statistics.under(self.weights, arms)[0]
+
+    def _optimistic_means(self, arms: Arms, means: Array, alpha: float) -> Array:
+        return means + self.shared_bonuses(arms.numbers, alpha) if len(self.perturbation_seeds) else means
+
+    def shared_bonuses(self, items: Indices, alpha: float) -> Array:
+        """The bonus for what later tasks would learn of these items, (M, K)."""
+        if not len(self.perturbation_seeds):
+            return np.zeros(items.shape)
+        draws = DRAWS[(items % PRIME + 1) * self.perturbation_seeds[:, None].astype(np.int64) % PRIME % len(DRAWS)]
+        return np.asarray(alpha / USUAL_ALPHA * draws * self.statistics.effects.bonuses(items))
+
+    def draw_perturbation(self, rng: np.random.Generator) -> None:
+        self.perturbation_seeds[:] = rng.integers(1, PRIME, len(self.perturbation_seeds))
+
+    def draws(self, arms: Arms, rng: np.random.Generator, scale: float) -> Array:
+        mean, variance = self.statistics.under(self.drawn_weights(rng, scale), arms)
+        return np.asarray(mean + scale * np.sqrt(variance) * rng.standard_normal(variance.shape))
+
+    def loadings(self, arms: Arms) -> tuple[Array, Array]:
+        features, offset, variance = self.statistics.given_w(arms)
+        shared, _ = super().loadings(Arms(features))
+        shared[..., -1] += offset
+        return shared, np.sqrt(variance)
+
+    def observe(self, arms: Arms, rewards: Array) -> Array:
+        column = arms[:, None]
+        residuals = rewards[:, None] - self.predict(column) if self.statistics.implicit else np.zeros(0)
+        x, offset, variance = (term[:, 0] for term in self.statistics.given_w(column))
+        evidence, precision, natural_mean = self._match(x, rewards, offset, variance)
+        self.statistics.add(column, precision[:, None], natural_mean[:, None])
+        self.statistics.pass_to_neighbours(column.numbers, residuals)
+        if self.drift:
+            self.statistics.sites.sums *= 1 - self.drift**2
+        return evidence
+
+    def observe_implicit(self, arms: Arms) -> float:
+        """To choose an item again tells nothing new. In the item-to-item term, each choice is a residual of 1."""
+        implicit = self.statistics.implicit
+        if implicit is None:
+            return super().observe_implicit(arms)
+        new = self.statistics.newly_chosen(arms)
+        if not len(new.numbers):
+            return 0.0
+        self.statistics.pass_to_neighbours(new.numbers[None], np.ones((1, len(new.numbers))))
+        chosen, negatives = (self._project(x[None])[0] @ self.matrix[0] for x in (new.features, implicit.negatives))
+        return condition_on_implicit(self.matrix[0], chosen, negatives, implicit.negative_weights)
+
+    def observe_history(self, arms: Arms, rewards: Array) -> float:
+        """Random effects that no two rows share are only more noise, so such rows are taken in at once."""
+        if not (self.takes_rows_at_once and self.statistics.are_all_new(arms.numbers)):
+            return self._one_by_one(arms, rewards)
+        x, offset, variance = (term[0] for term in self.statistics.given_w(arms[None]))
+        precision = np.full((1, len(rewards)), self.noise**-2)
+        self.statistics.add(arms[None], precision, precision * rewards)
+        return self._all_at_once(x, rewards - offset, np.sqrt(self.noise**2 + variance))
+
+
+class ItemLeastSquares(LeastSquares):
+    """Least squares beside the random effects of the model's summary, which are in units of reward."""
+
+    def __init__(self, model: Model, n_tasks: int) -> None:
+        super().__init__(model, n_tasks)
+        effects = model.random_effects
+        assert effects is not None
+        self.statistics = ItemStatistics(effects.scaled(link_slope(model)), model.summary.dim)
+        self.precision = np.full((n_tasks, 1), model.summary.noise**-2 / effects.noise_share)
+
+    def item_statistics(self) -> list[ItemStatistics]:
+        return [self.statistics]
+
+    def predict(self, arms: Arms) -> Array:
+        return self.statistics.under(self.weights, arms)[0]
+
+    def variances(self, arms: Arms) -> Array:
+        features, _, variance = self.statistics.given_w(arms)
+        return super().variances(Arms(features)) + variance
+
+    def update(self, arms: Arms, rewards: Array) -> None:
+        x, offset, _ = (term[:, 0] for term in self.statistics.given_w(arms[:, None]))
+        super().update(Arms(x), rewards - offset)
+        self.statistics.add(arms[:, None], self.precision, self.precision * rewards[:, None])

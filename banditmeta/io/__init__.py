@@ -1,0 +1,1 @@
+"""From users' files and frames to `TaskLogs`. Nothing here learns."""

@@ -1,0 +1,1 @@
+"""From a table in the user's own columns to features, for logs and for arms alike."""

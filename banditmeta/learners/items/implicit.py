@@ -1,0 +1,165 @@
+"""From implicit feedback, whose rows are only the items that tasks chose, to item vectors and rows for any learner.
+
+The factorisation is first fitted without some tasks, on which the item-to-item term gets its weight. They then join.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.special import logit
+
+from banditmeta._support.checks import Array, Indices
+from banditmeta.data.features import features_of
+from banditmeta.data.items import ITEM_BIAS, ITEM_MEAN, POPULARITY, Catalogue, ImplicitTerms, ItemTable
+from banditmeta.data.logs import TaskLogs
+from banditmeta.data.schema import Schema
+from banditmeta.data.splits import task_folds
+from banditmeta.learners.items.conditional import Gaussians, Regressors, Side, sample_by
+from banditmeta.learners.items.cooccurrence import residual_cooccurrence
+from banditmeta.learners.items.factorisation import Entries, Factorisation
+from banditmeta.learners.items.implicit_model import cooccurrence_weight
+from banditmeta.learners.settings import Settings
+from banditmeta.model.likelihoods import Bernoulli
+
+#: A fifth of the tasks are held out, up to so many.
+MOST_HELD_OUT = 300
+#: Steps that match an item's bias to its share of the tasks.
+BIAS_STEPS = 12
+#: Other learners see at most so many tasks.
+SHOWN_TASKS = 1000
+
+
+def learn_implicit(logs: TaskLogs, settings: Settings) -> TaskLogs:
+    """Rows of 0 and 1 with the learnt features: those of a policy that showed items in proportion to popularity."""
+    assert logs.items is not None and logs.item_codes is not None and logs.own_schema is not None
+    chosen, columns = np.unique(logs.item_codes, return_inverse=True)
+    times = csr_array(
+        (np.ones(logs.n_rows, dtype=np.float32), (logs.owners.astype(np.int32), columns.astype(np.int32)))
+    )
+    profiles = np.zeros((logs.n_tasks, 0)) if logs.profiles is None else logs.profiles
+    content = logs.items.content[chosen]
+
+    folds = task_folds(logs.n_tasks, settings.seed, folds=max(5, -(-logs.n_tasks // MOST_HELD_OUT)), enough=1)
+    held = folds[0] if logs.n_tasks >= 5 else np.zeros(logs.n_tasks, dtype=bool)
+    fitted = Factorisation(_entries(times[~held]), profiles[~held], content, Bernoulli(), settings)
+    fitted.sweep([1.0] * settings.sweeps + [0.5] * 2)
+    weight = 0.0
+    if held.any():
+        trial = replace(logs.own_schema, items=_table(logs.items, chosen, fitted, times[~held], 1.0, logs))
+        weight = cooccurrence_weight(trial, logs.select(held), settings)
+        tasks = Gaussians(
+            *(np.tile(row, (logs.n_tasks, 1)) for row in (fitted.tasks.intercept, fitted.tasks.prior_variance))
+        )
+        tasks.mean[~held], tasks.variance[~held] = fitted.tasks.posterior
+        fitted = Factorisation(
+            _entries(times), profiles, content, Bernoulli(), settings, (tasks, fitted.items.posterior)
+        )
+        for _ in range(2):  # The new tasks are fitted before any item hears of them.
+            fitted.update(fitted.tasks, fitted.items, 1)
+    fitted.sweep([1.0] * 2 + [0.5] * 3)
+    schema = replace(logs.own_schema, items=_table(logs.items, chosen, fitted, times, weight, logs))
+    return _shown(logs, times.sign(), chosen, schema, settings)
+
+
+def _entries(times: csr_array) -> Entries:
+    task, item = times.nonzero()
+    ones = np.broadcast_to(1.0, len(task))
+    return Entries(task, item, ones, ones)
+
+
+def _table(
+    catalogue: Catalogue, chosen: Indices, fitted: Factorisation, times: csr_array, weight: float, logs: TaskLogs
+) -> ItemTable:
+    """An item has its share of the tasks, its popularity, its bias and z = rootᵀ(1, v). Then η = bias + zᵀN(0, I).
+
+    `chosen` has the positions in the catalogue of the factorisation's items. One that nobody chose has the z of its
+    content, and counts as chosen by half a task.
+    """
+    items = fitted.items
+    root = _root(fitted)
+    terms = replace(
+        _terms(len(catalogue.ids), chosen, fitted, times, root), weight=weight, seen=(logs.n_tasks, logs.n_rows)
+    )
+    to_z = items.from_covariates()
+    to_z[:, 0] = np.eye(1, len(to_z))
+    to_z = to_z @ root
+    Z = to_z[0] + catalogue.content @ to_z[1:]
+    Z[chosen] = Regressors.of(items.posterior).X @ root
+    counts = np.zeros(len(Z) + 1)
+    counts[chosen] = items.counts
+    shares = counts.clip(0.5) / (len(fitted.tasks.counts) + 1)
+    average = catalogue.content.mean(axis=0)
+    variances = np.append(np.vecdot(Z, Z), np.sum((to_z[0] + average @ to_z[1:]) ** 2)) + terms.variances
+    first = np.column_stack([shares, np.log1p(counts), _biases(shares, variances)])
+    return ItemTable(
+        catalogue.name,
+        catalogue.ids,
+        learnt=(ITEM_MEAN, POPULARITY, ITEM_BIAS, *(f"item factor {j + 1}" for j in range(Z.shape[1]))),
+        vectors=np.column_stack([first[:-1], Z]),
+        n_slopes=0,
+        columns=catalogue.columns,
+        average=average,
+        from_content=np.column_stack([np.eye(len(to_z), 1) * first[-1], to_z]),
+        labels=catalogue.labels,
+        implicit=terms,
+    )
+
+
+def _root(fitted: Factorisation) -> Array:
+    """Of the covariance of all tasks' (c, a), (1 + k, r), with the directions that move η most first."""
+    items = fitted.items
+    root = np.linalg.cholesky(fitted.tasks.covariance())
+    Z = Regressors.of(items.posterior).X @ root
+    variances, directions = np.linalg.eigh(Z.T * items.counts @ Z / items.counts.sum())
+    kept = max(np.count_nonzero(variances > fitted.settings.least_factor_variance), 1)
+    return np.asarray(root @ directions[:, ::-1][:, :kept])
+
+
+def _terms(n_items: int, chosen: Indices, fitted: Factorisation, times: csr_array, root: Array) -> ImplicitTerms:
+    """Whatever is unknown of an item's (b, v) is its random effect. All of it is, for the new item that comes last."""
+    known, new = fitted.unknown_variances()
+    variances = np.full(n_items + 1, new)
+    variances[chosen] = known
+    found, found_terms = residual_cooccurrence(fitted, times)
+    neighbours = np.tile(np.arange(n_items)[:, None], found.shape[1])
+    cooccurrence = np.zeros(neighbours.shape)
+    neighbours[chosen] = chosen[found]
+    cooccurrence[chosen] = found_terms
+    negatives, weights = sample_by(fitted.sampling_shares(fitted.items), fitted.settings.agent_negatives, fitted.rng)
+    terms = ImplicitTerms(variances, chosen[negatives], weights, neighbours, cooccurrence)
+    return _with_profiles(terms, fitted.tasks, root) if len(fitted.tasks.G) else terms
+
+
+def _with_profiles(terms: ImplicitTerms, tasks: Side, root: Array) -> ImplicitTerms:
+    effect = tasks.G @ np.linalg.solve(tasks.covariance(), root)
+    explained = effect.T @ (tasks.covariates.T @ tasks.covariates) @ effect / len(tasks.counts)
+    factor = np.linalg.cholesky(np.eye(root.shape[1]) - explained)
+    return replace(terms, profile_effect=effect.T / tasks.scale, profile_mean=tasks.centre, profile_factor=factor)
+
+
+def _biases(shares: Array, variances: Array) -> Array:
+    """The means of η at which items have these chances, so that an unknown task gets the most popular ones."""
+    biases = logit(shares)
+    for _ in range(BIAS_STEPS):
+        biases += logit(shares) - logit(Bernoulli().expected_reward(biases, variances))
+    return np.asarray(biases)
+
+
+def _shown(logs: TaskLogs, Y: csr_array, chosen: Indices, schema: Schema, settings: Settings) -> TaskLogs:
+    rng = np.random.default_rng(settings.seed)
+    tasks = np.sort(rng.permutation(logs.n_tasks)[:SHOWN_TASKS])
+    drawn = rng.choice(Y.indices, (len(tasks), settings.rows_per_task))
+    owners, columns = np.divmod(np.unique(np.arange(len(tasks))[:, None] * len(chosen) + drawn), len(chosen))
+    return TaskLogs.adopt(
+        logs.task_ids[tasks],
+        np.bincount(owners),
+        features_of(schema, np.ones((len(owners), 1)), chosen[columns]),
+        np.asarray(Y[tasks[owners], columns], dtype=float),
+        schema,
+        profiles=None if logs.profiles is None else logs.profiles[tasks],
+        items=logs.items,
+        item_codes=chosen[columns],
+        ordered=False,
+        is_in_id_order=True,
+    )

@@ -1,0 +1,108 @@
+"""A fitted population with its other parts, and the steps that make it richer. A step that finds nothing returns it."""
+
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
+
+import numpy as np
+
+from banditmeta._support.checks import Array, Mask
+from banditmeta.learners.mixed_model.components import fit_components
+from banditmeta.learners.mixed_model.drift import fit_drift
+from banditmeta.learners.mixed_model.fit import Fit, fit_population
+from banditmeta.learners.mixed_model.marginal import Parameters
+from banditmeta.learners.mixed_model.nonlinearity import Residuals
+from banditmeta.learners.mixed_model.sites import with_mean_reward_of
+from banditmeta.model.basis import BasisExpansion, Network, Splines
+from banditmeta.model.likelihoods import Likelihood
+from banditmeta.model.model import Model
+from banditmeta.model.prior import Prior
+from banditmeta.model.summary import summarise
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """The mixture's `components` and `weights`, in the units of the `fit`.
+
+    With an `expansion`, the `fit` is on its features. `linear` is always a fit on the logs' own.
+    """
+
+    fit: Fit
+    linear: Fit
+    components: list[Parameters]
+    weights: Array
+    drift: float = 0.0
+    expansion: BasisExpansion | None = None
+
+    @classmethod
+    def of(cls, fit: Fit) -> Self:
+        """The simplest: linear, with one component and no drift."""
+        return cls(fit, fit, [fit.parameters], np.ones(1))
+
+    def may_gain_from(self, likelihood: Likelihood) -> bool:
+        """Whether that is worth a fit, by a quick test on the cavities of this one."""
+        if not self.fit.likelihood.is_linear:  # The test is of a linear model's errors.
+            return False
+        logs, settings = self.fit.logs, self.fit.settings
+        cavities = self.fit.cavities_of(logs.some_tasks(settings.sample_rows, seed=settings.seed) | logs.extreme_tasks)
+        parameters = len(fields(likelihood)) + 1  # Its own, and a scale.
+        return likelihood.gain_over_normal(*cavities) > settings.penalty_per_parameter * parameters
+
+    def with_likelihood(self, likelihood: Likelihood) -> Self:
+        """Refit under another likelihood."""
+        return self.of(fit_population(self.fit.logs, likelihood, self.fit.settings, support=self.fit.scaler.support))
+
+    def with_support(self, support: Mask) -> Self:
+        """Refit on some of the features."""
+        return self.of(fit_population(self.fit.logs, self.fit.likelihood, self.fit.settings, support=support))
+
+    def residuals(self) -> Residuals:
+        return Residuals(self.fit, self.linear.logs.dim, self.fit.settings.sample_rows)
+
+    def with_network(self) -> Self:
+        linear = self.linear
+        return self.with_basis(Residuals(linear, linear.logs.dim, linear.settings.expansion_rows).network())
+
+    def with_basis(self, basis: Network | Splines) -> Self:
+        """Refit with this basis expansion, replacing any earlier one."""
+        logs, settings, support = self.linear.logs, self.linear.settings, self.linear.scaler.support
+        sample = logs.select(logs.some_tasks(settings.expansion_rows, seed=settings.seed))
+        expansion = BasisExpansion.of(basis, sample.features)
+        if not expansion.mixing.size:
+            return self
+        expansion = replace(expansion, low=logs.features.min(axis=0), high=logs.features.max(axis=0))
+        expanded = logs.with_features(expansion(logs.features)[:, :-1], logs.schema)
+        if support is not None:
+            support = np.pad(support, (0, expanded.dim - logs.dim), constant_values=True)
+        fit = fit_population(expanded, self.linear.likelihood, settings, support=support)
+        return replace(self.of(fit), linear=self.linear, expansion=expansion)
+
+    def with_components(self, count: int | None) -> Self:
+        components, weights = fit_components(self.fit, count)
+        return replace(self, components=components, weights=weights) if len(components) > 1 else self
+
+    def with_drift(self, given: float | None) -> Self:
+        drift, signal, noise = fit_drift(self.fit, given)
+        if not drift:
+            return self
+
+        def drifting(theta: Parameters) -> Parameters:
+            scaled = Parameters(theta.mean, np.sqrt(signal) * theta.L, signal * theta.tau2, noise * theta.sigma2)
+            return with_mean_reward_of(theta, scaled, self.fit.likelihood, self.fit.scaler)
+
+        return replace(self, components=list(map(drifting, self.components)), drift=drift)
+
+    def model(self) -> Model:
+        """In the user's units."""
+        fit, scaler = self.fit, self.fit.scaler
+        components = tuple(scaler.outward(fit.component(theta)) for theta in self.components)
+        summary = components[0]
+        if len(components) > 1 or not fit.likelihood.is_conjugate:
+            summary = summarise(components, self.weights, fit.likelihood, scaler.typical_arm_outward)
+            summary = replace(summary, rank=fit.parameters.rank)
+        model = Model(components, self.weights, fit.likelihood, self.drift, summary, fit.random_effects())
+        if fit.logs.profiles is not None:
+            model = replace(model, profile_covariance=np.atleast_2d(np.cov(fit.logs.profiles.T, bias=True)))
+        return model.expanded(self.expansion) if self.expansion else model
+
+    def prior(self, **diagnostics: Any) -> Prior:
+        return Prior.of(self.model(), diagnostics=self.fit.diagnostics() | diagnostics, **self.linear.scaler.about)

@@ -1,0 +1,254 @@
+"""The one loop that fits a Gaussian population w ~ N(μ + H·profile, LLᵀ + τ²I) under any likelihood.
+
+A sweep updates, each given the rest:
+
+1. the variances of the user-item random effects, if there are item ids;
+2. the likelihood's own parameters, and each row's Gaussian site;
+3. the rank, and μ, L, τ and σ, by the sites' marginal likelihood;
+4. H, and then μ, L, τ and σ again.
+
+Normal rows are their own sites, so without item ids one sweep is enough. After the last, μ and L are shrunk.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from banditmeta._support.checks import Array, Mask, read_only
+from banditmeta._support.progress import progress
+from banditmeta.data.logs import TaskLogs
+from banditmeta.learners.mixed_model.marginal import MarginalLikelihood, Parameters
+from banditmeta.learners.mixed_model.maximiser import Maximiser, Optimum, fit_isotropic, free_parameters, vague
+from banditmeta.learners.mixed_model.profiles import profile_effect, profile_shifts
+from banditmeta.learners.mixed_model.random_effects import ItemVariances
+from banditmeta.learners.mixed_model.rank import most_directions, prune_rank, sample_of, search_rank
+from banditmeta.learners.mixed_model.shrinkage import shrunk
+from banditmeta.learners.mixed_model.sites import Sites, in_users_units, with_mean_reward_of
+from banditmeta.learners.scaler import Scaler
+from banditmeta.learners.settings import Settings
+from banditmeta.model.likelihoods import Likelihood
+from banditmeta.model.model import Component, RandomEffects
+from banditmeta.model.prior import Prior
+
+MOST_SWEEPS = 40
+#: Directions are added in the first sweeps only, so that the rank cannot go back and forth for good.
+RANK_SWEEPS = 4
+#: The most that one sweep may move a typical arm's η, in its mean or its deviation, under a non-linear link.
+TRUST_RADIUS = 1.0
+#: Sweeps that overshoot halve their step, down to the first number. Any other sweep multiplies it by the second.
+LEAST_STEP, RECOVERY = 0.1, 1.2
+#: The least share of the rewards' variance that μ's prior allows it to explain.
+LEAST_MEAN = 0.01
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A Gaussian population, in the `scaler`'s units.
+
+    Attributes
+    ----------
+    marginal
+        Of the `sites`, less what the profiles' `effect` H (d, p) adds.
+    optimum
+        Where the sweeps ended. It has converged only if they have.
+    parameters
+        The same after shrinkage.
+    items
+        The variances of the random effects, where there are ids.
+    """
+
+    settings: Settings
+    likelihood: Likelihood
+    sites: Sites
+    marginal: MarginalLikelihood
+    effect: Array | None
+    optimum: Optimum
+    parameters: Parameters
+    items: ItemVariances | None = None
+
+    @property
+    def scaler(self) -> Scaler:
+        return self.sites.scaler
+
+    @property
+    def logs(self) -> TaskLogs:
+        return self.scaler.logs
+
+    @property
+    def shifts(self) -> Array:
+        return profile_shifts(self.effect, self.scaler)
+
+    def component(self, theta: Parameters) -> Component:
+        """Still in the scaler's units. The factor is L with its strongest directions first, and then τI."""
+        moment = self.marginal.blocks.moment()
+        L = theta.L @ np.linalg.eigh(theta.L.T @ moment @ theta.L).eigenvectors[:, ::-1]
+        factor = np.hstack([L, np.sqrt(theta.tau2) * np.eye(len(L))]) if theta.tau2 else L
+        centre = None if self.logs.profiles is None else self.logs.profiles.mean(axis=0)
+        noise = float(np.sqrt(theta.sigma2 / _noise_share(self.sites, self.likelihood)))
+        return Component(theta.mean, factor, noise, theta.rank, self.effect, centre)
+
+    def random_effects(self) -> RandomEffects | None:
+        """In the user's units. The sites hold s²/σ² fixed, so s² follows any change that the shrinkage made to σ²."""
+        if self.items is None:
+            return None
+        scale = self.scaler.reward_scale**2 * self.parameters.sigma2 / self.optimum.parameters.sigma2
+        return RandomEffects(read_only(scale * self.items.variances), _noise_share(self.sites, self.likelihood))
+
+    def cavities_of(self, tasks: Mask) -> tuple[Array, Array, Array, float]:
+        """Some tasks' rewards with their cavities, as `in_users_units` gives them."""
+        cavities = self.sites.cavities(self.parameters, self.shifts, np.flatnonzero(tasks))
+        rows = np.flatnonzero(tasks[self.logs.owners])
+        return in_users_units(self.scaler, rows, cavities.of(rows), self.parameters.sigma2)
+
+    def diagnostics(self) -> dict[str, Any]:
+        """`log_likelihood` is that of Gaussian rows, and so is left out for any others."""
+        scaler, theta = self.scaler, self.parameters
+        factor = self.component(theta).factor
+        moment = self.marginal.blocks.moment() * self.logs.n_rows / self.marginal.blocks.total_weight
+        found: dict[str, Any] = {
+            "converged": self.optimum.converged,
+            "iterations": self.optimum.iterations,
+            "leftover_std": float(np.sqrt(theta.tau2) * scaler.reward_scale),
+            "spectrum": scaler.spectrum(np.linalg.eigvalsh(factor.T @ moment @ factor)),
+        }
+        if self.likelihood.is_conjugate:
+            loss = self.marginal.loss(theta)[0] + self.logs.n_rows * np.log(scaler.reward_scale)
+            found["log_likelihood"] = float(self.sites.log_jacobian() - loss)
+        return found
+
+
+def fit_population(
+    logs: TaskLogs,
+    likelihood: Likelihood,
+    settings: Settings,
+    *,
+    rank: int | None = None,
+    previous: Prior | None = None,
+    support: Mask | None = None,
+) -> Fit:
+    """At that `rank`, or else at the best one. `previous` lends its directions as a start.
+
+    Features outside the `support` get no weight.
+    """
+    scaler = Scaler.standardised(logs, likelihood).within(support)
+    sites = Sites.exact(scaler) if likelihood.is_conjugate else Sites.empty(scaler)
+    items = ItemVariances.of(scaler) if settings.random_effects else None
+    theta = vague(scaler.dim) if likelihood.is_linear else vague(scaler.dim)._replace(sigma2=1.0)
+    effect = None
+    iterations = 0
+    step = 1.0
+    last_gain = np.inf
+    for sweep in range(MOST_SWEEPS):
+        shifts = profile_shifts(effect, scaler)
+        items_gain = 0.0
+        if sweep and items:
+            items, items_gain = items.refitted(sites, theta, shifts, step, settings)
+            sites, theta = _with_random_effects(sites, theta, items, likelihood, settings)
+
+        if not likelihood.is_conjugate:
+            progress("Fitting the likelihood", sweep)
+            likelihood, sites = sites.updated(likelihood, theta, shifts, step, settings)
+        whole = sites.marginal()
+        if not sweep:
+            maximise, theta = _start(scaler, whole, likelihood, theta, previous, rank, settings)
+
+        marginal = whole.less(shifts)
+        before = maximise.penalised(marginal, theta)[0] if sweep else np.inf
+        if sweep < RANK_SWEEPS or rank is not None:
+            optimum = search_rank(marginal, maximise, theta, rank, settings)
+        else:
+            optimum = prune_rank(marginal, maximise, theta, settings)
+        iterations += optimum.iterations
+
+        effect = profile_effect(whole, optimum.parameters, logs, settings)
+        if effect is not None:
+            marginal = whole.less(profile_shifts(effect, scaler))
+            optimum = maximise(marginal, optimum.parameters)
+        aim = optimum.parameters
+
+        # A parameter that moves by z standard errors gains z²/2. A gain that grows means that the sweeps overshoot.
+        gain = abs(before - optimum.loss - maximise.penalty(aim)) if aim.rank == theta.rank else np.inf
+        gain += items_gain
+        count = scaler.dim + free_parameters(scaler.dim, aim.rank) + 2
+        settled = (likelihood.is_conjugate and not items) or bool(gain < count * settings.tolerance**2 / 2)
+        step = max(step / 2, LEAST_STEP) if last_gain < gain < np.inf else min(step * RECOVERY, 1)
+        last_gain = gain
+        theta = aim if likelihood.is_linear else _toward(theta, aim, step, likelihood, scaler)
+        if settled:
+            break
+
+    final = theta
+    if settings.shrinkage:
+        progress("Shrinking by cross-validation")
+        final = with_mean_reward_of(theta, shrunk(marginal, maximise, aim, scaler.one, settings), likelihood, scaler)
+    optimum = Optimum(theta, optimum.loss, iterations, optimum.converged and settled)
+    return Fit(settings, likelihood, sites, marginal, effect, optimum, final, items)
+
+
+def _noise_share(sites: Sites, likelihood: Likelihood) -> float:
+    """σ²/(σ² + s²), for a typical row's s². Under a non-linear link there is no σ to share."""
+    return 1 / (1 + float(sites.ratios.mean())) if sites.ratios is not None and likelihood.is_linear else 1.0
+
+
+def _with_random_effects(
+    sites: Sites, theta: Parameters, items: ItemVariances, likelihood: Likelihood, settings: Settings
+) -> tuple[Sites, Parameters]:
+    """The variance that they gain the noise loses, though at most half in one sweep."""
+    if likelihood.is_linear:
+        left = theta.sigma2 / _noise_share(sites, likelihood) - items.typical
+        theta = theta._replace(sigma2=max(left, theta.sigma2 / 2, settings.least_item_noise**2))
+    return replace(sites, ratios=items.variances[items.items] / theta.sigma2), theta
+
+
+def _start(
+    scaler: Scaler,
+    marginal: MarginalLikelihood,
+    likelihood: Likelihood,
+    start: Parameters,
+    previous: Prior | None,
+    rank: int | None,
+    settings: Settings,
+) -> tuple[Maximiser, Parameters]:
+    """The maximiser, and where it starts.
+
+    μ's prior says that it is no larger than a typical task's weights, which keeps a fit of scarce data finite. The
+    intercept may be as large as the rewards. τ stands for the directions that L lacks, so at full rank it is zero.
+    """
+    d = scaler.dim
+    if likelihood.is_linear:
+        start = fit_isotropic(sample_of(marginal, settings)).parameters
+    variance = max(start.tau2, LEAST_MEAN / d)
+    maximise = Maximiser(
+        mean_precision=np.where(scaler.one, 1, 1 / variance) * settings.regularised,
+        restricted=likelihood.is_linear and settings.regularised,
+        free_tau=rank != d,
+        free_sigma=likelihood.is_linear,
+        tolerance=settings.tolerance,
+    )
+    if scaler.logs.items and settings.random_effects:
+        maximise = replace(maximise, least_noise=settings.least_item_noise)
+        start = start._replace(sigma2=max(start.sigma2, settings.least_item_noise**2))
+    if rank == d:
+        start = start._replace(L=np.sqrt(variance) * np.eye(d), tau2=0.0)
+    elif previous is not None:
+        L = scaler.inward(previous.factor[:, : previous.rank])
+        start = start._replace(L=L[:, L.any(axis=0)][:, : most_directions(marginal)][:, :rank])
+    return maximise, start
+
+
+def _toward(start: Parameters, aim: Parameters, step: float, likelihood: Likelihood, scaler: Scaler) -> Parameters:
+    """That share of the way to `aim`, or less if it would leave the trust region: sites hold only nearby."""
+    moment = scaler.typical_arm.moment
+    change = aim.mean - start.mean
+    deviations = [np.sqrt(np.vdot(theta.covariance, moment)) for theta in (start, aim)]
+    distance = max(float(np.sqrt(change @ moment @ change)), abs(deviations[1] - deviations[0]), TRUST_RADIUS)
+    share = min(step, TRUST_RADIUS / distance)
+    moved = start._replace(mean=start.mean + share * change)
+    # The covariance goes the same share of the way, as far as the aim's rank can hold it.
+    L = aim.L
+    if share < 1:
+        values, vectors = np.linalg.eigh((1 - share) * start.L @ start.L.T + share * aim.L @ aim.L.T)
+        L = (vectors * np.sqrt(values.clip(0)))[:, len(values) - aim.rank :]
+    widened = moved._replace(L=L, tau2=start.tau2 + share * (aim.tau2 - start.tau2))
+    return with_mean_reward_of(moved, widened, likelihood, scaler)

@@ -1,0 +1,190 @@
+"""The marginal likelihood of Gaussian rows: that of y = Xw + σε, with each task's w ~ N(μ, LLᵀ + τ²I) integrated out.
+
+A task's residuals r = y − Xμ have the covariance
+
+    C = D + ZZᵀ        Z = XL        D = σ²I + τ²XXᵀ
+
+Its rows are rotated so that D is diagonal. Woodbury's identity then leaves one k×k system, M = I + ZᵀD⁻¹Z:
+
+    C⁻¹ = D⁻¹ − D⁻¹Z M⁻¹ ZᵀD⁻¹        log|C| = log|D| + log|M|
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from banditmeta._support.checks import Array, Mask
+from banditmeta._support.linalg import ridge_posterior
+from banditmeta.learners.blocks import Block, Blocks, back_project, project
+from banditmeta.learners.mixed_model.corrections import Correction
+
+
+class Parameters(NamedTuple):
+    """μ (d,), L (d, k), τ² and σ²; also the gradient of a loss with respect to them."""
+
+    mean: Array
+    L: Array
+    tau2: float
+    sigma2: float
+
+    @property
+    def rank(self) -> int:
+        return int(self.L.shape[1])
+
+    @property
+    def root(self) -> Array:
+        """A square root (d, d) of the covariance, even a singular one."""
+        return np.linalg.qr(np.vstack([self.L.T, np.sqrt(self.tau2) * np.eye(len(self.mean))])).R.T
+
+    @property
+    def covariance(self) -> Array:
+        """Σ = LLᵀ + τ²I."""
+        return self.L @ self.L.T + self.tau2 * np.eye(len(self.mean))
+
+
+class Information(NamedTuple):
+    """Two estimates of a task's Fisher information about μ, (d, d), which are equal if the model is right.
+
+    `expected` is the tasks' mean of XᵀC⁻¹X. `observed` is that of the outer product of their scores, XᵀC⁻¹r.
+    `tau2` and `log_sigma2` are roughly all the logs' information about those.
+    """
+
+    expected: Array
+    observed: Array
+    tau2: float
+    log_sigma2: float
+    #: The true information about L, over that of the sites alone. It is 1 without a correction.
+    curvature_ratio: float
+
+
+class _Solved(NamedTuple):
+    """For one block of t tasks with m rows."""
+
+    #: The diagonal of D⁻¹, (t, m).
+    inverse_D: Array
+    #: D⁻¹Z and C⁻¹Z, (t, m, k).
+    DZ: Array
+    CZ: Array
+    #: C⁻¹r, (t, m); and ZᵀC⁻¹r, (t, k), which is the posterior mean of α in w = μ + Lα + τε.
+    Cr: Array
+    alpha: Array
+    #: Σ_t log|C| + rᵀC⁻¹r.
+    deviance: float
+
+    def diagonal(self) -> Array:
+        """Of C⁻¹."""
+        return np.asarray(self.inverse_D - np.einsum("tmk,tmk->tm", self.CZ, self.DZ))
+
+
+class MarginalLikelihood:
+    """Of blocks with orthogonal rows; any blocks will do while τ is zero."""
+
+    def __init__(self, blocks: Blocks, correction: Correction | None = None) -> None:
+        self.blocks = blocks
+        self.correction = correction
+        #: The diagonal of XXᵀ, for each block.
+        self.squared_norms = [np.einsum("tmd,tmd->tm", block.X, block.X) for block in blocks]
+        # Rows that the rotation removed are pure noise. Rows of padding count against them.
+        self.spare_rows = blocks.n_rows - sum(block.y.size for block in blocks)
+        self.leftover = float(blocks.leftover.sum())
+        self._last: tuple[Parameters, Information] | None = None
+
+    def select(self, tasks: Mask) -> "MarginalLikelihood":
+        return MarginalLikelihood(self.blocks.select(tasks), self.correction)
+
+    def less(self, shifts: Array) -> "MarginalLikelihood":
+        """Of what is left when each task's mean is μ plus its row of `shifts` (T, d)."""
+        return MarginalLikelihood(self.blocks.less(shifts), self.correction) if shifts.any() else self
+
+    def _solve(self, block: Block, squared_norms: Array, theta: Parameters) -> _Solved:
+        inverse_D = 1 / (theta.sigma2 + theta.tau2 * squared_norms)
+        both = project(block.X, np.column_stack([theta.mean, theta.L]))  # X is read once.
+        r = block.y - both[..., 0]
+        Z = np.ascontiguousarray(both[..., 1:])
+        posterior = ridge_posterior(Z, inverse_D)
+        DZ, CZ = posterior.weighted, posterior.gain
+        alpha = np.vecmat(r, CZ)
+        residual = r - np.matvec(Z, alpha)
+        Cr = inverse_D * residual
+        log_det = posterior.log_det - np.log(inverse_D).sum()
+        return _Solved(inverse_D, DZ, CZ, Cr, alpha, log_det + np.vdot(residual, Cr) + np.vdot(alpha, alpha))
+
+    def loss(self, theta: Parameters) -> tuple[float, Parameters]:
+        """The negative log-likelihood, and its gradient. With G = C⁻¹ − C⁻¹rrᵀC⁻¹, each task adds
+
+        ∂μ = −XᵀC⁻¹r        ∂L = XᵀGZ        ∂τ² = tr(GXXᵀ)/2        ∂σ² = tr(G)/2
+        """
+        sigma2 = theta.sigma2
+        deviance = self.blocks.n_rows * np.log(2 * np.pi) + self.spare_rows * np.log(sigma2) + self.leftover / sigma2
+        d_mean = np.zeros_like(theta.mean)
+        d_L = np.zeros_like(theta.L)
+        d_tau2 = 0.0
+        d_sigma2 = (self.spare_rows - self.leftover / sigma2) / sigma2 / 2
+        for block, squared_norms in zip(self.blocks, self.squared_norms, strict=True):
+            s = self._solve(block, squared_norms, theta)
+            deviance += s.deviance
+            diagonal_G = s.diagonal() - s.Cr * s.Cr
+            d_sigma2 += diagonal_G.sum() / 2
+            d_tau2 += np.vdot(diagonal_G, squared_norms) / 2
+            both = back_project(block.X, np.dstack([s.Cr, s.CZ - np.einsum("tm,tk->tmk", s.Cr, s.alpha)]))
+            d_mean -= both[:, 0]
+            d_L += both[:, 1:]
+        if self.correction:
+            added, in_L, in_tau2 = self.correction.loss(theta.L, theta.tau2)
+            deviance += 2 * self.blocks.n_rows * added
+            d_L += self.blocks.n_rows * in_L
+            d_tau2 += self.blocks.n_rows * in_tau2
+        return float(deviance / 2), Parameters(d_mean, d_L, d_tau2, d_sigma2)
+
+    def scores(self, theta: Parameters) -> Callable[[Array], Array]:
+        """A function from a shift s of each task's mean, (T, d), to each task's score XᵀC⁻¹(r − Xs), (T, d)."""
+        solved = [
+            self._solve(block, squared_norms, theta)
+            for block, squared_norms in zip(self.blocks, self.squared_norms, strict=True)
+        ]
+
+        def at(shifts: Array) -> Array:
+            g = np.empty_like(shifts)
+            for (tasks, X, _), s in zip(self.blocks, solved, strict=True):
+                moved = np.matvec(X, shifts[tasks])
+                g[tasks] = np.vecmat(s.Cr - s.inverse_D * moved + np.matvec(s.CZ, np.vecmat(moved, s.DZ)), X)
+            return g
+
+        return at
+
+    def on_latents(self, theta: Parameters) -> tuple[Array, Array]:
+        """Each task's log-likelihood of α is bᵀα − αᵀAα/2, for A = ZᵀD⁻¹Z (T, k, k) and b = ZᵀD⁻¹r (T, k)."""
+        A = np.empty((self.blocks.n_tasks, theta.rank, theta.rank))
+        b = np.empty((self.blocks.n_tasks, theta.rank))
+        for (tasks, X, y), squared_norms in zip(self.blocks, self.squared_norms, strict=True):
+            Z = project(X, theta.L)
+            DZ = Z / (theta.sigma2 + theta.tau2 * squared_norms)[..., None]
+            A[tasks] = DZ.mT @ Z
+            b[tasks] = np.vecmat(y - X @ theta.mean, DZ)
+        return A, b
+
+    def information(self, theta: Parameters) -> Information:
+        if self._last is None or self._last[0] is not theta:
+            self._last = theta, self._information(theta)
+        return self._last[1]
+
+    def _information(self, theta: Parameters) -> Information:
+        d, T = self.blocks.dim, self.blocks.n_tasks
+        expected = np.zeros((d, d))
+        observed: Array = np.zeros((d, d))
+        tau2 = 0.0
+        log_sigma2 = float(self.spare_rows)
+        for block, squared_norms in zip(self.blocks, self.squared_norms, strict=True):
+            s = self._solve(block, squared_norms, theta)
+            weighted = block.X * np.sqrt(s.inverse_D)[..., None]
+            expected += back_project(weighted, weighted) - back_project(s.CZ.mT @ block.X, s.DZ.mT @ block.X)
+            g = np.vecmat(s.Cr, block.X)
+            observed += g.T @ g
+            diagonal = s.diagonal()
+            tau2 += np.sum((diagonal * squared_norms) ** 2)
+            log_sigma2 += np.sum((diagonal * theta.sigma2) ** 2)
+        curvature_ratio = 1.0
+        if self.correction and expected.any():
+            observed, curvature_ratio = self.correction.information(expected, observed, T, self.blocks.n_rows)
+        return Information(expected / T, observed / T, max(tau2 / 2, 1.0), max(log_sigma2 / 2, 1.0), curvature_ratio)

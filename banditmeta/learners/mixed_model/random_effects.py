@@ -1,0 +1,119 @@
+"""The variance of the user-item random effect δ: s² = residual + cold_start·u.
+
+u is the item's *uncertainty*: the share of its vector's variance that its rows left, which is 1 for a new item. So
+the cold-start variance is how far an item's η lies from what its content predicts. The residual variance is the liking
+that no vector tells. Only a task that meets an item again can show it, since otherwise it is like noise.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from banditmeta._support.checks import Array, Indices
+from banditmeta.data.features import positions_in
+from banditmeta.data.items import POPULARITY
+from banditmeta.learners.mixed_model.marginal import Parameters
+from banditmeta.learners.mixed_model.shrinkage import least_variance
+from banditmeta.learners.mixed_model.sites import Sites
+from banditmeta.learners.scaler import Scaler
+from banditmeta.learners.settings import Settings
+
+#: Vectors that are less known than this are mostly noise, and their scatter is not scaled up any further.
+LEAST_KNOWN = 1 / 3
+
+
+@dataclass(frozen=True)
+class ItemVariances:
+    """In a fit's units.
+
+    Attributes
+    ----------
+    items : (n,)
+        Each row's item, as a position in `uncertainty`.
+    uncertainty : (I + 1,)
+        The last is a new item's.
+    scatter : (d, d)
+        The cold-start variance is tr(scatter·E wwᵀ). An item's vector has moved from its content's by the share 1 − u
+        of the whole way, in variance. So this is the rows' covariance of those moves, over their mean of 1 − u.
+    """
+
+    items: Indices
+    uncertainty: Array
+    scatter: Array
+    residual: float = 0.0
+    cold_start: float = 0.0
+
+    @classmethod
+    def of(cls, scaler: Scaler) -> Self | None:
+        """None without item ids."""
+        logs = scaler.logs
+        schema = logs.schema
+        if logs.items is None or schema is None or schema.items is None or schema.items.uncertainty is None:
+            return None
+        table = schema.items
+        uncertainty = np.ones(len(table.ids) + 1)
+        uncertainty[: len(schema.items.uncertainty)] = schema.items.uncertainty
+        at = table.positions(logs.items.ids)
+        items = positions_in(schema, logs)
+        assert items is not None and logs.item_codes is not None
+        shares = np.bincount(logs.item_codes, minlength=len(at)) / logs.n_rows
+        # Popularity is no estimate: a new item's is known.
+        learnt = np.flatnonzero(np.array(table.learnt) != POPULARITY)
+        moved = (table.vectors[at] - table.unrated(logs.items.content))[:, learnt]
+        moved = (moved - shares @ moved) @ scaler.forward[schema.item_features.start + learnt]
+        return cls(items, uncertainty, moved.T * shares @ moved / max(1 - float(shares @ uncertainty[at]), LEAST_KNOWN))
+
+    @property
+    def variances(self) -> Array:
+        """s² for each item, (I + 1,)."""
+        return self.residual + self.cold_start * self.uncertainty
+
+    @property
+    def typical(self) -> float:
+        """The logged rows' mean s²."""
+        return float(self.variances[self.items].mean())
+
+    def refitted(
+        self, sites: Sites, theta: Parameters, shifts: Array, share: float, settings: Settings
+    ) -> tuple[Self, float]:
+        """After that `share` of a step in s². Also tells the log-likelihood that the whole step should gain.
+
+        The cold-start variance follows from the population. It competes with Σ, so it goes only half of its way. The
+        typical s² takes a step of Fisher scoring, and the residual variance is what the other leaves of it. The step
+        stops a standard error short, so that a few repeats show no residual variance.
+        """
+        cold_start = float(np.vdot(self.scatter, theta.covariance + np.outer(theta.mean, theta.mean)))
+        moved = replace(self, cold_start=(self.cold_start + cold_start) / 2 if self.residual else cold_start)
+        score, information = _repeats(sites, theta, shifts)
+        step = (score - information**0.5) / information if information > 0 else -np.inf
+        # Sites hold only nearby, and what s² gains σ² loses.
+        longest = min(max(self.residual, theta.sigma2 / 2), theta.sigma2 - settings.least_item_noise**2)
+        residual = self.residual + min(step, longest) - (moved.typical - self.typical)
+        least = least_variance(float(sites.weight.mean()), theta.sigma2, settings.floor_rows)
+        moved = replace(moved, residual=max(residual, least))
+        gain = information * (moved.typical - self.typical) ** 2 / 2
+        return replace(moved, residual=self.residual + share * (moved.residual - self.residual)), gain
+
+
+def _repeats(sites: Sites, theta: Parameters, shifts: Array) -> tuple[float, float]:
+    """The score for more covariance between distinct rows of one group, and its Fisher information.
+
+    Let the sites have the covariance P⁻¹ and the residuals r, and let A be 1 for such pairs. With g = Pr,
+
+        score = ½ (gᵀAg − tr PA)        information = ½ tr PAPA
+
+    In the sites' precisions λ and the posterior of η, g_j = λ_j·(z_j − E η_j), and P = diag λ − λλᵀ ⊙ Cov η.
+    The information takes that covariance to be one number c within a group, and zero between groups.
+    """
+    groups = sites.scaler.logs.groups
+    if groups is None:
+        return 0.0, 0.0
+    mean, variance, of_group = sites.posteriors(theta, shifts)
+    precision = sites.weight / theta.sigma2
+    g = precision * (sites.mean - mean)
+    total, squares, cubes = (np.bincount(groups, precision**power) for power in (1, 2, 3))
+    c = np.bincount(groups, precision * of_group) / total
+    score = np.sum(np.bincount(groups, g) ** 2 + total**2 * c) - np.sum(g**2 + precision**2 * variance)
+    information = np.sum((1 - c * total) ** 2 * (total**2 - 2 * squares) + squares - 2 * c * cubes + (c * squares) ** 2)
+    return float(score / 2), float(information / 2)

@@ -1,0 +1,108 @@
+"""Cross-validated shrinkage, so that the prior also covers the error in its own estimate.
+
+μ and L are refitted without each fold of tasks. Four numbers (a, b, τ², σ²) then maximise the marginal likelihood of
+the held-out tasks under
+
+    w ~ N(a·μ, b²·LLᵀ + τ²I)        noise ~ N(0, σ²)        a, b ≤ 1
+
+and are applied to the fit of all tasks. The intercept's mean is not shrunk. This is the only place where the
+uncertainty of μ and L enters the prior.
+"""
+
+import numpy as np
+from scipy.optimize import Bounds, minimize
+
+from banditmeta._support.checks import Array
+from banditmeta.data.splits import task_folds
+from banditmeta.learners.mixed_model.marginal import MarginalLikelihood, Parameters
+from banditmeta.learners.mixed_model.maximiser import MOST_NOISE, Maximiser, fit_isotropic
+from banditmeta.learners.mixed_model.rank import search_rank
+from banditmeta.learners.settings import Settings
+
+#: The least b, so that L still spans the subspace that was found.
+LEAST_SHARE = 0.1
+
+
+def least_variance(row_weight: float, sigma2: float, rows: float) -> float:
+    """The variance of η that so many rows of this weight would leave.
+
+    A row weighs at least ¼, as a click of even chances does. Rare clicks tell so little that the floor would be all.
+    """
+    return sigma2 / (rows * max(row_weight, 1 / 4))
+
+
+def least_tau2(marginal: MarginalLikelihood, sigma2: float, settings: Settings) -> float:
+    """The floor of τ². Past tasks that were longer than `floor_rows` lower it, since a new task will have as long."""
+    blocks = marginal.blocks
+    rows = max(float(np.median(blocks.counts)), settings.floor_rows)
+    return least_variance(blocks.total_weight / blocks.n_rows, sigma2, rows) / blocks.dim
+
+
+def shrunk(
+    whole: MarginalLikelihood, maximise: Maximiser, theta: Parameters, intercept: Array, settings: Settings
+) -> Parameters:
+    """(a·μ, b·L, τ², σ²). `intercept` (d,) marks that feature."""
+    blocks = whole.blocks
+    floor = least_tau2(whole, theta.sigma2, settings)
+    shrinks = intercept == 0
+    masks = task_folds(blocks.n_tasks, settings.seed, enough=settings.sample_tasks)
+    if not masks:  # One task cannot tell what is shared from what is its own, so each is half; or weights from noise.
+        sigma2 = fit_isotropic(whole).parameters.sigma2 if maximise.free_sigma else theta.sigma2
+        tau2 = max(theta.tau2 + float(theta.mean @ theta.mean) / blocks.dim, floor)
+        return Parameters(np.where(shrinks, 1 / 2, 1) * theta.mean, theta.L, tau2, sigma2)
+    folds = [(whole.select(held), _refitted(whole.select(~held), maximise, theta, settings)) for held in masks]
+
+    # The search is over (a, b, log τ², log σ²), in standard errors. τ starts from about the error in μ and L.
+    error = (theta.rank + 1) * theta.sigma2 / max(blocks.total_weight, 1)
+    start = np.array([1, 1, np.log(theta.tau2 + error + floor), np.log(theta.sigma2)])
+    noises = [maximise.least_noise, MOST_NOISE] if maximise.free_sigma else [np.sqrt(theta.sigma2)] * 2
+    lower = np.array([0, LEAST_SHARE, np.log(floor), 2 * np.log(noises[0])])
+    upper = np.array([1, 1, 2 * np.log(MOST_NOISE), 2 * np.log(noises[1])])
+    steps = 1 / np.sqrt(_curvature(folds, np.exp(start[2])))
+
+    def adjusted(fitted: Parameters, point: Array) -> Parameters:
+        a, b, log_tau2, log_sigma2 = point * steps
+        return Parameters(np.where(shrinks, a, 1) * fitted.mean, b * fitted.L, np.exp(log_tau2), np.exp(log_sigma2))
+
+    def objective(point: Array) -> tuple[float, Array]:
+        total = 0.0
+        slopes = np.zeros(4)
+        for held_out, fitted in folds:
+            trial = adjusted(fitted, point)
+            loss, g = held_out.loss(trial)
+            total += loss
+            in_a = g.mean @ (shrinks * fitted.mean)
+            slopes += np.array([in_a, np.vdot(g.L, fitted.L), g.tau2 * trial.tau2, g.sigma2 * trial.sigma2])
+        return total, slopes * steps
+
+    result = minimize(
+        objective,
+        start / steps,
+        jac=True,
+        method="L-BFGS-B",
+        bounds=Bounds(lower / steps, upper / steps),
+        options={"gtol": 0.01, "ftol": 1e-13, "maxiter": 100},
+    )
+    return adjusted(theta, result.x)
+
+
+def _refitted(others: MarginalLikelihood, maximise: Maximiser, theta: Parameters, settings: Settings) -> Parameters:
+    """At the rank of `theta`, but without its directions.
+
+    Scarce logs have many optima. From the whole's L, a fit would stay in one that remembers the held-out tasks.
+    """
+    isotropic = np.vdot(theta.L, theta.L) / len(theta.L)
+    start = theta._replace(L=theta.L[:, :0], tau2=theta.tau2 + isotropic)
+    return search_rank(others, maximise, start, theta.rank, settings).parameters
+
+
+def _curvature(folds: list[tuple[MarginalLikelihood, Parameters]], tau2: float) -> Array:
+    """Roughly the second derivatives of the held-out loss in a, b, log τ² and log σ²."""
+    total = np.ones(4)
+    for held_out, fitted in folds:
+        info = held_out.information(fitted._replace(tau2=tau2))
+        T = held_out.blocks.n_tasks
+        in_a = T * fitted.mean @ info.expected @ fitted.mean
+        in_b = 2 * T * np.sum((fitted.L.T @ info.expected @ fitted.L) ** 2)
+        total += np.array([in_a, in_b, info.tau2 * tau2**2, info.log_sigma2])
+    return total

@@ -1,0 +1,188 @@
+"""Any likelihood's rows as weighted Gaussian rows, which the marginal likelihood can fit.
+
+A row's *site* is the Gaussian row that stands in for it. Its *cavity* is the belief about its η, given the population
+and the sites of its task's other rows. The likelihood makes each site from the cavity, as in expectation propagation.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import brentq
+
+from banditmeta._support.checks import Array, Indices
+from banditmeta._support.linalg import ridge_posterior
+from banditmeta.data.batches import padded_rows, similar_tasks
+from banditmeta.learners.blocks import Blocks, project
+from banditmeta.learners.mixed_model.corrections import Correction, CurvatureCorrection, Overdispersion
+from banditmeta.learners.mixed_model.groups import Groups
+from banditmeta.learners.mixed_model.marginal import MarginalLikelihood, Parameters
+from banditmeta.learners.scaler import Scaler
+from banditmeta.learners.settings import Settings
+from banditmeta.model.likelihoods import Likelihood
+from banditmeta.model.likelihoods.quadrature import COARSE, expectation
+
+#: Rows whose quadrature is done at once, to stay in the cache.
+ROWS_AT_ONCE = 4096
+#: The most that the intercept moves to keep a mean reward.
+MOST_SHIFT = 5.0
+
+
+class Cavities(NamedTuple):
+    """N(mean, variance) for each row's η, (n,) each."""
+
+    mean: Array
+    variance: Array
+
+    def of(self, rows: Indices) -> "Cavities":
+        return Cavities(self.mean[rows], self.variance[rows])
+
+
+def in_users_units(
+    scaler: Scaler, rows: Indices, cavities: Cavities, sigma2: float
+) -> tuple[Array, Array, Array, float]:
+    """What a likelihood takes of some rows: their rewards, their cavities' means and variances, and the noise."""
+    scale = scaler.reward_scale
+    mean = scaler.offset + scale * cavities.mean
+    return scaler.logs.reward[rows], mean, scale**2 * cavities.variance, scale * float(np.sqrt(sigma2))
+
+
+@dataclass(frozen=True)
+class Sites:
+    """Row i says that its η is `mean[i]`, with the variance σ²/`weight[i]`, in `scaler`.
+
+    With item ids, η has a random effect with the variance σ²·`ratios[i]`; see `groups`.
+    """
+
+    scaler: Scaler
+    weight: Array
+    mean: Array
+    correction: Correction | None = None
+    ratios: Array | None = None
+
+    @classmethod
+    def empty(cls, scaler: Scaler) -> "Sites":
+        """They say nothing, so that each cavity is the population's own."""
+        return cls(scaler, np.zeros(scaler.logs.n_rows), np.zeros(scaler.logs.n_rows))
+
+    @classmethod
+    def exact(cls, scaler: Scaler) -> "Sites":
+        """Of a conjugate likelihood."""
+        return cls(scaler, np.ones(scaler.logs.n_rows), scaler.reward)
+
+    def marginal(self) -> MarginalLikelihood:
+        logs = self.scaler.logs
+        mean = self.mean
+        weight = self.weight
+        if self.ratios is not None:
+            groups = Groups(logs.groups, weight, self.ratios)
+            if logs.groups is None:  # A group of one row only loses weight, and the features need no copy.
+                weight = weight * (1 - groups.kappa)
+            else:
+                logs = logs.with_features(groups.less_mean(logs.features, groups.theta), None)
+                mean = groups.less_mean(mean, groups.theta)
+        blocks = Blocks.stack(logs, self.scaler.forward, mean, None if (weight == 1).all() else weight, orthogonal=True)
+        return MarginalLikelihood(blocks, self.correction)
+
+    def log_jacobian(self) -> float:
+        """What the marginal likelihood of exact sites lacks of the rows' own: −½ Σ log(1 + s²Λ) over the groups."""
+        if self.ratios is None:
+            return 0.0
+        groups = Groups(self.scaler.logs.groups, self.weight, self.ratios)
+        return float(np.sum(np.log1p(-groups.kappa) * self.weight / groups.total) / 2)
+
+    def posteriors(self, theta: Parameters, shifts: Array, tasks: Indices | None = None) -> tuple[Array, Array, Array]:
+        """The mean and variance of each row's η given its task's sites, and the variance of its group's mean η.
+
+        They are of all rows, or only of some `tasks`' rows with NaN for the others. `shifts` (T, d) add to each task's
+        mean. A task has Xw = Xμ + Zα, for a root of Σ in Z = X·root and α ~ N(0, I). With the sites' precisions in Λ,
+        α has the posterior precision I + ZᵀΛZ, once the random effects are taken out of Z.
+        """
+        logs, forward = self.scaler.logs, self.scaler.forward
+        tasks = np.arange(logs.n_tasks) if tasks is None else tasks
+        ratios = np.zeros(logs.n_rows) if self.ratios is None else self.ratios
+        root = forward @ theta.root
+        means = (theta.mean + shifts) @ forward.T
+        m, v, of_group = np.full((3, logs.n_rows), np.nan)
+        for positions in similar_tasks(logs.counts[tasks], logs.dim):
+            rows, mask = padded_rows(logs, tasks[positions])
+            X = logs.features[rows]
+            Z = project(X, root)
+            if Z.shape[1] < Z.shape[2]:  # Only ZZᵀ matters, and a short task's has a smaller root.
+                Z = np.asarray(np.linalg.qr(Z.mT, mode="r")).mT
+            before = np.matvec(X, means[tasks[positions]])
+            residual = self.mean[rows] - before
+            precision = self.weight[rows] * mask / theta.sigma2
+            groups = Groups(None if logs.groups is None else logs.groups[rows], self.weight[rows] * mask, ratios[rows])
+            R, weighted = ridge_posterior(groups.less_mean(Z, groups.theta), precision)
+            alpha = np.vecmat(np.vecmat(groups.less_mean(residual, groups.theta), weighted), R)
+            Z = groups.less_mean(Z, groups.kappa) @ R
+            left = (1 - groups.kappa) * ratios[rows] * theta.sigma2
+            m[rows[mask]] = (before + np.matvec(Z, alpha) + groups.kappa * groups.mean(residual))[mask]
+            v[rows[mask]] = (np.vecdot(Z, Z) + left)[mask]
+            if logs.groups is not None:
+                of_group[rows[mask]] = (np.sum(groups.mean(Z) ** 2, axis=2) + left)[mask]
+        return m, v, v if logs.groups is None else of_group
+
+    def cavities(self, theta: Parameters, shifts: Array, tasks: Indices | None = None) -> Cavities:
+        """Taking its own site, of the mean z and the precision λ = weight/σ², out of a posterior N(m, v) leaves
+
+        variance = v/(1 − λv)        mean = (m − λv·z)/(1 − λv)
+        """
+        m, v, _ = self.posteriors(theta, shifts, tasks)
+        leverage = np.minimum(v * self.weight / theta.sigma2, 1 - 1e-9)
+        return Cavities((m - leverage * self.mean) / (1 - leverage), v / (1 - leverage))
+
+    def updated(
+        self, likelihood: Likelihood, theta: Parameters, shifts: Array, step: float, settings: Settings
+    ) -> tuple[Likelihood, "Sites"]:
+        """One sweep: the likelihood's own parameters, and then every site at once, from the present cavities.
+
+        Under a non-linear link, a task's sites may overshoot together. So their natural parameters go only the share
+        `step` of their way.
+        """
+        scaler, n = self.scaler, self.scaler.logs.n_rows
+        cavities = self.cavities(theta, shifts)
+        sample = np.flatnonzero(scaler.logs.some_tasks(settings.sample_rows, seed=settings.seed)[scaler.logs.owners])
+        shown = in_users_units(scaler, sample, cavities.of(sample), theta.sigma2)
+        likelihood = likelihood.refitted(*shown, centred=scaler.intercept is not None)
+        weight, mean = np.empty((2, n))
+        for rows in np.array_split(np.arange(n), 1 + n // ROWS_AT_ONCE):
+            weight[rows], mean[rows] = likelihood.site(*in_users_units(scaler, rows, cavities.of(rows), theta.sigma2))
+        mean = (mean - scaler.offset) / scaler.reward_scale
+        if likelihood.is_linear:  # σ is free, and at the fixed point the weights average 1. This saves many sweeps.
+            return likelihood, replace(self, weight=weight / weight.mean(), mean=mean)
+
+        curvature = weight / (1 + weight * cavities.variance)
+        slope = curvature * (mean - cavities.mean)
+        correction: Correction | None = None
+        if settings.corrections and likelihood.is_exhaustive:
+            correction = CurvatureCorrection.of(scaler, theta.covariance, slope, curvature, settings.seed)
+        elif settings.corrections:
+            correction = Overdispersion.of(scaler, slope, curvature)
+        natural_mean = step * weight * mean + (1 - step) * self.weight * self.mean
+        weight = step * weight + (1 - step) * self.weight
+        return likelihood, replace(self, weight=weight, mean=natural_mean / weight, correction=correction)
+
+
+def with_mean_reward_of(reference: Parameters, theta: Parameters, likelihood: Likelihood, scaler: Scaler) -> Parameters:
+    """`theta`, with the intercept at which the logged arms' mean reward is what it is under `reference`.
+
+    Under a non-linear link, a wider population has another mean reward. So every change of Σ passes through here.
+    """
+    if likelihood.is_linear or scaler.intercept is None:
+        return theta
+    X = scaler.sample
+
+    def mean_reward(population: Parameters) -> Callable[[float], float]:
+        mean = scaler.offset + X @ population.mean
+        variance = np.vecdot(X @ population.covariance, X).clip(0)
+        return lambda shift: float(expectation(likelihood.mean, mean + shift, variance, COARSE).mean())
+
+    wanted = mean_reward(reference)(0)
+    shifted = mean_reward(theta)
+    if not shifted(-MOST_SHIFT) < wanted < shifted(MOST_SHIFT):
+        return theta
+    shift = brentq(lambda shift: shifted(shift) - wanted, -MOST_SHIFT, MOST_SHIFT, xtol=1e-6)
+    return theta._replace(mean=theta.mean + scaler.one * shift)

@@ -1,0 +1,1 @@
+"""The mathematics of `EigenWeighting`. `bm.fewshot` is its public face."""

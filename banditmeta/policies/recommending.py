@@ -1,0 +1,120 @@
+"""From a prior and users' events to a file of each user's best unseen items."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import joblib
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from banditmeta._support.checks import Array, Indices
+from banditmeta._support.files import replacing
+from banditmeta._support.progress import progress
+from banditmeta.data.features import features_of
+from banditmeta.data.items import id_columns, id_key
+from banditmeta.io.writing import BYTE_ORDER_MARK, to_csv
+from banditmeta.model.prior import Prior, items_of
+from banditmeta.policies.catalogue import catalogue_arms
+from banditmeta.policies.events import Events
+
+if TYPE_CHECKING:
+    from banditmeta.policies import ScoringRule
+
+#: A chunk of work has at most this many users, and gives at most this many rows.
+USERS, ROWS = 2000, 200_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Lists:
+    """How each user's list is made: its length, its moment, whether it may hold the user's own items, and names."""
+
+    policy: "ScoringRule[Any]"
+    top: int
+    context: Any = None
+    keep_seen: bool = False
+    labels: bool = False
+
+
+def write_recommendations(prior: Prior, events: Events, lists: Lists, out: Path, *, jobs: int, seed: int) -> int:
+    """Write CSV or Parquet, by the ending of `out`, and tell how many rows."""
+    if lists.labels and items_of(prior).labels is None:
+        raise ValueError(
+            "this prior has no names of items; fit it with a table of items (--items) that has a name or title"
+        )
+    frames = _frames(prior, events, lists, jobs, seed)
+    count = 0
+    with replacing(out) as file:
+        writer = None
+        if out.suffix.lower() == ".csv" and not _is_ascii(prior, events, lists):
+            file.write(BYTE_ORDER_MARK.encode())
+        for frame in frames:
+            if out.suffix.lower() == ".csv":
+                file.write(to_csv(frame, header=file.tell() <= len(BYTE_ORDER_MARK.encode())).encode())
+            else:
+                table = pa.Table.from_pandas(frame, preserve_index=False)
+                (writer := writer or pq.ParquetWriter(file, table.schema)).write_table(table)
+            count += len(frame)
+        if writer:
+            writer.close()
+    return count
+
+
+def _is_ascii(prior: Prior, events: Events, lists: Lists) -> bool:
+    table = items_of(prior)
+    labels = table.labels if lists.labels and table.labels is not None else ()
+    names = [table.name, *(prior.schema.task_columns if prior.schema else ())]
+    return all(str(text).isascii() for texts in (names, events.users, table.ids, labels) for text in texts)
+
+
+def _frames(prior: Prior, events: Events, lists: Lists, jobs: int, seed: int) -> Iterator[pd.DataFrame]:
+    table = items_of(prior)
+    step = int(np.clip(ROWS // min(lists.top, len(table.ids)), 1, USERS))
+    catalogue_arms(prior, lists.context)  # A fault in the context, or a note on it, comes once and before any work.
+    assert prior.schema is not None
+    task = prior.schema.task_columns
+    users = list(map(_one_type, id_columns(task, events.users).values()))
+    items = _one_type(table.ids)
+    starts = range(0, len(events.users), step)
+    calls = (joblib.delayed(_serve)(prior, events.part(at, at + step), lists, [seed, at]) for at in starts)
+    served = joblib.Parallel(min(joblib.effective_n_jobs(jobs), len(starts)), return_as="generator")(calls)
+    for start, (counts, best, expected) in zip(starts, served, strict=True):
+        ranks = np.arange(len(best)) - np.repeat(np.cumsum(counts) - counts, counts) + 1
+        owners = start + np.repeat(np.arange(len(counts)), counts)
+        columns = [*(ids[owners] for ids in users), items[best], ranks, expected]
+        ours = [name + "_in_list" * (name in (*task, table.name)) for name in ("rank", "expected_reward")]
+        names = [*task, table.name, *ours]
+        if lists.labels and table.labels is not None:
+            columns.insert(-2, pd.array(table.labels[best], dtype="string"))
+            names.insert(-2, f"{table.name}_name")
+        yield pd.DataFrame(dict(enumerate(columns))).set_axis(names, axis=1)
+        progress("Recommending", start + len(counts), len(events.users))
+
+
+def _one_type(ids: Any) -> Any:
+    """Whole numbers if that loses nothing, as with 7 but not 007, and otherwise text."""
+    keys = list(map(id_key, ids.tolist()))
+    if all(key.removeprefix("-").isdecimal() and len(key) < 19 and key == str(int(key)) for key in keys):
+        return np.array(keys, dtype=np.int64)
+    return pd.array(keys, dtype="string")
+
+
+def _serve(prior: Prior, events: Events, lists: Lists, seed: list[int]) -> tuple[Indices, Indices, Array]:
+    """How many items each user gets; and for all in a row, their positions and expected rewards."""
+    assert prior.schema is not None
+    catalogue = catalogue_arms(prior, lists.context)
+    rng = np.random.default_rng(seed)
+    best, expected = [], []
+    for user, rows in enumerate(map(slice, events.bounds, events.bounds[1:])):
+        profile = None if events.profiles is None else events.profiles[user]
+        agent = lists.policy.start(prior, rng=rng, profile=profile)
+        seen = events.items[rows]
+        if len(seen):
+            X, y = features_of(prior.schema, events.row_features[rows], seen), events.rewards[rows]
+            agent.update(*([X[y > 0]] if events.is_implicit else [X, y]))
+        best.append(agent.best_on(catalogue, lists.top, seen[(seen >= 0) & (not lists.keep_seen)]))
+        expected.append(agent.predict(catalogue.features[best[-1]]))
+    return np.array(list(map(len, best))), np.concatenate(best), np.concatenate(expected)

@@ -1,0 +1,66 @@
+"""Means and paired differences over a study's repeats, with their intervals."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import TypeAlias
+
+import numpy as np
+
+from banditmeta._support.checks import Array
+from banditmeta.simulation.intervals import Contributions, contributions, mean_interval, shared_variance
+from banditmeta.simulation.outcomes import Outcome, checkpoints
+
+#: One method's outcomes in one setting, by repeat.
+Runs: TypeAlias = Mapping[int, Outcome]
+
+
+def total(runs: Runs, measure: str = "regret") -> tuple[float, ...]:
+    """The mean of a task's regret, or of another measure, and the two ends of its interval."""
+    means = np.array([outcome.mean(measure) for outcome in runs.values()])
+    shared = shared_variance([contributions(o.task_ids, o.by_task(measure)) for o in runs.values()])
+    return tuple(map(float, mean_interval(means, shared)))
+
+
+def regret_curve(runs: Runs) -> tuple[Array, Array, Array]:
+    """The same for the cumulative regret after each round. The tasks' part is interpolated between checkpoints."""
+    means = np.cumsum([outcome.regret for outcome in runs.values()], axis=1)
+    variance, freedom = shared_variance([contributions(o.task_ids, o.task_curves) for o in runs.values()])
+    rounds = means.shape[1]
+    known = np.append(0, checkpoints(rounds, np.size(variance)))
+    deviations = np.interp(np.arange(rounds) + 1, known, np.append(0, np.sqrt(variance)))
+    return mean_interval(means, (deviations**2, freedom))
+
+
+def weighted_sums(runs: Runs, weights: Array, measure: str = "regret") -> tuple[Array, Array, Array]:
+    """The same for sums over the first n tasks to arrive, with a column of `weights` (n, k) for each sum."""
+    values = np.array([outcome.by_task(measure)[: len(weights)] for outcome in runs.values()])
+    repeats = [
+        Contributions(outcome.task_ids[: len(weights)], (row - row.mean())[:, None] * weights)
+        if outcome.task_ids
+        else None
+        for outcome, row in zip(runs.values(), values, strict=True)
+    ]
+    return mean_interval(values @ weights, shared_variance(repeats))
+
+
+def paired(runs: Runs, baseline: Runs) -> Runs:
+    """A method's outcomes less a baseline's, task by task, in the repeats that both have finished."""
+    return {repeat: _less(runs[repeat], baseline[repeat]) for repeat in sorted(runs.keys() & baseline.keys())}
+
+
+def _less(outcome: Outcome, other: Outcome) -> Outcome:
+    return replace(
+        outcome,
+        regret=outcome.regret - other.regret,
+        task_regret=outcome.task_regret - other.task_regret,
+        earlier_regret=outcome.earlier_regret - other.earlier_regret,
+        measures={name: values - other.measures[name] for name, values in outcome.measures.items()},
+    )
+
+
+def paired_differences(
+    runs: Mapping[str, Runs], baseline: str, measure: str = "regret"
+) -> dict[str, tuple[float, ...]]:
+    """The `total` of each other method less the baseline."""
+    pairs = {method: paired(found, runs.get(baseline, {})) for method, found in runs.items() if method != baseline}
+    return {method: total(both, measure) for method, both in pairs.items() if both}

@@ -1,0 +1,203 @@
+"""A study's results, as pandas frames."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from banditmeta._support.checks import check_choice
+from banditmeta.data.items import id_array
+from banditmeta.simulation.outcomes import Outcome, Trace
+from banditmeta.studies.estimates import paired_differences, regret_curve, total
+from banditmeta.studies.notes import failure_lines, note_lines
+from banditmeta.studies.store import Manifest, StoredPoint
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+SUMMARY = ["regret", "ci_low", "ci_high", "reward", "rank_found", "subspace_error", "fit_seconds", "repeats"]
+#: Columns of the frames, and of the report's table.
+TAKEN = {*SUMMARY, "method", "round", "repeat", "task", "baseline", "difference", "told", "task_id"}
+
+
+class Results:
+    """What `compare`, `run` and `load_results` return.
+
+    Every frame starts with a column for each swept setting. Intervals are 95%, and empty for one repeat. They cover
+    other seeds, and on real data other users too.
+
+    Attributes
+    ----------
+    notes : list of str
+        What a reader should know, such as dropped rows or a fit that did not converge.
+    failures : list of str
+        One line for each way in which pieces failed.
+    reused : int
+        How many pieces this run took from its folder, and did not play.
+
+    Examples
+    --------
+    >>> results = bm.compare(bm.Gaussian(dim=5, new_tasks=10), ["random", "no-transfer"], repeats=2, progress=False)
+    >>> results.summary().set_index("method")["regret"].idxmin()
+    'no-transfer'
+    """
+
+    def __init__(self, manifest: Manifest, outcomes: dict[str, Outcome], reused: int = 0) -> None:
+        self.manifest = manifest
+        self.outcomes = outcomes
+        self.reused = reused
+        self.settings = manifest.settings
+        self.methods = manifest.methods
+        self.measures = manifest.measures
+        self.sweep = list(self.labels(self.settings[0]))
+        self.failures = failure_lines(manifest, outcomes)
+        self.notes = note_lines(manifest, outcomes)
+
+    @property
+    def is_survey(self) -> bool:
+        return "surveyed" in self.manifest.origin
+
+    def summary(self) -> pd.DataFrame:
+        """A row for each setting and method.
+
+        `regret` is the mean cumulative regret of a new task at the last round, and `reward` the mean reward of a
+        round. `rank_found`, `subspace_error` and `fit_seconds` are means over the repeats. `told` is what
+        the method knew beforehand. Each further measure has its mean over the new tasks, and the columns
+        `NAME_ci_low` and `NAME_ci_high`.
+        """
+        columns = SUMMARY + [name + end for name in self.measures for end in ("", "_ci_low", "_ci_high")]
+        rows = []
+        for labels, outcomes in self._each():
+            found = outcomes.values()
+            regret = total(outcomes)
+            rest = np.mean([[o.reward.mean(), o.rank, o.subspace_error, o.fit_seconds] for o in found], axis=0)
+            further = [value for name in self.measures for value in total(outcomes, name)]
+            rows.append(labels | dict(zip(columns, [*regret, *rest, len(found), *further], strict=True)))
+        told = [s.methods[method].get("told", "") for s in self.settings for method in self.runs(s)]
+        return pd.DataFrame(rows, columns=[*self.sweep, "method", *columns]).assign(told=told)
+
+    def curves(self) -> pd.DataFrame:
+        """The mean cumulative `regret` after each `round` (from 1), with `ci_low` and `ci_high`."""
+        parts = []
+        for labels, outcomes in self._each():
+            mean, low, high = regret_curve(outcomes)
+            parts.append({**labels, "round": np.arange(len(mean)) + 1, "regret": mean, "ci_low": low, "ci_high": high})
+        return self._joined(parts, ["round", "regret", "ci_low", "ci_high"])
+
+    def tasks(self) -> pd.DataFrame:
+        """Each new task's total `regret` in each `repeat`. In a lifelong run, `task` is the order of arrival.
+
+        `task_id` is the task's own id in the data, or else its number. Each further measure has a column.
+        """
+        parts = [
+            {**labels, "repeat": repeat, "task": np.arange(len(o.task_regret)), "regret": o.task_regret}
+            | {"task_id": _task_ids(o), **{name: o.measures[name] for name in self.measures}}
+            for labels, outcomes in self._each()
+            for repeat, o in outcomes.items()
+        ]
+        return self._joined(parts, ["repeat", "task", "regret", "task_id", *self.measures])
+
+    def tuned(self) -> pd.DataFrame:
+        """The `value` that tuning chose for each method's `setting`, in each `repeat`."""
+        rows = [
+            {**self.labels(own), "method": method, "repeat": repeat, "setting": key, "value": value}
+            for own in self.settings
+            for method, described in own.methods.items()
+            for repeat, chosen in enumerate(described.get("tuned", ()))
+            for key, value in chosen.items()
+        ]
+        return pd.DataFrame(rows, columns=[*self.sweep, "method", "repeat", "setting", "value"])
+
+    def plays(self) -> pd.DataFrame:
+        """With traces: each task's `choice` among the offered arms and its `reward`, in each `round` (from 1).
+
+        Where there are item ids, `item` is the chosen one. On a `Ball`, a choice is a vector.
+        """
+        parts = []
+        for labels, outcome, trace in self._traces():
+            rounds, tasks = np.indices(trace.rewards.shape).reshape(2, -1)
+            choices = np.concatenate(list(trace.choices))
+            where = {"task": tasks, "task_id": _task_ids(outcome)[tasks], "round": rounds + 1}
+            played = {"choice": choices if choices.ndim == 1 else list(choices), "reward": trace.rewards.ravel()}
+            parts.append(labels | where | played | ({} if trace.items is None else {"item": trace.items.ravel()}))
+        return self._joined(parts, ["repeat", "task", "task_id", "round", "choice", "reward"])
+
+    def refits(self) -> pd.DataFrame:
+        """With traces: the `rank` and `subspace_error` of each fit, made `after` so many tasks, rounds or rows."""
+        names = ["after", "rank", "subspace_error"]
+        parts = [labels | dict(zip(names, trace.refits.T, strict=True)) for labels, _, trace in self._traces()]
+        return self._joined(parts, ["repeat", *names]).astype({"after": int, "rank": int})
+
+    def priors(self) -> pd.DataFrame:
+        """With traces: each repeat's last fitted `prior`."""
+        rows = [labels | {"prior": trace.prior} for labels, _, trace in self._traces() if trace.prior]
+        return pd.DataFrame(rows, columns=[*self.sweep, "method", "repeat", "prior"])
+
+    def _traces(self) -> Iterator[tuple[dict[str, Any], Outcome, Trace]]:
+        for labels, outcomes in self._each():
+            for repeat, outcome in outcomes.items():
+                if outcome.trace is None:
+                    raise ValueError("this run kept no traces; run it with traces=True (--traces)")
+                yield labels | {"repeat": repeat}, outcome, outcome.trace
+
+    def differences(self, *, baseline: str | None = None, measure: str = "regret") -> pd.DataFrame:
+        """Each method's regret, or another `measure`, less the `baseline`'s, paired by repeat: below zero is better.
+
+        The default baseline is `no-transfer` if it ran, and otherwise the first method.
+        """
+        baseline = self.baseline() if baseline is None else baseline
+        check_choice("baseline", baseline, self.methods)
+        check_choice("measure", measure, ["regret", *self.measures])
+        columns = ["difference", "ci_low", "ci_high"]
+        rows = [
+            {**self.labels(setting), "method": method, "baseline": baseline} | dict(zip(columns, gap, strict=True))
+            for setting in self.settings
+            for method, gap in paired_differences(self.runs(setting), baseline, measure).items()
+        ]
+        return pd.DataFrame(rows, columns=[*self.sweep, "method", "baseline", *columns])
+
+    def plot(self) -> "Figure":
+        """The regret curves with their bands, as a Matplotlib figure."""
+        from banditmeta.report.figures import named_figure  # Matplotlib loads only when it is needed.
+
+        return named_figure(self, "regret")
+
+    def __repr__(self) -> str:
+        return self.summary().to_string(index=False)
+
+    def baseline(self) -> str:
+        ran = list(dict.fromkeys(labels["method"] for labels, _ in self._each())) or self.methods
+        return "no-transfer" if "no-transfer" in ran else str(ran[0])
+
+    def labels(self, setting: StoredPoint) -> dict[str, Any]:
+        """The swept values under their column names."""
+        labels = {}
+        for key, value in setting.values.items():
+            short = key.removeprefix("environment.")
+            name = f"environment.{short}" if short in TAKEN else short
+            labels[name] = value if isinstance(value, int | float) else str(value)
+        return labels
+
+    def runs(self, setting: StoredPoint) -> dict[str, dict[int, Outcome]]:
+        """The finished pieces of a setting, by method and repeat."""
+        runs = {
+            method: {repeat: self.outcomes[key] for repeat, key in enumerate(keys) if key in self.outcomes}
+            for method, keys in setting.pieces.items()
+        }
+        return {method: outcomes for method, outcomes in runs.items() if outcomes}
+
+    def _each(self) -> Iterator[tuple[dict[str, Any], dict[int, Outcome]]]:
+        for setting in self.settings:
+            for method, outcomes in self.runs(setting).items():
+                yield {**self.labels(setting), "method": method}, outcomes
+
+    def _joined(self, parts: list[dict[str, Any]], columns: list[str]) -> pd.DataFrame:
+        empty = pd.DataFrame(columns=[*self.sweep, "method", *columns])
+        return pd.concat(map(pd.DataFrame, parts), ignore_index=True) if parts else empty
+
+
+def _task_ids(outcome: Outcome) -> NDArray[Any]:
+    ids = outcome.task_ids
+    return np.arange(len(outcome.task_regret)) if ids is None else id_array(ids)

@@ -1,0 +1,189 @@
+"""The one runner: name every piece, run those that are missing, and keep each as it finishes."""
+
+import warnings
+from collections.abc import Iterable
+from contextlib import closing
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import joblib
+import numpy as np
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress
+
+from banditmeta._support.checks import DataWarning
+from banditmeta._support.optional import declared
+from banditmeta.environments.interface import EnvironmentExtras
+from banditmeta.simulation.measures import Measure
+from banditmeta.simulation.methods import Method
+from banditmeta.simulation.outcomes import Failure, Outcome
+from banditmeta.simulation.seeds import Seeds
+from banditmeta.studies.definition import Point, Study, knows_truth
+from banditmeta.studies.identity import Identity, code_digest, digest, package_versions
+from banditmeta.studies.pools import in_pool, in_process, on_cluster
+from banditmeta.studies.store import Manifest, Store, StoredPoint
+from banditmeta.studies.workers import Finished, Job
+
+NO_MEASURES: dict[str, Measure] = {}
+
+
+@dataclass(frozen=True)
+class Runner:
+    store: Store | None
+    workers: int
+    scheduler: str | None
+    progress: bool
+    fresh: bool
+
+    def run(self, jobs: Iterable[Job], label: str) -> tuple[Finished, int]:
+        """Every piece's outcome or failure, and how many were stored already. Failures are never stored."""
+        job_of = {key: job for job in jobs for key in job.methods}
+        found: Finished = dict(self.store.read_pieces(list(job_of))) if self.store and not self.fresh else {}
+        for key in found:
+            del job_of[key].methods[key]
+        reused = len(found)
+        missing = list({id(job): job for job in job_of.values() if job.methods}.values())
+        workers = min(joblib.cpu_count() if self.workers == -1 else self.workers, len(missing))
+        if self.scheduler and missing:
+            results = on_cluster(missing, self.scheduler)
+        else:
+            results = in_pool(missing, workers) if workers > 1 else in_process(missing)
+        columns = *Progress.get_default_columns(), MofNCompleteColumn()
+        with (
+            closing(results),
+            Progress(*columns, console=Console(stderr=True, quiet=not self.progress), disable=not self.progress) as bar,
+        ):
+            task = bar.add_task(
+                label + f" ({reused} already stored)" * bool(reused), total=len(job_of), completed=reused
+            )
+            for finished in results:
+                for key, outcome in finished.items():
+                    if self.store and isinstance(outcome, Outcome):
+                        self.store.write_piece(key, outcome, _provenance(job_of[key], key, outcome))
+                found |= finished
+                bar.advance(task, len(finished))
+        return found, reused
+
+
+class Plan:
+    """Making one checks every setting and loads the data. A piece that two settings share runs once."""
+
+    def __init__(self, study: Study) -> None:
+        self.study = study
+        self.points = study.points()
+        self.manifest = Manifest(int(study.seed), int(study.n_repeats), package_versions(), [])
+        self.seeds = [Seeds(self.manifest.seed, repeat) for repeat in range(self.manifest.repeats)]
+        self.jobs: dict[tuple[object, ...], Job] = {}
+        self._identities: dict[int, tuple[object, Identity]] = {}
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", DataWarning)
+            parts = [self._identity(part) for point in self.points for part in (point.environment, *point.methods)]
+        parts.append(self._identity(study.measures))
+        self.manifest.measures = list(study.measures)
+        self.manifest.notes += [str(warning.message) for warning in caught]
+        files = (getattr(module, "__file__", None) for part in parts for module in part.modules)
+        self.manifest.origin["plugins"] = sorted({Path(file).name for file in files if file})
+
+    def settle(self, runner: Runner) -> int:
+        """Tune, and then fill in the manifest and the `jobs` that it reports. Tells how many trials were stored."""
+        trials = [{method.name: self._trials(point, method) for method in point.methods} for point in self.points]
+        outcomes, reused = runner.run(self.jobs.values(), "Tuning") if self.jobs else ({}, 0)
+        self.manifest.origin["tuning_pieces"] = len(outcomes)
+        self.jobs = {}
+        for point, own in zip(self.points, trials, strict=True):
+            world = self._identity(point.environment)
+            setting = StoredPoint(Identity(point.values).settings, world.settings, point.protocol, {}, {})
+            self.manifest.settings.append(setting)
+            self.manifest.notes += _notes_on(point)
+            for method in point.methods:
+                chosen = [_best(candidates, outcomes) or ({}, method) for candidates in own[method.name]]
+                setting.methods[method.name] = self._described(point, method, [values for values, _ in chosen])
+                keys = (self._piece(point, m, s) for (_, m), s in zip(chosen, self.seeds, strict=True))
+                setting.pieces[method.name] = list(keys)
+        return reused
+
+    def _identity(self, part: object) -> Identity:
+        if id(part) not in self._identities:
+            self._identities[id(part)] = part, Identity(part)  # Holding the part keeps its id from being used again.
+        return self._identities[id(part)][1]
+
+    def _piece(self, point: Point, method: Method, seeds: Seeds) -> str:
+        world = self._identity(point.environment)
+        own = self._identity(method)
+        # Tuning needs only the regret.
+        traces = self.study.traces and not seeds.trial
+        measures = NO_MEASURES if seeds.trial else self.study.measures
+        measured = self._identity(measures)
+        key = digest([code_digest(), world.key, own.key, point.protocol, seeds, traces, measured.key])
+        job = Job(point.environment, world, point.protocol, seeds, traces, {}, (measures, measured))
+        self.jobs.setdefault((world.key, point.protocol, seeds), job).methods[key] = method, own
+        return key
+
+    def _trials(self, point: Point, method: Method) -> list[list[tuple[dict[str, Any], Method, list[str]]]]:
+        """For each reported repeat: each candidate's values, the method with them, and the keys of its pieces."""
+        candidates = point.grids.candidates(method)
+        return [
+            [(values, own, [self._piece(point, own, trial) for trial in trials]) for values, own in candidates]
+            for trials in (point.grids.trials(point.environment, seeds) for seeds in self.seeds)
+        ]
+
+    def _described(self, point: Point, method: Method, chosen: list[dict[str, Any]]) -> dict[str, Any]:
+        own = self._identity(method)
+        environment = point.environment
+        truly = method.takes_truth and knows_truth(environment) and declared(EnvironmentExtras, environment).is_linear
+        described = {key: value for key, value in own.settings.items() if key not in ("class", "name")}
+        described |= {"told": method.told(knows_truth=truly), "plugin": bool(own.modules)}
+        if method.name in point.grids.values:
+            self.manifest.notes += point.grids.edges(method.name, chosen)
+            self.manifest.notes += [f"{method.name}: every candidate failed, so it was not tuned"] * (not all(chosen))
+            described["tuned"] = Identity(chosen).settings
+        return described
+
+
+def _best(
+    candidates: list[tuple[dict[str, Any], Method, list[str]]], outcomes: Finished
+) -> tuple[dict[str, Any], Method] | None:
+    def regret(keys: list[str]) -> float:
+        return sum(own.regret.sum() if isinstance(own := outcomes[key], Outcome) else np.inf for key in keys)
+
+    best = min(candidates, key=lambda candidate: regret(candidate[2]), default=None)
+    return best[:2] if best and regret(best[2]) < np.inf else None
+
+
+def _notes_on(point: Point) -> list[str]:
+    notes = point.grids.passed_over(point.methods)
+    if point.protocol != "transfer" and declared(EnvironmentExtras, point.environment).sizes_the_past:
+        notes.append(f"the {point.protocol} protocol has no past logs; new_tasks is its number of tasks")
+    for reason in dict.fromkeys(point.left_out.values()):
+        names = ", ".join(name for name, own in point.left_out.items() if own == reason)
+        notes.append(f"left out of the {point.protocol} protocol: {names} ({reason})")
+    return notes
+
+
+def execute(plan: Plan, runner: Runner) -> tuple[dict[str, Outcome], int]:
+    """All the outcomes there are, and how many were stored. If there are none, the folder keeps its earlier study."""
+    manifest, store = plan.manifest, runner.store
+    earlier = store.earlier_manifest() if store else None
+    trials = plan.settle(runner)
+    if store:
+        store.write_manifest(manifest)
+    found, reused = runner.run(plan.jobs.values(), "Playing")
+    manifest.failures = {key: asdict(outcome) for key, outcome in found.items() if isinstance(outcome, Failure)}
+    outcomes = {key: outcome for key, outcome in found.items() if isinstance(outcome, Outcome)}
+    if store and manifest.failures:
+        store.write_manifest(manifest if outcomes or earlier is None else earlier)
+    return outcomes, trials + reused
+
+
+def _provenance(job: Job, key: str, outcome: Outcome) -> dict[str, Any]:
+    method, identity = job.methods[key]
+    streams = {"world": ("world",), "episode": ("episode",), "policy": ("policy", method.name)}
+    return {
+        "environment": job.identity.settings,
+        "method": identity.settings,
+        "protocol": job.protocol,
+        **job.seeds._asdict(),
+        "generator_seeds": {name: str(job.seeds.number(*names)) for name, names in streams.items()},
+        "versions": outcome.about["versions"],
+    }

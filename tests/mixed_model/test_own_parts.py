@@ -1,0 +1,95 @@
+"""Items' own parts in a fit: against dense formulas, and the answers that they should mend."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.stats import multivariate_normal
+
+import banditmeta as bm
+from banditmeta.learners.mixed_model.marginal import Parameters
+from banditmeta.learners.mixed_model.random_effects import _repeats
+from banditmeta.learners.mixed_model.sites import Sites
+from banditmeta.learners.scaler import Scaler
+
+pytestmark = pytest.mark.filterwarnings("ignore::banditmeta.DataWarning")
+
+
+def agent_of(frame, learner=None):
+    logs = bm.TaskLogs.from_frame(frame, task="user", item="item", reward="y")
+    return bm.BayesGreedy().start((learner or bm.Auto()).fit(logs), rng=0)
+
+
+def shown(rng, items, users, each):
+    return pd.DataFrame({"user": np.arange(users * each) // each, "item": rng.integers(items, size=users * each)})
+
+
+@pytest.mark.parametrize("items", [3, 10**6], ids=["repeated", "distinct"])
+def test_cavities_the_marginal_likelihood_and_the_floors_score(items, rng):
+    frame = shown(rng, items, 3, 7).assign(y=rng.standard_normal(21))
+    logs = bm.TaskLogs.from_frame(frame, task="user", item="item", reward="y")
+    logs = logs.with_features(rng.standard_normal((21, 4)), None)
+    theta = Parameters(rng.standard_normal(4), rng.standard_normal((4, 2)), 0.3, 0.7)
+    own = 0.2 + logs.item_codes % 3
+    sites = Sites(Scaler.standardised(logs), rng.uniform(0.1, 2, 21), logs.reward, own=own)
+    X, z = logs.features @ sites.units.forward, sites.mean
+    same_task = logs.owners[:, None] == logs.owners
+    same_cell = same_task * (logs.item_codes[:, None] == logs.item_codes)
+    K, mean = same_task * (X @ theta.covariance @ X.T) + same_cell * 0.7 * own, X @ theta.mean
+    C = K + np.diag(0.7 / sites.weight)
+    P = np.linalg.inv(C)
+    g = P @ (z - mean)
+    found = sites.cavities(theta, np.zeros((3, 4)))
+    assert found.mean == pytest.approx(z - g / P.diagonal())
+    assert found.variance == pytest.approx(1 / P.diagonal() - 0.7 / sites.weight)
+    log_likelihood = sites.log_jacobian() + np.log(sites.weight).sum() / 2 - sites.marginal().loss(theta)[0]
+    assert log_likelihood == pytest.approx(multivariate_normal(mean, C).logpdf(z))
+    score = np.sum((same_cell - np.eye(21)) * (np.outer(g, g) - P)) / 2
+    assert _repeats(sites, theta, np.zeros((3, 4)))[0] == pytest.approx(score)
+
+
+def test_repeats_show_the_floor_and_the_noise(rng):
+    frame = shown(rng, 40, 150, 40)
+    frame["y"] = rng.normal(rng.normal(0, 0.8, (150, 40))[frame["user"], frame["item"]], 0.5)
+    agent = agent_of(frame, bm.EmpiricalBayes())
+    prior, own = agent.prior, agent.prior.model.random_effects
+    # The vectors of so few items take some of the likings, so only the sum of the two is the 0.8².
+    deviations = np.diff(agent.interval(list(range(40)), level=0.6827)) / 2
+    assert (np.mean(deviations**2), own.noise_share * prior.noise**2) == pytest.approx((0.64, 0.25), rel=0.15)
+    assert own.variances.min() > 0.64 * 2 / 3
+    assert replace(prior, schema=None).model.random_effects is None
+
+
+@pytest.mark.parametrize("items", [10, 40])
+def test_a_busy_account_counts_as_one_user(items, rng):
+    frame = shown(rng, items, 300, 10)
+    frame["y"] = rng.normal(3.0 + (frame["item"] == 0), 0.7)
+    robot = pd.DataFrame({"user": -1, "item": np.arange(3000) % items})
+    robot["y"] = rng.normal(3.0 - 2 * (robot["item"] == 0), 0.7)
+    once, often = (agent_of(pd.concat([frame, rows]), bm.EmpiricalBayes()) for rows in (robot[:items], robot))
+    assert often.predict([0]) == pytest.approx(once.predict([0]), abs=0.15)  # Its rows' own mean is 1.5 lower.
+
+
+def test_stars_stay_on_their_scale_whatever_one_row_says(make_ratings):
+    frame = make_ratings(users=120, films=40)[0].rename(columns={"film": "item"})
+    frame["y"] = np.clip(np.round(frame.pop("rating") + 0.7), 1, 5)
+    films, once = list(range(100, 140)), pd.DataFrame({"user": [3], "item": [999], "y": [5.0]})
+    clean = agent_of(frame).predict(films)
+    agent = agent_of(pd.concat([frame.assign(y=frame["y"].mask(frame.index == 7, -999)), once]))
+    assert agent.predict(films) == pytest.approx(clean, abs=0.15)
+    assert agent.recommend(1) != [999]
+    agent.update(films * 30, [5.0] * 1200)
+    assert 4.9 < agent.predict(films).max() <= agent.interval(films).max() <= 5
+
+
+def test_a_rare_large_payment_counts_in_full(rng):
+    frame = shown(rng, 2, 500, 40)
+    frame["y"] = np.where(frame["item"], 200 * (rng.random(20_000) < 0.005), 5 * (rng.random(20_000) < 0.04))
+    assert agent_of(frame).predict([0, 1]) == pytest.approx(frame.groupby("item")["y"].mean(), rel=0.15)
+
+
+def test_a_lucky_item_is_shrunk_to_the_others(rng):
+    frame = shown(rng, 80, 10_000, 1).assign(y=1.0 * (rng.random(10_000) < 0.004))
+    lucky = pd.DataFrame({"user": 10_000 + np.arange(40), "item": 80, "y": [1.0, 1.0] + [0.0] * 38})
+    assert agent_of(pd.concat([frame, lucky])).predict([80]) < 0.01
