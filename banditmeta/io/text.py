@@ -88,7 +88,9 @@ def read_cells(
     body = pa.py_buffer(text.encode())[len(above.encode()) :]
     has_quotes = text.find('"', len(above)) >= 0
     del text  # A large file is then held once while it is parsed.
-    table, row_numbers = _parse(body, separator, len(names), header_row if added_at is None else added_at, has_quotes, called)
+    table, row_numbers = _parse(
+        body, separator, len(names), header_row if added_at is None else added_at, has_quotes, called
+    )
     del body
     frame = table.to_pandas(types_mapper=pd.ArrowDtype)
     if any(f'{separator} "' in line for line in head):  # Arrow sees a quote only at the very start of a cell.

@@ -7,7 +7,8 @@ import json
 import runpy
 import shutil
 from dataclasses import replace
-from importlib import import_module
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 
 import numpy as np
@@ -25,7 +26,7 @@ def as_released(agent, arms, widening):
     """The scores. `Hedged`'s bonus has changed, so its own are made from its belief, with the bonus that it had."""
     if not isinstance(agent.policy, bm.Hedged):
         return agent.scores(arms)
-    features, total = agent._read("arms", arms, "K", agent.prior.dim)[None], 0
+    features, total = agent._read("arms", arms, "K", agent.prior.dim), 0
     for chance, posterior in agent.belief.parts():
         mean, variance = posterior.moments(features)
         total += chance * posterior.likelihood.mean(mean + 0.5 * widening * np.sqrt(variance))[0]
@@ -61,12 +62,6 @@ def test_results_open_and_give_a_report(tmp_path):
     pd.testing.assert_frame_equal(bm.load_results(folder).summary()[wanted.columns], wanted, check_dtype=False)
     bm.write_report(folder)
     assert "mine" in (folder / "report.html").read_text("utf-8")
-
-
-@pytest.mark.parametrize("version", ["v1", "v2"])
-def test_released_names_still_import(version):
-    for module, names in json.loads((V1.with_name(version) / "exports.json").read_text("utf-8")).items():
-        assert [name for name in names if not hasattr(import_module(module), name)] == []
 
 
 def test_released_examples_run_unchanged(cli):
@@ -169,3 +164,72 @@ def test_priors_and_agents_of_version_3(kind):
     assert bm.BayesGreedy().start(agent.prior).predict(arms) == pytest.approx(LATER[kind]["fresh"])
     agent.update(arms[1], 1.0)
     assert agent.predict(arms) == pytest.approx(LATER[kind]["predictions"])
+
+
+KINDS_OF_3 = json.loads((V3 / "kinds.json").read_text("utf-8"))
+
+
+def learn(agent, arm):
+    agent.update(*([[arm]] if agent.prior.schema and agent.prior.schema.is_implicit else [arm, 1.0]))
+
+
+def assert_predicts(agent, kind):
+    arms, wanted = kind["arms"], kind["policies"][type(agent.policy).__name__]
+    agent.update(arms[0], 1.0)
+    assert agent.predict(arms) == pytest.approx(wanted["predictions"])
+    assert agent.interval(arms) == pytest.approx(np.array(wanted["intervals"]))
+
+
+@pytest.mark.parametrize("name", KINDS_OF_3)
+def test_every_kind_of_prior_of_version_3_predicts_as_it_did(name, tmp_path):
+    kind, stored = KINDS_OF_3[name], bm.Prior.load(V3 / f"kinds/{name}.json")
+    stored.save(tmp_path / "again.json")
+    for prior in (stored, bm.Prior.load(tmp_path / "again.json")):
+        assert {field: np.asarray(getattr(prior, field)).tolist() for field in kind["fields"]} == kind["fields"]
+        for policy in POLICIES:
+            agent = policy.start(prior, rng=0, profile=kind["profile"])
+            assert agent.predict(kind["arms"]) == pytest.approx(kind["policies"][type(policy).__name__]["fresh"])
+            learn(agent, kind["arms"][0])
+            agent.update(kind["arms"][2], 1.0)
+            assert_predicts(agent, kind)
+
+
+@pytest.mark.parametrize("name", KINDS_OF_3)
+def test_every_kind_of_agent_of_version_3_goes_on(name, tmp_path):
+    for policy in KINDS_OF_3[name]["stored"]:
+        agent = bm.load_agent(V3 / f"kinds/{name}.{policy}.json")
+        agent.save(tmp_path / "again.json")
+        assert_predicts(agent, KINDS_OF_3[name])
+        assert_predicts(bm.load_agent(tmp_path / "again.json"), KINDS_OF_3[name])
+
+
+def test_results_of_version_3():
+    wanted = pd.read_csv(V3 / "summary.csv")[["method", "regret", "reward"]]
+    pd.testing.assert_frame_equal(bm.load_results(V3 / "stored").summary()[wanted.columns], wanted, check_dtype=False)
+
+
+def leaves(value, path=()):
+    """The place of every field. Of a list, the first entry stands for all."""
+    inner = value.items() if isinstance(value, dict) else enumerate(value[:1]) if isinstance(value, list) else ()
+    for key, entry in inner:
+        if key not in ("diagnostics", "briefing"):
+            yield (*path, key)
+            yield from leaves(entry, (*path, key))
+
+
+@pytest.mark.parametrize("name", KINDS_OF_3)
+def test_damage_to_any_field_is_refused_or_harmless(name, tmp_path):
+    kind, path = KINDS_OF_3[name], tmp_path / "agent.json"
+    bm.load_agent(V3 / f"kinds/{name}.{kind['stored'][0]}.json").save(path)
+    text = path.read_text("utf-8")
+    for number, (*parents, key) in enumerate(leaves(json.loads(text))):
+        document = json.loads(text)
+        reduce(getitem, parents, document)[key] = [None, "text", [], float("nan")][number % 4]
+        path.write_text(json.dumps(document), "utf-8")
+        try:
+            agent = bm.load_agent(path)
+        except ValueError as error:
+            assert str(path) in str(error)
+        else:
+            features = np.ones((2, agent.prior.dim))
+            assert np.isfinite(agent.scores(features)).all(), (*parents, key)

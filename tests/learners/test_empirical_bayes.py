@@ -11,7 +11,8 @@ from banditmeta.data.splits import task_folds
 from banditmeta.learners.blocks import Blocks
 from banditmeta.learners.mixed_model import maximiser as module
 from banditmeta.learners.mixed_model.marginal import MarginalLikelihood, Parameters
-from banditmeta.learners.mixed_model.shrinkage import calibrate
+from banditmeta.learners.mixed_model.shrinkage import shrunk
+from banditmeta.learners.settings import Settings
 
 
 def dense_log_likelihood(logs, mean, covariance, noise):
@@ -88,22 +89,23 @@ def test_the_penalised_gradient_in_the_optimisers_coordinates_matches_difference
     likelihood = MarginalLikelihood(Blocks.stack(make_logs([3, 9] * 6, 4), orthogonal=True))
     maximise = module.Maximiser(mean_precision=np.arange(1.0, 5), restricted=True)
     start = Parameters(rng.standard_normal(4), rng.standard_normal((4, 2)), 2.0, 0.7)
-    chart = module._Chart(likelihood.information(start), 12, start, maximise)
-    point = 0.1 * rng.standard_normal(chart.size)
+    coordinates = module._Preconditioner(likelihood.information(start), 12, start, maximise)
+    point = 0.1 * rng.standard_normal(coordinates.size)
     steps = [
-        [maximise.penalised(likelihood, chart.parameters(point + h * e))[0] for h in (1e-6, -1e-6)] for e in np.eye(14)
+        [maximise.penalised(likelihood, coordinates.parameters(point + h * e))[0] for h in (1e-6, -1e-6)]
+        for e in np.eye(14)
     ]
-    slope = chart.slope(model := chart.parameters(point), maximise.penalised(likelihood, model)[1])
+    slope = coordinates.gradient(model := coordinates.parameters(point), maximise.penalised(likelihood, model)[1])
     assert slope == pytest.approx(np.dot(steps, [1, -1]) / 2e-6, abs=1e-5)
 
 
-def test_calibration_finds_the_scales_that_held_out_tasks_like_best(make_logs, monkeypatch):
+def test_shrinkage_finds_the_scales_that_held_out_tasks_like_best(make_logs, monkeypatch):
     base = make_logs([6] * 20, 3, rank=3)
     logs = bm.TaskLogs(base.task, base.features, base.reward + base.features[:, 0])
     given = Parameters(np.array([3.0, 0, 0]), np.array([[0], [4.0], [1]]), 0.3, 0.2)
     blocks = Blocks.stack(logs, orthogonal=True)
-    monkeypatch.setattr("banditmeta.learners.mixed_model.shrinkage._fit_afresh", lambda *_: given)
-    found = calibrate(MarginalLikelihood(blocks), module.Maximiser(), given, np.zeros(3), 0)
+    monkeypatch.setattr("banditmeta.learners.mixed_model.shrinkage._refitted", lambda *_: given)
+    found = shrunk(MarginalLikelihood(blocks), module.Maximiser(), given, np.zeros(3), Settings())
 
     def loss(p):
         covariance = p[1] ** 2 * given.L @ given.L.T + p[2] * np.eye(3)

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy.stats import multivariate_normal
 
 import banditmeta as bm
-from banditmeta.inference import gaussian
+from banditmeta.inference import posterior as posterior_module
 
 DETERMINISTIC = [bm.Greedy(), bm.BayesGreedy(), bm.LinUCB(), bm.Hedged(), bm.EpsilonGreedy(0)]
 BAYESIAN = [bm.BayesGreedy(), bm.LinUCB(), bm.LinTS(), bm.EpsilonGreedy(0.2)]
@@ -47,7 +47,7 @@ def test_one_task_and_batched_agents_agree(policy, seed, dim, columns, cache):
     rng = np.random.default_rng(seed)
     prior = random_prior(rng, dim, columns)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(gaussian, "CACHE", cache)
+        patch.setattr(posterior_module, "CACHE", cache)
         team, agents = policy.start_batch(prior, 5, rng=0), [policy.start(prior, rng=0) for _ in range(5)]
     for _ in range(8):
         arms, rewards = rng.standard_normal((5, 4, dim)), rng.standard_normal(5)

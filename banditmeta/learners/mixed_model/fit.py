@@ -7,7 +7,7 @@ A sweep updates, each given the rest:
 3. the rank, and μ, L, τ and σ, by the sites' marginal likelihood;
 4. H, and then μ, L, τ and σ again.
 
-Normal rows are their own sites, so without item ids one sweep is enough. After the last, μ and L are shrunk.
+Normal rows are their own sites, so without item ids or profiles one sweep is enough. After the last, μ and L are shrunk.
 """
 
 from dataclasses import dataclass, replace
@@ -171,7 +171,8 @@ def fit_population(
         gain = abs(before - optimum.loss - maximise.penalty(aim)) if aim.rank == theta.rank else np.inf
         gain += items_gain
         count = scaler.dim + free_parameters(scaler.dim, aim.rank) + 2
-        settled = (likelihood.is_conjugate and not items) or bool(gain < count * settings.tolerance**2 / 2)
+        is_exact = likelihood.is_conjugate and not items and (effect is None or not effect.any())
+        settled = is_exact or bool(gain < count * settings.tolerance**2 / 2)
         step = max(step / 2, LEAST_STEP) if last_gain < gain < np.inf else min(step * RECOVERY, 1)
         last_gain = gain
         theta = aim if likelihood.is_linear else _toward(theta, aim, step, likelihood, scaler)

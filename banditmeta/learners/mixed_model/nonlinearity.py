@@ -95,7 +95,8 @@ class Residuals:
         largest = whiten @ np.linalg.eigh(white.T @ white).eigenvectors[:, -LARGEST:]
         fitted = (self.fit.scaler.forward @ np.column_stack([theta.mean, theta.L]))[: len(whiten)]
         directions = np.hstack([fitted, largest])
-        return np.asarray(directions / np.maximum((centred @ directions).std(axis=0), np.finfo(float).tiny ** 0.5))
+        deviations = (centred @ directions).std(axis=0)
+        return np.asarray(directions / np.where(deviations > 0, deviations, np.inf))
 
     def are_nonlinear(self) -> bool:
         """Test them by regression on random Fourier features of the initial directions.
@@ -123,7 +124,9 @@ class Residuals:
         rng = np.random.default_rng(self.settings.seed)
         count = self.settings.fourier_features
         phases = (self.X - self.X.mean(axis=0)) @ directions @ rng.standard_normal((directions.shape[1], count))
-        phases = (phases / (phases.std(axis=0) + 1e-300) * rng.uniform(0.5, 2, count)).astype(np.float32)
+        phases = (
+            phases / np.where(np.ptp(phases, axis=0) > 0, phases.std(axis=0), np.inf) * rng.uniform(0.5, 2, count)
+        ).astype(np.float32)
         known = np.column_stack([np.ones(len(self.X)), self.features - self.features.mean(axis=0)])
         return self.z(np.hstack([np.cos(phases), np.sin(phases)]), _orthonormal(known).astype(np.float32))
 

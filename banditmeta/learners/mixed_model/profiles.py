@@ -16,7 +16,7 @@ from banditmeta.learners.scaler import CONSTANT, Scaler
 from banditmeta.learners.settings import Settings
 
 #: The λ that are tried for a field, besides zero.
-LAMBDAS = np.logspace(-4, 0.5, 10)
+LAMBDAS = np.logspace(-4, 2, 13)
 
 
 def profile_shifts(effect: Array | None, scaler: Scaler) -> Array:

@@ -4,18 +4,19 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from scipy.special import expit, softmax
+from scipy.special import expit
 from scipy.stats import multivariate_normal
 
 import banditmeta as bm
 from banditmeta.learners.blocks import Blocks
-from banditmeta.learners.mixed_model import components, drift, predictive
-from banditmeta.learners.mixed_model.corrections import Overdispersion, Stiffness
+from banditmeta.learners.mixed_model import components, drift
+from banditmeta.learners.mixed_model.corrections import CurvatureCorrection, Overdispersion
 from banditmeta.learners.mixed_model.fit import fit_population
 from banditmeta.learners.mixed_model.marginal import MarginalLikelihood, Parameters
 from banditmeta.learners.mixed_model.profiles import LAMBDAS, profile_effect
-from banditmeta.learners.mixed_model.sites import Sites, with_same_rate
+from banditmeta.learners.mixed_model.sites import Sites, with_mean_reward_of
 from banditmeta.learners.scaler import Scaler
+from banditmeta.learners.settings import Settings
 from banditmeta.model.likelihoods import Bernoulli, Normal
 
 
@@ -25,10 +26,10 @@ def theta(rng):
 
 
 def tasks_of(sites):
-    logs = sites.units.logs
+    logs = sites.scaler.logs
     for start, count in zip(logs.starts, logs.counts, strict=True):
         rows = slice(start, start + count)
-        yield logs.features[rows] @ sites.units.forward, sites.mean[rows], sites.weight[rows]
+        yield logs.features[rows] @ sites.scaler.forward, sites.mean[rows], sites.weight[rows]
 
 
 def test_cavities_and_the_marginal_likelihood_of_weighted_rows(make_logs, theta, rng):
@@ -55,13 +56,13 @@ def test_the_information_is_that_of_the_dense_covariance(make_logs, theta):
     assert info.observed == pytest.approx(scores.T @ scores / 3)
 
 
-@pytest.mark.parametrize("has_level", [False, True])
-def test_the_stiffness_and_its_gradient(has_level, make_logs, theta, rng):
+@pytest.mark.parametrize("has_intercept", [False, True])
+def test_the_curvature_correction_and_its_gradient(has_intercept, make_logs, theta, rng):
     X, anchor, excess = rng.standard_normal((7, 4)), rng.random(7), rng.random(7)
     blocks = Blocks.stack(make_logs([3, 6], 4), orthogonal=True)
-    stiff = MarginalLikelihood(blocks, Stiffness(X, anchor, excess, has_level))
+    stiff = MarginalLikelihood(blocks, CurvatureCorrection(X, anchor, excess, has_intercept))
     delta = np.diag(X @ theta.covariance @ X.T) - anchor
-    added = 9 * excess @ (delta - has_level * np.average(delta, weights=excess)) ** 2 / 2
+    added = 9 * excess @ (delta - has_intercept * np.average(delta, weights=excess)) ** 2 / 2
     loss, gradient = stiff.loss(theta)
     assert loss - MarginalLikelihood(blocks).loss(theta)[0] == pytest.approx(added)
     step = rng.standard_normal((4, 2))
@@ -71,10 +72,10 @@ def test_the_stiffness_and_its_gradient(has_level, make_logs, theta, rng):
 
 def test_with_overdispersion_single_rows_do_not_widen_the_population(make_logs, theta):
     logs = make_logs([1] * 60, 4, noise=9)
-    units, theta = Scaler(logs, np.eye(4), np.ones(4), 1.0), theta._replace(sigma2=1.0)
+    scaler, theta = Scaler(logs, np.eye(4), np.ones(4), 1.0), theta._replace(sigma2=1.0)
     X = logs.features
     curvature = 1 / (1 + np.vecdot(X @ theta.covariance, X))
-    correction = Overdispersion.of(units, curvature * (logs.reward - X @ theta.mean), curvature)
+    correction = Overdispersion.of(scaler, curvature * (logs.reward - X @ theta.mean), curvature)
     plain, corrected = (MarginalLikelihood(Blocks.stack(logs, orthogonal=True), own) for own in (None, correction))
     assert plain.loss(theta)[1].tau2 < -10
     loss, gradient = corrected.loss(theta)
@@ -85,11 +86,11 @@ def test_with_overdispersion_single_rows_do_not_widen_the_population(make_logs, 
 
 def test_a_wider_population_keeps_the_rate_of_clicks(theta, rng):
     X = np.column_stack([np.ones(900), rng.standard_normal((900, 3))])
-    units = Scaler.standardised(bm.TaskLogs(np.arange(900) // 9, X, rng.random(900) < 0.05), Bernoulli())
+    scaler = Scaler.standardised(bm.TaskLogs(np.arange(900) // 9, X, rng.random(900) < 0.05), Bernoulli())
     narrow = Parameters(theta.mean / 4, theta.L / 9, 0.01, 1.0)
-    wide = with_same_rate(narrow._replace(L=theta.L / 3, tau2=0.1), narrow, Bernoulli(), units)
+    wide = with_mean_reward_of(narrow, narrow._replace(L=theta.L / 3, tau2=0.1), Bernoulli(), scaler)
     rates = [
-        expit(units.offset + X @ units.forward @ rng.multivariate_normal(own.mean, own.covariance, 9000).T).mean()
+        expit(scaler.offset + X @ scaler.forward @ rng.multivariate_normal(own.mean, own.covariance, 9000).T).mean()
         for own in (narrow, wide)
     ]
     assert rates[1] == pytest.approx(rates[0], rel=0.03)
@@ -101,7 +102,7 @@ def test_the_profiles_effect_is_generalised_ridge_regression(make_logs, theta, r
     z = (z - z.mean()) / z.std()
     logs = bm.TaskLogs(base.task, base.features, base.reward + base.features[:, 0] * z[base.task, 0], profiles=z)
     theta = theta._replace(mean=np.zeros(4), L=theta.L / 3)
-    found = profile_effect(MarginalLikelihood(Blocks.stack(logs, orthogonal=True)), theta, logs)[:, 0]
+    found = profile_effect(MarginalLikelihood(Blocks.stack(logs, orthogonal=True)), theta, logs, Settings())[:, 0]
     A, b = np.zeros((4, 4)), np.zeros(4)
     for (X, y), (own,) in zip(logs.by_task(), z, strict=True):
         CX = np.linalg.solve(X @ theta.covariance @ X.T + 0.7 * np.eye(len(y)), X)
@@ -111,42 +112,23 @@ def test_the_profiles_effect_is_generalised_ridge_regression(make_logs, theta, r
     assert found == pytest.approx(np.linalg.solve(A + np.linalg.inv(priors[np.argmax(evidence)]), b), abs=2e-3)
 
 
-def test_the_predictive_prior_is_that_of_one_joint_gaussian():
-    logs = bm.Gaussian(dim=3, rank=0, mean_std=1, tail_std=0.3, past_tasks=3, past_rounds=6).sample(0).logs
-    fit = fit_population(logs, Normal(), 0, rank=0)
-    X, y, sigma2 = logs.features @ fit.units.forward, fit.units.reward, fit.optimum.parameters.sigma2
-    own = 0.05 * (X @ X.T) * (logs.task[:, None] == logs.task) + sigma2 * np.eye(18)
-    evidences = [multivariate_normal(cov=own + q * X @ X.T).logpdf(y) for q in predictive.MEAN_SHARES / 3]
-    q = softmax(evidences) @ predictive.MEAN_SHARES / 3
-    V = np.linalg.inv(X.T @ np.linalg.solve(own, X) + np.eye(3) / q)
-    mean, second = V @ X.T @ np.linalg.solve(own, y), np.zeros((3, 3))
-    for rows in np.arange(18).reshape(3, 6):
-        left = np.linalg.inv(X[rows].T @ X[rows] / sigma2 + np.eye(3) / 0.05)
-        epsilon = left @ X[rows].T @ (y - X @ mean)[rows] / sigma2
-        second += (left + np.outer(epsilon, epsilon)) / 3
-    component, evidence = predictive._integrated(fit, 0.05, 0.05)
-    assert evidence == pytest.approx(np.logaddexp.reduce(evidences))
-    assert component.mean == pytest.approx(mean)
-    assert component.factor @ component.factor.T == pytest.approx(V + (2 * second + 3 * 0.05 * np.eye(3)) / 5)
-
-
 def test_the_uncertainty_about_the_population_washes_out():
     tasks = bm.Gaussian(dim=6, rank=0, mean_std=0.5, tail_std=0.2)
     one, many = (bm.Auto().fit(replace(tasks, past_tasks=T).sample(0).logs) for T in (1, 400))
-    spreads = [np.trace(part.covariance) for part in one.components]
-    assert max(spreads) > 5 * min(spreads)
-    assert many.components == ()
+    assert np.trace(one.covariance) > 2 * np.trace(many.covariance)
     assert many.covariance == pytest.approx(0.04 * np.eye(6), abs=0.01)
 
 
-def test_an_em_step_for_kinds_of_task(rng):
+def test_an_em_step_for_the_mixture(rng):
     roots = rng.standard_normal((6, 3, 3))
     A, b = components._leading(whole := roots @ roots.mT, pull := rng.standard_normal((6, 3)), 2)
     covariances = np.linalg.inv(whole + np.eye(3))
     assert np.linalg.inv(A + np.eye(2)) == pytest.approx(covariances[:, :2, :2])
     assert np.linalg.solve(A + np.eye(2), b[..., None])[..., 0] == pytest.approx(np.matvec(covariances, pull)[:, :2])
 
-    kinds = components.Kinds(np.array([0.3, 0.7]), rng.standard_normal((2, 2)), rng.standard_normal((2, 2, 2)))
+    kinds = components.GaussianMixture(
+        np.array([0.3, 0.7]), rng.standard_normal((2, 2)), rng.standard_normal((2, 2, 2))
+    )
     posteriors, scatters = components._expect(A, b, kinds), np.zeros((2, 2, 2))
     found = components._maximise(posteriors)
     for t in range(6):
@@ -168,8 +150,8 @@ def test_an_em_step_for_kinds_of_task(rng):
 def test_drift_and_its_variances_are_recovered_from_long_uneven_tasks(rng):
     logs = bm.Gaussian(dim=4, rank=2, drift=0.15, past_tasks=150, past_rounds=120).sample(0).logs
     logs = logs.take(np.arange(logs.n_rows) % 120 < np.repeat(rng.integers(10, 121, 150), 120))
-    fit = fit_population(logs, Normal(), 0)
-    found, unit = drift.fit_drift(fit, None, 0), fit.units.reward_scale**2
+    fit = fit_population(logs, Normal(), Settings())
+    found, unit = drift.fit_drift(fit, None), fit.scaler.reward_scale**2
     assert found.drift == pytest.approx(0.15, rel=0.15)
     assert found.signal * np.trace(fit.parameters.covariance) * unit == pytest.approx(1, rel=0.2)
     assert found.noise * fit.parameters.sigma2 * unit == pytest.approx(0.25, rel=0.25)
@@ -179,4 +161,4 @@ def test_noise_that_varies_by_arm_is_not_taken_for_drift():
     axes = {"offer": "fixed", "arms": 5, "dim": 20, "rewards": "uneven noise", "change": "none", "logging": "uniform"}
     for number in range(4):
         logs = bm.RandomWorld(number=number, logs="a hundred tasks", **axes).sample(0).logs
-        assert drift.fit_drift(fit_population(logs, Normal(), 0), None, 0).drift < 0.05
+        assert drift.fit_drift(fit_population(logs, Normal(), Settings()), None).drift < 0.05

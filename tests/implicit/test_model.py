@@ -1,4 +1,4 @@
-"""The model of choices, against dense formulas and against a shop whose truth is known."""
+"""The model of implicit feedback, against dense formulas and against a shop whose truth is known."""
 
 from dataclasses import replace
 
@@ -6,53 +6,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.optimize import minimize
-from scipy.sparse import csr_array
 from scipy.special import expit, logit
 
 import banditmeta as bm
 from banditmeta.evaluation.precision import precisions, recommender_of
 from banditmeta.inference.implicit_feedback import condition_on_implicit
-from banditmeta.learners.items.cooccurrence import tight_pairs
-from banditmeta.learners.items.factorisation import ChoiceFactors, Design, Members, sample_by
 
 EVERY = list(range(90))
-
-
-def test_a_sample_is_unbiased_and_holds_the_largest(rng):
-    shares, totals = np.arange(1, 41) ** -2.0 / np.sum(np.arange(1, 41) ** -2.0), np.zeros(40)
-    for _ in range(4000):
-        taken, weights = sample_by(shares, 20, rng)
-        assert (taken[0], weights[0]) == (0, 1)
-        totals[taken] += weights
-    assert totals[:20] / 4000 == pytest.approx(1, rel=0.25)
-    assert totals.mean() / 4000 == pytest.approx(1, rel=0.05)
-
-
-def test_a_members_steps_end_at_its_penalised_logistic_fit(rng, monkeypatch):
-    Y, X = rng.random((6, 40)) < np.linspace(0, 0.7, 6)[:, None], rng.standard_normal((40, 3)).astype("f")
-    other = Design(rng.standard_normal(40).astype("f"), X, rng.random((40, 3)).astype("f") / 5, np.full(40, 1 / 40))
-    members = Members(csr_array(Y.astype("f")), np.zeros((6, 0)), rng.standard_normal((6, 3)), np.ones((6, 3)))
-    monkeypatch.setattr(members, "learn_prior", lambda: None)
-    for _ in range(60):
-        members.update(other, 1, rng)
-    p = expit(members.mean @ X.T + other.offset)
-    unchosen = p * (1 - p) * ~Y
-    h = unchosen * (np.sum(p * (1 - p), axis=1) / unchosen.sum(axis=1))[:, None]
-    pull = (members.mean - members.expected) / members.spread + h @ other.variance * members.mean
-    assert (Y - p) @ X == pytest.approx(pull, abs=1e-3)
-    assert 1 / members.variance == pytest.approx(h @ (X**2 + other.variance) + 1 / members.spread, rel=1e-3)
-
-
-def test_lifts_are_the_excess_over_what_the_factors_expect(rng):
-    Y = (rng.random((80, 12)) < 0.3) | (np.arange(80)[:, None] % 12 == np.arange(12))
-    factors = ChoiceFactors.start(csr_array(Y.astype("f")), np.zeros((80, 0)), np.zeros((12, 0)), rng)
-    expected = expit(factors.tasks.mean @ factors.items.design().X.T + factors.items.mean[:, 0])
-    wanted = (Y.T @ (Y - expected)).clip(0) * (Y.T @ Y.astype(int) > 1)
-    np.fill_diagonal(wanted, np.arange(12))
-    neighbours, lifts = tight_pairs(factors, np.arange(12), rng)
-    found = np.zeros((12, 12))
-    np.add.at(found, (np.arange(12)[:, None], neighbours), lifts)
-    assert found == pytest.approx(wanted / (Y.sum(axis=0)[:, None] + 10), abs=1e-5)
 
 
 def test_choices_move_a_belief_to_the_mode_of_its_posterior(rng, monkeypatch):
@@ -99,7 +59,7 @@ def test_a_known_profile_leaves_less_open(shop_prior):
     assert widths[1] < 0.6 * widths[0]
 
 
-def test_a_tight_pair_counts_both_ways(shop_prior):
+def test_the_item_to_item_term_counts_both_ways(shop_prior):
     chose, shown, passed, plain = (bm.BayesGreedy().start(shop_prior) for _ in range(4))
     chose.update(30)
     shown.update(30, 1)

@@ -6,12 +6,17 @@ import pandas as pd
 import pytest
 
 import banditmeta as bm
+from banditmeta.inference.replay import prequential_errors
 from banditmeta.learners.mixed_model.candidate import Candidate
-from banditmeta.learners.mixed_model.selection import ForwardSelection, _losses, play
+from banditmeta.learners.mixed_model.fit import fit_population
+from banditmeta.learners.mixed_model.selection import ForwardSelection, task_losses
+from banditmeta.learners.settings import Settings
 from banditmeta.learners.significance import is_clear_gain
 from banditmeta.model.likelihoods import Normal
 
-FIRST = partial(Candidate.of, likelihood=Normal(), seed=0)
+
+def first(logs):
+    return Candidate.of(fit_population(logs, Normal(), Settings()))
 
 
 def test_the_scores_are_those_of_an_agent_that_predicts_and_then_learns(make_logs):
@@ -22,7 +27,7 @@ def test_the_scores_are_those_of_an_agent_that_predicts_and_then_learns(make_log
         for x, y in zip(X, rewards, strict=True):
             errors.append(y - agent.predict([x]).item())
             agent.update(x, y)
-    assert play(prior.model, logs) == pytest.approx(errors)
+    assert prequential_errors(prior.model, logs, 100) == pytest.approx(errors)
 
 
 def test_an_amount_counts_less_the_more_is_expected_of_it():
@@ -30,7 +35,7 @@ def test_an_amount_counts_less_the_more_is_expected_of_it():
     linear, amounts = (bm.Prior([1.0], [[0.0]], 1.0, likelihood=name).model for name in ("gaussian", "amount"))
     predictions = np.array([[0, 2], [1, np.exp(2)]])
     squares = (1 + predictions.mean(axis=0)) ** -1.5 * (np.array([3, 1]) - predictions) ** 2
-    assert [own[0] for own in _losses(linear, amounts, logs)] == pytest.approx(squares.sum(axis=1))
+    assert [own[0] for own in task_losses(linear, amounts, logs, 100)] == pytest.approx(squares.sum(axis=1))
 
 
 def test_a_candidate_is_never_scored_on_a_task_that_it_saw(make_logs, monkeypatch):
@@ -38,17 +43,17 @@ def test_a_candidate_is_never_scored_on_a_task_that_it_saw(make_logs, monkeypatc
 
     def model(candidate, plain=Candidate.model):
         own = plain(candidate)
-        fitted_on[own] = set(candidate.fit.units.logs.task_ids)
+        fitted_on[own] = set(candidate.fit.logs.task_ids)
         return own
 
-    def spy(model, held_out):
+    def spy(model, held_out, rows):
         assert not fitted_on[model] & set(held_out.task_ids)
         scored.extend(held_out.task_ids)
-        return play(model, held_out)
+        return prequential_errors(model, held_out, rows)
 
     monkeypatch.setattr(Candidate, "model", model)
-    monkeypatch.setattr("banditmeta.learners.mixed_model.selection.play", spy)
-    ForwardSelection(FIRST(logs), FIRST, 0).consider("kinds", partial(Candidate.with_kinds, count=2, seed=0))
+    monkeypatch.setattr("banditmeta.learners.mixed_model.selection.prequential_errors", spy)
+    ForwardSelection(first(logs), first).consider("components", partial(Candidate.with_components, count=2))
     assert sorted(scored) == sorted([*range(30)] * 2)
 
 
@@ -56,15 +61,15 @@ def test_a_worse_proposal_is_turned_down_and_a_better_one_taken(make_logs):
     logs = make_logs([10] * 60, 3)
 
     def moved(candidate, by):
-        return replace(candidate, components=[replace(own, mean=own.mean + by) for own in candidate.components])
+        return replace(candidate, components=[theta._replace(mean=theta.mean + by) for theta in candidate.components])
 
-    judge = ForwardSelection(FIRST(logs), FIRST, 0)
-    judge.consider("worse", partial(moved, by=1))
-    judge.impose(partial(moved, by=2))
-    judge.consider("better", partial(moved, by=-2))
-    assert list(judge.gains) == ["better"]
-    assert judge.gains["better"] > 0
-    assert judge.best.components[0].mean == pytest.approx(FIRST(logs).components[0].mean)
+    selection = ForwardSelection(first(logs), first)
+    selection.consider("worse", partial(moved, by=1))
+    selection.impose(partial(moved, by=2))
+    selection.consider("better", partial(moved, by=-2))
+    assert list(selection.gains) == ["better"]
+    assert selection.gains["better"] > 0
+    assert selection.best.components[0].mean == pytest.approx(first(logs).components[0].mean)
 
 
 def test_skewed_counts_keep_their_mean_though_students_t_is_likelier(rng):
@@ -74,10 +79,10 @@ def test_skewed_counts_keep_their_mean_though_students_t_is_likelier(rng):
 
 
 def test_the_rule_passes_few_toss_ups_and_a_win_that_one_task_dominates(rng):
-    assert np.mean([is_clear_gain(gains) for gains in rng.standard_normal((2000, 200))]) == pytest.approx(
+    assert np.mean([is_clear_gain(gains, 1) for gains in rng.standard_normal((2000, 200))]) == pytest.approx(
         0.17, abs=0.03
     )
-    assert is_clear_gain(np.append(rng.standard_normal(50), 1e6))
+    assert is_clear_gain(np.append(rng.standard_normal(50), 1e6), 1)
 
 
 def test_converged_is_false_when_the_sweeps_run_out(monkeypatch):
@@ -108,15 +113,6 @@ def test_the_order_of_the_rows_changes_no_prediction(learner, kind, make_ratings
     assert found[1] == pytest.approx(found[0], abs=1e-4)
 
 
-def test_uneven_noise_does_not_pass_for_taste(monkeypatch):
-    """The tasks are all alike, so any spread between them is noise."""
-    world = bm.RandomWorld(rewards="revenue", offer="fresh", dim=20, logs="a hundred tasks", tasks="alike")
-    logs = world.sample(0).logs
-    narrowed = bm.EmpiricalBayes().fit(logs)
-    monkeypatch.setattr("banditmeta.learners.mixed_model.candidate.fit_spread", lambda fit: 1)
-    assert np.trace(narrowed.covariance) < 0.25 * np.trace(bm.EmpiricalBayes().fit(logs).covariance)
-
-
 @pytest.mark.parametrize("learner", [bm.EmpiricalBayes(), bm.Auto()], ids=["empirical bayes", "auto"])
 def test_a_prior_of_scarce_logs_predicts_new_tasks_about_as_well_as_one_without_directions(learner):
     """The logs have about as many rows as three directions have parameters."""
@@ -125,6 +121,6 @@ def test_a_prior_of_scarce_logs_predicts_new_tasks_about_as_well_as_one_without_
         logs = bm.Gaussian(dim=50, past_tasks=220, past_rounds=10).sample(seed).logs
         is_past = np.arange(logs.n_tasks) < 20
         priors = learner.fit(logs.select(is_past)), bm.Prior(np.zeros(50), np.eye(50) / np.sqrt(50), 0.5)
-        errors.append([np.mean(play(prior.model, logs.select(~is_past)) ** 2) for prior in priors])
+        errors.append([np.mean(prequential_errors(prior.model, logs.select(~is_past), 100) ** 2) for prior in priors])
     learnt, without_directions = np.mean(errors, axis=0)
     assert learnt < 1.05 * without_directions

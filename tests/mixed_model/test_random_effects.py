@@ -1,4 +1,4 @@
-"""Items' own parts in a fit: against dense formulas, and the answers that they should mend."""
+"""Random effects in a fit: against dense formulas, and the answers that they should mend."""
 
 from dataclasses import replace
 
@@ -26,14 +26,14 @@ def shown(rng, items, users, each):
 
 
 @pytest.mark.parametrize("items", [3, 10**6], ids=["repeated", "distinct"])
-def test_cavities_the_marginal_likelihood_and_the_floors_score(items, rng):
+def test_cavities_the_marginal_likelihood_and_the_residual_variances_score(items, rng):
     frame = shown(rng, items, 3, 7).assign(y=rng.standard_normal(21))
     logs = bm.TaskLogs.from_frame(frame, task="user", item="item", reward="y")
     logs = logs.with_features(rng.standard_normal((21, 4)), None)
     theta = Parameters(rng.standard_normal(4), rng.standard_normal((4, 2)), 0.3, 0.7)
     own = 0.2 + logs.item_codes % 3
-    sites = Sites(Scaler.standardised(logs), rng.uniform(0.1, 2, 21), logs.reward, own=own)
-    X, z = logs.features @ sites.units.forward, sites.mean
+    sites = Sites(Scaler.standardised(logs), rng.uniform(0.1, 2, 21), logs.reward, ratios=own)
+    X, z = logs.features @ sites.scaler.forward, sites.mean
     same_task = logs.owners[:, None] == logs.owners
     same_cell = same_task * (logs.item_codes[:, None] == logs.item_codes)
     K, mean = same_task * (X @ theta.covariance @ X.T) + same_cell * 0.7 * own, X @ theta.mean
@@ -49,7 +49,7 @@ def test_cavities_the_marginal_likelihood_and_the_floors_score(items, rng):
     assert _repeats(sites, theta, np.zeros((3, 4)))[0] == pytest.approx(score)
 
 
-def test_repeats_show_the_floor_and_the_noise(rng):
+def test_repeats_show_the_residual_variance_and_the_noise(rng):
     frame = shown(rng, 40, 150, 40)
     frame["y"] = rng.normal(rng.normal(0, 0.8, (150, 40))[frame["user"], frame["item"]], 0.5)
     agent = agent_of(frame, bm.EmpiricalBayes())
