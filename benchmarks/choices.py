@@ -16,6 +16,7 @@ from threadpoolctl import threadpool_limits
 import banditmeta as bm
 from banditmeta.evaluation.precision import TOP, precisions, recommender_of
 from banditmeta.learners.items.transformer import learn_features
+from banditmeta.learners.settings import Settings
 from benchmarks.measure import fastest, header, row
 
 PLAYERS, ROUNDS, EVENTS, FEWEST_USERS = 500, 40, (0, 1, 3, 20), 5
@@ -94,7 +95,7 @@ class ALS(Peer):
 
 class Ours:
     def __init__(self, logs: bm.TaskLogs) -> None:
-        self.logs = learn_features(logs)
+        self.logs = learn_features(logs, Settings())
         self.prior = bm.Auto().fit(self.logs)
         self.recommend = recommender_of(self.prior)
 

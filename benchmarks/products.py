@@ -10,8 +10,8 @@ import banditmeta as bm
 from benchmarks.measure import header, row
 
 PLAIN = {
-    "updates.outer": lambda a, b: a[..., :, None] * b[..., None, :],
-    "gaussian.CACHE": 2**60,
+    "conditioning.outer": lambda a, b: a[..., :, None] * b[..., None, :],
+    "posterior.CACHE": 2**60,
 }
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 import banditmeta as bm
-from banditmeta.io.frames.arms import encode_arms
+from banditmeta.io.frames.arms import encode_with_items
 from experiments.lab import Lab, show
 
 ITEMS, USERS, ROWS_EACH = 6, 400, 8
@@ -51,7 +51,7 @@ def _cases(rng: np.random.Generator, saved: bm.Prior) -> dict[str, tuple[bm.Task
     best_on_offer = np.where(offered, scores[varying["rain"]], -np.inf).argmax(axis=1)
     decided = _visits(rng, RATES)[0]
     agent = bm.Hedged().start(saved, rng=rng)
-    features = [encode_arms(own, saved.schema, "arms") for own in arms]
+    features = [encode_with_items(offer, saved.schema, "arms")[0] for offer in arms]
     decided[["item", "p"]] = [agent.decide(features[rain], floor=0.5) for rain in decided["rain"]]
     decided["item"] = decided["item"].astype(int)
     decided["click"] = 1.0 * (rng.random(len(decided)) < RATES[decided["rain"], decided["item"]])

@@ -1,13 +1,13 @@
-"""`auto` off the named settings: the survey, what each of its parts buys, and the safeguards over many seeds."""
+"""`auto` off the named settings: the survey, what each of its mechanisms buys, and the safeguards over many seeds."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from time import perf_counter
-from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
 
 import banditmeta as bm
+from banditmeta.learners.settings import Settings
 from banditmeta.report.survey import table, verdict
 from experiments.lab import Lab, named, show
 
@@ -26,88 +26,109 @@ def survey(lab: Lab) -> None:
     show(found.by_axis().query("axis == 'rewards'").set_index("value")[["gap", "behind", "worlds"]], 3)
 
 
-def _plain(fit: object) -> tuple[list[object], np.ndarray]:
-    return [fit.component(fit.parameters)], np.ones(1)
-
-
-def _watch_times() -> bm.Table:
+def _watch_times() -> bm.TaskLogs:
     rng = np.random.default_rng(0)
     user, item = np.repeat(np.arange(400), 40), rng.random((400, 60)).argsort()[:, :40].ravel()
     taste = np.vecdot(rng.normal(0, 0.4, (400, 2))[user], rng.standard_normal((60, 2))[item])
     minutes = rng.lognormal(rng.normal(3, 0.4, 60)[item] + taste, 1)
     frame = pd.DataFrame({"user": user, "item": item, "minutes": minutes})
-    return bm.Table(bm.TaskLogs.from_frame(frame, task="user", item="item", reward="minutes"))
+    return bm.TaskLogs.from_frame(frame, task="user", item="item", reward="minutes")
+
+
+def _purchases() -> bm.TaskLogs:
+    """Of 400 items that come in pairs. Whoever buys one mostly buys the other."""
+    rng = np.random.default_rng(0)
+    user, item = np.nonzero(np.repeat(rng.random((900, 200)) < 0.05, 2, axis=1) & (rng.random((900, 400)) < 0.8))
+    return bm.TaskLogs.from_frame(pd.DataFrame({"user": user, "item": item}), task="user", item="item")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ablated(bm.Auto):
+    """`Auto` under other settings. As any plug-in, it has no prior of its own for play before the first logs."""
+
+    settings: Settings = field(default_factory=Settings)
+
+    def refit(self, logs: bm.TaskLogs, previous: bm.Prior | None) -> bm.Prior:
+        return self.fit_with(self.settings, logs, previous)
+
+
+def without(**changes: object) -> Ablated:
+    return Ablated(settings=Settings(**changes))
 
 
 @dataclass(frozen=True)
 class Case:
-    """Where a part is needed. Another `learner`, or a patch, removes the part from the `method`."""
+    """Where a mechanism is needed, and the learner or the policy that lacks it.
+
+    An environment fits item vectors before any learner is called. So for a mechanism of those, the case is some logs:
+    each learner is fitted on two thirds of their tasks, and plays the others.
+    """
 
     name: str
-    environment: object
-    learner: bm.Auto | None = None
-    patch: tuple[str, object] | None = None
+    source: object
+    lacking: object = field(default_factory=bm.Auto)
+    policy: object = field(default_factory=bm.Hedged)
+    whole: object = field(default_factory=bm.Auto)
     protocol: str = "transfer"
-    method: str = "auto"
 
-    def regret(self, method: str | bm.Method, repeats: int) -> float:
-        results = bm.compare(self.environment, [method], protocol=self.protocol, repeats=repeats, progress=False)
-        return float(results.summary()["regret"].item())
-
-    def regret_without(self, repeats: int) -> float:
-        if self.patch is None:
-            return self.regret(bm.Method(self.method, self.learner, bm.Hedged()), repeats)
-        target, stand_in = self.patch
-        with patch(f"banditmeta.{target}", stand_in):  # A patch holds in this process only.
-            return self.regret(self.method, repeats)
+    def regrets(self, repeats: int, jobs: int) -> dict[str, object]:
+        environment, learners = self.source, [self.whole, self.lacking]
+        if isinstance(logs := self.source, bm.TaskLogs):
+            is_new = np.arange(logs.n_tasks) % 3 == 0
+            learners = [learner.fit(logs.select(~is_new)) for learner in learners]
+            environment = bm.Table(logs.select(is_new), past_tasks=10)
+        methods = [bm.Method("with", learners[0], bm.Hedged()), bm.Method("without", learners[1], self.policy)]
+        results = bm.compare(environment, methods, protocol=self.protocol, repeats=repeats, jobs=jobs, progress=False)
+        gap = results.differences(baseline="with").set_index("method").loc["without"]
+        regret = results.summary().set_index("method")["regret"]
+        return {"case": self.name, **regret, "± on the difference": gap["ci_high"] - gap["difference"]}
 
 
 def _cases() -> dict[str, Case]:
+    def few(name: str, **changes: object) -> object:
+        return named(name, new_tasks=100, **changes)
+
     revenue = bm.RandomWorld(rewards="revenue", offer="fresh", dim=20, logs="a hundred tasks", tasks="alike", rounds=50)
-    one, five = (bm.Gaussian(dim=20, past_tasks=T, new_tasks=100) for T in (1, 5))
-    gaussian = bm.Auto(likelihood="gaussian")
+    five = bm.Gaussian(dim=20, past_tasks=5, new_tasks=100)
+    short = bm.Gaussian(dim=30, past_tasks=30, past_rounds=5, new_tasks=100)
+    gaussian, linear = bm.Auto(likelihood="gaussian"), bm.Auto(representation="linear")
+    arms = named("independent-arms", new_tasks=15, rounds=60)
+    repeated = bm.RandomWorld(rewards="normal", offer="item ids", arms=30, logs="a hundred tasks", rounds=200)
     return {
-        "Student's t": Case("heavy-tails", named("heavy-tails", new_tasks=100), gaussian),
-        "Bernoulli": Case("clicks", named("clicks", new_tasks=100), gaussian),
-        "amounts": Case("revenue", revenue, gaussian),
-        "a narrower spread": Case(
-            "revenue, played by empirical-bayes",
-            revenue,
-            patch=("fitting.candidate.fit_spread", lambda fit: 1),
-            method="empirical-bayes",
+        "a prior on μ, and REML": Case("30 tasks of 5 rows", short, without(regularised=False)),
+        "cross-validated shrinkage": Case("5 past tasks", five, without(shrinkage=False)),
+        "Student's t": Case("heavy-tails", few("heavy-tails"), gaussian),
+        "Bernoulli": Case("clicks", few("clicks"), gaussian),
+        "Tweedie": Case("revenue", revenue, gaussian),
+        "the overdispersion correction": Case("revenue", revenue, without(corrections=False)),
+        "the curvature correction": Case(
+            "rare clicks", few("clicks", level=-5, past_tasks=200), without(corrections=False)
         ),
-        "kinds of task": Case("four-clusters", named("four-clusters"), bm.Auto(components=1)),
-        "drift": Case("drift", named("drift", new_tasks=100), bm.Auto(drift=0)),
-        "calibration": Case("5 past tasks", five, patch=("fitting.loop.calibrate", lambda *own: own[2])),
-        "a prior over the parameters": Case("1 past task", one, patch=("fitting.candidate.predictive", _plain)),
+        "fewer features": Case(
+            "4 of 50 features", replace(short, dim=50, support=4, past_rounds=10), without(sparsity=False)
+        ),
+        "basis expansions": Case("squares", bm.Gaussian(dim=6, rank=2, link="square", new_tasks=100), linear),
+        "mixture components": Case("four-clusters", few("four-clusters"), bm.Auto(components=1)),
+        "drift": Case("drift", few("drift"), bm.Auto(drift=0)),
+        "user-item random effects": Case("items that come again", repeated, without(random_effects=False)),
+        "item factors": Case("watch times", _watch_times(), without(factors=0)),
+        "cross-fitting": Case("watch times", _watch_times(), without(cross_fitting_folds=0)),
+        "normal scores": Case("watch times", _watch_times(), without(normal_scores=False)),
+        "the item-to-item term": Case("purchases in pairs", _purchases(), without(cooccurrence_weights=(0,))),
         "scaling by active rows": Case(
-            "independent-arms",
-            named("independent-arms", new_tasks=15, rounds=60),
-            patch=("fitting.units._when_active", lambda logs, spread, varies: spread),
-            protocol="lifelong",
+            "independent-arms", arms, without(active_rows=False), whole=without(), protocol="lifelong"
         ),
-        "a mixture before any logs": Case(
-            "shared-mean", named("shared-mean"), patch=("Auto.first_prior", None), protocol="lifelong"
-        ),
-        "normal scores for item vectors": Case(
-            "watch times", _watch_times(), patch=("features.vectors._normal_scores", lambda reward: reward)
-        ),
+        "a mixture before any logs": Case("shared-mean", named("shared-mean"), without(), protocol="lifelong"),
+        "the hedge": Case("moved-mean", few("moved-mean"), policy=bm.LinUCB(alpha="auto")),
     }
 
 
-def parts(lab: Lab) -> None:
-    """`auto`'s regret with and without each part, on a case that needs it"""
+def mechanisms(lab: Lab) -> None:
+    """`auto`'s regret with and without each mechanism, on a case that needs it"""
     cases = _cases()
-    repeats = len(lab.seeds(10))
-    rows = {}
-    for part in ["a narrower spread"] if lab.quick else cases:
-        case = cases[part]
-        rows[part] = {
-            "case": case.name,
-            "with": case.regret(case.method, repeats),
-            "without": case.regret_without(repeats),
-        }
-    show(pd.DataFrame(rows).T.rename_axis("part"))
+    names = ["cross-validated shrinkage", "item factors"] if lab.quick else cases
+    rows = {name: cases[name].regrets(2 if lab.quick else 6, lab.jobs) for name in names}
+    show(pd.DataFrame(rows).T.rename_axis("mechanism"))
 
 
 @dataclass(frozen=True)
@@ -186,4 +207,4 @@ def populations(lab: Lab) -> None:
     show(pd.DataFrame(table).T.rename_axis("tasks"))
 
 
-EXPERIMENTS = [survey, parts, populations, safeguards, rare_clicks]
+EXPERIMENTS = [survey, mechanisms, populations, safeguards, rare_clicks]

@@ -117,17 +117,18 @@ def film_prior(make_ratings, with_ids):
 def shop():
     """Frames of purchases, items and users. Each user keeps to one of three departments, which their `group` tells.
 
-    Item i is in department i % 3, and the first ones sell best. Whoever buys item 30 also buys item 61.
+    Item i is in department i % 3, and the first ones sell best. Whoever buys item 30, 33 or 36 also buys item 61, 64
+    or 67.
     """
     rng = np.random.default_rng(0)
     items, users = np.arange(90), np.arange(450)
     chances = 0.6 / (1 + items / 30) * np.where(users[:, None] % 3 == items % 3, 1, 0.06)
-    chances[:, 61] = 0
+    chances[:, [61, 64, 67]] = 0
     user, item = np.nonzero(rng.random(chances.shape) < chances)
     bought = pd.DataFrame({"user": user, "item": item})
     kinds = np.array(["tea", "toys", "tools"])
     return (
-        pd.concat([bought, bought[item == 30].assign(item=61)], ignore_index=True),
+        pd.concat([bought, bought[np.isin(item, [30, 33, 36])].eval("item = item + 31")], ignore_index=True),
         pd.DataFrame({"item": items, "name": [f"=Thing {i}" for i in items], "kind": kinds[items % 3]}),
         pd.DataFrame({"user": users, "group": kinds[users % 3]}),
     )

@@ -21,15 +21,12 @@ from cosmic_ray.work_item import TestOutcome
 ROOT = Path(__file__).resolve().parents[1]
 #: Each numerical package, and the folders of tests that are run for it, the likeliest to fail first.
 TESTS = {
-    "likelihoods": "likelihoods policies fitting learners",
-    "beliefs": "policies choices formats learners",
-    "features": "features choices evaluation policies",
-    "fitting": "fitting choices learners features",
-    "learners": "learners features simulation",
+    "model": "likelihoods formats policies mixed_model learners",
+    "inference": "policies implicit formats learners",
+    "learners": "mixed_model items fewshot learners implicit simulation",
     "policies": "policies formats",
     "baselines": "baselines simulation",
-    "evaluation": "evaluation choices cli learners",
-    "fewshot": "fewshot",
+    "evaluation": "evaluation implicit cli learners",
 }
 #: Slips that a person makes. Most of the other operators, such as + to <<, only raise a TypeError.
 SLIPS = (

@@ -117,7 +117,8 @@ class Auto:
         selection.consider("sparsity", with_fewer_features)
         for other in self._other_likelihoods(likelihood, logs.reward):
             if selection.best.may_gain_from(other):
-                selection.consider_costly("likelihood", partial(Candidate.with_likelihood, likelihood=other))
+                with_likelihood = partial(Candidate.with_likelihood, likelihood=other)
+                selection.consider_costly("likelihood", with_likelihood, adds_parameters=False)
         if "likelihood" in selection.gains:
             selection.consider("sparsity", with_fewer_features)
 

@@ -95,18 +95,21 @@ class Scaler:
         return cls(logs, np.diag(1 / scale), scale, reward_scale, offset, at)
 
     @classmethod
-    def standardised(cls, logs: TaskLogs, likelihood: Likelihood | None = None) -> "Scaler":
+    def standardised(
+        cls, logs: TaskLogs, likelihood: Likelihood | None = None, *, by_active_rows: bool = True
+    ) -> "Scaler":
         """Scaled about their means if there is an intercept, or else a year would look like a second intercept."""
         scaler = cls.scaled(logs, likelihood)
         at = scaler.intercept
         varies = np.arange(logs.dim) != at
+        rescaled = varies & by_active_rows
         if at is None:
-            return replace(scaler, forward=np.diag(1 / _when_active(logs, scaler.feature_scale, varies)))
+            return replace(scaler, forward=np.diag(1 / _when_active(logs, scaler.feature_scale, rescaled)))
         mean = scaler.feature_mean
         squares = sum(np.sum((logs.features[rows] - mean) ** 2, axis=0) for rows in row_batches(logs))
         deviation = np.sqrt(squares / logs.n_rows)
         deviation = np.where(deviation > CONSTANT * scaler.feature_scale, deviation, scaler.feature_scale)
-        deviation = _when_active(logs, deviation, varies)
+        deviation = _when_active(logs, deviation, rescaled)
         forward = np.diag(1 / deviation)
         forward[at] -= varies * mean / deviation / mean[at]
         return replace(scaler, forward=forward)

@@ -23,6 +23,10 @@ class Settings:
     random_effects: bool = True
     #: Whether the group lasso proposes fewer features.
     sparsity: bool = True
+    #: Whether a sparse feature is scaled by the rows in which it is not zero; see `scaler`.
+    active_rows: bool = True
+    #: Whether item factors are fitted to the rewards' normal scores; see `items.vectors`.
+    normal_scores: bool = True
 
     # The mixed model.
 

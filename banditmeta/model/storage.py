@@ -4,7 +4,7 @@ A part that a prior lacks is left out, so a null is always damage. Older version
 """
 
 import re
-from dataclasses import asdict, replace
+from dataclasses import asdict, astuple, replace
 from math import isfinite
 from typing import Any, get_args
 
@@ -97,7 +97,7 @@ def decode(body: dict[str, Any], version: int) -> tuple[Model, dict[str, Any]]:
         raise ValueError(re.sub(r"Object missing required field `(\w+)`", r"'\1' is missing", str(error))) from None
     check_choice("likelihood", stored.likelihood, LIKELIHOODS)
     summary = Component.checked(*msgspec.structs.astuple(stored)[:6])
-    components = tuple(Component.checked(**vars(component)) for component in stored.components) or (summary,)
+    components = tuple(Component.checked(*astuple(component)) for component in stored.components) or (summary,)
     model = Model(
         components,
         as_array("weights", stored.weights, len(components)),

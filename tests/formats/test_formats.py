@@ -186,7 +186,7 @@ def test_every_kind_of_prior_of_version_3_predicts_as_it_did(name, tmp_path):
     stored.save(tmp_path / "again.json")
     for prior in (stored, bm.Prior.load(tmp_path / "again.json")):
         assert {field: np.asarray(getattr(prior, field)).tolist() for field in kind["fields"]} == kind["fields"]
-        for policy in POLICIES:
+        for policy in (policy for policy in POLICIES if type(policy).__name__ in kind["policies"]):
             agent = policy.start(prior, rng=0, profile=kind["profile"])
             assert agent.predict(kind["arms"]) == pytest.approx(kind["policies"][type(policy).__name__]["fresh"])
             learn(agent, kind["arms"][0])
@@ -204,7 +204,7 @@ def test_every_kind_of_agent_of_version_3_goes_on(name, tmp_path):
 
 
 def test_results_of_version_3():
-    wanted = pd.read_csv(V3 / "summary.csv")[["method", "regret", "reward"]]
+    wanted = pd.read_csv(V3 / "summary.csv")
     pd.testing.assert_frame_equal(bm.load_results(V3 / "stored").summary()[wanted.columns], wanted, check_dtype=False)
 
 

@@ -95,7 +95,7 @@ def test_the_noise_the_biases_and_the_factors_are_recovered(factorised):
     vectors = fitted.item_vectors(np.ones(400, dtype=bool))
     assert (fitted.count, fitted.noise2**0.5) == (2, pytest.approx(0.2, rel=0.1))
     assert np.std(vectors[:, 0] - truth.mean(axis=0)) < 0.08
-    X = np.column_stack([np.ones(150), vectors[:, 1:]])
+    X = np.column_stack([np.ones(150), vectors])
     assert np.std(truth.T - X @ np.linalg.lstsq(X, truth.T)[0]) < 0.08
 
 

@@ -9,6 +9,8 @@ from scipy.special import expit
 import banditmeta as bm
 from banditmeta.evaluation.held_out import held_out_errors
 from banditmeta.learners.mixed_model.candidate import Candidate
+from banditmeta.learners.mixed_model.fit import fit_population
+from banditmeta.learners.settings import Settings
 from banditmeta.model.likelihoods import Bernoulli
 
 PLAIN = bm.Gaussian(dim=10, new_tasks=60)
@@ -30,7 +32,7 @@ EB = "empirical-bayes"
     ids=str,
 )
 def test_it_finds_what_is_there_and_gains_by_it(changes, chosen, rival, ratio):
-    results = bm.compare(replace(PLAIN, **changes), ["auto", rival], repeats=2, traces=True)
+    results = bm.compare(replace(PLAIN, **changes), ["auto", rival], repeats=3, traces=True)
     prior, (auto, other) = results.priors()["prior"][0], results.summary()["regret"]
     assert (prior.likelihood, prior.diagnostics["components"]) == chosen[:2]
     assert prior.drift == pytest.approx(chosen[2], rel=0.3)
@@ -90,9 +92,9 @@ def test_rare_noise_has_no_directions_and_keeps_its_rate(seed):
     assert bm.LinUCB().start(prior).predict(logs.features).mean() == pytest.approx(logs.reward.mean(), rel=0.05)
 
 
-def test_rare_noise_does_not_look_curved():
-    fits = [Candidate.of(rare_noise(seed, 20), Bernoulli(), 0) for seed in range(2)]
-    assert not any(own.residuals(0).show_a_network() for own in fits)
+def test_rare_noise_looks_linear():
+    fits = [Candidate.of(fit_population(rare_noise(seed, 20), Bernoulli(), Settings())) for seed in range(2)]
+    assert not any(fit.residuals().are_nonlinear() for fit in fits)
 
 
 def test_a_keen_user_outgrows_a_prior_of_rare_clicks(rng):
@@ -157,13 +159,13 @@ def test_fit_says_what_it_chose(cli):
     out = cli("fit", "logs.csv", "--task", "t", "--reward", "y")[1]
     assert "Rewards: numbers with heavy tails (Student's t, 2 degrees of freedom)" in out
     assert "%\nFeatures that matter: all are kept\nShape: rewards are linear in the features\n" in out
-    assert "Kinds of task: one\nDrift: none found" in out
+    assert "Mixture components: one\nDrift: none found" in out
 
 
 def test_held_out_errors_of_clicks_are_in_probabilities(rng):
     rates = np.repeat(rng.choice([0.05, 0.95], 100), 40)
     logs = bm.TaskLogs(np.arange(4000) // 40, np.ones((4000, 1)), rng.random(4000) < rates)
-    errors = held_out_errors(logs, {"auto": bm.Auto(components=1, drift=0)}, 0)
+    errors = held_out_errors(logs, {"auto": bm.Auto(components=1, drift=0)}, 0, 1)
     assert errors.loc["auto"].tolist() == pytest.approx([0.5, np.sqrt(0.05 * 0.95)], abs=0.025)
 
 

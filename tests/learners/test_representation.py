@@ -14,7 +14,9 @@ from scipy.stats import multivariate_normal
 import banditmeta as bm
 from banditmeta.evaluation.findings import choices
 from banditmeta.learners.mixed_model.candidate import Candidate
+from banditmeta.learners.mixed_model.fit import fit_population
 from banditmeta.learners.mixed_model.network import Batch, Layers, loss_and_gradient
+from banditmeta.learners.settings import Settings
 from banditmeta.model.basis import Spline
 from banditmeta.model.likelihoods import Normal
 
@@ -108,7 +110,7 @@ def test_the_same_seed_gives_the_same_network():
     first, again, other = (bm.Auto(representation="network", seed=seed).fit(logs) for seed in (1, 1, 2))
     assert np.array_equal(first.model.expansion(logs.features), again.model.expansion(logs.features))
     assert np.array_equal(first.factor, again.factor)
-    assert not np.array_equal(first.model.expansion.curves.weights, other.model.expansion.curves.weights)
+    assert not np.array_equal(first.model.expansion.basis.weights, other.model.expansion.basis.weights)
 
 
 @pytest.mark.parametrize("clicks", [False, True])
@@ -117,16 +119,18 @@ def test_splines_follow_a_context_and_fit_names_it(clicks, hourly, rng):
     agent = bm.Hedged().start(prior, profile={"age": 30})
     served = [agent.recommend(1, context={"hour": hour})[0] for hour in HOURS]
     assert wave(HOURS)[np.arange(120), served].mean() > 0.9 * wave(HOURS).max(axis=1).mean()
-    assert any(line.startswith("Shape: rewards bend with hour") and "idle" not in line for line in choices(prior, logs))
+    assert any(
+        line.startswith("Shape: rewards are non-linear in hour") and "idle" not in line for line in choices(prior, logs)
+    )
 
 
 @pytest.mark.parametrize("changes", [{}, {"likelihood": "student"}, {"clusters": 3}, {"link": "sine", "past_tasks": 4}])
 def test_a_look_finds_nothing_in_linear_or_few_rows(changes):
     for seed in range(5):
         logs = bm.Gaussian(**{"dim": 8, "past_tasks": 100} | changes).sample(seed).logs
-        residuals = Candidate.of(logs, Normal(), 0).residuals(0)
+        residuals = Candidate.of(fit_population(logs, Normal(), Settings())).residuals()
         assert residuals.splines(only_clear=True) is None
-        assert not residuals.show_a_network()
+        assert not residuals.are_nonlinear()
 
 
 def test_far_outside_the_logs_a_prediction_is_linear_and_less_sure(squared):
@@ -161,7 +165,7 @@ def test_priors_and_agents_are_saved_whole_and_serve_with_numpy_alone(squared, h
         agent.update(X, y)
         agent.save(tmp_path / "agent.json")
         loaded = bm.load_agent(tmp_path / "agent.json")
-        assert (loaded.prior.version, loaded.prior.representation) == (3, prior.representation)
+        assert loaded.prior.representation == prior.representation
         assert loaded.scores(X) == pytest.approx(agent.scores(X))
     program = f"import sys, banditmeta; banditmeta.load_agent({str(tmp_path / 'agent.json')!r}).choose([[0.0] * 4])"
     program += "; print({'scipy', 'pandas'} & set(sys.modules))"

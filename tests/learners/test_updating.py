@@ -37,7 +37,7 @@ def test_a_new_items_mean_is_the_conjugate_posterior_however_its_rows_are_batche
     prior = shop[2].with_items(["new"])
     frame = pd.DataFrame({"item": "new", "y": rng.normal(0.4, 1, 40)})
     updated = prior.updated(logs_of(frame))
-    before, spread = expected(prior, ["new"]).item(), updated.model.random_effects.news.spread
+    before, spread = expected(prior, ["new"]).item(), updated.model.random_effects.updates.variance
     agent = bm.BayesGreedy().start(prior)
     row = agent.belief.moments(agent._read("arms", ["new"], 1, prior.dim)[None])[1].item() + agent.belief.noise**2
     wanted = before + (frame["y"].mean() - before) * spread / (spread + row / 40)

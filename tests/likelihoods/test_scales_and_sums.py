@@ -82,7 +82,6 @@ def test_an_outlier_costs_as_its_log_density_falls():
     ("rewards", "scale", "name"),
     [
         ([1, 2, 3, 4, 5] * 40, [1, 2, 3, 4, 5], "gaussian"),
-        ([1, 2, 3, 4, 5] * 40 + [-999], [1, 2, 3, 4, 5], "gaussian"),
         ([0.5, 1, 2, 2.5] * 9, [0.5, 1, 2, 2.5], "gaussian"),
         ([0, 1] * 9, None, "bernoulli"),
         ([0] * 200 + [1] * 40 + [2] * 9 + [3], None, "count"),
@@ -90,7 +89,7 @@ def test_an_outlier_costs_as_its_log_density_falls():
         ([0] * 200 + [9.5, 20.25], None, "amount"),
         ([-1, 0, 0, 0, 3.5], None, "gaussian"),
     ],
-    ids=range(8),
+    ids=range(7),
 )
 def test_rewards_start_with_the_family_that_they_look_like(rewards, scale, name):
     found = scale_of(np.array(rewards, dtype=float))

@@ -9,6 +9,7 @@ from scipy import stats
 from scipy.special import expit
 
 import banditmeta as bm
+from banditmeta.inference.arms import Arms
 
 D = 3
 POLICIES = [
@@ -46,7 +47,7 @@ def test_one_row_matches_the_moments_of_the_exact_posterior(likelihood, y, sprea
     mean = np.average(u, weights=density)
     agent = bm.LinUCB().start(bm.Prior([-1], [[spread]], 0.5, likelihood=likelihood, degrees=3))
     agent.update([1.0], y)
-    found = [part.item() for part in agent.belief.moments(np.ones((1, 1, 1)))]
+    found = [part.item() for part in agent.belief.moments(Arms(np.ones((1, 1, 1))))]
     assert found == pytest.approx([mean, np.average((u - mean) ** 2, weights=density)], rel=3e-3)
     if likelihood == "bernoulli":
         assert agent.predict([[1.0]]) == pytest.approx(

@@ -17,7 +17,6 @@ from banditmeta.inference.arms import Arms
 from banditmeta.inference.random_effects import ItemPosterior
 from banditmeta.learners.scaler import Scaler
 from banditmeta.learners.settings import Settings
-from banditmeta.learners.significance import is_clear_gain
 from banditmeta.model.likelihoods import Bernoulli
 from banditmeta.model.model import Component, ImplicitFeedback, Model, RandomEffects
 from banditmeta.model.prior import Prior
@@ -56,7 +55,7 @@ def implicit_prior(logs: TaskLogs) -> Prior:
 
 
 def cooccurrence_weight(schema: Schema, held_out: TaskLogs, settings: Settings) -> float:
-    """The one under which held-out tasks' items rank highest, if that is a clear gain over none."""
+    """The one under which held-out tasks' items rank highest."""
     assert schema.items is not None and held_out.item_codes is not None
     rng = np.random.default_rng(settings.seed)
     model = implicit_model(schema)
@@ -73,8 +72,7 @@ def cooccurrence_weight(schema: Schema, held_out: TaskLogs, settings: Settings) 
                 belief.personalise(held_out.profiles[[task]])
             history, others = np.split(rng.permutation(items), [shown])
             scores[task] += _discounted_gains(belief, arms, history, others, weights)
-    best = scores.sum(axis=0).argmax()
-    return float(weights[best]) if is_clear_gain(scores[:, best] - scores[:, 0], settings.margin) else 0.0
+    return float(weights[scores.sum(axis=0).argmax()])
 
 
 def _discounted_gains(belief: ItemPosterior, arms: Arms, history: Indices, others: Indices, weights: Array) -> Array:

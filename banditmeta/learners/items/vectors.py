@@ -53,7 +53,8 @@ class ItemVectors:
             self.identity_names = [f"{self.catalogue.name}={value}" for value in self.catalogue.ids[self.indicated]]
             return
 
-        y = _standardised_residuals(_normal_scores(self.reward), logs.own_features)
+        scores = _normal_scores(self.reward) if settings.normal_scores else self.reward
+        y = _standardised_residuals(scores, logs.own_features)
         rows = Entries(logs.owners, (np.cumsum(counts > 0) - 1)[self.item], y, self.weight)
         self.covariates = np.column_stack([np.ones(len(counts)), content, self._popularity(counts)])
         covariates = self.covariates[self.rated, 1:]

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from banditmeta._support.checks import Array, Mask
-from banditmeta.learners.mixed_model.components import fit_components
+from banditmeta.learners.mixed_model.components import fit_components, one_task_components
 from banditmeta.learners.mixed_model.drift import fit_drift
 from banditmeta.learners.mixed_model.fit import Fit, fit_population
 from banditmeta.learners.mixed_model.marginal import Parameters
@@ -35,7 +35,9 @@ class Candidate:
 
     @classmethod
     def of(cls, fit: Fit) -> Self:
-        """The simplest: linear, with one component and no drift."""
+        """The simplest: linear, with no drift, and with one component unless there is only one task."""
+        if fit.logs.n_tasks == 1 and fit.settings.shrinkage:
+            return cls(fit, fit, *one_task_components(fit))
         return cls(fit, fit, [fit.parameters], np.ones(1))
 
     def may_gain_from(self, likelihood: Likelihood) -> bool:

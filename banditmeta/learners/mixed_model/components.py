@@ -13,6 +13,7 @@ from banditmeta._support.linalg import inverse_cholesky
 from banditmeta._support.progress import progress
 from banditmeta.learners.mixed_model.fit import Fit
 from banditmeta.learners.mixed_model.marginal import Parameters
+from banditmeta.learners.mixed_model.maximiser import inverse_root
 from banditmeta.learners.mixed_model.shrinkage import least_tau2
 from banditmeta.learners.settings import Settings
 
@@ -59,6 +60,27 @@ def fit_components(fit: Fit, count: int | None) -> tuple[list[Parameters], Array
         for mean, root in zip(mixture.means, mixture.roots, strict=True)
     ]
     return components, mixture.weights
+
+
+def one_task_components(fit: Fit) -> tuple[list[Parameters], Array]:
+    """One past task cannot tell how alike tasks are, so the mixture has a component for each correlation ρ.
+
+    If every w is N(0, qI), and the past task's has the posterior N(m, V), a new one's is N(ρm, ρ²V + (1 − ρ²)·qI).
+    """
+    fitted, shrunk = fit.optimum.parameters, fit.parameters
+    floor = least_tau2(fit.marginal, shrunk.sigma2, fit.settings)
+    information = fit.marginal.information(shrunk._replace(tau2=0.0)).expected
+    root = inverse_root(information + np.eye(fit.scaler.dim) / shrunk.tau2)
+    components = [
+        Parameters(
+            np.where(fit.scaler.one, 1, rho) * fitted.mean,
+            rho * root,
+            (1 - rho**2) * shrunk.tau2 + floor,
+            shrunk.sigma2,
+        )
+        for rho in (0, 0.7, 1)
+    ]
+    return components, np.full(3, 1 / 3)
 
 
 def _strongest_first(fit: Fit) -> Parameters:

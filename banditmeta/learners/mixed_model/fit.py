@@ -131,7 +131,7 @@ def fit_population(
 
     Features outside the `support` get no weight.
     """
-    scaler = Scaler.standardised(logs, likelihood).within(support)
+    scaler = Scaler.standardised(logs, likelihood, by_active_rows=settings.active_rows).within(support)
     sites = Sites.exact(scaler) if likelihood.is_conjugate else Sites.empty(scaler)
     items = ItemVariances.of(scaler) if settings.random_effects else None
     theta = vague(scaler.dim) if likelihood.is_linear else vague(scaler.dim)._replace(sigma2=1.0)
@@ -179,6 +179,8 @@ def fit_population(
         if settled:
             break
 
+    if step < 1 and not likelihood.is_linear:
+        theta = sites.with_fresh_intercept(likelihood, theta, profile_shifts(effect, scaler), settings)
     final = theta
     if settings.shrinkage:
         progress("Shrinking by cross-validation")

@@ -3,6 +3,7 @@
 The current candidate and a proposed one are both refitted without a fold of the tasks. An agent then meets each
 held-out task's first rows in turn, and predicts each reward before it learns from it. A task's loss is its sum of
 squared errors. A bandit acts on expected rewards, and their errors compare across likelihoods, where densities do not.
+A proposal with more parameters must win by a standard error, and any other need only win.
 """
 
 from collections.abc import Callable
@@ -54,15 +55,15 @@ class ForwardSelection:
     def consider(self, name: str, step: Extension) -> None:
         """Take a step if it finds something in all the logs, and then wins."""
         proposal = step(self.best)
-        if proposal is not self.best and self._wins(name, step):
+        if proposal is not self.best and self._wins(name, step, self.settings.margin):
             self.best = proposal
 
-    def consider_costly(self, name: str, step: Extension) -> None:
+    def consider_costly(self, name: str, step: Extension, *, adds_parameters: bool = True) -> None:
         """The same for a step that refits, and so is taken on all the logs only once it has won."""
-        if self._wins(name, step):
+        if self._wins(name, step, self.settings.margin * adds_parameters):
             self.best = step(self.best)
 
-    def _wins(self, name: str, step: Extension) -> bool:
+    def _wins(self, name: str, step: Extension, margin: float) -> bool:
         """A step that is clearly behind after a fold is spared the others."""
         settings = self.settings
         proposals = []
@@ -80,7 +81,7 @@ class ForwardSelection:
             new = np.append(new, new_losses)
             if is_clear_gain(new - old, settings.margin):
                 return False
-        if not is_clear_gain(old - new, settings.margin):
+        if not is_clear_gain(old - new, margin):
             return False
         self.steps.append(step)
         self.by_fold = {number: (proposal, len(self.steps)) for number, proposal in enumerate(proposals)}

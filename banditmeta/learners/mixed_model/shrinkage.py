@@ -3,10 +3,11 @@
 μ and L are refitted without each fold of tasks. Four numbers (a, b, τ², σ²) then maximise the marginal likelihood of
 the held-out tasks under
 
-    w ~ N(a·μ, b²·LLᵀ + τ²I)        noise ~ N(0, σ²)        a, b ≤ 1
+    w ~ N(a·μ, b²·LLᵀ + τ²I)        noise ~ N(0, σ²)        a, b ~ Beta(2, 1)
 
-and are applied to the fit of all tasks. The intercept's mean is not shrunk. This is the only place where the
-uncertainty of μ and L enters the prior.
+and are applied to the fit of all tasks. The intercept's mean is not shrunk. The prior of a and b keeps them from zero,
+where a fit would lose its ranking or its subspace. This is the only place where the uncertainty of
+μ and L enters the prior.
 """
 
 import numpy as np
@@ -18,9 +19,6 @@ from banditmeta.learners.mixed_model.marginal import MarginalLikelihood, Paramet
 from banditmeta.learners.mixed_model.maximiser import MOST_NOISE, Maximiser, fit_isotropic
 from banditmeta.learners.mixed_model.rank import search_rank
 from banditmeta.learners.settings import Settings
-
-#: The least b, so that L still spans the subspace that was found.
-LEAST_SHARE = 0.1
 
 
 def least_variance(row_weight: float, sigma2: float, rows: float) -> float:
@@ -56,7 +54,7 @@ def shrunk(
     error = (theta.rank + 1) * theta.sigma2 / max(blocks.total_weight, 1)
     start = np.array([1, 1, np.log(theta.tau2 + error + floor), np.log(theta.sigma2)])
     noises = [maximise.least_noise, MOST_NOISE] if maximise.free_sigma else [np.sqrt(theta.sigma2)] * 2
-    lower = np.array([0, LEAST_SHARE, np.log(floor), 2 * np.log(noises[0])])
+    lower = np.array([1e-3, 1e-3, np.log(floor), 2 * np.log(noises[0])])
     upper = np.array([1, 1, 2 * np.log(MOST_NOISE), 2 * np.log(noises[1])])
     steps = 1 / np.sqrt(_curvature(folds, np.exp(start[2])))
 
@@ -65,8 +63,9 @@ def shrunk(
         return Parameters(np.where(shrinks, a, 1) * fitted.mean, b * fitted.L, np.exp(log_tau2), np.exp(log_sigma2))
 
     def objective(point: Array) -> tuple[float, Array]:
-        total = 0.0
-        slopes = np.zeros(4)
+        a, b = (point * steps)[:2]
+        total = -float(np.log(a * b))
+        slopes = -np.array([1 / a, 1 / b, 0, 0])
         for held_out, fitted in folds:
             trial = adjusted(fitted, point)
             loss, g = held_out.loss(trial)

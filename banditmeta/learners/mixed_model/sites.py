@@ -165,6 +165,16 @@ class Sites:
         weight = step * weight + (1 - step) * self.weight
         return likelihood, replace(self, weight=weight, mean=natural_mean / weight, correction=correction)
 
+    def with_fresh_intercept(
+        self, likelihood: Likelihood, theta: Parameters, shifts: Array, settings: Settings
+    ) -> Parameters:
+        """Damped sites lag behind, and that shows in the mean reward. So the intercept takes a Newton step on new ones."""
+        cavities = self.cavities(theta, shifts)
+        fresh = self.updated(likelihood, theta, shifts, 1.0, settings)[1]
+        curvature = fresh.weight / (1 + fresh.weight * cavities.variance)
+        shift = curvature @ (fresh.mean - cavities.mean) / (curvature.sum() + 1)
+        return theta._replace(mean=theta.mean + self.scaler.one * shift)
+
 
 def with_mean_reward_of(reference: Parameters, theta: Parameters, likelihood: Likelihood, scaler: Scaler) -> Parameters:
     """`theta`, with the intercept at which the logged arms' mean reward is what it is under `reference`.
