@@ -4,6 +4,7 @@ Arrays in, arrays out. `task_cov` is Σ_T, `feature_cov` is Σ_F, `noise` is σ,
 samples of the new task. A representation is a (d, R) matrix Λ. The two covariances need not commute.
 """
 
+from banditmeta.learners.eigen_weighting import optimal_representation, optimal_theta
 from banditmeta.learners.weighting.covariances import (
     Reduction,
     alignment,
@@ -12,7 +13,6 @@ from banditmeta.learners.weighting.covariances import (
     reduction,
 )
 from banditmeta.learners.weighting.interpolator import interpolate
-from banditmeta.learners.weighting.optimum import optimal_representation, optimal_theta
 from banditmeta.learners.weighting.theory import risk
 
 __all__ = [

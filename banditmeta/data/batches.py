@@ -7,7 +7,7 @@ import numpy as np
 from banditmeta._support.checks import Indices, Mask
 from banditmeta.data.logs import TaskLogs
 
-#: Work is done on about so many numbers at a time.
+#: Work is done on about this many numbers at a time.
 BATCH = 2**17
 #: Tasks are stacked with others of up to this many times their rows, and padded with rows of zeros.
 PADDING, PADDING_IN_TURN = 1.25, 5

@@ -211,9 +211,10 @@ class ItemTable(Ids):
         return numbers
 
     def numbers_by_vector(self, vectors: Array) -> Indices:
-        """The same for arms that came as bare features, from their learnt part (..., e). Items with one vector count as one item.
+        """The same for arms that came as bare features, from their learnt part (..., e).
 
-        The average new item comes after the last position. Any other vector is no item's, and has a number below 0.
+        Items with one vector count as one item. The average new item comes after the last position. Any other vector is
+        no item's, and has a number below 0.
         """
         known, positions = self._fingerprints
         wanted = _fingerprint(vectors)

@@ -14,7 +14,7 @@ from banditmeta.data.items import Catalogue, Ids, Offers, id_order
 from banditmeta.data.schema import Schema, check_schema
 
 _BY_ROW = ("own_features", "reward", "time", "propensity", "item_codes", "offer_codes")
-#: A sample of tasks has at least so many.
+#: A sample of tasks has at least this many.
 FEWEST_SAMPLED = 100
 
 
@@ -210,7 +210,7 @@ class TaskLogs:
         return self.take(np.repeat(keep, self.counts))
 
     def some_tasks(self, rows: int, among: Mask | None = None, seed: int = 0) -> Mask:
-        """Random ones with about so many rows in all, and at least `FEWEST_SAMPLED` if there are."""
+        """Random ones with about this many rows in all, and at least `FEWEST_SAMPLED` if there are."""
         order = np.random.default_rng(seed).permutation(self.n_tasks if among is None else np.flatnonzero(among))
         count = max(int(np.searchsorted(self.counts[order].cumsum(), rows, "right")), FEWEST_SAMPLED)
         return np.isin(np.arange(self.n_tasks), order[:count])

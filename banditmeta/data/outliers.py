@@ -10,7 +10,7 @@ from banditmeta.data.scales import scale_of
 
 #: Fewer values cannot show an outlier.
 FEWEST_VALUES = 20
-#: At most one value in so many is an outlier, and it lies so many times as far out as any ordinary one.
+#: At most one value in this many is an outlier, and it lies this many times as far out as any ordinary one.
 RARITY, GAP = 500, 5
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from banditmeta._support.checks import Array
 
-#: A scale has at most so many values: 0 to 10 in halves.
+#: A scale has at most this many values: 0 to 10 in halves.
 MOST_VALUES = 21
 #: The top of a scale holds at least this share of the rewards. Counts and sums thin out instead, and have no ceiling.
 LEAST_TOP = 0.01

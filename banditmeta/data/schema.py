@@ -20,7 +20,7 @@ class Schema:
     """What is behind the features, in order: an intercept if one was added, a row's own `columns`, its item's
     vector from `items`, and the products of a `crossing`. `profile` has the columns that describe a task.
 
-    If the feedback `is_implicit`, a row is an item that its task chose. Those may have been the ratings from `liked` up.
+    If the feedback `is_implicit`, a row is an item that its task chose. It may be a rating from `liked` up.
 
     Examples
     --------

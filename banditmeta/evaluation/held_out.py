@@ -44,7 +44,7 @@ def held_out_errors(logs: TaskLogs, learners: dict[str, Learner], seed: int, dim
 
 
 def _task_errors(prior: Prior, logs: TaskLogs) -> Array:
-    """Each task's mean squared error on its test rows, (2, T): before any row, and after the shots, which come first."""
+    """Each task's mean squared error on its test rows, (2, T): before any row, and after its first few."""
     shots = np.minimum(logs.counts // 2, MOST_SHOTS)
     errors = np.empty((2, logs.n_tasks))
     for step in replay(prior.model, logs, first_rows(logs, shots)):

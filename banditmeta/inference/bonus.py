@@ -17,7 +17,7 @@ from banditmeta._support.checks import Array
 USUAL_ALPHA = 0.5
 
 
-class Experience:
+class LeverageSums:
     """Three sums over each task's rows, (3, M): of 1, of their leverages, and of their precisions 1/σ².
 
     Under any other likelihood than the normal, σ² for an arm is that of the task's average site.

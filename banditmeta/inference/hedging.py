@@ -7,15 +7,13 @@ import numpy as np
 from banditmeta.model.model import Component, Model
 from banditmeta.model.prior import Prior
 
-#: The weight of learning alone, before any reward is seen.
-DOUBT = 0.05
 #: The least share of the rewards' variance that learning alone expects to explain.
 LEAST_SIGNAL = 1 / 3
 
 
 def hedged(prior: Prior) -> Model:
     model = prior.model
-    weights = np.append((1 - DOUBT) * model.weights, DOUBT)
+    weights = np.append((1 - model.doubt) * model.weights, model.doubt)
     return replace(model, components=(*model.components, no_transfer(prior)), weights=weights)
 
 

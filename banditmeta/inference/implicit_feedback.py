@@ -12,7 +12,7 @@ import numpy as np
 from banditmeta._support.checks import Array
 from banditmeta.model.likelihoods.bernoulli import logistic, softplus
 
-#: Fisher scoring ends when a step gains less log-likelihood than this, or after so many steps or halvings.
+#: Fisher scoring ends when a step gains less log-likelihood than this, or after this many steps or halvings.
 SETTLED, MOST_STEPS = 0.05, 20
 
 

@@ -96,7 +96,7 @@ class Mixture:
 
 
 def belief_of(model: Model, n_tasks: int, *, explores: bool = False) -> Posterior | Mixture:
-    """The posterior of so many new tasks, before any row."""
+    """The posterior of this many new tasks, before any row."""
     kind = ItemPosterior if model.random_effects else Posterior
     posteriors = [kind(component, model, n_tasks, explores=explores) for component in model.components]
     return Mixture(posteriors, model.weights) if len(posteriors) > 1 else posteriors[0]

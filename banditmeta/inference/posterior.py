@@ -10,7 +10,7 @@ import numpy as np
 
 from banditmeta._support.checks import Array, check_size
 from banditmeta.inference.arms import Arms
-from banditmeta.inference.bonus import Experience
+from banditmeta.inference.bonus import LeverageSums
 from banditmeta.inference.conditioning import (
     condition,
     condition_on_many,
@@ -29,7 +29,7 @@ CACHE = 2**18
 #: And whose arms hold this many.
 ARMS_AT_ONCE = 2**19
 ALL = slice(0, None)
-#: A history is taken in so many rows at a time.
+#: A history is taken in this many rows at a time.
 ROWS_AT_ONCE = 64
 
 
@@ -48,7 +48,7 @@ class Posterior:
         self.drift = model.drift
         self.expansion = model.expansion
         self.takes_rows_at_once = self.likelihood.is_conjugate and not self.drift
-        self.experience = Experience(n_tasks) if explores else None
+        self.experience = LeverageSums(n_tasks) if explores else None
         #: One task with no further part. NumPy's overhead is then most of a decision's time, so it gets a short path.
         self.is_plain = n_tasks == 1 and self.takes_rows_at_once and not explores and not model.random_effects
         d, k = prior.factor.shape
@@ -89,7 +89,7 @@ class Posterior:
 
     def personalise(self, profiles: Array) -> None:
         if self.prior.profile_effect is not None and self.projection is not None:
-            self.shifts = self.prior.shifts(profiles)
+            self.shifts = self.prior.shifts(profiles) + (0 if self.shifts is None else self.shifts)
         elif self.prior.profile_effect is not None:
             self.matrix[:, :, -1] += self.prior.shifts(profiles)
 

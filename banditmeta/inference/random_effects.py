@@ -2,11 +2,11 @@
 
 δ is never sampled or stored. Each of a task's rows on an item is a Gaussian observation of η, or is replaced by one
 (its *site*). Let those have the total precision Λ, and the weighted means z̄ of their values and x̄ of their features.
-With κ = s²Λ/(1 + s²Λ),
+With γ = s²Λ/(1 + s²Λ),
 
-    δ | w ~ N((1 − κ)·m + κ·(z̄ − x̄ᵀw), (1 − κ)·s²)
+    δ | w ~ N((1 − γ)·m + γ·(z̄ − x̄ᵀw), (1 − γ)·s²)
 
-so η = (x − κx̄)ᵀw + (1 − κ)·m + κz̄ + N(0, (1 − κ)·s²). The arm is thus an ordinary one with other features, an offset
+so η = (x − γx̄)ᵀw + (1 − γ)·m + γz̄ + N(0, (1 − γ)·s²). The arm is thus an ordinary one with other features, an offset
 and some more variance. That is exact for normal noise.
 
 The prior mean m is zero, but for the item-to-item term of implicit feedback and the offsets of an updated prior.
@@ -63,7 +63,7 @@ class ItemStatistics:
         return np.append(self.sites.items, self.item_to_item.items)
 
     def _terms(self, items: Indices, first_task: int) -> tuple[Array, Array, tuple[Indices, ...], Array]:
-        """The offsets and variances of items (M, K); and which were met, with their κx̄."""
+        """The offsets and variances of items (M, K); and which were met, with their γx̄."""
         keys = keys_of(items, first_task)
         variance = self.effects.of(items)
         offset = self.item_to_item.at(keys)[..., 0] if self.implicit else np.zeros(keys.shape)
@@ -72,7 +72,7 @@ class ItemStatistics:
         rows = self.sites.find(keys)
         met = rows.nonzero()
         sums = self.sites.sums[rows[met]]
-        variance[met] /= 1 + variance[met] * sums[:, 0]  # This is also κ/Λ.
+        variance[met] /= 1 + variance[met] * sums[:, 0]  # This is also γ/Λ.
         offset[met] += variance[met] * (sums[:, 1] - sums[:, 0] * offset[met])
         return offset, variance, met, variance[met][:, None] * sums[:, 2:]
 
@@ -83,7 +83,7 @@ class ItemStatistics:
         return Conditional(features, offset, variance)
 
     def prior_share(self, items: Indices) -> Array:
-        """1 − κ, (M, K)."""
+        """1 − γ, (M, K)."""
         return np.asarray(1 / (1 + self.effects.of(items) * self.sites.at(keys_of(items))[..., 0]))
 
     def under(self, weights: Array, arms: Arms) -> tuple[Array, Array]:

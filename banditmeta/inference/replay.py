@@ -22,7 +22,7 @@ class Batch(NamedTuple):
 
 
 class Step(NamedTuple):
-    """The `belief` of a batch's tasks after so many rows, and the `arms` of all the logs' rows."""
+    """The `belief` of a batch's tasks after this many rows, and the `arms` of all the logs' rows."""
 
     belief: Any
     arms: Arms
@@ -43,7 +43,7 @@ class Step(NamedTuple):
 
 
 def first_rows(logs: TaskLogs, counts: Indices | int) -> Iterator[Batch]:
-    """Every task's first rows, up to so many."""
+    """Every task's first rows, up to this many."""
     lengths = np.minimum(logs.counts, counts)
     for tasks in similar_tasks(lengths.clip(1), logs.dim, in_turn=True):
         rows, _ = padded_rows(logs, tasks, max(int(lengths[tasks].max()), 1))

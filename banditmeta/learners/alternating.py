@@ -50,7 +50,7 @@ class AlternatingLeastSquares:
         scaler = Scaler.whitened(logs)
         blocks = Blocks.of(scaler)
         if previous is not None and previous.rank == self.rank:
-            B = np.linalg.qr(scaler.inward(previous.factor[:, : self.rank])).Q
+            B = np.linalg.qr(scaler.to_scaled(previous.factor[:, : self.rank])).Q
         else:
             B = spectral_start(blocks, self.rank)
         B, _, iterations, converged = factorise(blocks, B, self.tol, self.max_iterations)

@@ -48,9 +48,10 @@ class Auto:
 
     Notes
     -----
-    The prior's `diagnostics` hold those of `EmpiricalBayes`, and `components`, `drift`, `degrees`, `support` (the
-    features that were kept, or None for all) and `gains`: for each choice, the logarithm of the ratio by which it
-    lowered the held-out error. For implicit feedback they hold only the `cooccurrence_weight`.
+    The prior's `diagnostics` hold those of `EmpiricalBayes`, and `components`, `drift`, `degrees`, `ordered`,
+    `support` (the features that were kept, or None for all) and `gains`: for each choice, the logarithm of the ratio by
+    which it lowered the held-out root mean square error. For implicit feedback they hold only the
+    `cooccurrence_weight`.
 
     Examples
     --------
@@ -113,7 +114,8 @@ class Auto:
             return Candidate.of(fit_population(logs, likelihood, settings, previous=previous))
 
         selection = ForwardSelection(first(logs, previous), first)
-        # A few strong features among many look like heavy tails, and heavy tails hide them. So each is tried first.
+        # A few strong features among many look like heavy tails, and heavy tails hide them. So sparsity is tried before
+        # a change of likelihood, and again after one.
         selection.consider("sparsity", with_fewer_features)
         for other in self._other_likelihoods(likelihood, logs.reward):
             if selection.best.may_gain_from(other):
@@ -125,7 +127,9 @@ class Auto:
         self._select_basis(selection)
 
         with_components = partial(Candidate.with_components, count=self.components)
-        if self.components is None:
+        if self.components is None and logs.n_tasks == 1:
+            selection.impose(Candidate.with_unknown_correlation)
+        elif self.components is None:
             selection.consider("components", with_components)
         elif self.components > 1:
             selection.impose(with_components)

@@ -8,7 +8,7 @@ from banditmeta._support.checks import Array, check_choice, check_integer, check
 from banditmeta._support.threads import one_blas_thread
 from banditmeta.data.logs import TaskLogs, check_logs
 from banditmeta.learners.blocks import Blocks
-from banditmeta.learners.interface import in_content_order, noted_if_blank, warn_unconverged
+from banditmeta.learners.interface import in_canonical_order, noted_if_blank, warn_unconverged
 from banditmeta.learners.items.transformer import learn_features
 from banditmeta.learners.mixed_model.fit import fit_population
 from banditmeta.learners.scaler import Scaler
@@ -21,7 +21,7 @@ from banditmeta.model.prior import Prior
 #: The relative duality gap that `solve` needs, and that `fit` does: the features settle long before the objective.
 TOL, FIT_TOL = 1e-7, 1e-4
 MOST_ITERATIONS = 20_000
-#: "auto" ends when the penalty changes by less than this share, or after so many solves.
+#: "auto" ends when the penalty changes by less than this share, or after this many solves.
 SETTLED, MOST_SOLVES = 0.02, 10
 #: And takes no task's noise as less than this. Without noise, a penalty of zero would leave the features undecided.
 LEAST_NOISE = 0.01
@@ -74,7 +74,7 @@ class GroupLasso:
     @one_blas_thread()
     def fit(self, logs: TaskLogs) -> Prior:
         logs = learn_features(logs, Settings(seed=self.seed))
-        scaler = Scaler.standardised(in_content_order(logs))
+        scaler = Scaler.standardised(in_canonical_order(logs))
         blocks = balanced(Blocks.of(scaler))
         W = None
         if self.penalty == "auto":
@@ -93,7 +93,7 @@ class GroupLasso:
         fit = fit_population(logs, Normal(), Settings(seed=self.seed), support=support)
         # All kept features span the subspace, so that `Greedy` learns each of them.
         whole = replace(fit.component(fit.parameters), factor=fit.parameters.root, rank=fit.scaler.dim)
-        return Prior(**vars(fit.scaler.outward(whole)), diagnostics=found, **scaler.about)
+        return Prior(**vars(fit.scaler.to_original(whole)), diagnostics=found, **scaler.about)
 
 
 def lasso_path(blocks: Blocks, seed: int, tol: float = FIT_TOL) -> Iterator[tuple[float, Array]]:

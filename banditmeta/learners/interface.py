@@ -99,6 +99,6 @@ def _note_loss(logs: TaskLogs, previous: Prior | None) -> None:
     )
 
 
-def in_content_order(logs: TaskLogs) -> TaskLogs:
+def in_canonical_order(logs: TaskLogs) -> TaskLogs:
     """For a learner that draws a number for each row: a table's rows in an order that the file's does not change."""
     return logs.unordered().in_id_order()[0] if logs.schema and logs.time is None else logs

@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 from banditmeta._support.checks import Array, Indices, check_choice, check_flag, check_integer, check_rank
 from banditmeta.data.logs import TaskLogs, check_logs
 from banditmeta.learners.blocks import Blocks
-from banditmeta.learners.interface import in_content_order, noted_if_blank
+from banditmeta.learners.interface import in_canonical_order, noted_if_blank
 from banditmeta.learners.items.transformer import learn_features
 from banditmeta.learners.scaler import Scaler, task_average, weighted_gram
 from banditmeta.learners.settings import Settings
@@ -81,7 +81,7 @@ ESTIMATORS = {"squares": _squares, "pairs": _pairs, "split": _split, "means": _m
 
 
 def _residuals(scaler: Scaler, mean: Array) -> TaskLogs:
-    """The logs of y − xᵀμ, for a `mean` in those scaler."""
+    """The logs of y − xᵀμ, for a `mean` in the scaler's units."""
     logs = scaler.logs
     return logs.with_reward(
         logs.reward - scaler.offset - scaler.reward_scale * (logs.features @ (scaler.forward @ mean))
@@ -90,7 +90,7 @@ def _residuals(scaler: Scaler, mean: Array) -> TaskLogs:
 
 @dataclass(frozen=True)
 class Moments:
-    """B from the leading eigenvectors of a moment matrix, on whitened features.
+    """A basis B of the shared subspace: the leading eigenvectors of a moment matrix, on whitened features.
 
     With Σ_F the features' second moment, Σ_T the tasks', M = Σ_F Σ_T Σ_F, c = E y² and b_t the mean of y·x in
     a task of n rows:
@@ -154,7 +154,7 @@ class Moments:
     def fit(self, logs: TaskLogs) -> Prior:
         logs = learn_features(logs, Settings(seed=self.seed))
         check_rank("rank", self.rank, logs.dim)
-        logs = in_content_order(logs)
+        logs = in_canonical_order(logs)
         scaler = Scaler.whitened(logs)
         blocks = Blocks.of(scaler)
         even = balanced(blocks)

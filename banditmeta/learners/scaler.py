@@ -59,8 +59,8 @@ def _intercept(X: Array) -> int | None:
 def _when_active(logs: TaskLogs, deviation: Array, varies: Mask) -> Array:
     """Each feature's `deviation` over the root of its share of rows that are not zero, relative to the mean share.
 
-    How often an indicator was on says nothing of its weight. Scaled by its deviation alone, an arm that was given up would
-    look the most uncertain, and one that was never tried the least. Dense features keep their deviation.
+    How often an indicator was on says nothing of its weight. Scaled by its deviation alone, an arm that was given up
+    would look the most uncertain, and one that was never tried the least. Dense features keep their deviation.
     """
     share = np.sum([np.count_nonzero(logs.features[rows], axis=0) for rows in row_batches(logs)], axis=0) / logs.n_rows
     if not np.any(share * varies):
@@ -159,12 +159,12 @@ class Scaler:
         return logs.features[:: 1 + logs.n_rows // SAMPLE_ARMS] @ self.forward
 
     @property
-    def typical_arm_outward(self) -> TypicalArm:
+    def original_arm(self) -> TypicalArm:
         """The same in the user's coordinates."""
-        back = self.inward(np.eye(self.logs.dim)) * self.reward_scale
+        back = self.to_scaled(np.eye(self.logs.dim)) * self.reward_scale
         return TypicalArm(self.feature_mean, back.T @ self.typical_arm.moment @ back, self.forward @ self.one)
 
-    def inward(self, weights: Array) -> Array:
+    def to_scaled(self, weights: Array) -> Array:
         """The user's weights, (d,) or (d, k), in these coordinates."""
         scale = self.feature_scale
         return np.linalg.lstsq(self.forward * scale[:, None], (weights.T * scale).T)[0] / self.reward_scale
@@ -173,7 +173,7 @@ class Scaler:
         """The reward variance that each direction explains, largest first, in the user's units."""
         return tuple((np.sort(variances)[::-1][: self.logs.dim] * self.reward_scale**2).tolist())
 
-    def outward(self, component: Component) -> Component:
+    def to_original(self, component: Component) -> Component:
         """A component in these coordinates, in the user's."""
         back = self.reward_scale * self.forward
         mean = back @ component.mean
@@ -194,7 +194,7 @@ class Scaler:
     ) -> Prior:
         """A plain prior in the user's units. A `rank` that collinear features cannot fill is padded with zeros."""
         factor = np.pad(factor, [(0, 0), (0, max((rank or 0) - factor.shape[1], 0))])
-        component = self.outward(Component(np.zeros(self.dim) if mean is None else mean, factor, noise))
+        component = self.to_original(Component(np.zeros(self.dim) if mean is None else mean, factor, noise))
         return Prior(
             component.mean, component.factor, component.noise, rank=rank, diagnostics=diagnostics, **self.about
         )

@@ -1,6 +1,6 @@
 """The tuned numbers of a fit, in one value. An ablation is another value: `replace(Settings(), shrinkage=False)`.
 
-Tolerances, limits on iterations and sizes of batches are not here. They are constants beside their loops.
+Numerical guards, such as most limits on iterations and sizes of batches, are constants beside their loops.
 """
 
 from dataclasses import dataclass
@@ -44,6 +44,8 @@ class Settings:
     #: With item ids, σ is at least this share of the rewards' deviation. A user who meets an item again often gives the
     #: same rating, and the likelihood would then grow without bound as σ falls.
     least_item_noise: float = 0.1
+    #: After T past tasks, `Model.doubt` is 1/T, but no less than this: new tasks may differ from any number of old ones.
+    least_doubt: float = 0.005
     #: The numbers of mixture components that are tried, and the leading directions in which they differ.
     component_counts: tuple[int, ...] = (2, 3, 4, 5, 6, 8, 12)
     component_directions: int = 10
@@ -67,7 +69,7 @@ class Settings:
     fitted_rows: int = 2_000_000
     #: For the search for the rank, the held-out tasks of the shrinkage, and mixture components.
     sample_tasks: int = 600
-    #: A task counts for at most so many rows in a choice: more tell little more about how tasks differ.
+    #: A task counts for at most this many rows in a choice: more tell little more about how tasks differ.
     rows_per_task: int = 100
 
     # Basis expansions.
@@ -85,11 +87,11 @@ class Settings:
 
     # Item vectors.
 
-    #: Up to so many items each get an indicator, in the place of factors.
+    #: Up to this many items each get an indicator, in the place of factors.
     few_items: int = 30
-    #: Content of up to so many columns is among the features itself, besides steering the factors.
+    #: Content of up to this many columns is among the features itself, besides steering the factors.
     narrow_content: int = 32
-    #: A context is crossed with indicators, or else with factors and content, up to so many features.
+    #: A context is crossed with indicators, or else with factors and content, up to this many features.
     most_indicator_crosses: int = 150
     most_crosses: int = 40
     #: A user's repeats of one item are capped at this quantile.

@@ -8,7 +8,7 @@ from banditmeta._support.checks import Array, check_choice, check_flag, check_in
 from banditmeta.data.logs import TaskLogs, check_logs
 from banditmeta.data.splits import task_folds
 from banditmeta.learners.blocks import Blocks
-from banditmeta.learners.interface import in_content_order, noted_if_blank, warm_start, warn_unconverged
+from banditmeta.learners.interface import in_canonical_order, noted_if_blank, warm_start, warn_unconverged
 from banditmeta.learners.items.transformer import learn_features
 from banditmeta.learners.mixed_model.marginal import MarginalLikelihood, Parameters
 from banditmeta.learners.scaler import Scaler
@@ -30,13 +30,20 @@ MARGIN = 1.5
 LEAST_NOISE = 0.01
 #: The relative gap that `fit` needs: B settles long before the objective does.
 FIT_TOL = 1e-4
-#: "cv" lowers the penalty by this ratio, until so many steps in a row bring no gain, for at most so many steps.
+#: "cv" lowers the penalty by this ratio, until this many steps in a row bring no gain, for at most this many steps.
 PATH_RATIO, PATIENCE, PATH_STEPS = 0.75, 2, 30
 
 
 @dataclass(frozen=True, kw_only=True)
 class TraceNorm:
-    """B from the minimiser of (1/N) Σ (y − xᵀw_t)² + λ‖W‖_* (Cella, Lounici, Pacreau and Pontil 2023).
+    """A basis B of the shared subspace, by the trace norm (Cella, Lounici, Pacreau and Pontil 2023).
+
+    With the weights w_t of all tasks as the rows of W, and N rows in all, `solve` minimises
+
+        (1/N) Σ (y − xᵀw_t)² + λ‖W‖_*
+
+    by accelerated proximal gradient. `fit` first weighs down any task of over ten times the median's rows. B is W's
+    right singular vectors. The covariance within B, and the noise, then maximise the marginal likelihood.
 
     Parameters
     ----------
@@ -100,7 +107,7 @@ class TraceNorm:
         logs = learn_features(logs, Settings(seed=self.seed))
         check_rank("rank", self.rank, logs.dim)
         previous = warm_start(previous, logs)
-        scaler = Scaler.whitened(in_content_order(logs))
+        scaler = Scaler.whitened(in_canonical_order(logs))
         blocks = Blocks.of(scaler)
         even = balanced(blocks)
         W = None

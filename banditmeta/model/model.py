@@ -3,9 +3,10 @@
     w ~ Σ_c π_c N(μ_c + H·(profile − its mean), F_c F_cᵀ)
     η = φ(x)ᵀw + δ        δ ~ N(0, s²), drawn once for each pair of a task and an item
     y ~ likelihood(η)
+    after each row, w − μ ← ρ(w − μ) + √(1 − ρ²)·(a fresh draw of w − μ)
 
-The plain case has one mixture component, φ(x) = x, no δ and a normal likelihood. `learners.mixed_model` fits the
-parameters to past tasks, and `inference` finds the posterior of w and δ for a new one.
+The plain case has one mixture component, φ(x) = x, no δ, a normal likelihood and ρ = 1.
+`learners.mixed_model` fits the parameters to past tasks, and `inference` finds the posterior of w and δ for a new one.
 """
 
 from collections.abc import Callable
@@ -19,6 +20,9 @@ from numpy.typing import ArrayLike
 from banditmeta._support.checks import Array, Indices, as_array, check_integer, check_number, read_only
 from banditmeta.model.basis import BasisExpansion
 from banditmeta.model.likelihoods import Likelihood
+
+#: Where no learner has set `Model.doubt`.
+USUAL_DOUBT = 0.05
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -76,7 +80,7 @@ class Component:
         return replace(self, mean=self.mean + self.shifts(profile), profile_mean=profile)
 
     def linearised(self, dim: int) -> Self:
-        """From the features of a basis expansion to its first `dim`, which are x. What the others explained is noise."""
+        """From a basis expansion's features to its first `dim`, which are x. What the others explained is noise."""
         nonlinear = np.sum(self.mean[dim:-1] ** 2) + np.sum(self.factor[dim:-1] ** 2)
         effect = None if self.profile_effect is None else self.profile_effect[:dim]
         noise = float(np.sqrt(self.noise**2 + nonlinear))
@@ -96,7 +100,7 @@ def frozen(name: str, value: ArrayLike, *shape: int | str) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class ItemUpdates:
-    """The posterior of each item's offset m, which all tasks share, from so many `rows` since the fit.
+    """The posterior of each item's offset m, which all tasks share, given `rows` new rows since the fit.
 
     m ~ N(0, 1/(1/variance + fitted)) a priori; see `learners.updates.items`.
 
@@ -135,7 +139,7 @@ class ItemUpdates:
         return np.asarray(np.sqrt(2 * self.variances * np.log(np.maximum(self.rows / unknown / (counts + 1), 1))))
 
     def of_items(self, count: int) -> Self:
-        """For a table that has grown to so many items."""
+        """For a table that has grown to this many items."""
         at = np.arange(count + 1).clip(max=len(self.fitted) - 1)
         return replace(self, fitted=self.fitted[at], precision=self.precision[at], natural_mean=self.natural_mean[at])
 
@@ -226,6 +230,8 @@ class Model:
         φ, unless that is x itself. The components then have its features, and the summary still has those of x.
     profile_covariance : (p, p), optional
         Of the past tasks' profiles, to integrate out the fields that a new task lacks.
+    doubt
+        The probability that a new task does not come from this model at all. Only `Hedged` uses it.
     """
 
     components: tuple[Component, ...]
@@ -237,6 +243,7 @@ class Model:
     implicit: ImplicitFeedback | None = None
     expansion: BasisExpansion | None = None
     profile_covariance: Array | None = None
+    doubt: float = USUAL_DOUBT
 
     @property
     def is_own_summary(self) -> bool:

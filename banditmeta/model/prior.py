@@ -26,7 +26,7 @@ class Seen(NamedTuple):
 
     tasks: int
     rows: int
-    #: The `fingerprint` of the last update's rows.
+    #: The `fingerprint` of the last update's rows, or 1 if there was none.
     last: int = 1
 
 
@@ -62,9 +62,9 @@ class Prior:
     components, weights : priors and their chances, optional
         A task comes from one of them. Without any, `mean`, `factor` and `noise` are themselves the one component.
     model : Model, optional
-        Where the five arguments above are left out, they are as in this model.
+        It supplies whichever of `likelihood`, `degrees`, `drift`, `components` and `weights` are left out.
     briefing : mapping, optional
-        What the published algorithms are told, where that is more than the prior shows; see `Briefing`.
+        What the published algorithms are told, where that is more than the prior shows; see `baselines.Briefing`.
     seen : (tasks, rows), optional
         What it was fitted on. `updated` weighs new logs against that.
 

@@ -17,7 +17,7 @@ from banditmeta.data.items import id_array
 from banditmeta.data.schema import Schema
 from banditmeta.model.basis import ACTIVATIONS, BasisExpansion, Network
 from banditmeta.model.likelihoods import LIKELIHOODS
-from banditmeta.model.model import Component, ImplicitFeedback, Model, RandomEffects
+from banditmeta.model.model import USUAL_DOUBT, Component, ImplicitFeedback, Model, RandomEffects
 
 #: These hold whatever a learner put there.
 FREE_FORM = ("diagnostics", "briefing")
@@ -56,6 +56,7 @@ class Document(msgspec.Struct, kw_only=True):
     implicit: ImplicitFeedback | None = None
     expansion: BasisExpansion | None = None
     profile_covariance: Array | None = None
+    doubt: float = USUAL_DOUBT
     schema: Schema | None = None
     feature_scale: Array | None = None
     feature_mean: Array | None = None
@@ -78,6 +79,7 @@ def encode(model: Model, schema: Schema | None, diagnostics: Any, briefing: Any,
         implicit=model.implicit,
         expansion=model.expansion,
         profile_covariance=model.profile_covariance,
+        doubt=model.doubt,
         schema=schema,
         diagnostics={},
         briefing={},
@@ -108,6 +110,7 @@ def decode(body: dict[str, Any], version: int) -> tuple[Model, dict[str, Any]]:
         stored.implicit,
         stored.expansion,
         stored.profile_covariance,
+        stored.doubt,
     )
     _check_model(model)
     if stored.schema:
@@ -185,6 +188,7 @@ def _check_model(model: Model) -> None:
     d = model.summary.dim
     p = 0 if model.summary.profile_mean is None else len(model.summary.profile_mean)
     _check_shapes(model, profile_covariance=(p, p))
+    check_number("doubt", model.doubt, 0, 0.5, strict=True)
     check_number("the least weight", model.weights.min(), 0, 1, strict=True)
     if expansion := model.expansion:
         _check_shapes(expansion, low=(d,), high=(d,), scale=(d,))

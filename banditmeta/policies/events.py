@@ -124,7 +124,7 @@ def _profiles(path: Path, users: NDArray[Any], layout: Layout, prior: Prior) -> 
             return everyone, None
         if (rows < 0).any():
             tell(
-                f"{path.name} lacks {np.sum(rows < 0):,} of the {len(users):,} users with events; their profiles count as unknown"
+                f"{path.name} lacks {np.sum(rows < 0):,} of the {len(users):,} users with events; they count as unknown"
             )
         columns = prior.schema.profile
         unknown = np.full_like(prior.profile_mean, np.nan)

@@ -221,9 +221,9 @@ class Uniform(PosteriorRule):
 class Hedged(_Optimistic):
     """`LinUCB` that can give up on the prior, for tasks that may be unlike the past ones.
 
-    One more posterior starts from what learning alone would assume, with a weight of 0.05. The score averages the
-    upper bounds by each prior's posterior probability. The bonus is that of `LinUCB(alpha="auto")`, with `alpha` in
-    the place of its 0.5.
+    One more posterior starts from what learning alone would assume, with a weight of 0.05, or down to 0.005 if
+    the prior was fitted to many tasks. The score averages the upper bounds by each prior's posterior probability. The
+    bonus is that of `LinUCB(alpha="auto")`, with `alpha` in the place of its 0.5.
 
     Examples
     --------

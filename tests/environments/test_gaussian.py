@@ -88,7 +88,7 @@ def test_each_file_conforms_and_its_true_prior_is_that_of_its_tasks(file):
     world = replace(environment, new_tasks=8000).sample(0)
     episode, prior = world.episode(0), world.true_prior
     prior = prior.components[0] if prior.likelihood == "bernoulli" else prior
-    W = episode.weights - (0 if episode.profiles is None else prior.shifts(episode.profiles))
+    W = episode.weights - (0 if episode.profiles is None else prior.model.summary.shifts(episode.profiles))
     size = prior.covariance.max()
     assert W.mean(axis=0) == pytest.approx(prior.mean, abs=0.06 * size**0.5)
     assert np.cov(W.T) == pytest.approx(prior.covariance, abs=0.08 * size)

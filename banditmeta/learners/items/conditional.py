@@ -26,7 +26,7 @@ from banditmeta.data.batches import similar_tasks
 from banditmeta.learners.settings import Settings
 from banditmeta.model.likelihoods import Likelihood
 
-#: A batch has at most so many entries. They share a sample of negatives, of at least as many.
+#: A batch has at most this many entries. They share a sample of negatives, of at least as many.
 BATCH_ENTRIES = 256
 TINY = 1e-12
 

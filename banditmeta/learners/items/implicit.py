@@ -22,11 +22,11 @@ from banditmeta.learners.items.implicit_model import cooccurrence_weight
 from banditmeta.learners.settings import Settings
 from banditmeta.model.likelihoods import Bernoulli
 
-#: A fifth of the tasks are held out, up to so many.
+#: A fifth of the tasks are held out, up to this many.
 MOST_HELD_OUT = 300
 #: Steps that match an item's bias to its share of the tasks.
 BIAS_STEPS = 12
-#: Other learners see at most so many tasks.
+#: Other learners see at most this many tasks.
 SHOWN_TASKS = 1000
 
 

@@ -22,7 +22,7 @@ from banditmeta.model.model import Component, ImplicitFeedback, Model, RandomEff
 from banditmeta.model.prior import Prior
 from banditmeta.model.summary import summarise
 
-#: A held-out task shows so many of its items, or at most half; and then the best few of the others are scored.
+#: A held-out task shows this many of its items, or at most half; and then the best few of the others are scored.
 EVENTS, TOP = (2, 16), 10
 #: Beside the neighbours of those, so many items with the highest mean η are ranked.
 RANKED = 200
@@ -49,7 +49,7 @@ def implicit_prior(logs: TaskLogs) -> Prior:
     terms = logs.schema.items.implicit
     model = implicit_model(logs.schema)
     scaler = Scaler.scaled(logs)
-    summary = summarise(model.components, model.weights, model.likelihood, scaler.typical_arm_outward)
+    summary = summarise(model.components, model.weights, model.likelihood, scaler.original_arm)
     about = scaler.about | {"seen": terms.seen}
     return Prior.of(replace(model, summary=summary), diagnostics={"cooccurrence_weight": terms.weight}, **about)
 

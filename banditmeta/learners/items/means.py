@@ -7,22 +7,22 @@ from banditmeta.data.columns import names_of
 from banditmeta.data.items import Catalogue
 from banditmeta.data.schema import Schema
 
-#: The values of κ, and of the ridge penalty, that are tried.
+#: The values of n₀, and of the ridge penalty, that are tried.
 SHRINKAGES, PENALTIES = np.logspace(-1, 4, 31), np.logspace(-1, 7, 17)
 _TINY = np.finfo(float).tiny
 
 
 def best_shrinkage(item: Indices, reward: Array, weight: Array, counts: Array) -> float:
-    """The κ in sum/(count + κ) that makes centred rewards likeliest, if noise is N(0, σ²) and items' means N(0, σ²/κ).
+    """The n₀ in sum/(count + n₀) that makes centred rewards likeliest, if noise is N(0, σ²) and items' means N(0, σ²/n₀).
 
-    With σ at its best, the deviance of N rows is N·log(yᵀy − Σ_i sum_i²/(n_i + κ)) + Σ_i log(1 + n_i/κ).
+    With σ at its best, the deviance of N rows is N·log(yᵀy − Σ_i sum_i²/(n_i + n₀)) + Σ_i log(1 + n_i/n₀).
     """
     sums = np.bincount(item, weight * reward, len(counts))
     squares = weight @ reward**2
 
-    def deviance(kappa: float) -> float:
-        left = max(squares - np.sum(sums**2 / (counts + kappa)), _TINY)
-        return float(counts.sum() * np.log(left) + np.log1p(counts / kappa).sum())
+    def deviance(n0: float) -> float:
+        left = max(squares - np.sum(sums**2 / (counts + n0)), _TINY)
+        return float(counts.sum() * np.log(left) + np.log1p(counts / n0).sum())
 
     return float(min(SHRINKAGES, key=deviance))
 

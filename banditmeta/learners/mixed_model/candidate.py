@@ -14,7 +14,7 @@ from banditmeta.learners.mixed_model.nonlinearity import Residuals
 from banditmeta.learners.mixed_model.sites import with_mean_reward_of
 from banditmeta.model.basis import BasisExpansion, Network, Splines
 from banditmeta.model.likelihoods import Likelihood
-from banditmeta.model.model import Model
+from banditmeta.model.model import USUAL_DOUBT, Model
 from banditmeta.model.prior import Prior
 from banditmeta.model.summary import summarise
 
@@ -35,9 +35,7 @@ class Candidate:
 
     @classmethod
     def of(cls, fit: Fit) -> Self:
-        """The simplest: linear, with no drift, and with one component unless there is only one task."""
-        if fit.logs.n_tasks == 1 and fit.settings.shrinkage:
-            return cls(fit, fit, *one_task_components(fit))
+        """The simplest: linear, with one component and no drift."""
         return cls(fit, fit, [fit.parameters], np.ones(1))
 
     def may_gain_from(self, likelihood: Likelihood) -> bool:
@@ -82,6 +80,11 @@ class Candidate:
         components, weights = fit_components(self.fit, count)
         return replace(self, components=components, weights=weights) if len(components) > 1 else self
 
+    def with_unknown_correlation(self) -> Self:
+        """For a fit of one task."""
+        components, weights = one_task_components(self.fit)
+        return replace(self, components=components, weights=weights)
+
     def with_drift(self, given: float | None) -> Self:
         drift, signal, noise = fit_drift(self.fit, given)
         if not drift:
@@ -96,12 +99,13 @@ class Candidate:
     def model(self) -> Model:
         """In the user's units."""
         fit, scaler = self.fit, self.fit.scaler
-        components = tuple(scaler.outward(fit.component(theta)) for theta in self.components)
+        components = tuple(scaler.to_original(fit.component(theta)) for theta in self.components)
         summary = components[0]
         if len(components) > 1 or not fit.likelihood.is_conjugate:
-            summary = summarise(components, self.weights, fit.likelihood, scaler.typical_arm_outward)
+            summary = summarise(components, self.weights, fit.likelihood, scaler.original_arm)
             summary = replace(summary, rank=fit.parameters.rank)
         model = Model(components, self.weights, fit.likelihood, self.drift, summary, fit.random_effects())
+        model = replace(model, doubt=float(np.clip(1 / fit.logs.n_tasks, fit.settings.least_doubt, USUAL_DOUBT)))
         if fit.logs.profiles is not None:
             model = replace(model, profile_covariance=np.atleast_2d(np.cov(fit.logs.profiles.T, bias=True)))
         return model.expanded(self.expansion) if self.expansion else model

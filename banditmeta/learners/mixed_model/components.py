@@ -17,9 +17,9 @@ from banditmeta.learners.mixed_model.maximiser import inverse_root
 from banditmeta.learners.mixed_model.shrinkage import least_tau2
 from banditmeta.learners.settings import Settings
 
-#: The search ends when so many numbers of components in a row bring no gain.
+#: The search ends when this many numbers of components in a row bring no gain.
 PATIENCE = 2
-#: EM stops after so many steps, or when one gains less log-likelihood than this for each task.
+#: EM stops after this many steps, or when one gains less log-likelihood than this for each task.
 MOST_STEPS, SETTLED = 100, 2e-3
 #: A direction whose variance is within this factor of the least is left to τ.
 LEAST_RATIO = 2
@@ -36,7 +36,7 @@ class GaussianMixture(NamedTuple):
 
 
 class _Posteriors(NamedTuple):
-    """Each task's log-evidence (T,); and for each component its chance (C, T), and α's mean and root given that component."""
+    """Each task's log-evidence (T,); and given each component, its chance (C, T) and α's mean and root."""
 
     log_evidence: Array
     chances: Array
@@ -141,7 +141,7 @@ def _em(A: Array, b: Array, count: int, rng: np.random.Generator) -> tuple[Gauss
 
 
 def _expect(A: Array, b: Array, mixture: GaussianMixture) -> _Posteriors:
-    """Given a component N(m, RRᵀ), α has the posterior covariance S = R(I + RᵀAR)⁻¹Rᵀ and the mean m + Sh, for h = b − Am.
+    """Given N(m, RRᵀ), α has the posterior covariance S = R(I + RᵀAR)⁻¹Rᵀ and the mean m + Sh, for h = b − Am.
 
     The log-evidence is (bᵀm + hᵀm + hᵀSh − log|I + RᵀAR|)/2.
     """

@@ -1,4 +1,4 @@
-"""The one loop that fits a Gaussian population w ~ N(μ + H·profile, LLᵀ + τ²I) under any likelihood.
+"""The one loop that fits a Gaussian population w ~ N(μ + Hz, LLᵀ + τ²I), for centred profiles z.
 
 A sweep updates, each given the rest:
 
@@ -7,7 +7,8 @@ A sweep updates, each given the rest:
 3. the rank, and μ, L, τ and σ, by the sites' marginal likelihood;
 4. H, and then μ, L, τ and σ again.
 
-Normal rows are their own sites, so without item ids or profiles one sweep is enough. After the last, μ and L are shrunk.
+Normal rows are their own sites, so without item ids or profiles one sweep is enough. After the last sweep,
+μ and L are shrunk by cross-validation.
 """
 
 from dataclasses import dataclass, replace
@@ -235,7 +236,7 @@ def _start(
     if rank == d:
         start = start._replace(L=np.sqrt(variance) * np.eye(d), tau2=0.0)
     elif previous is not None:
-        L = scaler.inward(previous.factor[:, : previous.rank])
+        L = scaler.to_scaled(previous.factor[:, : previous.rank])
         start = start._replace(L=L[:, L.any(axis=0)][:, : most_directions(marginal)][:, :rank])
     return maximise, start
 

@@ -1,9 +1,9 @@
 """Integrating out the random effect δ ~ N(0, s²) that a task's rows on one item share. Those rows are a *group*.
 
-Let a group's sites have the total precision Λ, and κ = s²Λ/(1 + s²Λ). A bar is a mean over the group, by precision. Then
+Let a group's sites have the total precision Λ, and γ = s²Λ/(1 + s²Λ). A bar is their mean by precision. Then
 
-    x − θx̄  and  z − θz̄,  for θ = 1 − √(1 − κ),  are rows with independent noise (Fuller and Battese 1973)
-    η | w ~ N((x − κx̄)ᵀw + κz̄, (1 − κ)·s²)
+    x − θx̄  and  z − θz̄,  for θ = 1 − √(1 − γ),  are rows with independent noise (Fuller and Battese 1973)
+    η | w ~ N((x − γx̄)ᵀw + γz̄, (1 − γ)·s²)
 
 So however many rows a group has, they tell no more of w than one row with the noise s².
 """
@@ -29,8 +29,8 @@ class Groups:
             shares = weight.ravel() / np.where(totals > 0, totals, 1)[self._group]
             self._averaging = csr_array((shares, (self._group, np.arange(weight.size))))
             self.total = totals[self._group].reshape(weight.shape)
-        self.kappa = ratios * self.total / (1 + ratios * self.total)
-        self.theta = 1 - np.sqrt(1 - self.kappa)
+        self.gamma = ratios * self.total / (1 + ratios * self.total)
+        self.theta = 1 - np.sqrt(1 - self.gamma)
 
     def mean(self, values: Array) -> Array:
         """Of each row's group. `values` has a number or a vector for each row."""

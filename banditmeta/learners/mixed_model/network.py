@@ -20,7 +20,7 @@ from banditmeta.learners.settings import Settings
 from banditmeta.model.basis import Network, softplus
 
 ROWS_IN_A_BATCH = 1000
-#: At most one task in so many is held out. They are scored after every so many steps, until so many scores bring no gain.
+#: At most one task in this many is held out. They are scored every this many steps, until this many bring no gain.
 HELD_OUT, CHECK_EVERY, PATIENCE = 7, 25, 10
 #: In log-likelihood for each row, less than this is no gain.
 LEAST_GAIN = 0.003
@@ -119,7 +119,7 @@ def _first_layers(inputs: Array, directions: Array, settings: Settings, rng: np.
 
 
 def _trained(layers: Layers, tasks: Batch, settings: Settings, rng: np.random.Generator) -> Layers:
-    """Adam, with early stopping. A single task is its g held-out set."""
+    """Adam, with early stopping. A single task is its own held-out set."""
     steps = settings.network_steps
     at_once = max(ROWS_IN_A_BATCH // tasks.roots.shape[1], 1)
     every = np.arange(len(tasks.roots))

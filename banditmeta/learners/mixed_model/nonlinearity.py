@@ -27,7 +27,7 @@ LARGEST = 4
 
 
 class Residuals:
-    """Of a fit on the first `dim` features and any basis functions after them, in a sample of about so many `rows`."""
+    """Of a fit on the first `dim` features and any basis functions after them, in a sample of about this many `rows`."""
 
     def __init__(self, fit: Fit, dim: int, rows: int) -> None:
         logs, theta, sites = fit.logs, fit.parameters, fit.sites
@@ -45,7 +45,7 @@ class Residuals:
         self.roots = np.sqrt(weight / (theta.sigma2 + weight * cavities.variance[at]))
 
     def z(self, functions: Array, known: Array) -> float:
-        """The larger of the two, for what some `functions` (n, q) add to the `known` features, which are orthonormal."""
+        """The larger of the two, for what some `functions` (n, q) add to the orthonormal `known` features."""
         S = (functions - known @ (known.T @ functions)) * (self.values * self.roots).astype(functions.dtype)[:, None]
         squares = np.vecdot(S, S)
         if not squares.sum() > 1e-8 * np.vdot(functions, functions):

@@ -100,7 +100,7 @@ class _Search:
         return best
 
     def gain(self, ratio: Array) -> Array:
-        """In log-likelihood, from a direction in which T scores vary `ratio` times as much as is expected without it."""
+        """In log-likelihood, from a direction in which T scores vary `ratio` times as much as expected."""
         return np.asarray(self.marginal.blocks.n_tasks / 2 * (ratio - 1 - np.log(ratio)))
 
     def grown(self, theta: Parameters, count: int | None = None) -> tuple[Parameters, float]:

@@ -2,7 +2,8 @@
 
 The current candidate and a proposed one are both refitted without a fold of the tasks. An agent then meets each
 held-out task's first rows in turn, and predicts each reward before it learns from it. A task's loss is its sum of
-squared errors. A bandit acts on expected rewards, and their errors compare across likelihoods, where densities do not.
+squared errors, weighted and made robust as `task_losses` tells. A bandit acts on expected rewards, and their errors
+compare across likelihoods, where densities do not.
 A proposal with more parameters must win by a standard error, and any other need only win.
 """
 

@@ -22,7 +22,7 @@ from banditmeta.learners.settings import Settings
 
 
 def least_variance(row_weight: float, sigma2: float, rows: float) -> float:
-    """The variance of η that so many rows of this weight would leave.
+    """The variance of η that this many rows of this weight would leave.
 
     A row weighs at least ¼, as a click of even chances does. Rare clicks tell so little that the floor would be all.
     """
@@ -44,7 +44,7 @@ def shrunk(
     floor = least_tau2(whole, theta.sigma2, settings)
     shrinks = intercept == 0
     masks = task_folds(blocks.n_tasks, settings.seed, enough=settings.sample_tasks)
-    if not masks:  # One task cannot tell what is shared from what is its own, so each is half; or weights from noise.
+    if not masks:  # One task cannot separate shared weights from individual ones: halve μ, and refit σ.
         sigma2 = fit_isotropic(whole).parameters.sigma2 if maximise.free_sigma else theta.sigma2
         tau2 = max(theta.tau2 + float(theta.mean @ theta.mean) / blocks.dim, floor)
         return Parameters(np.where(shrinks, 1 / 2, 1) * theta.mean, theta.L, tau2, sigma2)

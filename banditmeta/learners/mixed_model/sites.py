@@ -50,7 +50,7 @@ def in_users_units(
 
 @dataclass(frozen=True)
 class Sites:
-    """Row i says that its η is `mean[i]`, with the variance σ²/`weight[i]`, in `scaler`.
+    """Row i says that its η is `mean[i]`, with the variance σ²/`weight[i]`, in the `scaler`'s units.
 
     With item ids, η has a random effect with the variance σ²·`ratios[i]`; see `groups`.
     """
@@ -78,7 +78,7 @@ class Sites:
         if self.ratios is not None:
             groups = Groups(logs.groups, weight, self.ratios)
             if logs.groups is None:  # A group of one row only loses weight, and the features need no copy.
-                weight = weight * (1 - groups.kappa)
+                weight = weight * (1 - groups.gamma)
             else:
                 logs = logs.with_features(groups.less_mean(logs.features, groups.theta), None)
                 mean = groups.less_mean(mean, groups.theta)
@@ -90,7 +90,7 @@ class Sites:
         if self.ratios is None:
             return 0.0
         groups = Groups(self.scaler.logs.groups, self.weight, self.ratios)
-        return float(np.sum(np.log1p(-groups.kappa) * self.weight / groups.total) / 2)
+        return float(np.sum(np.log1p(-groups.gamma) * self.weight / groups.total) / 2)
 
     def posteriors(self, theta: Parameters, shifts: Array, tasks: Indices | None = None) -> tuple[Array, Array, Array]:
         """The mean and variance of each row's η given its task's sites, and the variance of its group's mean η.
@@ -117,9 +117,9 @@ class Sites:
             groups = Groups(None if logs.groups is None else logs.groups[rows], self.weight[rows] * mask, ratios[rows])
             R, weighted = ridge_posterior(groups.less_mean(Z, groups.theta), precision)
             alpha = np.vecmat(np.vecmat(groups.less_mean(residual, groups.theta), weighted), R)
-            Z = groups.less_mean(Z, groups.kappa) @ R
-            left = (1 - groups.kappa) * ratios[rows] * theta.sigma2
-            m[rows[mask]] = (before + np.matvec(Z, alpha) + groups.kappa * groups.mean(residual))[mask]
+            Z = groups.less_mean(Z, groups.gamma) @ R
+            left = (1 - groups.gamma) * ratios[rows] * theta.sigma2
+            m[rows[mask]] = (before + np.matvec(Z, alpha) + groups.gamma * groups.mean(residual))[mask]
             v[rows[mask]] = (np.vecdot(Z, Z) + left)[mask]
             if logs.groups is not None:
                 of_group[rows[mask]] = (np.sum(groups.mean(Z) ** 2, axis=2) + left)[mask]
@@ -168,7 +168,7 @@ class Sites:
     def with_fresh_intercept(
         self, likelihood: Likelihood, theta: Parameters, shifts: Array, settings: Settings
     ) -> Parameters:
-        """Damped sites lag behind, and that shows in the mean reward. So the intercept takes a Newton step on new ones."""
+        """Damped sites lag behind, which shows in the mean reward. So the intercept takes a Newton step on new ones."""
         cavities = self.cavities(theta, shifts)
         fresh = self.updated(likelihood, theta, shifts, 1.0, settings)[1]
         curvature = fresh.weight / (1 + fresh.weight * cavities.variance)

@@ -8,12 +8,12 @@ from banditmeta._support.checks import Array
 from banditmeta.data.schema import Schema
 from banditmeta.model.basis import Spline
 
-#: A context is crossed with its first so many partners.
+#: A context is crossed with its first this many partners.
 MOST_PARTNERS = 30
 
 
 def possible_splines(X: Array, schema: Schema | None, count: int) -> Iterator[Spline]:
-    """For each of a row's own features that takes more than two values in the rows X, with so many knots."""
+    """For each of a row's own features that takes more than two values in the rows X, with this many knots."""
     columns = X[:, : schema.item_features.start] if schema else X
     crossing = schema.crossing if schema else None
     for column, values in enumerate(columns.T):

@@ -57,7 +57,7 @@ def stepped(model: Model, logs: TaskLogs, seen: Seen) -> Model:
 
     identity = np.eye(len(sizes))
     shares, axes = np.linalg.eigh(identity - covariance / count)
-    # An earlier task knew as much more as its rows were more.
+    # The earlier tasks' information is scaled by their relative length.
     longer = seen.rows / seen.tasks * count / logs.n_rows
     information = count * shares + seen.tasks * longer * shares / (1 - shares + longer * shares)
     shift = root @ axes @ (total @ axes / (information + 1))

@@ -1,1 +1,1 @@
-"""The mathematics of `EigenWeighting`. `bm.fewshot` is its public face."""
+"""What `EigenWeighting` builds on: canonical `covariances`, the `interpolator`, and the `theory` of its risk."""

@@ -1,4 +1,4 @@
-"""How a reward y depends on the one number η = xᵀw. A new family is a file here, and a line in `LIKELIHOODS`."""
+"""How a reward y depends on the linear predictor η. A new family is a file here, and a line in `LIKELIHOODS`."""
 
 from banditmeta._support.checks import Array
 from banditmeta.model.likelihoods.amount import Amount

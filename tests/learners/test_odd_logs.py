@@ -109,3 +109,14 @@ def test_the_seed_reaches_the_item_vectors(make_ratings, with_ids):
 
 def test_a_prior_of_implicit_feedback_counts_the_real_rows(shop_logs, shop_prior):
     assert shop_prior.seen[:2] == (shop_logs.n_tasks, shop_logs.n_rows)
+
+
+@pytest.mark.parametrize("learner", [bm.EigenWeighting(), bm.TraceNorm(), bm.GroupLasso(), bm.Pooled()], ids=repr)
+def test_a_prior_says_what_it_was_fitted_on(learner, make_logs):
+    assert learner.fit(make_logs([15] * 40, 4)).seen[:2] == (40, 600)
+
+
+@pytest.mark.parametrize(("tasks", "doubt"), [(10, 0.05), (50, 0.02), (500, 0.005)])
+def test_hedged_doubts_a_prior_of_many_tasks_less(tasks, doubt, make_logs, tmp_path):
+    bm.EmpiricalBayes().fit(make_logs([8] * tasks, 3)).save(tmp_path / "prior.json")
+    assert bm.Hedged().start(bm.Prior.load(tmp_path / "prior.json")).belief.chances[-1] == pytest.approx(doubt)
