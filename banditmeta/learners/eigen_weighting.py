@@ -46,8 +46,8 @@ class EigenWeighting:
     shots : int or None
         None stands for half the rows of the median past task.
     directions : int, optional
-        R, the columns of Λ. By default it is chosen on a fifth of the tasks, held out; if too few of them have more than
-        `shots` rows, by the risk formula.
+        R, the columns of Λ. By default it is chosen on a fifth of the tasks, held out; if too few of them have more
+        than `shots` rows, by the risk formula.
     source : learner
         Estimates Σ_T. The paper's choice is `Moments("split", rank=d)`.
     seed : int

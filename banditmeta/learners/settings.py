@@ -44,7 +44,7 @@ class Settings:
     #: With item ids, σ is at least this share of the rewards' deviation. A user who meets an item again often gives the
     #: same rating, and the likelihood would then grow without bound as σ falls.
     least_item_noise: float = 0.1
-    #: After T past tasks, `Model.doubt` is 1/T, but no less than this: new tasks may differ from any number of old ones.
+    #: After T past tasks, `Model.doubt` is 1/T, but no less than this: new tasks may differ from all old ones.
     least_doubt: float = 0.005
     #: The numbers of mixture components that are tried, and the leading directions in which they differ.
     component_counts: tuple[int, ...] = (2, 3, 4, 5, 6, 8, 12)

@@ -13,7 +13,7 @@ from banditmeta.model.model import Component, Model
 
 
 class TypicalArm(NamedTuple):
-    """The features' `mean` and second `moment`; and the weights `one`, with xᵀone = 1, or zeros without an intercept."""
+    """The features' `mean` and second `moment`; and weights `one` with xᵀone = 1, or zeros without an intercept."""
 
     mean: Array
     moment: Array

@@ -13,9 +13,10 @@ _TINY = np.finfo(float).tiny
 
 
 def best_shrinkage(item: Indices, reward: Array, weight: Array, counts: Array) -> float:
-    """The n₀ in sum/(count + n₀) that makes centred rewards likeliest, if noise is N(0, σ²) and items' means N(0, σ²/n₀).
+    """The n₀ in sum/(count + n₀) that makes centred rewards likeliest.
 
-    With σ at its best, the deviance of N rows is N·log(yᵀy − Σ_i sum_i²/(n_i + n₀)) + Σ_i log(1 + n_i/n₀).
+    The noise is N(0, σ²), and the items' means are N(0, σ²/n₀). With σ at its best,
+    the deviance of N rows is N·log(yᵀy − Σ_i sum_i²/(n_i + n₀)) + Σ_i log(1 + n_i/n₀).
     """
     sums = np.bincount(item, weight * reward, len(counts))
     squares = weight @ reward**2

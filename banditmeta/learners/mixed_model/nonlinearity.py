@@ -27,7 +27,7 @@ LARGEST = 4
 
 
 class Residuals:
-    """Of a fit on the first `dim` features and any basis functions after them, in a sample of about this many `rows`."""
+    """Of a fit on the first `dim` features and any basis functions after them, on about this many `rows`."""
 
     def __init__(self, fit: Fit, dim: int, rows: int) -> None:
         logs, theta, sites = fit.logs, fit.parameters, fit.sites
