@@ -91,7 +91,7 @@ class Baseline(Published):
     """One that chooses among listed arms."""
 
     def start_population(self, prior: Prior, setting: Setting, *, rng: Seed = None) -> "ScoringPopulation":
-        units = {} if self.gives_facts else {key: own for key, own in prior.briefing.items() if key != "facts"}
+        units = {} if self.gives_facts else {key: fact for key, fact in prior.briefing.items() if key != "facts"}
         return ScoringPopulation(self.told(prior, setting, units), setting, rng, **units)
 
     @abstractmethod
@@ -133,4 +133,4 @@ class ScoringPopulation:
             finish(np.asarray(tasks))
 
     def _standard(self, x: Array) -> Array:
-        return for_each_task(lambda own: own if self.forward is None else own @ self.forward, np.asarray(x, float))
+        return for_each_task(lambda arms: arms if self.forward is None else arms @ self.forward, np.asarray(x, float))

@@ -99,5 +99,5 @@ class Hierarchy:
 
     def given(self, tasks: Indices, means: Array, normals: Array) -> Array:
         """Each task's w, from its mean and from standard normal draws. Zeros give the conditional mean."""
-        own = self.own.of(tasks)
-        return np.asarray(np.matvec(self.kept[tasks], means) + own[..., -1] + np.matvec(own[..., :-1], normals))
+        ridges = self.own.of(tasks)
+        return np.asarray(np.matvec(self.kept[tasks], means) + ridges[..., -1] + np.matvec(ridges[..., :-1], normals))

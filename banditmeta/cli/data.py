@@ -93,14 +93,14 @@ def _as_fitted(prior: "bm.Prior", paths: list[Path], given: dict[str, Any]) -> d
     for part in ("time", "propensity", "offered"):
         if fold(options.get(part)) not in map(fold, header):
             options.pop(part, None)
-    used = [*Layout(**options | given).role_columns, *(own.name for own in schema.columns)]
+    used = [*Layout(**options | given).role_columns, *(column.name for column in schema.columns)]
     facts = schema.items.columns if schema.items else ()  # The logs may hold an item's facts.
-    known = set(map(fold, [*used, *(own.name for own in (*facts, *schema.profile))]))
+    known = set(map(fold, [*used, *(column.name for column in (*facts, *schema.profile))]))
     options["ignore"] = [str(name) for name in header if fold(name) and fold(name) not in known]
-    options["categorical"] = [own.name for own in schema.columns if own.categories and not own.tags]
-    options["tags"] = [own.name for own in schema.columns if own.tags or own.length]
+    options["categorical"] = [column.name for column in schema.columns if column.categories and not column.tags]
+    options["tags"] = [column.name for column in schema.columns if column.tags or column.length]
     # As a context, no column is mistaken for a fact of the item in a few rows.
-    options["context"] = [own.name for own in schema.columns] if schema.items else []
+    options["context"] = [column.name for column in schema.columns] if schema.items else []
     return options
 
 
@@ -191,9 +191,11 @@ def evaluate(
         raise ValueError("--prior takes the place of --learner; give one of them")
     added = o.added_methods(learner, policy)
     if prior:
-        policies = {f" with {own.name}": own.policy for own in added} or {"": bm.Hedged()}
+        policies = {f" with {method.name}": method.policy for method in added} or {"": bm.Hedged()}
         added = [
-            bm.Method(f"{path.name}{how}", bm.Prior.load(path), own) for path in prior for how, own in policies.items()
+            bm.Method(f"{path.name}{how}", bm.Prior.load(path), played)
+            for path in prior
+            for how, played in policies.items()
         ]
     o.protect_tables(table, logs=logs)
     check_folder(out, EVALUATION_FILES)

@@ -23,6 +23,6 @@ def example(name: Annotated[str | None, Argument(help="Without it, they are list
         return
     for folder, heading in HEADINGS.items():
         print(heading)
-        for own, path in bundled(folder).items():
-            is_both = folder == "environments" and own in bundled("examples")
-            print(f"  {own:24}{about(path)}" + f" To write it out, give {path.name}." * is_both)
+        for example, path in bundled(folder).items():
+            is_both = folder == "environments" and example in bundled("examples")
+            print(f"  {example:24}{about(path)}" + f" To write it out, give {path.name}." * is_both)

@@ -56,7 +56,7 @@ def added_methods(learner: str | None, policies: list[str] | None) -> list["bm.M
     """The methods that --learner and --policy describe."""
     from banditmeta.studies.files import build_method
 
-    added = [build_method(given(learner=learner, policy=own), Path()) for own in policies or ()]
+    added = [build_method(given(learner=learner, policy=given_policy), Path()) for given_policy in policies or ()]
     alone = [build_method({"learner": learner}, Path())] if learner and not added else []
     return [bm.Method(type(method.policy).__name__, method.learner, method.policy) for method in added] + alone
 
@@ -86,9 +86,9 @@ def reads_a_table(*required: str) -> Callable[[Callable[..., None]], Callable[..
                     )
             command(table, **arguments)
 
-        own = list(inspect.signature(command).parameters.values())[1:]
+        parameters_of_command = list(inspect.signature(command).parameters.values())[1:]
         flags = [_flag(name, name in required) for name in OPTIONS]
-        vars(run)["__signature__"] = inspect.Signature([*own, *flags])
+        vars(run)["__signature__"] = inspect.Signature([*parameters_of_command, *flags])
         return run
 
     return decorate

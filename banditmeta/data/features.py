@@ -14,11 +14,11 @@ from banditmeta.data.schema import Schema
 ROWS_AT_ONCE = 2**14
 
 
-def compose(schema: Schema, own: Array, vectors: Array | None) -> Array:
+def compose(schema: Schema, row_features: Array, vectors: Array | None) -> Array:
     """The features (n, d) of rows with their `own` features, and their items' rows of `ItemTable.vectors`."""
     crossing, items = schema.crossing, schema.items
-    context = own[:, list(crossing.context)] - np.array(crossing.centre) if crossing else own[:, :0]
-    parts = [own]
+    context = row_features[:, list(crossing.context)] - np.array(crossing.centre) if crossing else row_features[:, :0]
+    parts = [row_features]
     if items and vectors is not None:
         parts.append(vectors[:, : items.width])
         if items.n_slopes:
@@ -26,26 +26,26 @@ def compose(schema: Schema, own: Array, vectors: Array | None) -> Array:
     if crossing and crossing.partners:
         partners = np.hstack(parts)[:, list(crossing.partners)]
         products = context[:, :, None] * partners[:, None, :]
-        parts.append(products.reshape(len(own), context.shape[1] * partners.shape[1]))
+        parts.append(products.reshape(len(row_features), context.shape[1] * partners.shape[1]))
     return np.concatenate(parts, axis=1)
 
 
-def features_of(schema: Schema, own: Array, items: Indices | None) -> Array:
+def features_of(schema: Schema, row_features: Array, items: Indices | None) -> Array:
     """The same, for `items` given by their positions in the schema's table. At −1 is an average new item."""
     table = schema.items
     if table is None or items is None:
-        return compose(schema, own, None)
+        return compose(schema, row_features, None)
     vectors = table.vectors[items]
     vectors[items < 0] = table.unrated(table.average)
-    return compose(schema, own, vectors)
+    return compose(schema, row_features, vectors)
 
 
-def as_arms(schema: Schema, own: Array, items: Indices) -> Array:
+def as_arms(schema: Schema, row_features: Array, items: Indices) -> Array:
     """The same, for items on offer: a column that follows the item, such as a price, has each one's usual value."""
     if schema.items is not None and schema.items.usual is not None:
-        own = own.copy()
-        own[:, schema.following_features] = schema.items.usual[items]
-    return features_of(schema, own, items)
+        row_features = row_features.copy()
+        row_features[:, schema.following_features] = schema.items.usual[items]
+    return features_of(schema, row_features, items)
 
 
 def positions_in(schema: Schema, logs: TaskLogs) -> Indices | None:

@@ -37,10 +37,10 @@ class Contexts:
 
     def features(self, rows: Indices) -> Array:
         """Of `rows` (m, K), all in the context of their task's first."""
-        own = self.players.features[rows, : self.schema.item_features.start]
-        own[..., self.columns] = own[:, :1, self.columns]
+        row_features = self.players.features[rows, : self.schema.item_features.start]
+        row_features[..., self.columns] = row_features[:, :1, self.columns]
         items = None if self.items is None else self.items[rows.ravel()]
-        return features_of(self.schema, own.reshape(rows.size, -1), items).reshape(*rows.shape, -1)
+        return features_of(self.schema, row_features.reshape(rows.size, -1), items).reshape(*rows.shape, -1)
 
     def notes(self, arms: int) -> list[str]:
         sizes = np.unique(np.column_stack([self.players.owners, self.kinds]), axis=0, return_counts=True)[1]

@@ -69,7 +69,7 @@ def _ridges(tasks: Sequence[tuple[Array, Array]], *, has_level: bool) -> tuple[A
     return np.array([weights[:, best] for weights, _ in fits]), np.concatenate(centred)
 
 
-class Arms:
+class FittedArms:
     """What the tasks of some `logs` can be offered: with item ids any item, and otherwise any of their own rows.
 
     All arms of a round share the context of one of the task's rows. Beside an item, so do a row's other columns.
@@ -115,7 +115,7 @@ class FittedWorld:
         self.truth = fit_truth(held_out)
         self.is_binary = bool(np.isin(held_out.reward, (0, 1)).all() and np.isin(logs.reward, (0, 1)).all())
         #: The arms in the features of the truth, and in those that the methods see.
-        self.true_arms = self.seen_arms = Arms(held_out)
+        self.true_arms = self.seen_arms = FittedArms(held_out)
         most = int(self.true_arms.counts[self.players].max())
         self.arms = min(arms or most, most)
         check_size([("new_tasks", players.n_tasks), ("arms", self.arms), ("features", held_out.dim)])
@@ -125,7 +125,7 @@ class FittedWorld:
         world = copy(self)
         world.logs = in_terms_of(prior, self.logs)[1]
         world.schema = world.logs.schema
-        world.seen_arms = Arms(held_out)
+        world.seen_arms = FittedArms(held_out)
         return prior, world
 
     def episode(self, rng: Seed) -> "FittedEpisode":

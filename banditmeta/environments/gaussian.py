@@ -206,7 +206,13 @@ class Gaussian:
     def family(self) -> Likelihood:
         """The likelihood, with those of these settings that are its parameters."""
         family = LIKELIHOODS[self.likelihood]
-        return family(**{own.name: vars(self)[own.name] for own in fields(family) if own.name in vars(self)})
+        return family(
+            **{
+                parameter.name: vars(self)[parameter.name]
+                for parameter in fields(family)
+                if parameter.name in vars(self)
+            }
+        )
 
     @property
     def is_linear(self) -> bool:

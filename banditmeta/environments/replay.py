@@ -74,7 +74,7 @@ class Replay:
         logs = self.replayed
         if logs.is_implicit:
             return logs
-        others = [own for own in (logs.item_codes, logs.time) if own is not None]
+        others = [values for values in (logs.item_codes, logs.time) if values is not None]
         again = duplicate_rows(logs.owners, logs.reward, [*others, *logs.own_features.T])
         return logs if again is None else logs.take(~again)
 

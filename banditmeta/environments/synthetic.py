@@ -164,9 +164,9 @@ class GaussianWorld:
         """The arms of a round (..., K, d). A share of their mean makes them correlate, and keeps their variance."""
         rho = self.settings.arm_correlation
         if rho:
-            own = np.sqrt(1 - rho)
-            shared = np.sqrt(1 + (normals.shape[-2] - 1) * rho) - own
-            normals = own * normals + shared * normals.mean(axis=-2, keepdims=True)
+            independent = np.sqrt(1 - rho)
+            shared = np.sqrt(1 + (normals.shape[-2] - 1) * rho) - independent
+            normals = independent * normals + shared * normals.mean(axis=-2, keepdims=True)
         return self.arms_from(normals)
 
     def arms_from(self, normals: Array) -> Array:

@@ -98,14 +98,14 @@ class Evaluation:
         value, errors = estimate
         logged = self._logged[0]
         values, lifted = (
-            np.clip(value + _half_width(own) * np.array([0, -1, 1]), *self.range).tolist()
-            for own in (errors, errors - self._logged[1])
+            np.clip(value + _half_width(residuals) * np.array([0, -1, 1]), *self.range).tolist()
+            for residuals in (errors, errors - self._logged[1])
         )
         return {
             "method": method,
             "estimator": estimator,
             **dict(zip(("value", "ci_low", "ci_high"), values, strict=True)),
-            **{name: own - logged for name, own in zip(("lift", "lift_low", "lift_high"), lifted, strict=True)},
+            **{name: number - logged for name, number in zip(("lift", "lift_low", "lift_high"), lifted, strict=True)},
             "effective_rows": float(rows),
             "rests_on": {"logged": "logs", "direct": "model"}.get(estimator, "propensities"),
             "verdict": self.verdicts[method].word if method in self.verdicts else "",

@@ -48,7 +48,7 @@ def evaluate(
     is that of choosing one item after the logged history, not of a history that the method made itself.
     """
     if isinstance(methods, list | tuple) and "published" in methods:
-        able = [name for name, own in PUBLISHED.items() if not own.refusal("transfer") and name not in methods]
+        able = [name for name, entry in PUBLISHED.items() if not entry.refusal("transfer") and name not in methods]
         methods = [method for method in methods if method != "published"] + able
     resolved = resolve_methods(USUAL if methods is None else methods)
     _check(logs, resolved, folds, seed)
@@ -72,12 +72,14 @@ def evaluate(
         for method in resolved:
             rng = Seeds(seed, number).rng("policy", method.name)
             if method.name in given:
-                prior, own = given[method.name]
-                players[method.name] = _player(method, prior, own.select(~held), Encoded(own.select(held)), rng)
+                prior, recoded = given[method.name]
+                players[method.name] = _player(method, prior, recoded.select(~held), Encoded(recoded.select(held)), rng)
             elif method.name not in rules:
                 players[method.name] = _player(method, _fitted(method, train, notes), train, encoded, rng)
         rows = np.repeat(held, logs.counts)
-        walk = Walk(encoded, Learning().fit(model, train), players, {name: own[rows] for name, own in rules.items()})
+        walk = Walk(
+            encoded, Learning().fit(model, train), players, {name: items[rows] for name, items in rules.items()}
+        )
         predicted[rows] = walk.predicted
         for name, found in walk.terms.items():
             terms[name].chance[rows], terms[name].direct[rows] = found

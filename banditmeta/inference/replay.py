@@ -21,7 +21,7 @@ class Batch(NamedTuple):
     mask: Mask
 
 
-class Step(NamedTuple):
+class ReplayStep(NamedTuple):
     """The `belief` of a batch's tasks after this many rows, and the `arms` of all the logs' rows."""
 
     belief: Any
@@ -52,7 +52,7 @@ def first_rows(logs: TaskLogs, counts: Indices | int) -> Iterator[Batch]:
 
 def replay(
     model: Model, logs: TaskLogs, batches: Iterable[Batch], start: Callable[[Model, int], Any] = belief_of
-) -> Iterator[Step]:
+) -> Iterator[ReplayStep]:
     """Give each task a fresh belief, and yield it before each of its rows and after the last."""
     rewards = logs.reward.clip(*model.likelihood.bounds)
     arms = None
@@ -62,9 +62,9 @@ def replay(
         if logs.profiles is not None:
             belief.personalise(logs.profiles[batch.tasks])
         for after, rows in enumerate(batch.rows.T):
-            yield Step(belief, arms, batch, after)
+            yield ReplayStep(belief, arms, batch, after)
             belief.update(arms[rows], rewards[rows])
-        yield Step(belief, arms, batch, batch.rows.shape[1])
+        yield ReplayStep(belief, arms, batch, batch.rows.shape[1])
 
 
 def _arms(belief: Any, logs: TaskLogs) -> Arms:

@@ -21,7 +21,7 @@ import pyarrow.compute as pc
 from banditmeta._support.checks import tell
 from banditmeta._support.files import check_path, naming, protect
 from banditmeta.data.columns import fold
-from banditmeta.io.formats import FAULTS, Table, format_of, read_file
+from banditmeta.io.formats import FAULTS, ParsedFile, format_of, read_file
 from banditmeta.io.frames.header import Header
 
 #: In a folder or an archive, files with these endings are no tables.
@@ -32,7 +32,7 @@ LOGGED_FORMATS = {"_delta_log": "Delta", "metadata/*.metadata.json": "Iceberg", 
 MOST_NOTES = 3
 
 
-class Part(NamedTuple):
+class FilePart(NamedTuple):
     """A `file`, its `name` within the container, and the ending that tells its `format`."""
 
     file: Path | zipfile.Path
@@ -42,7 +42,7 @@ class Part(NamedTuple):
 
 def read_table(
     source: Any, wanted: Sequence[str], encoding: str | None = None, names: Sequence[str] | None = None
-) -> Table:
+) -> ParsedFile:
     """The frame, and its separator if it is bare text. `wanted` are columns by which a header is known."""
     return read_parts(parts_of(source), wanted, encoding, names)
 
@@ -100,13 +100,13 @@ def _refuse_logged_formats(files: list[Path]) -> None:
                 raise ValueError(f"{folder} is a {name} table, whose files may hold deleted rows; export it as Parquet")
 
 
-def parts_of(source: Any) -> list[Part]:
+def parts_of(source: Any) -> list[FilePart]:
     """A file without an ending has the format that its folder's or its archive's name tells."""
     parts = []
     for file, name in files_of(source):
         if file.suffix.lower() != ".zip":
             in_parquet = any(format_of(folder) == ".parquet" for folder in file.parents)
-            parts.append(Part(file, name, format_of(name) or ".parquet" * in_parquet))
+            parts.append(FilePart(file, name, format_of(name) or ".parquet" * in_parquet))
             continue
         with naming(file, *FAULTS):
             archive = zipfile.ZipFile(file)
@@ -118,13 +118,15 @@ def parts_of(source: Any) -> list[Part]:
             members = _tables(members, file) if len(members) > 1 else members
             if not members:
                 raise ValueError("it holds no table")
-        parts += [Part(zipfile.Path(archive, m.as_posix()), name / m, format_of(m) or format_of(name)) for m in members]
+        parts += [
+            FilePart(zipfile.Path(archive, m.as_posix()), name / m, format_of(m) or format_of(name)) for m in members
+        ]
     return parts
 
 
 def read_parts(
-    parts: Sequence[Part], wanted: Sequence[str], encoding: str | None, names: Sequence[str] | None
-) -> Table:
+    parts: Sequence[FilePart], wanted: Sequence[str], encoding: str | None, names: Sequence[str] | None
+) -> ParsedFile:
     """With several parts, a row's number is followed by its part's name."""
     empty = [part for part in parts if len(parts) > 1 and _is_empty(part)]
     if 0 < len(empty) < len(parts):
@@ -141,10 +143,10 @@ def read_parts(
     for key, values in partitions.items():
         if fold(key) not in map(fold, frame.columns):
             frame[key] = _partition_column(values, is_text=separator is not None).take(owners)
-    return Table(frame, separator)
+    return ParsedFile(frame, separator)
 
 
-def _is_empty(part: Part) -> bool:
+def _is_empty(part: FilePart) -> bool:
     with naming(str(part.file), *FAULTS), part.file.open("rb") as file:
         return len(start := file.read(8)) < 8 and not start.strip(b" \r\n\xef\xbb\xbf")
 
@@ -169,7 +171,7 @@ def _partition_column(values: pd.Series, *, is_text: bool) -> Any:
     return text.array
 
 
-def _stacked(parts: Sequence[Part], tables: list[Table], wanted: Sequence[str]) -> Table:
+def _stacked(parts: Sequence[FilePart], tables: list[ParsedFile], wanted: Sequence[str]) -> ParsedFile:
     """Columns match by name. Typed parts may have more columns than others, since their schemas grow."""
     separators = [separator for _, separator in tables]
     frames = [frame.loc[:, [not _is_padding(*column) for column in frame.items()]] for frame, _ in tables]
@@ -194,7 +196,7 @@ def _stacked(parts: Sequence[Part], tables: list[Table], wanted: Sequence[str]) 
     with warnings.catch_warnings(action="ignore", category=FutureWarning):  # pandas 2, on a part of missing values.
         stacked = pd.concat([frame for frame in frames if len(frame)] or frames)
     # The loosest reading of a decimal mark is that between semicolons.
-    return Table(stacked, ";" if ";" in separators else separators[0])
+    return ParsedFile(stacked, ";" if ";" in separators else separators[0])
 
 
 def _is_padding(name: object, cells: pd.Series) -> bool:

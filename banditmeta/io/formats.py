@@ -30,7 +30,7 @@ FAULTS = EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, csv.Error, pa
 ARROW, JSON = (".feather", ".arrow", ".arrows"), (".json", ".jsonl", ".ndjson")
 
 
-class Table(NamedTuple):
+class ParsedFile(NamedTuple):
     """With a `separator`, the frame's cells are the bare text of a file."""
 
     frame: pd.DataFrame
@@ -47,7 +47,7 @@ def format_of(path: PurePath) -> str:
 
 def read_file(
     path: Path | zipfile.Path, kind: str, wanted: Sequence[str], encoding: str | None, names: Sequence[str] | None
-) -> Table:
+) -> ParsedFile:
     """A file of text that has no header needs its columns' `names`."""
     with naming(str(path), *FAULTS), path.open("rb") as file:
         if kind in (".xls", ".ods"):
@@ -60,31 +60,31 @@ def read_file(
         if kind in ARROW:
             return _typed(_arrow(unpacked.read()))
         if kind in JSON:
-            return Table(_json_lines(decode(unpacked.read(), encoding, path.name)))
+            return ParsedFile(_json_lines(decode(unpacked.read(), encoding, path.name)))
         if kind in (".xlsx", ".xlsm"):
-            return Table(*read_cells(first_sheet(io.BytesIO(unpacked.read()), path.name), wanted, names))
-        return Table(*read_cells(decode(unpacked.read(), encoding, path.name), wanted, names))
+            return ParsedFile(*read_cells(first_sheet(io.BytesIO(unpacked.read()), path.name), wanted, names))
+        return ParsedFile(*read_cells(decode(unpacked.read(), encoding, path.name), wanted, names))
 
 
-def _parquet(file: IO[bytes]) -> pa.Table:
+def _parquet(file: IO[bytes]) -> pa.ParsedFile:
     parquet = pq.ParquetFile(file)
     if len(parquet.schema_arrow) > MAX_COLUMNS:
         check_width(len(parquet.schema_arrow) - 2, MAX_FEATURES)
     return parquet.read()
 
 
-def _arrow(content: bytes) -> pa.Table:
+def _arrow(content: bytes) -> pa.ParsedFile:
     """Feather is Arrow's file format. Its stream format has the same endings, and no magic number."""
     if content.startswith((b"ARROW1", b"FEA1")):
         return pyarrow.feather.read_table(pa.BufferReader(content))
     return pa.ipc.open_stream(content).read_all()
 
 
-def _typed(table: pa.Table) -> Table:
+def _typed(table: pa.ParsedFile) -> ParsedFile:
     frame = as_pandas(table)
     # pandas may have stored the task column as the index.
     frame = frame.reset_index([name for name in frame.index.names if name is not None and name not in frame])
-    return Table(frame.set_axis(pd.RangeIndex(1, len(frame) + 1)))
+    return ParsedFile(frame.set_axis(pd.RangeIndex(1, len(frame) + 1)))
 
 
 def _json_lines(text: str) -> pd.DataFrame:

@@ -144,7 +144,9 @@ def _check_quotes(frame: pd.DataFrame, separator: str) -> None:
     cell = rf"[^\r\n{separator}]*"
     number = r' *"?[-+]?[\d.,]+(?:[eE][-+]?\d+)?"? *'
     first = frame.iloc[:1, :-1].to_numpy().ravel()[:50]
-    whole_row = r"[\r\n]" + "".join(f"{number if re.fullmatch(number, own) else cell}[{separator}]" for own in first)
+    whole_row = r"[\r\n]" + "".join(
+        f"{number if re.fullmatch(number, value) else cell}[{separator}]" for value in first
+    )
     for _, column in frame.items():
         swallowed = column.str.contains(whole_row).to_numpy(dtype=bool)
         if swallowed.any():

@@ -24,7 +24,7 @@ def in_terms_of(prior: Prior, logs: TaskLogs) -> tuple[Prior, TaskLogs]:
         raise ValueError(f"the prior knows items by {schema.items.name!r}; name that column with item (--item)")
     try:
         frame = columns_of(logs)
-        own = own_features(Request(frame), schema)
+        row_features = own_features(Request(frame), schema)
         if schema.items and logs.items and schema.items.positions(logs.items.ids).min() < 0:
             items = items_frame(logs).rename(columns={logs.items.name: schema.items.name})
             schema = replace(schema, items=with_items(schema.items, schema.columns, _with_content(items, frame, logs)))
@@ -33,7 +33,9 @@ def in_terms_of(prior: Prior, logs: TaskLogs) -> tuple[Prior, TaskLogs]:
     profiles = None
     if prior.profile_mean is not None and any(fold(c.name) in map(fold, frame.columns) for c in schema.profile):
         profiles = encode_fields(frame.iloc[logs.starts], schema.profile, prior.profile_mean, "profile")
-    bare = TaskLogs.adopt(**logs.fields() | {"own_features": own, "profiles": profiles, "needs_features": True})
+    bare = TaskLogs.adopt(
+        **logs.fields() | {"own_features": row_features, "profiles": profiles, "needs_features": True}
+    )
     return replace(prior, schema=schema), encode_like(bare, schema)
 
 

@@ -68,7 +68,7 @@ class _Charts:
         self.bands = f" Bands are 95% intervals over {view.covered}." * view.has_intervals
 
     def _panels(self, series: Callable[[Ranking, str], Series | None], protocol: str | None = None) -> dict[str, Any]:
-        rankings = [own for own in self.view.rankings if protocol in (None, own.setting.protocol)]
+        rankings = [ranking for ranking in self.view.rankings if protocol in (None, ranking.setting.protocol)]
         shown = [rankings[at] for at in _spaced(len(rankings), self.most_panels)]
         panels = {r.title: {name: own for name in r.runs if (own := series(r, name))} for r in shown}
         return {title: panel for title, panel in panels.items() if panel}
@@ -151,8 +151,8 @@ class _Charts:
 
         panels = self._panels(gap)
         curves = [sorted(panel.values(), key=lambda series: series.y[-1]) for panel in panels.values()]
-        near = np.concatenate([own.y for panel in curves for own in panel[: max(len(panel) // 2, 3)]])
-        everything = np.concatenate([own.y for panel in curves for own in panel])
+        near = np.concatenate([series.y for panel in curves for series in panel[: max(len(panel) // 2, 3)]])
+        everything = np.concatenate([series.y for panel in curves for series in panel])
         top = 1.5 * near.max()
         cut = bool(0 < 2 * top < everything.max())
         caption = f"Each method's regret less the best one's, on the same draws.{self.bands}"
@@ -165,10 +165,10 @@ class _Charts:
     def _sweep(self, file: str, key: str, measure: str, value: Callable[[Runs], tuple[float, ...]]) -> Chart:
         """A measure against one swept setting, with a panel for each combination of the others."""
         values = [ranking.labels[key] for ranking in self.view.rankings]
-        numeric = all(isinstance(own, Real) and not isinstance(own, bool) for own in values)
+        numeric = all(isinstance(label, Real) and not isinstance(label, bool) for label in values)
         points: dict[str, dict[str, list[tuple[Any, ...]]]] = {}
-        for ranking in sorted(self.view.rankings, key=lambda own: own.labels[key] if numeric else 0):
-            title = ", ".join(f"{other} = {own}" for other, own in ranking.labels.items() if other != key)
+        for ranking in sorted(self.view.rankings, key=lambda ranking: ranking.labels[key] if numeric else 0):
+            title = ", ".join(f"{other} = {label}" for other, label in ranking.labels.items() if other != key)
             for name, runs in ranking.runs.items():
                 found = value(runs)
                 # The rank of learning alone is just the dimension, and would flatten the rest.
@@ -177,7 +177,7 @@ class _Charts:
                     points.setdefault(title, {}).setdefault(name, []).append((x, *map(float, found)))
         titles = [list(points)[at] for at in _spaced(len(points), self.most_panels)]
         panels = {
-            t: {name: Series(*map(list, zip(*own, strict=True))) for name, own in points[t].items()} for t in titles
+            t: {name: Series(*map(list, zip(*rows, strict=True))) for name, rows in points[t].items()} for t in titles
         }
         log_x = numeric and min(values) > 0 and max(values) >= 8 * min(values)
         return Chart(
@@ -185,7 +185,7 @@ class _Charts:
         )
 
     def _difference(self, ranking: Ranking, name: str) -> Series | None:
-        runs = {own: ranking.runs[own] for own in (name, self.view.baseline) if own in ranking.runs}
+        runs = {method: ranking.runs[method] for method in (name, self.view.baseline) if method in ranking.runs}
         gap = paired_differences(runs, self.view.baseline).get(name)
         return Series([], *([part] for part in gap)) if gap else None
 
@@ -216,8 +216,10 @@ def _spectrum(ranking: Ranking, name: str) -> Series | None:
     """Methods that share a learner would hide each other, so the best of them stands for all."""
     firsts = {method: next(iter(runs.values())) for method, runs in ranking.runs.items()}
     spectrum = firsts[name].spectrum
-    first = next(method for method, own in firsts.items() if np.array_equal(own.spectrum, spectrum, equal_nan=True))
+    first = next(
+        method for method, outcome in firsts.items() if np.array_equal(outcome.spectrum, spectrum, equal_nan=True)
+    )
     if first != name or not len(spectrum) or not spectrum.max() > 0:
         return None
-    length = max([15, *(int(own.rank) + 5 for own in firsts.values() if len(own.spectrum))])
+    length = max([15, *(int(outcome.rank) + 5 for outcome in firsts.values() if len(outcome.spectrum))])
     return Series.of(np.arange(len(spectrum[:length])) + 1, mean_interval(spectrum[None, :length] / spectrum.max()))

@@ -35,10 +35,12 @@ def draw(
     if chart.kind == "values":
         return _draw_values(chart, methods, size)
     styles = method_styles(methods)
-    names = list(dict.fromkeys(name for own in chart.panels.values() for name in own))
+    names = list(dict.fromkeys(name for panel in chart.panels.values() for name in panel))
     rows = chart.kind == "rows"
     alone = len(chart.panels) == 1
-    if chart.kind == "curves" and all(len(own.x) > 1 for panel in chart.panels.values() for own in panel.values()):
+    if chart.kind == "curves" and all(
+        len(series.x) > 1 for panel in chart.panels.values() for series in panel.values()
+    ):
         styles = {name: style | {"marker": ""} for name, style in styles.items()}
     height = 0.9 + 0.25 * len(names) if rows else max(3.5 if alone else 3.0, 0.2 * len(names) * (len(chart.panels) < 4))
     with panels(list(chart.panels), width=4.8 if alone else 3.6, height=height, shared=True) as (figure, all_axes):

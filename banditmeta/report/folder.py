@@ -24,7 +24,9 @@ def write_study(view: View, folder: Path, size: tuple[float, float] | None) -> l
     table = tables.readable(view)
     frames = {"summary": results.summary(), "curves": results.curves()}
     frames |= {"differences": results.differences(baseline=view.baseline), "tuned": results.tuned()}
-    texts = {f"{name}.csv": to_csv(_shown(view, own)) for name, own in frames.items() if name != "tuned" or len(own)}
+    texts = {
+        f"{name}.csv": to_csv(_shown(view, frame)) for name, frame in frames.items() if name != "tuned" or len(frame)
+    }
     texts |= {"summary.md": tables.to_markdown(table), "summary.tex": latex.to_latex(view)}
     files = encoded(texts) | drawn(charts_of(view), results.methods, view.labels, size)
     return replace_report(folder, files, _page(view, table, charts_of(view, whole=True)))
@@ -59,7 +61,7 @@ def drawn(
 
 def write_with_page(folder: Path, files: dict[str, bytes], page: Page) -> list[str]:
     """A file that is locked, as by a spreadsheet on Windows, does not stop the others."""
-    html = page.render({name: own for name, own in files.items() if not name.endswith(".png")})
+    html = page.render({name: content for name, content in files.items() if not name.endswith(".png")})
     notes = []
     for name, content in (files | {"report.html": html}).items():
         try:
@@ -92,11 +94,11 @@ def _page(view: View, table: pd.DataFrame, charts: list[Chart]) -> Page:
         setup=f"Protocol: {', '.join(protocols)}; {sizes}repeats: {manifest.repeats}; seed: {manifest.seed}.",
         findings=view.findings(),
         table=table,
-        leading=[own in (ranking.best, *ranking.ties) for ranking in view.rankings for own in ranking.runs],
+        leading=[method in (ranking.best, *ranking.ties) for ranking in view.rankings for method in ranking.runs],
         measures={key: text for key, text in _measures(view).items() if key in (*table.columns, *protocols)},
         charts=charts,
         methods=results.methods,
-        labels={own: view.label(own) for own in view.methods},
+        labels={method: view.label(method) for method in view.methods},
         notes=results.notes + [thinned] * (len(view.rankings) > MOST_PANELS),
         recipe=recipe(manifest),
         failures=results.failures,
@@ -112,16 +114,18 @@ def _sizes(view: View, ranking: Ranking) -> str:
     names = {"new_tasks": f"new {tasks}", "rounds": "rounds", "arms": f"{arms} on offer", "features": "features"}
     if ranking.setting.protocol == "transfer":
         names |= {"past_tasks": f"past {tasks}", "past_rows": "past rows"}
-    found = {name: sorted({own[key] for own in used if key in own}) for key, name in names.items()}
-    return ", ".join(f"{own[0]:,}{f' to {own[-1]:,}' * (len(own) > 1)} {name}" for name, own in found.items() if own)
+    found = {name: sorted({sizes[key] for sizes in used if key in sizes}) for key, name in names.items()}
+    return ", ".join(
+        f"{counts[0]:,}{f' to {counts[-1]:,}' * (len(counts) > 1)} {name}" for name, counts in found.items() if counts
+    )
 
 
 def _settings(view: View, ranking: Ranking) -> list[tuple[str, str]]:
     rows = [("environment", as_call(ranking.setting.environment)), ("sizes", _sizes(view, ranking))]
     for name in ranking.runs:
-        own = ranking.setting.methods[name]
-        label = view.label(name) + " (plug-in)" * own.get("plugin", False)
-        rows.append((label, f"{as_call(own['learner'])} with {as_call(own['policy'])}"))
+        described = ranking.setting.methods[name]
+        label = view.label(name) + " (plug-in)" * described.get("plugin", False)
+        rows.append((label, f"{as_call(described['learner'])} with {as_call(described['policy'])}"))
     return rows
 
 

@@ -39,7 +39,7 @@ def _command(letter: str) -> str:
     return name.title() if letter.isupper() else name
 
 
-_LATEX |= {sign: f"$\\{name}$" for sign, name in (_SIGNS | {own: _command(own) for own in _GREEK}).items()} | {
+_LATEX |= {sign: f"$\\{name}$" for sign, name in (_SIGNS | {letter: _command(letter) for letter in _GREEK}).items()} | {
     "−": "$-$"
 }
 
@@ -69,7 +69,7 @@ def _label(view: View, name: str) -> Cell:
     pieces = re.split(r"(\$[^$]+\$)", view.labels.get(name, ""))
     if len(pieces) == 1:
         return _text(view.label(name), FIRST_WIDTH, "l")
-    code = "".join(own if at % 2 else own.translate(str.maketrans(_LATEX)) for at, own in enumerate(pieces))
+    code = "".join(piece if at % 2 else piece.translate(str.maketrans(_LATEX)) for at, piece in enumerate(pieces))
     return Cell(code, len(re.sub(r"\\[a-zA-Z]+|[${}^_]", "", view.labels[name])))
 
 
@@ -90,8 +90,8 @@ def _tables(heads: list[list[Cell]], rows: list[list[Cell]], sides: str) -> list
     for columns in _runs(widths, PAGE_WIDTH + GAP - first):
         for some in _runs(heights[len(heads) :], PAGE_HEIGHT - sum(heights[: len(heads)])):
             top, body = (
-                [" & ".join(cell.code for cell in (row[0], *row[1:][columns])) + r" \\" for row in own]
-                for own in (heads, rows[some])
+                [" & ".join(cell.code for cell in (row[0], *row[1:][columns])) + r" \\" for row in part]
+                for part in (heads, rows[some])
             )
             lines += [rf"\begin{{tabular}}{{l{sides[columns]}}}", r"\toprule", *top, r"\midrule", *body]
             lines += [r"\bottomrule", r"\end{tabular}", ""]
@@ -115,11 +115,14 @@ def to_latex(view: View) -> str:
     rankings = view.rankings
     lines = ["% Needs \\usepackage{booktabs}. Regret" + ", and half its 95% interval" * view.has_intervals + "."]
     for measure in ["regret", *view.results.measures]:
-        heads = [[key, *(str(own.labels[key]) for own in rankings)] for key in rankings[0].labels]
+        heads = [[key, *(str(ranking.labels[key]) for ranking in rankings)] for key in rankings[0].labels]
         if not heads or measure != "regret":
             heads.append(["Method", *["Regret" if measure == "regret" else measure] * len(rankings)])
         top = [[_text(first, FIRST_WIDTH, "l"), *map(_text, others)] for first, *others in heads]
-        rows = [[_label(view, name), *(_number(view, own, name, measure) for own in rankings)] for name in view.methods]
+        rows = [
+            [_label(view, name), *(_number(view, ranking, name, measure) for ranking in rankings)]
+            for name in view.methods
+        ]
         lines += _tables(top, rows, "r" * len(rankings))
     return "\n".join(lines)
 

@@ -43,11 +43,11 @@ def told_apart(values: list[Any]) -> list[Any]:
     shown = list(map(without_folders, values))
     for depth in range(2, 100):
         clashes = [
-            len({repr(own) for own, name in zip(values, shown, strict=True) if name == one}) > 1 for one in shown
+            len({repr(entry) for entry, name in zip(values, shown, strict=True) if name == one}) > 1 for one in shown
         ]
         if not any(clashes):
             break
-        tails = ("/".join(PureWindowsPath(str(own)).parts[-depth:]) for own in values)
+        tails = ("/".join(PureWindowsPath(str(entry)).parts[-depth:]) for entry in values)
         shown = [tail if clash else name for tail, clash, name in zip(tails, clashes, shown, strict=True)]
     return shown
 

@@ -88,9 +88,9 @@ def panels(
     with mpl.rc_context(_RC):
         figure = Figure(figsize=(width * columns + 1.5, height * rows + 0.2), layout="constrained")
         axes = [figure.add_subplot(rows, columns, i + 1, title=wrapped(title, 48)) for i, title in enumerate(titles)]
-        for own in axes[1:] if shared else ():
-            own.sharex(axes[0])
-            own.sharey(axes[0])
+        for other in axes[1:] if shared else ():
+            other.sharex(axes[0])
+            other.sharey(axes[0])
         yield figure, axes
 
 

@@ -47,13 +47,13 @@ def verdict(survey: Survey) -> list[str]:
     by_axis = survey.by_axis()
     lines = []
     for name in survey.methods:
-        own = worlds[worlds["method"] == name]
-        behind = own[own["gap"] > BEHIND]
-        if not len(own):
+        played = worlds[worlds["method"] == name]
+        behind = played[played["gap"] > BEHIND]
+        if not len(played):
             lines.append(f"{name} finished in no world.")
             continue
-        line = f"{name} is behind by more than {BEHIND} in {len(behind)} of {len(own)} worlds."
-        weak = by_axis[(by_axis["method"] == name) & (by_axis["behind"] > 0) & (by_axis["gap"] > own["gap"].mean())]
+        line = f"{name} is behind by more than {BEHIND} in {len(behind)} of {len(played)} worlds."
+        weak = by_axis[(by_axis["method"] == name) & (by_axis["behind"] > 0) & (by_axis["gap"] > played["gap"].mean())]
         spots = [
             f"{row['axis']} = {row['value']} ({row['gap']:.2f})"
             for row in weak.nlargest(WEAK_SPOTS, "gap").to_dict("records")
@@ -84,9 +84,9 @@ def write_survey(survey: Survey, folder: Path, size: tuple[float, float] | None 
     worst = {
         f"The worst worlds of {name!s}": [
             (f"world {row['world']}: {row['gap']:.3f} behind {row['best']}", described(row))
-            for row in own.nlargest(WORST_WORLDS, "gap").to_dict("records")
+            for row in behind.nlargest(WORST_WORLDS, "gap").to_dict("records")
         ]
-        for name, own in worlds[worlds["gap"] > 0].groupby("method", sort=False)
+        for name, behind in worlds[worlds["gap"] > 0].groupby("method", sort=False)
         if name in survey.methods
     }
     report = page.Page(

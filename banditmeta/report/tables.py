@@ -57,9 +57,9 @@ def _further(view: View, ranking: Ranking, method: str) -> dict[str, str]:
 
 def _tuned(chosen: list[dict[str, Any]]) -> str:
     """Each setting's values over the repeats, the commonest first."""
-    counts = {key: Counter(str(own[key]) for own in chosen if own) for key in max(chosen, key=len, default={})}
+    counts = {key: Counter(str(values[key]) for values in chosen if values) for key in max(chosen, key=len, default={})}
     return ", ".join(
-        f"{key.partition('.')[2] or key}={'/'.join(dict(own.most_common()))}" for key, own in counts.items()
+        f"{key.partition('.')[2] or key}={'/'.join(dict(counter.most_common()))}" for key, counter in counts.items()
     )
 
 

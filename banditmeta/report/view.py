@@ -84,19 +84,21 @@ class View:
             check_choice("baseline", baseline, self.methods)
         self.baseline = baseline or (results.baseline() if results.baseline() in self.methods else self.methods[-1])
         self.task, self.arm, self.reward = words_of(results.settings[0].environment)
-        self.has_intervals = any(len(own) > 1 for ranking in self.rankings for own in ranking.runs.values())
+        self.has_intervals = any(len(outcomes) > 1 for ranking in self.rankings for outcomes in ranking.runs.values())
         has_ids = any(outcome.task_ids for outcome in results.outcomes.values())
         #: What the intervals are over.
         self.covered = f"repeats and {self.task.removesuffix('s')}s" if has_ids else "repeats"
         # Enough decimals to show three digits of the smallest regret, whatever the rewards' unit.
-        least = min((own[0] for r in self.rankings for own in r.regret.values() if own[0] > 0), default=1)
+        least = min(
+            (interval[0] for r in self.rankings for interval in r.regret.values() if interval[0] > 0), default=1
+        )
         self.decimals = int(np.clip(2 - np.floor(np.log10(least)), 0, 12))
 
     def _rank(self, setting: StoredPoint, methods: Sequence[str]) -> Ranking | None:
-        runs = {name: own for name, own in self.results.runs(setting).items() if name in methods}
+        runs = {name: outcomes for name, outcomes in self.results.runs(setting).items() if name in methods}
         if not runs:
             return None
-        regret = {name: total(own) for name, own in runs.items()}
+        regret = {name: total(outcomes) for name, outcomes in runs.items()}
         order = sorted(runs, key=lambda name: regret[name][0])
         fair = [name for name in order if (setting.methods[name]["learner"] or {}).get("class") != "Oracle"] or order
         labels = {key: self.names[key][value] for key, value in self.results.labels(setting).items()}
@@ -112,7 +114,7 @@ class View:
     def measured(self, ranking: Ranking, method: str, measure: str) -> tuple[str, str]:
         """A further measure's mean and interval. It has a unit of its own, so it gets three digits."""
         mean, low, high = (
-            format(own, "#.3g" if abs(own) < 100 else ".0f") for own in total(ranking.runs[method], measure)
+            format(number, "#.3g" if abs(number) < 100 else ".0f") for number in total(ranking.runs[method], measure)
         )
         return "" if mean == "nan" else mean, "" if low == "nan" else f"{low} to {high}"
 
@@ -139,9 +141,10 @@ class View:
     def _learning(self, ranking: Ranking) -> str:
         """How the best method's regret changes as tasks accumulate."""
         runs = ranking.runs[ranking.best].values()
-        count = max(min(len(own.task_regret) for own in runs) // 10, 1)
+        count = max(min(len(outcome.task_regret) for outcome in runs) // 10, 1)
         first, last = (
-            float(np.mean([own.task_regret[part] for own in runs])) for part in (slice(count), slice(-count, None))
+            float(np.mean([outcome.task_regret[part] for outcome in runs]))
+            for part in (slice(count), slice(-count, None))
         )
         tasks = f"{count} to arrive" if count > 1 else "to arrive"
         verb = "falls" if last < first else "goes"

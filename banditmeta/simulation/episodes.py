@@ -102,7 +102,9 @@ class Joined:
         return padded, None if available.all() else available
 
     def step(self, choices: Any) -> tuple[Array, Array]:
-        rewards, regrets = np.hstack([own.step(c) for own, c in zip(self.episodes, choices[:, None], strict=True)])
+        rewards, regrets = np.hstack(
+            [episode.step(c) for episode, c in zip(self.episodes, choices[:, None], strict=True)]
+        )
         return rewards, regrets
 
     def played_items(self) -> Any:
@@ -113,7 +115,9 @@ class Joined:
         return np.concatenate([episode.true_weights() for episode in self.episodes])
 
     def regrets_of(self, choices: Any) -> Array:
-        return np.concatenate([own.regrets_of(c) for own, c in zip(self.episodes, choices[:, None], strict=True)])
+        return np.concatenate(
+            [episode.regrets_of(c) for episode, c in zip(self.episodes, choices[:, None], strict=True)]
+        )
 
 
 Playing: TypeAlias = Checked | Hiding | Joined

@@ -101,8 +101,8 @@ class Refitting(Adapter):
             self._restart()
         behind = tasks[self.behind[tasks]]
         for n in set(self.counts[behind].tolist()):
-            own = behind[self.counts[behind] == n]
-            self.agents.replay(own, self.features[own, :n], self.rewards[own, :n])
+            alike = behind[self.counts[behind] == n]
+            self.agents.replay(alike, self.features[alike, :n], self.rewards[alike, :n])
         self.behind[behind] = False
         return self.agents.choose(tasks, arms, available)
 

@@ -59,9 +59,9 @@ def simulate(
         by_prior.setdefault(method.learner if isinstance(method.learner, Prior) else None, []).append(method)
     outcomes = {
         id(method): outcome
-        for prior, own in by_prior.items()
+        for prior, members in by_prior.items()
         for method, outcome in zip(
-            own, _simulate(environment, own, protocol, seeds, traces, measures, prior), strict=True
+            members, _simulate(environment, members, protocol, seeds, traces, measures, prior), strict=True
         )
     }
     return [outcomes[id(method)] for method in methods]

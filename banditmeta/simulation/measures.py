@@ -68,7 +68,7 @@ def named_measures(measures: Any) -> dict[str, Measure]:
     """From a list of names and functions, or a mapping from the names that they should have."""
     if isinstance(measures, str) or not isinstance(measures, Iterable):
         raise ValueError(f"measures must be a list, such as [{measures!r}]")
-    pairs = measures.items() if isinstance(measures, Mapping) else [(_name(own), own) for own in measures]
+    pairs = measures.items() if isinstance(measures, Mapping) else [(_name(measure), measure) for measure in measures]
     named: dict[str, Measure] = {}
     for name, measure in pairs:
         if isinstance(measure, str):
@@ -117,7 +117,9 @@ class Recorder:
 
     def finish(self, tasks: Indices, weights: Array, estimates: Array) -> None:
         for task, truth, estimate in zip(tasks.tolist(), weights, estimates, strict=True):
-            features, rewards, regrets = (read_only(own[task]) for own in (self.features, self.rewards, self.regrets))
+            features, rewards, regrets = (
+                read_only(table[task]) for table in (self.features, self.rewards, self.regrets)
+            )
             profile = None if self.profiles is None else self.profiles[task]
             simple = float(self.simple_regrets[task])
             record = TaskRecord(
@@ -129,7 +131,9 @@ class Recorder:
 
     def notes(self) -> list[str]:
         notes = [
-            f"{name} is not known in some or all tasks" for name, own in self.values.items() if np.isnan(own).any()
+            f"{name} is not known in some or all tasks"
+            for name, numbers in self.values.items()
+            if np.isnan(numbers).any()
         ]
         if not self.has_estimates and simple_regret in self.measures.values():
             notes.append("it gives no estimate of the weights, so its simple regret is that of its last choice")

@@ -99,10 +99,10 @@ def blaming(part: object) -> Iterator[None]:
     except (Exception, SystemExit) as error:
         kind_of_part = part if isinstance(part, FunctionType) else type(part)
         frames = traceback.walk_tb(error.__traceback__)
-        own = [(f, line) for f, line in frames if f.f_globals.get("__name__") == kind_of_part.__module__]
+        within = [(f, line) for f, line in frames if f.f_globals.get("__name__") == kind_of_part.__module__]
         place = ""
-        if own and not is_built_in(part):
-            frame, line = own[-1]
+        if within and not is_built_in(part):
+            frame, line = within[-1]
             # On a worker, only `__file__` still names the user's file.
             place = f" ({Path(frame.f_globals.get('__file__') or frame.f_code.co_filename).name}, line {line})"
         cause = " ".join(str(error).split())

@@ -61,7 +61,7 @@ def shown(policy: object, *arrays: Any) -> tuple[Any, ...]:
     if is_built_in(policy):
         return arrays
     return tuple(
-        for_each_task(lambda own: read_only(own.copy()), a) if isinstance(a, np.ndarray) else a for a in arrays
+        for_each_task(lambda array: read_only(array.copy()), a) if isinstance(a, np.ndarray) else a for a in arrays
     )
 
 

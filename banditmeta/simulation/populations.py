@@ -153,25 +153,25 @@ class Apart(Adapter):
         ]
 
     def choose(self, tasks: Indices, arms: Array | Ball, available: Mask | None) -> Any:
-        return np.concatenate([agent.choose(*own) for agent, own in self._each(tasks, arms, available)])
+        return np.concatenate([agent.choose(*given) for agent, given in self._each(tasks, arms, available)])
 
     def estimates(self, tasks: Indices) -> Array:
-        return np.concatenate([agent.estimates(*own) for agent, own in self._each(tasks)])
+        return np.concatenate([agent.estimates(*given) for agent, given in self._each(tasks)])
 
     def predictions(self, tasks: Indices, arms: Array) -> Array:
-        return np.concatenate([agent.predictions(*own) for agent, own in self._each(tasks, arms)])
+        return np.concatenate([agent.predictions(*given) for agent, given in self._each(tasks, arms)])
 
     def update(self, tasks: Indices, features: Array, rewards: Array) -> None:
-        for agent, own in self._each(tasks, features, rewards):
-            agent.update(*own)
+        for agent, given in self._each(tasks, features, rewards):
+            agent.update(*given)
 
     def replay(self, tasks: Indices, features: Array, rewards: Array) -> None:
-        for agent, own in self._each(tasks, features, rewards):
-            agent.replay(*own)
+        for agent, given in self._each(tasks, features, rewards):
+            agent.replay(*given)
 
     def finish(self, tasks: Indices) -> None:
-        for agent, own in self._each(tasks):
-            agent.finish(*own)
+        for agent, given in self._each(tasks):
+            agent.finish(*given)
 
 
 class Sharing(Adapter):
@@ -188,7 +188,7 @@ class Sharing(Adapter):
 
     def groups(self) -> Groups | None:
         if self.shortcut is not None:
-            return tuple(tuple(own.tolist()) for own in self.shortcut if len(own))
+            return tuple(tuple(group.tolist()) for group in self.shortcut if len(group))
         if self.setting.protocol == "concurrent":
             return super().groups()
         return None if self.setting.protocol == "interleaved" else tuple(zip(range(self.setting.n_tasks), strict=True))
@@ -202,10 +202,10 @@ class Sharing(Adapter):
         self.playing.update(*shown(self.policy, tasks, features, rewards))
 
     def estimates(self, tasks: Indices) -> Array:
-        own = declared(AgentExtras, self.playing).estimates
-        if not callable(own):
+        estimates_of = declared(AgentExtras, self.playing).estimates
+        if not callable(estimates_of):
             return super().estimates(tasks)
-        return as_array("estimates", own(*shown(self.policy, tasks)), len(tasks), self.setting.dim)
+        return as_array("estimates", estimates_of(*shown(self.policy, tasks)), len(tasks), self.setting.dim)
 
     def finish(self, tasks: Indices) -> None:
         if declared(AgentExtras, self.playing).finish:

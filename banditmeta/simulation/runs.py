@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import is_dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -99,51 +99,53 @@ class MethodRun:
 
     def enter(self, setting: Setting, fits: dict[object, Learning]) -> None:
         """Start the population. `fits` lets the methods of one learner share its fit of the past logs."""
-        method, learner = self.method, self.method.learner
+        method = self.method
         rng = self.repeat.seeds.rng("policy", method.name)
         reason = method.refusal_of_offer(ball=setting.ball)
         if reason:
             raise ValueError(reason)
-        briefed = isinstance(learner, Briefing)
-        if isinstance(learner, Oracle) or (method.takes_truth and is_linear(self.repeat.true_prior)):
-            with blaming(learner):
-                truth = self.repeat.true_prior
-                if truth is None:
-                    raise ValueError("this environment does not know its true prior")
-            self.learning.prior = truth
-        elif briefed and not self.repeat.has_logs:
-            self.learning.notes.append(f"with no true prior and no past logs, its facts are those of {DEFAULT}")
-        elif isinstance(learner, Prior):
-            if learner.dim != setting.dim:
-                raise ValueError(f"its prior has {learner.dim} features, and the arms have {setting.dim}")
-            self.learning = Learning(
-                self.repeat.given or learner, notes=[SEEN_BEFORE] * (self.repeat.given is not None)
+        learning = self._before_play(setting, fits)
+        if learning is None and not shares(method.policy):
+            self.population = refitting = Refitting(
+                method, cast(Learner, method.learner), setting, rng, self.repeat.world
             )
-        elif learner is not None and (setting.protocol == "transfer" or briefed):
-            key = _fit_key(learner)
-            if key not in fits:
-                self.learning.prior = self.learning.fit(learner, self.repeat.logs)
-                fits[key] = self.learning
-            self.learning = replace(fits[key], notes=list(fits[key].notes))
-            if self.learning.prior and self.learning.prior.is_blank:
-                self.learning.notes.append(BLANK)
-        elif learner is not None and not shares(method.policy):
-            self.population = refitting = Refitting(method, learner, setting, rng, self.repeat.world)
             self.learning = refitting.learning
             return
-        elif learner is not None:
-            self.learning.notes.append(
-                f"{DEFAULT} stood in for the learner in all {setting.n_tasks} tasks, since a population is started "
-                "once, before there are rows"
-            )
+        no_refits = f"in all {setting.n_tasks} tasks, since a population is started once, before there are rows"
+        self.learning = learning or Learning(notes=[f"{DEFAULT} stood in for the learner {no_refits}"])
         # Built-in agents on a fixed prior cannot tell in which order they play, and are far quicker in step.
         is_mixed = setting.protocol == "interleaved" and not is_built_in(method.policy)
         adapter = Sharing if shares(method.policy) else Apart if is_mixed else Separate
-        prior = self.learning.prior or default_prior(setting.dim)
         policy = deepcopy(method.policy)  # A copy, so that no state leaks.
         if type(policy) is Uniform and not self.recorder:  # Nothing will ask for its estimate.
             policy = Uniform(learns=False)
-        self.population = adapter(policy, prior, setting, rng)
+        self.population = adapter(policy, self.learning.prior or default_prior(setting.dim), setting, rng)
+
+    def _before_play(self, setting: Setting, fits: dict[object, Learning]) -> Learning | None:
+        """The prior that is told, given or fitted to past logs. None if the learner has only its own play to go on."""
+        learner, repeat = self.method.learner, self.repeat
+        if learner is None:
+            return Learning()
+        if isinstance(learner, Oracle) or (self.method.takes_truth and is_linear(repeat.true_prior)):
+            with blaming(learner):
+                if repeat.true_prior is None:
+                    raise ValueError("this environment does not know its true prior")
+            return Learning(repeat.true_prior)
+        if isinstance(learner, Prior):
+            if learner.dim != setting.dim:
+                raise ValueError(f"its prior has {learner.dim} features, and the arms have {setting.dim}")
+            return Learning(repeat.given or learner, notes=[SEEN_BEFORE] * (repeat.given is not None))
+        if isinstance(learner, Briefing) and not repeat.has_logs:
+            return Learning(notes=[f"with no true prior and no past logs, its facts are those of {DEFAULT}"])
+        if setting.protocol != "transfer" and not isinstance(learner, Briefing):
+            return None
+        key = _fit_key(learner)
+        if key not in fits:
+            fitted = Learning()
+            fitted.prior = fitted.fit(learner, repeat.logs)
+            fits[key] = fitted
+        prior = fits[key].prior
+        return replace(fits[key], notes=fits[key].notes + [BLANK] * bool(prior and prior.is_blank))
 
     def outcome(self) -> Outcome | Failure:
         prior, M = self.learning.prior, self.repeat.n_tasks
@@ -153,7 +155,7 @@ class MethodRun:
         if self.failure:
             return self.failure
         notes = self.learning.notes + (self.recorder.notes() if self.recorder else [])
-        own = [f"{self.method.name}: {note}" for note in notes]
+        named = [f"{self.method.name}: {note}" for note in notes]
         return Outcome(
             self.regret / M,
             self.reward / M,
@@ -162,7 +164,7 @@ class MethodRun:
             self._subspace_error(prior),
             self.learning.seconds,
             spectrum,
-            tuple(dict.fromkeys([*map(str, declared(WorldExtras, self.repeat.world).notes), *own])),
+            tuple(dict.fromkeys([*map(str, declared(WorldExtras, self.repeat.world).notes), *named])),
             self.repeat.about,
             self._trace(prior),
             self.recorder.values if self.recorder else {},
@@ -180,7 +182,7 @@ class MethodRun:
         if self.played is None:
             return None
         fits = self.learning.refits or ([(0, prior)] if prior else [])
-        refits = np.array([(after, own.rank, self._subspace_error(own)) for after, own in fits]).reshape(-1, 3)
+        refits = np.array([(after, fitted.rank, self._subspace_error(fitted)) for after, fitted in fits]).reshape(-1, 3)
         return Trace(self.played["choices"], self.played["rewards"], self.played.get("items"), refits, prior)
 
 

@@ -134,17 +134,22 @@ class Study:
         given = self.methods or usual_methods(self.environment)
         named = [method.name for method in given if isinstance(method, Method)]
         group = [name for name in PUBLISHED if name not in named] if "published" in given else []
-        methods = resolve_methods([own for m in given for own in (group if m == "published" else [m])])
+        methods = resolve_methods([member for m in given for member in (group if m == "published" else [m])])
         grids = Grids(self.tune, methods, list(self.sweep))
         points = []
         for values in product(*self.sweep.values()):
             point = Point(
                 dict(zip(self.sweep, values, strict=True)), self.environment, methods, str(self.protocol), {}, grids
             )
-            own = {key.removeprefix("environment."): v for key, v in point.values.items() if _is_environments(key)}
+            of_environment = {
+                key.removeprefix("environment."): v for key, v in point.values.items() if _is_environments(key)
+            }
             try:
                 # All at once: a rank may fit the new dimension and not the old.
-                point = replace(point, environment=changed(point.environment, own) if own else point.environment)
+                point = replace(
+                    point,
+                    environment=changed(point.environment, of_environment) if of_environment else point.environment,
+                )
                 for key, value in point.values.items():
                     if key == "protocol":
                         check_choice("protocol", value, PROTOCOLS)

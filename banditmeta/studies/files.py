@@ -18,9 +18,9 @@ def study_settings(table: Mapping[str, Any], folder: Path) -> dict[str, Any]:
         settings["methods"] = [build_method(m, folder) if isinstance(m, dict) else m for m in methods]
     measures = table.get("measures")
     if isinstance(measures, list):
-        settings["measures"] = [build_measure(own, folder) for own in measures]
+        settings["measures"] = [build_measure(measure, folder) for measure in measures]
     elif isinstance(measures, dict):
-        settings["measures"] = {name: build_measure(own, folder) for name, own in measures.items()}
+        settings["measures"] = {name: build_measure(measure, folder) for name, measure in measures.items()}
     sweep = table.get("sweep")
     if isinstance(sweep, dict):
         settings["sweep"] = {

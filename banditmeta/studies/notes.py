@@ -15,8 +15,8 @@ def failure_lines(manifest: Manifest, outcomes: dict[str, Outcome]) -> list[str]
         if key in manifest.failures and key not in outcomes:
             befell.setdefault(manifest.failures[key]["message"], []).append(method)
     return [
-        f"{_who(own, manifest)} failed in {len(own)} of {len(method_of)} pieces: {message}"
-        for message, own in befell.items()
+        f"{_who(places, manifest)} failed in {len(places)} of {len(method_of)} pieces: {message}"
+        for message, places in befell.items()
     ]
 
 
@@ -29,9 +29,9 @@ def note_lines(manifest: Manifest, outcomes: dict[str, Outcome]) -> list[str]:
         found.append(f"some pieces were computed with {', '.join(other)}, so their last digits may differ")
     owners: dict[str, list[str]] = {}
     for note in dict.fromkeys([*manifest.notes, *found]):
-        own = [method for method in methods if note.startswith(f"{method}: ")][:1]
-        owners.setdefault(note.removeprefix(f"{own[0]}: ") if own else note, []).extend(own)
-    notes = [f"{_who(own, manifest)}: {text}" if own else text for text, own in owners.items()]
+        prefixed = [method for method in methods if note.startswith(f"{method}: ")][:1]
+        owners.setdefault(note.removeprefix(f"{prefixed[0]}: ") if prefixed else note, []).extend(prefixed)
+    notes = [f"{_who(authors, manifest)}: {text}" if authors else text for text, authors in owners.items()]
     missing = len(set(keys) - outcomes.keys() - manifest.failures.keys())
     if missing:
         notes.append(f"{missing} of {len(keys)} pieces are missing or damaged; run the study again")
@@ -51,7 +51,7 @@ def _other_versions(manifest: Manifest, outcomes: Iterable[Outcome]) -> list[str
     """Numbers are the same to the last bit only for one build of NumPy and SciPy."""
     used = {pair for outcome in outcomes for pair in outcome.about.get("versions", {}).items()}
     here = manifest.versions
-    return sorted(f"{name} {own}" for name, own in used if name in ("numpy", "scipy") and own != here[name])
+    return sorted(f"{name} {version}" for name, version in used if name in ("numpy", "scipy") and version != here[name])
 
 
 def _who(methods: list[str], manifest: Manifest) -> str:

@@ -142,7 +142,7 @@ def _settings_in(file: Path) -> dict[str, Any]:
 def _named_environment(name: str) -> dict[str, Any]:
     """The settings of a file of `environments/`. A Python file there holds a class of its own name."""
     files = bundled("environments")
-    file = next((path for own, path in files.items() if _plain(own) == _plain(name)), None)
+    file = next((path for stem, path in files.items() if _plain(stem) == _plain(name)), None)
     if file is None:
         raise ValueError(f"unknown environment {name!r}; {suggest(name, [*ENVIRONMENTS, *files])}")
     return _settings_in(file) if file.suffix == ".toml" else {"kind": f"{file}:{file.stem.title().replace('_', '')}"}
@@ -153,8 +153,8 @@ def anchored(key: str, value: Any, folder: Path) -> Any:
     if key == "environment" and isinstance(value, dict):
         return {name: anchored(name, inner, folder) for name, inner in value.items()}
     key = key.rpartition(".")[2]
-    if key == "data" and isinstance(value, list) and all(isinstance(own, str) for own in value):
-        return [anchored(key, own, folder) for own in value]
+    if key == "data" and isinstance(value, list) and all(isinstance(entry, str) for entry in value):
+        return [anchored(key, entry, folder) for entry in value]
     if isinstance(value, str) and (key == "data" or (key == "kind" and is_reference(value))):
         return str(folder / Path(value).expanduser())
     # A plug-in may use these names for something else, so they count only if there is such a file.
@@ -178,6 +178,8 @@ def build_measure(spec: Any, folder: Path) -> Any:
 def build_rule(name: str) -> ScoringRule[Any]:
     policy = build("policy", name, Path())
     if not isinstance(policy, ScoringRule):
-        able = [own for own, rule in POLICIES.items() if all(field.default is not MISSING for field in fields(rule))]
+        able = [
+            policy for policy, rule in POLICIES.items() if all(field.default is not MISSING for field in fields(rule))
+        ]
         raise ValueError(f"{name} cannot rank a catalogue; choose from {', '.join(able)}")
     return policy

@@ -54,7 +54,7 @@ def in_pool(jobs: list[Job], workers: int) -> Generator[Finished]:
     waiting = list(jobs)
     while waiting:
         yield from _until_broken(waiting, environments, workers)
-        suspects = [own for job in waiting[:workers] for own in job.one_by_one()]
+        suspects = [single for job in waiting[:workers] for single in job.one_by_one()]
         waiting = waiting[workers:]
         while suspects:
             yield from _until_broken(suspects, environments, 1)

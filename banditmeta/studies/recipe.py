@@ -24,7 +24,7 @@ DATA_PACKAGES = ("numpy", "pandas", "polars", "pyarrow")
 
 def program_of(study: Study) -> str:
     writer = _Writer()
-    arguments = "".join(f"    {own},\n" for own in writer.arguments(study))
+    arguments = "".join(f"    {argument},\n" for argument in writer.arguments(study))
     lines = [
         "import banditmeta as bm",
         *writer.preamble,
@@ -59,11 +59,11 @@ class _Writer:
         if value is None or isinstance(value, str | int | float):
             return f"float({str(value)!r})" if isinstance(value, float) and not np.isfinite(value) else repr(value)
         if isinstance(value, Mapping):
-            return f"{{{', '.join(f'{key!r}: {self.code(own, name)}' for key, own in value.items())}}}"
+            return f"{{{', '.join(f'{key!r}: {self.code(entry, name)}' for key, entry in value.items())}}}"
         if isinstance(value, list | tuple | range):
-            return f"[{', '.join(self.code(own, name) for own in value)}]"
+            return f"[{', '.join(self.code(entry, name) for entry in value)}]"
         known = NAMED if isinstance(value, Method) else MEASURES
-        for word in (word for word, own in known.items() if own is value):
+        for word in (word for word, entry in known.items() if entry is value):
             return repr(word)
         return self._call(value, name)
 

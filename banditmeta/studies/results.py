@@ -102,9 +102,9 @@ class Results:
     def tuned(self) -> pd.DataFrame:
         """The `value` that tuning chose for each method's `setting`, in each `repeat`."""
         rows = [
-            {**self.labels(own), "method": method, "repeat": repeat, "setting": key, "value": value}
-            for own in self.settings
-            for method, described in own.methods.items()
+            {**self.labels(setting), "method": method, "repeat": repeat, "setting": key, "value": value}
+            for setting in self.settings
+            for method, described in setting.methods.items()
             for repeat, chosen in enumerate(described.get("tuned", ()))
             for key, value in chosen.items()
         ]

@@ -91,13 +91,13 @@ class Plan:
         outcomes, reused = runner.run(self.jobs.values(), "Tuning") if self.jobs else ({}, 0)
         self.manifest.origin["tuning_pieces"] = len(outcomes)
         self.jobs = {}
-        for point, own in zip(self.points, trials, strict=True):
+        for point, by_method in zip(self.points, trials, strict=True):
             world = self._identity(point.environment)
             setting = StoredPoint(Identity(point.values).settings, world.settings, point.protocol, {}, {})
             self.manifest.settings.append(setting)
             self.manifest.notes += _notes_on(point)
             for method in point.methods:
-                chosen = [_best(candidates, outcomes) or ({}, method) for candidates in own[method.name]]
+                chosen = [_best(candidates, outcomes) or ({}, method) for candidates in by_method[method.name]]
                 setting.methods[method.name] = self._described(point, method, [values for values, _ in chosen])
                 keys = (self._piece(point, m, s) for (_, m), s in zip(chosen, self.seeds, strict=True))
                 setting.pieces[method.name] = list(keys)
@@ -110,30 +110,33 @@ class Plan:
 
     def _piece(self, point: Point, method: Method, seeds: Seeds) -> str:
         world = self._identity(point.environment)
-        own = self._identity(method)
+        identified = self._identity(method)
         # Tuning needs only the regret.
         traces = self.study.traces and not seeds.trial
         measures = NO_MEASURES if seeds.trial else self.study.measures
         measured = self._identity(measures)
-        key = digest([code_digest(), world.key, own.key, point.protocol, seeds, traces, measured.key])
+        key = digest([code_digest(), world.key, identified.key, point.protocol, seeds, traces, measured.key])
         job = Job(point.environment, world, point.protocol, seeds, traces, {}, (measures, measured))
-        self.jobs.setdefault((world.key, point.protocol, seeds), job).methods[key] = method, own
+        self.jobs.setdefault((world.key, point.protocol, seeds), job).methods[key] = method, identified
         return key
 
     def _trials(self, point: Point, method: Method) -> list[list[tuple[dict[str, Any], Method, list[str]]]]:
         """For each reported repeat: each candidate's values, the method with them, and the keys of its pieces."""
         candidates = point.grids.candidates(method)
         return [
-            [(values, own, [self._piece(point, own, trial) for trial in trials]) for values, own in candidates]
+            [
+                (values, candidate, [self._piece(point, candidate, trial) for trial in trials])
+                for values, candidate in candidates
+            ]
             for trials in (point.grids.trials(point.environment, seeds) for seeds in self.seeds)
         ]
 
     def _described(self, point: Point, method: Method, chosen: list[dict[str, Any]]) -> dict[str, Any]:
-        own = self._identity(method)
+        identified = self._identity(method)
         environment = point.environment
         truly = method.takes_truth and knows_truth(environment) and declared(EnvironmentExtras, environment).is_linear
-        described = {key: value for key, value in own.settings.items() if key not in ("class", "name")}
-        described |= {"told": method.told(knows_truth=truly), "plugin": bool(own.modules)}
+        described = {key: value for key, value in identified.settings.items() if key not in ("class", "name")}
+        described |= {"told": method.told(knows_truth=truly), "plugin": bool(identified.modules)}
         if method.name in point.grids.values:
             self.manifest.notes += point.grids.edges(method.name, chosen)
             self.manifest.notes += [f"{method.name}: every candidate failed, so it was not tuned"] * (not all(chosen))
@@ -156,7 +159,7 @@ def _notes_on(point: Point) -> list[str]:
     if point.protocol != "transfer" and declared(EnvironmentExtras, point.environment).sizes_the_past:
         notes.append(f"the {point.protocol} protocol has no past logs; new_tasks is its number of tasks")
     for reason in dict.fromkeys(point.left_out.values()):
-        names = ", ".join(name for name, own in point.left_out.items() if own == reason)
+        names = ", ".join(name for name, why in point.left_out.items() if why == reason)
         notes.append(f"left out of the {point.protocol} protocol: {names} ({reason})")
     return notes
 

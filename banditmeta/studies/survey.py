@@ -98,16 +98,18 @@ class Survey:
         and its `worst` gap.
         """
         by_method = self.worlds().query("method != 'random' or method in @self.methods").groupby("method", sort=False)
-        return pd.DataFrame([{"method": name, **_gaps(own)} for name, own in by_method], columns=["method", *_GAPS])
+        return pd.DataFrame(
+            [{"method": name, **_gaps(played)} for name, played in by_method], columns=["method", *_GAPS]
+        )
 
     def by_axis(self) -> pd.DataFrame:
         """The same, for each `value` of each `axis`."""
         rows = [
-            {"method": name, "axis": axis, "value": value, **_gaps(own[own[axis] == value])}
-            for name, own in self.worlds().groupby("method", sort=False)
+            {"method": name, "axis": axis, "value": value, **_gaps(played[played[axis] == value])}
+            for name, played in self.worlds().groupby("method", sort=False)
             for axis, values in AXES.items()
             for value in dict.fromkeys(values)
-            if name in self.methods and (own[axis] == value).any()
+            if name in self.methods and (played[axis] == value).any()
         ]
         return pd.DataFrame(rows, columns=["method", "axis", "value", *_GAPS])
 

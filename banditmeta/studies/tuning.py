@@ -49,11 +49,11 @@ class Grids:
             check_key(methods, key)
         for method in methods:
             if values is not True:
-                own = {path: listed(key, values)} if (path := own_path(method, key)) else {}
+                asked = {path: listed(key, values)} if (path := own_path(method, key)) else {}
             else:
-                own = _own_grid(method) if key in ("published", method.name) else {}
-            if own:
-                self.values[method.name] = self.values.get(method.name, {}) | own
+                asked = _own_grid(method) if key in ("published", method.name) else {}
+            if asked:
+                self.values[method.name] = self.values.get(method.name, {}) | asked
             elif key == method.name:
                 raise ValueError(f"{key} has no grid of its own; list the values to try")
 
@@ -69,7 +69,10 @@ class Grids:
         """Each combination, and the method with it. They keep its name, and so its random draws."""
         grid = self.values.get(method.name, {})
         combinations = [dict(zip(grid, values, strict=True)) for values in product(*grid.values())] if grid else []
-        return [(own, with_settings(method, {f"{method.name}.{k}": v for k, v in own.items()})) for own in combinations]
+        return [
+            (chosen, with_settings(method, {f"{method.name}.{k}": v for k, v in chosen.items()}))
+            for chosen in combinations
+        ]
 
     def trials(self, environment: object, seeds: Seeds) -> list[Seeds]:
         """The worlds that choose for one reported repeat.
@@ -95,7 +98,7 @@ class Grids:
             if len(values) > 1 and all(isinstance(v, Real) and not isinstance(v, bool) for v in values):
                 least = 1 if all(isinstance(value, Integral) for value in values) else 0
                 for edge in (min(values), max(values)):
-                    count = sum(own.get(path) == edge for own in chosen)
+                    count = sum(picked.get(path) == edge for picked in chosen)
                     if count and edge not in (0, least):
                         where = f" in {count} of {len(chosen)} repeats" * (count < len(chosen))
                         notes.append(

@@ -233,3 +233,16 @@ def test_damage_to_any_field_is_refused_or_harmless(name, tmp_path):
         else:
             features = np.ones((2, agent.prior.dim))
             assert np.isfinite(agent.scores(features)).all(), (*parents, key)
+
+
+V4 = V1.with_name("v4")
+NEWEST = json.loads((V4 / "expected.json").read_text("utf-8"))
+
+
+@pytest.mark.parametrize("kind", NEWEST)
+def test_priors_and_agents_of_version_4(kind):
+    arms, agent = NEWEST[kind]["arms"], bm.load_agent(V4 / f"{kind}.json")
+    assert bm.Hedged().start(agent.prior).predict(arms) == pytest.approx(NEWEST[kind]["fresh"])
+    agent.update(arms[1], 1.0)
+    assert agent.predict(arms) == pytest.approx(NEWEST[kind]["predictions"])
+    assert agent.interval(arms) == pytest.approx(np.array(NEWEST[kind]["intervals"]))

@@ -15,7 +15,7 @@ import banditmeta as bm
 from banditmeta.evaluation.findings import choices
 from banditmeta.learners.mixed_model.candidate import Candidate
 from banditmeta.learners.mixed_model.fit import fit_population
-from banditmeta.learners.mixed_model.network import Batch, Layers, loss_and_gradient
+from banditmeta.learners.mixed_model.network import Layers, TaskRows, loss_and_gradient
 from banditmeta.learners.settings import Settings
 from banditmeta.model.basis import Spline
 from banditmeta.model.likelihoods import Normal
@@ -52,7 +52,7 @@ def squared():
 def test_the_networks_loss_is_the_dense_likelihood_and_its_gradient_the_finite_differences(rng):
     layers = Layers(*(rng.standard_normal(shape) for shape in [(2, 5), 5, (8, 4), ()]))
     roots = rng.uniform(0.5, 2, (3, 6)) * (np.arange(6) < np.array([[6], [2], [4]]))
-    batch = Batch(rng.standard_normal((3, 6, 2)), rng.standard_normal((3, 6)), roots)
+    batch = TaskRows(rng.standard_normal((3, 6, 2)), rng.standard_normal((3, 6)), roots)
     loss, gradient = loss_and_gradient(layers, batch)
     dense = 0
     for X, r, root in zip(*batch, strict=True):

@@ -113,5 +113,5 @@ class RandomWorld:
 
     def sample(self, rng: Seed) -> SurveyWorld:
         # The settings of a study all get one generator, and the worlds of a survey must not share their luck.
-        own = np.random.default_rng([self.number, self.seed, int(as_generator(rng).integers(2**63))])
-        return SurveyWorld(self.settled(), own)
+        generator = np.random.default_rng([self.number, self.seed, int(as_generator(rng).integers(2**63))])
+        return SurveyWorld(self.settled(), generator)

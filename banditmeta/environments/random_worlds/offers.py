@@ -19,7 +19,7 @@ class Offer(NamedTuple):
     items: Indices | None
 
 
-class Offers:
+class ArmSource:
     """Turns standard normal draws into offers."""
 
     def __init__(self, kind: str, features: str, arms: int, d: int, rng: np.random.Generator) -> None:

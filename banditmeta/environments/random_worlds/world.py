@@ -11,7 +11,7 @@ from scipy.special import ndtr
 from banditmeta._support.checks import Array, DataWarning, Indices, Seed, as_generator
 from banditmeta.data.features import features_of
 from banditmeta.data.logs import TaskLogs
-from banditmeta.environments.random_worlds.offers import Offer, Offers
+from banditmeta.environments.random_worlds.offers import ArmSource, Offer
 from banditmeta.environments.random_worlds.rewards import REWARDS
 from banditmeta.environments.random_worlds.tasks import Tastes
 from banditmeta.environments.streams import Streams
@@ -67,7 +67,7 @@ class SurveyWorld:
         self.rounds = axes.rounds
         self.law = REWARDS[axes.rewards]
         self.signal = SIGNALS[axes.signal]
-        self.offers = Offers(axes.offer, axes.features, axes.arms, d, rng)
+        self.offers = ArmSource(axes.offer, axes.features, axes.arms, d, rng)
         self.tastes = Tastes(axes.tasks, axes.mean == "shared", d, rng)
         self.trait = rng.standard_normal(d) / np.sqrt(d)
         self.draws = 2 + self.offers.draws

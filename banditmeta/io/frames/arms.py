@@ -20,9 +20,9 @@ def encode_with_items(arms: Any, schema: Schema, name: str) -> tuple[Array, Indi
     """Rows in the user's own columns as (K, d), and the numbers of their items. Columns are matched by name."""
     try:
         request = Request(arms)
-        own = own_features(request, schema)
+        row_features = own_features(request, schema)
         vectors, numbers = item_vectors(request, schema.items) if schema.items else (None, None)
-        return compose(schema, own, vectors), numbers
+        return compose(schema, row_features, vectors), numbers
     except (ValueError, TypeError, AttributeError) as error:
         raise ValueError(f"{name}: {error}") from None
 

@@ -191,7 +191,7 @@ def _tags(column: pd.Series) -> Part:
     joined = [
         tag
         for key, tag in spellings.items()
-        if re.search(marks, key) and max(pieces[own.strip()] for own in re.split(marks, key)) > 1
+        if re.search(marks, key) and max(pieces[piece.strip()] for piece in re.split(marks, key)) > 1
     ]
     if joined:
         tell(f"column {column.name!r}: {joined[0]!r} counts as one tag; to make it several, put | between them")

@@ -33,7 +33,7 @@ def duplicate_rows(task: NDArray[Any], reward: NDArray[Any], others: list[NDArra
     counts = pd.Series(reward).value_counts()
     if len(counts) > 12 and counts.iloc[0] < len(task) / 5 and repeated.sum() > 0.9 * again:
         return repeated
-    copies = [own for own in range(2, MOST_COPIES + 1) if len(sizes) >= 10 and np.mean(sizes % own == 0) > 0.9]
+    copies = [times for times in range(2, MOST_COPIES + 1) if len(sizes) >= 10 and np.mean(sizes % times == 0) > 0.9]
     return whole.groupby(whole).cumcount().to_numpy() % copies[-1] != 0 if copies else None
 
 

@@ -73,7 +73,7 @@ class Header:
     def find(self, name: object) -> int:
         found = self.positions.get(fold(name), [])
         if not found:
-            is_data = self.separator and any(re.fullmatch(r"[-+]?\d+[.,]?\d*", own) for own in self.names)
+            is_data = self.separator and any(re.fullmatch(r"[-+]?\d+[.,]?\d*", name) for name in self.names)
             advice = ". If the file has no header, give its columns' names (--names)" * bool(is_data)
             raise ValueError(f"there is no column {name!r}; {suggest(str(name), filter(None, self.names))}{advice}")
         if len(found) > 1:
@@ -116,11 +116,13 @@ def _cast(text: Any) -> Array | None:
 
     def is_plain(rows: slice) -> bool:
         try:
-            numbers[rows] = own = np.asarray(pc.cast(text[rows], pa.float64()))
+            numbers[rows] = parsed = np.asarray(pc.cast(text[rows], pa.float64()))
         except pa.ArrowException:
             return False
         # A leading zero makes a code, not a number. Such a cell starts with 0, though its number is 1 or more.
-        return bool(np.isfinite(own).all() and not (np.asarray(pc.starts_with(text[rows], "0")) & (own >= 1)).any())
+        return bool(
+            np.isfinite(parsed).all() and not (np.asarray(pc.starts_with(text[rows], "0")) & (parsed >= 1)).any()
+        )
 
     pieces = (slice(start, start + step) for start in range(0, len(text), step))
     return numbers if is_plain(slice(100)) and all(in_threads(is_plain, pieces)) else None

@@ -32,20 +32,20 @@ def catalogue_of(
     first = np.zeros(rated := int(codes.max()) + 1, dtype=int)
     first[codes[::-1]] = np.arange(len(codes))[::-1]
     repeats_tell = len(codes) - rated >= max(FEW_VALUES, rated / 10)
-    own = []
+    of_rows = []
     moved = []
     context = set(map(fold, layout.context))
     for part in parts:
         if fold(part.column.name) in context or (part.values == part.values[0]).all():
-            own.append(part)
+            of_rows.append(part)
         elif not (repeats_tell and (part.values == part.values[first][codes]).all()):
-            own.append(part if layout.is_implicit else _marked(part, tasks, codes))
+            of_rows.append(part if layout.is_implicit else _marked(part, tasks, codes))
         elif fold(part.column.name) not in (fold(column.name) for column in side.columns):
             moved.append(part)
     values: Array = assemble(moved, first)
     content = np.hstack([side.values, np.vstack([values, np.tile(values.mean(axis=0), (len(side.ids) - rated, 1))])])
     columns = (*side.columns, *(part.column for part in moved))
-    return own, Catalogue(name, _as_users_know_them(side.ids, is_text), columns, content, side.labels)
+    return of_rows, Catalogue(name, _as_users_know_them(side.ids, is_text), columns, content, side.labels)
 
 
 def _marked(part: Part, tasks: Indices, codes: Indices) -> Part:

@@ -85,7 +85,7 @@ def encode_logs(
 
 def _numbered_by_content(logs: TaskLogs) -> TaskLogs:
     """Visits without ids. Folds follow the ids, so those must not depend on the order of the rows."""
-    order = np.lexsort([*logs.contents(), *(own for own in (logs.item_codes, logs.time) if own is not None)])
+    order = np.lexsort([*logs.contents(), *(values for values in (logs.item_codes, logs.time) if values is not None)])
     return TaskLogs.adopt(**logs.fields() | {"task_ids": np.argsort(order)})
 
 

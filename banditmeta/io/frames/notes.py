@@ -111,7 +111,7 @@ def on_rows(header: Header, kept: Mask, tasks: Indices, parts: list[Part], by_ro
         )
     on_outliers(index, {"the reward": reward} | numbers_of(parts))
     others = [
-        *(own for name, own in by_row.items() if name != "reward"),
+        *(values for name, values in by_row.items() if name != "reward"),
         *(p.values for p in parts if p.values.ndim == 1),
     ]
     again = duplicate_rows(tasks, reward, others)
@@ -138,7 +138,9 @@ def on_side_table(header: Header, parts: list[Part], layout: Layout) -> None:
         for part in parts:
             if part.holds_codes and fold(part.column.name) not in map(fold, layout.categorical):
                 _on_categories(part.column.name, part.column.categories or ())
-        filled = {name: np.nan_to_num(own, nan=float(np.nanmedian(own))) for name, own in numbers_of(parts).items()}
+        filled = {
+            name: np.nan_to_num(values, nan=float(np.nanmedian(values))) for name, values in numbers_of(parts).items()
+        }
         on_outliers(header.frame.index, filled)
     for warning in caught:
         tell(f"{header.label}: {warning.message}")

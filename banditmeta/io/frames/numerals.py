@@ -38,7 +38,7 @@ def decimal_marks(column: pd.Series, plain: bool) -> set[str]:
     text = as_number_text(column)
     point = matches(text, number_pattern("."))
     comma = matches(text, number_pattern(","))
-    return {mark for mark, own, other in ((".", point, comma), (",", comma, point)) if not (other & ~own).any()}
+    return {mark for mark, fits, other in ((".", point, comma), (",", comma, point)) if not (other & ~fits).any()}
 
 
 def choose_decimals(
@@ -46,7 +46,7 @@ def choose_decimals(
 ) -> list[str | None]:
     """Each column's decimal mark: by its own cells, else by what other columns have `proven`, else None."""
     marks = list(map(decimal_marks, columns, plain))
-    proven = proven | {mark for own in marks if len(own) == 1 for mark in own}
+    proven = proven | {mark for possible in marks if len(possible) == 1 for mark in possible}
     chosen: list[str | None] = []
     for column, own in zip(columns, marks, strict=True):
         if not own:

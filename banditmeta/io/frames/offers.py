@@ -16,7 +16,7 @@ def read_offers(column: pd.Series, codes: Indices, ids: NDArray[Any]) -> tuple[I
     those after them that were offered and never chosen."""
     which, distinct = (np.arange(len(column)), column) if column.dtype == object else cells.distinct_text(column)
     lists = [cells.split_tags(cell) for cell in distinct]
-    at, names = pd.factorize(np.array([id_key(item) for own in lists for item in own], dtype=object))
+    at, names = pd.factorize(np.array([id_key(item) for offer in lists for item in offer], dtype=object))
     positions = Ids("item", ids).positions(names)
     never_chosen = names[positions < 0]
     positions[positions < 0] = len(ids) + np.arange(len(never_chosen))

@@ -47,7 +47,7 @@ class Request:
     def cells(self, name: str) -> Any:
         if not self.has(name):
             raise ValueError(f"there is no column {name!r}, which the prior needs; it has {', '.join(self.names[:20])}")
-        if len(self.positions) < len(self.names) and sum(_fold(own) == _fold(name) for own in self.names) > 1:
+        if len(self.positions) < len(self.names) and sum(_fold(other) == _fold(name) for other in self.names) > 1:
             raise ValueError(f"two columns are named {name!r}; rename one")
         if self._cells is not None:
             return self._cells[self.positions[_fold(name)]]
@@ -55,7 +55,7 @@ class Request:
 
     def series(self, name: str) -> pd.Series:
         """For the slow ways: text to be read as numbers, and errors."""
-        shown = next(own for own in self.names if _fold(own) == _fold(name))
+        shown = next(other for other in self.names if _fold(other) == _fold(name))
         return pd.Series(list(self.cells(name)), getattr(self.frame, "index", None), name=shown.strip())
 
     def read(self, columns: Sequence[Column], average: Array | None = None) -> Array:

@@ -28,7 +28,7 @@ LEAST_GAIN = 0.003
 LEAST_SIGNAL = 0.01
 
 
-class Batch(NamedTuple):
+class TaskRows(NamedTuple):
     """Some tasks' rows: standardised `inputs` (T, n, d), residuals (T, n), and the roots of their weights (T, n).
 
     Padding has the weight 0.
@@ -38,8 +38,8 @@ class Batch(NamedTuple):
     residuals: Array
     roots: Array
 
-    def of(self, tasks: Indices) -> "Batch":
-        return Batch(self.inputs[tasks], self.residuals[tasks], self.roots[tasks])
+    def of(self, tasks: Indices) -> "TaskRows":
+        return TaskRows(self.inputs[tasks], self.residuals[tasks], self.roots[tasks])
 
 
 class Layers(NamedTuple):
@@ -55,7 +55,7 @@ class Layers(NamedTuple):
         return np.column_stack([softplus(inputs @ self.weights + self.biases), inputs, np.ones_like(inputs[:, 0])])
 
 
-def loss_and_gradient(layers: Layers, batch: Batch) -> tuple[float, Layers]:
+def loss_and_gradient(layers: Layers, batch: TaskRows) -> tuple[float, Layers]:
     """The negative log-likelihood of a row, but for a constant. K⁻¹F is the gain of α's posterior."""
     T, n, d = batch.inputs.shape
     k = layers.outputs.shape[1] - 1
@@ -81,7 +81,7 @@ def loss_and_gradient(layers: Layers, batch: Batch) -> tuple[float, Layers]:
 
 
 def train_network(X: Array, residuals: Array, roots: Array, directions: Array, settings: Settings) -> Network:
-    """From tasks' features X (T, n, d) and the rest of a `Batch`. Half of the units start along `directions`."""
+    """From tasks' features X (T, n, d) and the rest of a `TaskRows`. Half of the units start along `directions`."""
     rng = np.random.default_rng(settings.seed)
     hidden = settings.hidden_units
     rows = X[roots > 0]
@@ -89,7 +89,7 @@ def train_network(X: Array, residuals: Array, roots: Array, directions: Array, s
     scale = np.divide(1, rows.std(axis=0), out=np.zeros_like(centre), where=np.ptp(rows, axis=0) > 0)
     size = np.sqrt(np.mean((residuals * roots)[roots > 0] ** 2)) or 1.0
     roots = roots / np.sqrt(np.mean(roots[roots > 0] ** 2))
-    tasks = Batch(*(part.astype(np.float32) for part in ((X - centre) * scale, residuals / size, roots)))
+    tasks = TaskRows(*(part.astype(np.float32) for part in ((X - centre) * scale, residuals / size, roots)))
     inputs = (rows - centre) * scale
     first = _first_layers(inputs, directions * rows.std(axis=0)[:, None], settings, rng)
     layers = _trained(first, tasks, settings, rng)
@@ -118,7 +118,7 @@ def _first_layers(inputs: Array, directions: Array, settings: Settings, rng: np.
     return Layers(*(part.astype(np.float32) for part in (weights, rng.normal(0, 1.5, hidden), outputs, np.zeros(()))))
 
 
-def _trained(layers: Layers, tasks: Batch, settings: Settings, rng: np.random.Generator) -> Layers:
+def _trained(layers: Layers, tasks: TaskRows, settings: Settings, rng: np.random.Generator) -> Layers:
     """Adam, with early stopping. A single task is its own held-out set."""
     steps = settings.network_steps
     at_once = max(ROWS_IN_A_BATCH // tasks.roots.shape[1], 1)

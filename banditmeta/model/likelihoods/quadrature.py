@@ -60,7 +60,7 @@ COARSE = Nodes.of(*hermegauss(7), reach=1.0, resolution=0.8)
 def expectation(f: Callable[[Array], Array], mean: Array, variance: Array, nodes: Nodes = FINE) -> Array:
     """E f(η) for η ~ N(mean, variance), of any shape."""
     if mean.size > AT_ONCE and mean.shape == variance.shape:
-        parts = (np.array_split(own.ravel(), 1 + own.size // AT_ONCE) for own in (mean, variance))
+        parts = (np.array_split(moment.ravel(), 1 + moment.size // AT_ONCE) for moment in (mean, variance))
         return np.concatenate([expectation(f, m, v, nodes) for m, v in zip(*parts, strict=True)]).reshape(mean.shape)
     return np.asarray(f(mean[..., None] + np.sqrt(variance)[..., None] * nodes.z) @ nodes.weights)
 
