@@ -68,6 +68,12 @@ def whitening(moment: Array, *, scale: Array | None = None, least: float = 1e-11
     return np.asarray(vectors[:, kept] / np.sqrt(values[kept]) / scale[:, None])
 
 
+def left_inverse(root: Array) -> Array:
+    """The pseudo-inverse (k, d) of a covariance's root (d, k), whatever the scales of its rows."""
+    scale = np.linalg.norm(root, axis=1) + np.finfo(float).tiny ** 0.5
+    return np.asarray(np.linalg.pinv(root / scale[:, None]) / scale)
+
+
 def for_each_task(change: Callable[[Array], NDArray[Any]], arms: Array) -> NDArray[Any]:
     """`change(arms)`. If all tasks share one array of arms, as a broadcast view, so does the result."""
     if arms.ndim < 3 or arms.strides[0] or len(arms) < 2:

@@ -6,12 +6,12 @@ from banditmeta._support.checks import Array
 from banditmeta.inference.products import outer
 
 
-def condition(matrix: Array, z: Array, reward: Array, sigma: float) -> tuple[Array, Array]:
+def condition(matrix: Array, z: Array, reward: Array, sigma: float) -> tuple[Array, Array, Array]:
     """Condition each task's [S a] on one row, in place. With f = Sᵀz, e = reward − zᵀa and v = fᵀf + σ²:
 
         a += S f·e/v        S −= S f fᵀ/(v + σ√v)
 
-    Both subtract S f times a number from a column, so they are one outer product.
+    Both subtract S f times a number from a column, so they are one outer product. Returns e, v and S f.
     """
     f = np.vecmat(z, matrix)
     error = reward - f[:, -1]
@@ -21,7 +21,7 @@ def condition(matrix: Array, z: Array, reward: Array, sigma: float) -> tuple[Arr
     f /= (variance + sigma * np.sqrt(variance))[:, None]
     f[:, -1] = -error / variance
     matrix -= outer(direction, f)
-    return error, variance
+    return error, variance, direction
 
 
 def condition_one(matrix: Array, z: Array, reward: float, sigma: float) -> None:
@@ -48,11 +48,6 @@ def condition_on_many(matrix: Array, z: Array, rewards: Array, noises: Array) ->
     return float(-(log_det + R[k, k] ** 2 - 1) / 2)
 
 
-def variances_in_turn(matrix: Array, z: Array, noises: Array) -> Array:
-    """Of each of n rewards, given those before it: the squared diagonal of their covariance's triangular root."""
-    return np.asarray((_root_with_identity((z @ matrix[:, :-1]).T / noises).diagonal() * noises) ** 2)
-
-
 def _root_with_identity(A: Array) -> Array:
     """Triangular R with RᵀR = I + AᵀA. Cholesky is quicker, and QR keeps its accuracy when A dwarfs the identity."""
     if np.vdot(A, A) < 1e6:
@@ -60,14 +55,18 @@ def _root_with_identity(A: Array) -> Array:
     return np.asarray(np.linalg.qr(np.vstack([A, np.eye(A.shape[1])]), mode="r"))
 
 
-def match_moments(matrix: Array, f: Array, slope: Array, curvature: Array) -> None:
-    """`condition` for any likelihood, from a row's slope g and curvature κ, and f = Sᵀz with a last entry of 0:
+def match_moments(matrix: Array, f: Array, slope: Array, curvature: Array) -> Array:
+    """`condition` for any likelihood, from a row's slope g and curvature κ, and f = Sᵀz with a last entry of 0.
 
-    a += S f·g        S −= S f fᵀ·κ/(1 + √(1 − κ fᵀf))
+    Returns S f.
+
+        a += S f·g        S −= S f fᵀ·κ/(1 + √(1 − κ fᵀf))
     """
     step = f * (curvature / (1 + np.sqrt(np.maximum(1 - curvature * np.vecdot(f, f), 0))))[:, None]
     step[:, -1] = -slope
-    matrix -= outer(np.matvec(matrix, f), step)
+    direction: Array = np.matvec(matrix, f)
+    matrix -= outer(direction, step)
+    return direction
 
 
 def let_drift(matrix: Array, drift: float) -> None:

@@ -4,11 +4,13 @@ A normal row is conditioned on exactly. For any other likelihood, each row is fo
 posterior's mean and covariance (assumed-density filtering). With drift, it is a Kalman filter.
 """
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from banditmeta._support.checks import Array, check_size
+from banditmeta._support.linalg import left_inverse
 from banditmeta.inference.arms import Arms
 from banditmeta.inference.bonus import LeverageSums
 from banditmeta.inference.conditioning import (
@@ -17,7 +19,6 @@ from banditmeta.inference.conditioning import (
     condition_one,
     let_drift,
     match_moments,
-    variances_in_turn,
 )
 from banditmeta.inference.intervals import reward_interval
 from banditmeta.inference.products import rewards_under
@@ -186,16 +187,21 @@ class Posterior:
     def observe(self, arms: Arms, rewards: Array) -> Array:
         """Like `update`, and tell each reward's log-likelihood beforehand, (M,)."""
         if not self.likelihood.is_conjugate:
-            return self._match(arms.features, rewards, 0, 0)[0]
+            return self._match(arms.features, rewards, 0, 0, 0)[0]
         z = self._project(arms.features)
         error, variance = np.empty((2, len(rewards)))
+        Sf = np.empty_like(z)
         for part in self._parts():
-            error[part], variance[part] = condition(self.matrix[part], z[part], rewards[part], self.noise)
-        self._move_on(1 - self.noise**2 / variance, self.noise**-2)
+            error[part], variance[part], Sf[part] = condition(self.matrix[part], z[part], rewards[part], self.noise)
+        self._move_on(Sf, 0, 1 / variance, self.noise**-2)
         return log_normal(error, variance)
 
-    def _match(self, x: Array, y: Array, offset: Array | float, extra: Array | float) -> tuple[Array, Array, Array]:
+    def _match(
+        self, x: Array, y: Array, offset: Array | float, extra: Array | float, share: Array | float
+    ) -> tuple[Array, Array, Array]:
         """`observe` by assumed-density filtering, for any likelihood, of arms with η = xᵀw + offset + N(0, extra).
+
+        `extra` is the `share` of its own prior variance that a random effect has left.
 
         Returns the log-evidence, and the site's precision and natural mean. An outlier's precision is below zero, and
         counts as zero.
@@ -205,17 +211,24 @@ class Posterior:
         f[:, -1] = 0
         variance = np.vecdot(f, f) + extra
         slope, curvature, evidence = self.likelihood.tilt(y, mean, variance, self.noise)
+        Sf = np.empty(self.matrix.shape[:2])
         for part in self._parts():
-            match_moments(self.matrix[part], f[part], slope[part], curvature[part])
+            Sf[part] = match_moments(self.matrix[part], f[part], slope[part], curvature[part])
         curvature = np.maximum(curvature, 0)
         precision = curvature / np.maximum(1 - curvature * variance, np.finfo(float).eps)
-        self._move_on(curvature * variance, precision)
+        self._move_on(Sf, extra * share, curvature, precision)
         return evidence, precision, precision * mean + slope * (1 + precision * variance)
 
-    def _move_on(self, leverage: Array, precision: Array | float) -> None:
-        """Count a row, and then let time pass."""
+    @cached_property
+    def _to_prior(self) -> Array:
+        """The map from the matrix's rows to the coordinates in which the prior is N(0, I)."""
+        return left_inverse(self.root) if self.projection is None else np.eye(self.root.shape[1], self.matrix.shape[1])
+
+    def _move_on(self, Sf: Array, from_effect: Array | float, curvature: Array, precision: Array | float) -> None:
+        """Count a row, and then let time pass. The row took curvature·(Sf)(Sf)ᵀ from the covariance."""
         if self.experience:
-            self.experience.add(leverage[None], precision)
+            taken = Sf @ self._to_prior.T
+            self.experience.add(1, curvature * (np.vecdot(taken, taken) + from_effect), precision)
         if self.drift:
             for part in self._parts():
                 let_drift(self.matrix[part], self.drift)
@@ -237,13 +250,17 @@ class Posterior:
 
     def _all_at_once(self, x: Array, rewards: Array, noises: Array) -> float:
         z = self._project(x[None])[0]
+        before = self.matrix[0, :, :-1].copy()
         evidence = 0.0
         for start in range(0, len(rewards), ROWS_AT_ONCE):
             rows = slice(start, start + ROWS_AT_ONCE)
-            if self.experience:
-                total = variances_in_turn(self.matrix[0], z[rows], noises[rows])[:, None]
-                self.experience.add(1 - self.noise**2 / total, self.noise**-2)
             evidence += condition_on_many(self.matrix[0], z[rows], rewards[rows], noises[rows])
+        if self.experience:
+            after = self.matrix[0, :, :-1]
+            of_w = np.sum((self._to_prior @ before) ** 2) - np.sum((self._to_prior @ after) ** 2)
+            # A random effect's part is s²·(C⁻¹)_ii, for the rows' covariance C.
+            inverse_diagonal = (1 - np.sum((z @ after) ** 2, axis=1) / noises**2) / noises**2
+            self.experience.add(len(rewards), of_w + (noises**2 - self.noise**2) @ inverse_diagonal, self.noise**-2)
         return evidence
 
     def _parts(self, size: int | None = None) -> list[slice]:

@@ -186,7 +186,8 @@ class ItemPosterior(Posterior):
         column = arms[:, None]
         residuals = rewards[:, None] - self.predict(column) if self.statistics.implicit else np.zeros(0)
         x, offset, variance = (term[:, 0] for term in self.statistics.given_w(column))
-        evidence, precision, natural_mean = self._match(x, rewards, offset, variance)
+        share = self.statistics.prior_share(column.numbers)[:, 0] if self.experience else 0
+        evidence, precision, natural_mean = self._match(x, rewards, offset, variance, share)
         self.statistics.add(column, precision[:, None], natural_mean[:, None])
         self.statistics.pass_to_neighbours(column.numbers, residuals)
         if self.drift:

@@ -66,21 +66,21 @@ def read_file(
         return ParsedFile(*read_cells(decode(unpacked.read(), encoding, path.name), wanted, names))
 
 
-def _parquet(file: IO[bytes]) -> pa.ParsedFile:
+def _parquet(file: IO[bytes]) -> pa.Table:
     parquet = pq.ParquetFile(file)
     if len(parquet.schema_arrow) > MAX_COLUMNS:
         check_width(len(parquet.schema_arrow) - 2, MAX_FEATURES)
     return parquet.read()
 
 
-def _arrow(content: bytes) -> pa.ParsedFile:
+def _arrow(content: bytes) -> pa.Table:
     """Feather is Arrow's file format. Its stream format has the same endings, and no magic number."""
     if content.startswith((b"ARROW1", b"FEA1")):
         return pyarrow.feather.read_table(pa.BufferReader(content))
     return pa.ipc.open_stream(content).read_all()
 
 
-def _typed(table: pa.ParsedFile) -> ParsedFile:
+def _typed(table: pa.Table) -> ParsedFile:
     frame = as_pandas(table)
     # pandas may have stored the task column as the index.
     frame = frame.reset_index([name for name in frame.index.names if name is not None and name not in frame])

@@ -9,6 +9,7 @@ import numpy as np
 
 from banditmeta._support.checks import Array, Indices
 from banditmeta._support.files import naming
+from banditmeta._support.linalg import left_inverse
 from banditmeta.data.columns import names_of
 from banditmeta.data.features import as_arms, compose
 from banditmeta.data.items import ItemTable
@@ -54,9 +55,7 @@ class CatalogueArms:
             if len(self._under) >= MOST_PRIORS:
                 self._under.clear()
             loadings = self.features @ root
-            scale = np.linalg.norm(root, axis=1) + np.finfo(float).tiny ** 0.5
-            inverse = np.linalg.pinv(root / scale[:, None]) / scale
-            found = self._under[key] = np.vecdot(loadings, loadings).astype(np.float32), inverse
+            found = self._under[key] = np.vecdot(loadings, loadings).astype(np.float32), left_inverse(root)
         return found
 
     def variances_of(self, effects: RandomEffects) -> Array:

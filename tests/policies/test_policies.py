@@ -86,13 +86,13 @@ def test_greedy_chooses_like_a_loop_that_calls_lstsq(seed, rank, kind):
 
 @pytest.mark.parametrize("at_once", [False, True])
 def test_the_automatic_bonus_grows_for_a_neglected_arm(at_once):
-    prior, arms, pulls = bm.Prior(np.zeros(3), np.eye(3), 2.0), np.eye(3), np.array([76, 3, 0])
+    prior, arms, pulls = bm.Prior(np.zeros(3), np.eye(3), 2.0), np.eye(3), np.array([70, 9, 0])
     X, y = np.repeat(arms, pulls, axis=0), np.zeros(79)
     agent = taught(bm.LinUCB(alpha="auto"), prior, X[: 1 if at_once else None], y[: 1 if at_once else None])
     if at_once:
         agent.update(X[1:], y[1:])
     v = 1 / (1 + pulls / 4)
-    growth = np.log(80 * v / (v + 4) / (2 * sum(1 / (5 + n) for count in pulls for n in range(count)) + 1))
+    growth = np.log(80 * v / (v + 4) / (2 * np.sum(1 - v) + 1))
     assert growth[0] < 0 < growth[1] < growth[2]
     assert agent.scores(arms) == pytest.approx(np.sqrt(v * (0.25 + 2 * growth.clip(0))))
 
