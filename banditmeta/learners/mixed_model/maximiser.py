@@ -81,14 +81,14 @@ class Maximiser:
     def penalised(self, marginal: MarginalLikelihood, theta: Parameters) -> tuple[float, Parameters]:
         """What is minimised, and its gradient."""
         loss, g = marginal.loss(theta)
-        d_mean = g.mean + self._precision(theta) * theta.mean
+        d_mean = g.mean + self.precision(theta) * theta.mean
         d_sigma2 = g.sigma2 - self._spent(theta) / 2 / (theta.sigma2 * (1 + theta.sigma2))
         return loss + self.penalty(theta), g._replace(mean=d_mean, sigma2=d_sigma2)
 
     def penalty(self, theta: Parameters) -> float:
-        return float(self._precision(theta) @ theta.mean**2 + self._spent(theta) * np.log1p(1 / theta.sigma2)) / 2
+        return float(self.precision(theta) @ theta.mean**2 + self._spent(theta) * np.log1p(1 / theta.sigma2)) / 2
 
-    def _precision(self, theta: Parameters) -> Array:
+    def precision(self, theta: Parameters) -> Array:
         return np.zeros_like(theta.mean) if self.mean_precision is None else self.mean_precision
 
     def _spent(self, theta: Parameters) -> int:

@@ -7,7 +7,7 @@ the held-out tasks under
 
 and are applied to the fit of all tasks. The intercept's mean is not shrunk. The prior of a and b keeps them from zero,
 where a fit would lose its ranking or its subspace. This is the only place where the uncertainty of
-μ and L enters the prior.
+μ and L enters the prior. Scarce logs may not show that uncertainty, so τ² is at least μ's posterior variance.
 """
 
 import numpy as np
@@ -16,7 +16,7 @@ from scipy.optimize import Bounds, minimize
 from banditmeta._support.checks import Array
 from banditmeta.data.splits import task_folds
 from banditmeta.learners.mixed_model.marginal import MarginalLikelihood, Parameters
-from banditmeta.learners.mixed_model.maximiser import MOST_NOISE, Maximiser, fit_isotropic
+from banditmeta.learners.mixed_model.maximiser import MOST_NOISE, Maximiser, fit_isotropic, inverse_root
 from banditmeta.learners.mixed_model.rank import search_rank
 from banditmeta.learners.settings import Settings
 
@@ -48,6 +48,7 @@ def shrunk(
         sigma2 = fit_isotropic(whole).parameters.sigma2 if maximise.free_sigma else theta.sigma2
         tau2 = max(theta.tau2 + float(theta.mean @ theta.mean) / blocks.dim, floor)
         return Parameters(np.where(shrinks, 1 / 2, 1) * theta.mean, theta.L, tau2, sigma2)
+    floor = max(floor, _error_of_mean(whole, maximise, theta))
     folds = [(whole.select(held), _refitted(whole.select(~held), maximise, theta, settings)) for held in masks]
 
     # The search is over (a, b, log τ², log σ²), in standard errors. τ starts from about the error in μ and L.
@@ -83,6 +84,14 @@ def shrunk(
         options={"gtol": 0.01, "ftol": 1e-13, "maxiter": 100},
     )
     return adjusted(theta, result.x)
+
+
+def _error_of_mean(whole: MarginalLikelihood, maximise: Maximiser, theta: Parameters) -> float:
+    """The τ² that adds as much to the variance of a typical arm's η as μ's posterior does."""
+    information = whole.blocks.n_tasks * whole.information(theta).expected
+    root = inverse_root(information + np.diag(maximise.precision(theta)))
+    moment = whole.blocks.moment()
+    return float(np.vdot(root, moment @ root) / (np.trace(moment) or 1))
 
 
 def _refitted(others: MarginalLikelihood, maximise: Maximiser, theta: Parameters, settings: Settings) -> Parameters:
