@@ -22,6 +22,8 @@ from banditmeta.model.likelihoods import Likelihood
 
 #: The items, and the tasks with two rows or more, that each factor needs.
 ITEMS_EACH, TASKS_EACH = 3, 5
+#: After the first sweeps, weak factors of ratings are dropped this many times, with three more sweeps after each.
+PRUNINGS = 4
 #: For ratings of variance one: the variance of a bias at the start, and the least of the noise.
 FIRST_BIAS2, LEAST_NOISE2 = 0.2, 1e-3
 
@@ -50,6 +52,7 @@ class Factorisation:
         self.likelihood = likelihood
         self.has_negatives = not likelihood.is_linear
         self.settings = settings
+        self.variance_share = settings.variance_share
         self.rng = np.random.default_rng(settings.seed)
         self.total_weight = float(rows.weight.sum())
         self.task_weights = np.bincount(rows.task, rows.weight)
@@ -63,9 +66,11 @@ class Factorisation:
         cls, rows: Entries, profiles: Array, covariates: Array, likelihood: Likelihood, settings: Settings
     ) -> Self:
         fitted = cls(rows, profiles, covariates, likelihood, settings)
-        fitted.sweep([1] * (settings.sweeps - 3))
-        fitted._keep_principal_factors()
-        fitted.sweep([1] * 3)
+        fitted.sweep([1] * settings.sweeps)
+        fitted.variance_share = 1  # The real factors have grown by now, and those of noise fade.
+        for _ in range(PRUNINGS):
+            fitted._keep_principal_factors()
+            fitted.sweep([1] * 3)
         return fitted
 
     @property
@@ -93,7 +98,7 @@ class Factorisation:
             self.noise2 = max(squares / self.total_weight, LEAST_NOISE2)
 
     def _regressors(self, other: Gaussians) -> Regressors:
-        return Regressors.of(other, self.settings.variance_share)
+        return Regressors.of(other, self.variance_share)
 
     def sampling_shares(self, side: Side) -> Array:
         sizes = (side.counts + 1.0) ** self.settings.sampling_power
