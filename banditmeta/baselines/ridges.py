@@ -24,9 +24,10 @@ class Ridges:
 
     def update(self, tasks: Indices, features: Array, rewards: Array) -> tuple[Array, Array]:
         """Returns each prediction's error and variance."""
-        error, variance = condition(own := self.of(tasks), features, rewards, self.noise)
-        if own.base is not self.matrix:
-            self.matrix[tasks] = own
+        matrices = self.of(tasks)
+        error, variance, _ = condition(matrices, features, rewards, self.noise)
+        if matrices.base is not self.matrix:
+            self.matrix[tasks] = matrices
         return error, variance
 
 

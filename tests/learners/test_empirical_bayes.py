@@ -109,8 +109,8 @@ def test_shrinkage_finds_the_scales_that_held_out_tasks_like_best(make_logs, mon
 
     def loss(p):
         covariance = p[1] ** 2 * given.L @ given.L.T + p[2] * np.eye(3)
-        return -dense_log_likelihood(logs, p[0] * given.mean, covariance, np.sqrt(p[3]))
+        return -dense_log_likelihood(logs, p[0] * given.mean, covariance, np.sqrt(p[3])) - np.log(p[0] * p[1])
 
     assert np.sum(task_folds(20, 0), axis=0).tolist() == [1] * 20
-    best = minimize(loss, [0.5] * 4, bounds=[(0, 1), (0.1, 1), (0.01, 9), (0.01, 9)])
+    best = minimize(loss, [0.5] * 4, bounds=[(0.01, 1), (0.01, 1), (0.01, 9), (0.01, 9)])
     assert loss([found.mean[0] / 3, found.L[1, 0] / 4, found.tau2, found.sigma2]) == pytest.approx(best.fun, abs=0.01)

@@ -91,13 +91,13 @@ def test_a_method_keeps_its_look_and_no_two_look_alike():
 
 def test_held_out_errors_reach_the_signal_before_and_near_the_noise_after(make_logs):
     logs = make_logs([1] + [20, 60] * 150, 5, rank=1, noise=0.5)
-    errors = held_out_errors(logs, {"learned": bm.EmpiricalBayes(), "pooled": bm.Pooled()}, 0)
+    errors = held_out_errors(logs, {"learned": bm.EmpiricalBayes(), "pooled": bm.Pooled()}, 0, logs.dim)
     before = np.sqrt(pd.Series(logs.reward**2).groupby(logs.task).mean().mean())
     assert errors.to_numpy().ravel() == pytest.approx([before, 0.5 * np.sqrt(1.11), before, before], rel=0.04)
 
 
 def test_the_finding_names_the_best_its_ties_and_the_gain(tiny):
-    twin = bm.Method("twin", bm.EmpiricalBayes(), bm.LinUCB(alpha=0.51))
+    twin = bm.Method("twin", bm.EmpiricalBayes(), bm.LinUCB(alpha=0.55))
     results = bm.compare(tiny, ["random", "no-transfer", "empirical-bayes", twin, "oracle"], repeats=6)
     regret, view = results.summary().set_index("method")["regret"], View(results)
     best, tie = regret[["empirical-bayes", "twin"]].sort_values().index

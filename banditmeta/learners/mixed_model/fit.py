@@ -145,7 +145,7 @@ def fit_population(
         items_gain = 0.0
         if sweep and items:
             items, items_gain = items.refitted(sites, theta, shifts, step, settings)
-            sites, theta = _with_random_effects(sites, theta, items, likelihood, settings)
+            sites, theta = _with_random_effects(sites, theta, items, likelihood, step, settings)
 
         if not likelihood.is_conjugate:
             progress("Fitting the likelihood", sweep)
@@ -196,11 +196,12 @@ def _noise_share(sites: Sites, likelihood: Likelihood) -> float:
 
 
 def _with_random_effects(
-    sites: Sites, theta: Parameters, items: ItemVariances, likelihood: Likelihood, settings: Settings
+    sites: Sites, theta: Parameters, items: ItemVariances, likelihood: Likelihood, step: float, settings: Settings
 ) -> tuple[Sites, Parameters]:
-    """The variance that they gain the noise loses, though at most half in one sweep."""
+    """The variance that they gain the noise loses. It goes the share `step` of that way, and loses at most half."""
     if likelihood.is_linear:
         left = theta.sigma2 / _noise_share(sites, likelihood) - items.typical
+        left = theta.sigma2 + step * (left - theta.sigma2)
         theta = theta._replace(sigma2=max(left, theta.sigma2 / 2, settings.least_item_noise**2))
     return replace(sites, ratios=items.variances[items.items] / theta.sigma2), theta
 

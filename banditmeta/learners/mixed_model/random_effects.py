@@ -93,7 +93,9 @@ class ItemVariances:
         least = least_variance(float(sites.weight.mean()), theta.sigma2, settings.floor_rows)
         moved = replace(moved, residual=max(residual, least))
         gain = information * (moved.typical - self.typical) ** 2 / 2
-        return replace(moved, residual=self.residual + share * (moved.residual - self.residual)), gain
+        residual = self.residual + share * (moved.residual - self.residual)
+        cold_start = self.cold_start + share * (moved.cold_start - self.cold_start)
+        return replace(self, residual=residual, cold_start=cold_start), gain
 
 
 def _repeats(sites: Sites, theta: Parameters, shifts: Array) -> tuple[float, float]:
