@@ -99,7 +99,7 @@ class Settings:
     #: The most factors, for ratings and for implicit feedback.
     factors: int = 20
     implicit_factors: int = 64
-    #: The least variance of η, relative to the noise's, that a factor must explain.
+    #: The least variance of η that a factor of implicit feedback must explain.
     least_factor_variance: float = 2e-3
     #: The share of one side's posterior variance that the other's update counts. A fully factorised posterior ignores
     #: the errors that cancel, so with all of it, real factors fade.

@@ -22,8 +22,8 @@ from banditmeta.model.likelihoods import Likelihood
 
 #: The items, and the tasks with two rows or more, that each factor needs.
 ITEMS_EACH, TASKS_EACH = 3, 5
-#: After the first sweeps, weak factors of ratings are dropped this many times, with three more sweeps after each.
-PRUNINGS = 4
+#: After the first sweeps, idle factors of ratings are dropped this many times, with three more sweeps before each.
+PRUNINGS = 2
 #: For ratings of variance one: the variance of a bias at the start, and the least of the noise.
 FIRST_BIAS2, LEAST_NOISE2 = 0.2, 1e-3
 
@@ -69,8 +69,10 @@ class Factorisation:
         fitted.sweep([1] * settings.sweeps)
         fitted.variance_share = 1  # The real factors have grown by now, and those of noise fade.
         for _ in range(PRUNINGS):
-            fitted._keep_principal_factors()
+            fitted._rotate()
             fitted.sweep([1] * 3)
+            fitted._drop_idle_factors()
+        fitted.sweep([1])
         return fitted
 
     @property
@@ -126,23 +128,33 @@ class Factorisation:
         moment = np.append(1, np.mean(tasks.mean**2 + tasks.variance, axis=0)[1:])
         return self.items.posterior.variance @ moment, float(self.items.prior_variance @ moment)
 
-    def _keep_principal_factors(self) -> None:
-        """Rotate so that a is white and v's variances descend, which changes no prediction. Drop the weak factors."""
+    def _drop_idle_factors(self) -> None:
+        """Those without which the evidence's lower bound would be higher. Where the tasks are at their optimum,
+
+        2·gain = Σ_u (a²/Var a − (prior mean of a)²/Σ − log(Σ/Var a)) − Σ_i log(Λ/Var v)
+        """
+        tasks = self.tasks
+        fit = tasks.posterior.mean**2 / tasks.posterior.variance - tasks.prior_mean**2 / tasks.prior_variance
+        cost = sum(np.log(side.prior_variance / side.posterior.variance).sum(axis=0) for side in (tasks, self.items))
+        kept = fit.sum(axis=0) > cost
+        kept[0] = True  # The bias.
+        for side in (tasks, self.items):
+            side.adopt(Gaussians(*(part[:, kept] for part in side.posterior)))
+
+    def _rotate(self) -> None:
+        """So that a is white and v's variances descend, which changes no prediction."""
         if not self.count:
             return
         tasks, items = self.tasks.posterior, self.items.posterior
         root = np.linalg.cholesky(self.tasks.covariance()[1:, 1:])
         covariance = np.cov((items.mean[:, 1:] @ root).T, aweights=self.items.counts, bias=True)
-        variances, directions = np.linalg.eigh(np.atleast_2d(covariance))
+        directions = np.linalg.eigh(np.atleast_2d(covariance)).eigenvectors
         on_items = np.eye(self.count + 1)
         on_items[1:, 1:] = root @ directions[:, ::-1]
         on_tasks = np.linalg.inv(on_items).T
         # The average task's share moves into b, so that dropping a factor loses only how tasks differ.
         average = np.append(0, self.tasks.intercept[1:])
         on_items[:, 0] += average
-        explained = variances[::-1] * (tasks.mean @ on_tasks)[:, 1:].var(axis=0) / self.noise2
-        kept = 1 + int(np.cumprod(explained > self.settings.least_factor_variance).sum())
-        on_tasks, on_items = on_tasks[:, :kept], on_items[:, :kept]
         self.tasks.adopt(Gaussians((tasks.mean - average) @ on_tasks, tasks.variance @ on_tasks**2))
         self.items.adopt(Gaussians(items.mean @ on_items, items.variance @ on_items**2))
 
