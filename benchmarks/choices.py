@@ -14,7 +14,7 @@ from scipy.sparse import csr_matrix
 from threadpoolctl import threadpool_limits
 
 import banditmeta as bm
-from banditmeta.evaluation.precision import TOP, precisions, recommender_of
+from banditmeta.evaluation.precision import TOP, list_scores, recommender_of
 from banditmeta.learners.items.transformer import learn_features
 from banditmeta.learners.settings import Settings
 from benchmarks.measure import fastest, header, row
@@ -136,7 +136,7 @@ def split(logs: bm.TaskLogs) -> tuple[bm.TaskLogs, bm.TaskLogs]:
 
 def measures(peer: Peer, new: bm.TaskLogs) -> list[np.ndarray]:
     """Each user's precision after each number of events, and then their hits under each way to count a miss."""
-    found = [precisions(peer, new, events) for events in EVENTS]
+    found = [list_scores(peer, new, events).precision for events in EVENTS]
     return found + [peer.told_of_misses(miss).hits(new) for miss in MISSES]
 
 
@@ -151,7 +151,7 @@ def tuned(grid: list[Any], past: bm.TaskLogs, new: bm.TaskLogs) -> tuple[list[np
         best[0] = best[1]  # Without events all settings are alike.
         miss = int(scores[:, len(EVENTS) :].max(axis=0).argmax())
     fitted = cache(lambda at: fastest(partial(grid[at], past), 1))
-    found = [precisions(fitted(at)[1], new, events) for at, events in zip(best, EVENTS, strict=False)]
+    found = [list_scores(fitted(at)[1], new, events).precision for at, events in zip(best, EVENTS, strict=False)]
     player = fitted(0)[1] if miss is None else fitted(best[len(EVENTS) + miss])[1].told_of_misses(MISSES[miss])
     return [*found, player.hits(new)], fitted(best[len(EVENTS) - 1])[0]
 

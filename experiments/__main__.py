@@ -8,6 +8,7 @@ from experiments import (
     curves,
     estimates,
     estimation,
+    fashions,
     few_shot,
     images,
     league,
@@ -18,7 +19,20 @@ from experiments import (
 )
 from experiments.lab import Lab
 
-MODULES = (robustness, estimates, curves, bandits, league, estimation, few_shot, movielens, ratings, loop, images)
+MODULES = (
+    robustness,
+    estimates,
+    curves,
+    bandits,
+    league,
+    estimation,
+    few_shot,
+    movielens,
+    ratings,
+    loop,
+    fashions,
+    images,
+)
 EXPERIMENTS = {run.__name__: run for module in MODULES for run in module.EXPERIMENTS}
 #: One needs more packages, and the other takes long.
 ONLY_BY_NAME = ("images", "boss_full")
@@ -47,7 +61,7 @@ def main() -> None:
         if options.quick and not options.data and EXPERIMENTS[name] in (*movielens.EXPERIMENTS, league.league_real):
             print("Skipped: a quick run downloads nothing. Pass --data.")
             continue
-        if not options.tables and EXPERIMENTS[name] in ratings.EXPERIMENTS:
+        if not options.tables and EXPERIMENTS[name] in (*ratings.EXPERIMENTS, *fashions.ON_TABLES):
             print("Skipped: pass --tables.")
             continue
         try:

@@ -8,7 +8,7 @@ import pandas as pd
 
 import banditmeta as bm
 from banditmeta import fewshot
-from banditmeta.evaluation.precision import precisions, recommender_of
+from banditmeta.evaluation.precision import list_scores, recommender_of
 from banditmeta.learners.scaler import feature_moment
 from banditmeta.report.style import NAMED
 from experiments.lab import COLOURS, Lab, by_method, show
@@ -84,7 +84,9 @@ def catalogue(lab: Lab) -> None:
     for world in map(environment.sample, seeds):
         for name, learner in learners.items():
             recommend = recommender_of(learner.fit(world.logs))
-            found = {n: precisions(recommend, world.players, n).mean() for n in lab.grid([0, 1, 3, 5, 10, 20])}
+            found = {
+                n: list_scores(recommend, world.players, n).precision.mean() for n in lab.grid([0, 1, 3, 5, 10, 20])
+            }
             rows.append({"method": name, **found})
     precision = pd.DataFrame(rows).groupby("method", sort=False).mean()
     with lab.figure("Films shown that the user likes", "Share of the top 10 that the user likes") as (left, right):

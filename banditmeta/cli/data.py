@@ -23,17 +23,21 @@ def fit(
     out: Annotated[Path, Option(help="Where to save the prior.")] = Path("prior.json"),
     learner: Annotated[str, Option(help="A name, such as empirical-bayes or trace-norm, or FILE.py:Class.")] = "auto",
     seed: Annotated[int, Option(help="Draws the held-out tasks.", min=0)] = 0,
+    half_life: Annotated[
+        float | None, Option(help="Of items' levels, in days or --time's units; inf for never. By default chosen.")
+    ] = None,
 ) -> None:
     """Fit a prior to a table of logs, save it, and tell what it found."""
-    from banditmeta.cli.output import show_errors, show_precisions, show_prior, showing_progress
+    from banditmeta.cli.output import show_errors, show_lists, show_prior, showing_progress
     from banditmeta.evaluation.held_out import held_out_errors
-    from banditmeta.evaluation.precision import held_out_precisions
+    from banditmeta.evaluation.precision import held_out_lists
     from banditmeta.learners.interface import refit, settings_of
     from banditmeta.learners.items.transformer import learn_features
-    from banditmeta.studies.parts import build_learner
+    from banditmeta.studies.parts import build_learner, changed
 
     Layout(**table)  # A fault in the options comes before any in the files.
     chosen = build_learner(learner)
+    chosen = chosen if half_life is None else changed(chosen, {"half_life": half_life})
     o.protect_tables(table, logs=logs)
     check_writable(out, "prior")
     with showing_progress():
@@ -45,15 +49,15 @@ def fit(
     learners: dict[str, Any] = {learner.rpartition(":")[2]: chosen}
     if data.is_implicit:
         with showing_progress():
-            found = held_out_precisions(data, learners | {"popularity": bm.Popularity()}, seed)
-        show_precisions(found)
+            found = held_out_lists(data, learners | {"popularity": bm.Popularity()}, seed)
+        show_lists(found, data)
         return
     learners |= {"item-mean": bm.ItemMean()} if data.items else {}
     with showing_progress():
         errors = held_out_errors(
             data, learners | {"pooled": bm.Pooled(), "no-transfer": bm.NoTransfer()}, seed, prior.dim
         )
-    show_errors(errors)
+    show_errors(errors, data)
 
 
 @app.command()
@@ -76,7 +80,7 @@ def update(
         rows = bm.read_logs(logs, **_as_fitted(before, logs, table) | table)
         after = before.updated(rows)
     after.save(out)
-    show_update(before, rows, out)
+    show_update(before, after, rows, out)
 
 
 def _as_fitted(prior: "bm.Prior", paths: list[Path], given: dict[str, Any]) -> dict[str, Any]:
@@ -86,11 +90,11 @@ def _as_fitted(prior: "bm.Prior", paths: list[Path], given: dict[str, Any]) -> d
     schema = prior.schema
     if schema is None:
         return {}
-    options: dict[str, Any] = {**schema.roles, "item": schema.items and schema.items.name}
+    options: dict[str, Any] = {**schema.roles, "item": schema.items and schema.items.name, "liked": schema.liked}
     with warnings.catch_warnings(action="ignore"):  # They come again.
         layout = Layout(**options | given)
         header = read_parts(parts_of(paths)[:1], layout.key_columns, layout.encoding, layout.names)[0].columns
-    for part in ("time", "propensity", "offered"):
+    for part in ("time", "propensity", "offered", "weight", "trials"):
         if fold(options.get(part)) not in map(fold, header):
             options.pop(part, None)
     used = [*Layout(**options | given).role_columns, *(column.name for column in schema.columns)]

@@ -15,6 +15,7 @@ from rich.table import Table
 from banditmeta._support.progress import COMMAND, LISTENER
 from banditmeta.data.columns import Column
 from banditmeta.data.logs import TaskLogs
+from banditmeta.data.splits import forward_split
 from banditmeta.evaluation.estimates import Evaluation
 from banditmeta.evaluation.findings import Findings, choices
 from banditmeta.evaluation.held_out import MOST_SHOTS
@@ -122,27 +123,37 @@ def show_prior(prior: Prior, logs: TaskLogs, learnt: TaskLogs, path: Path) -> No
     print(f"Saved the prior to {path}", flush=True)
 
 
-def show_update(before: Prior, rows: TaskLogs, path: Path) -> None:
+def show_update(before: Prior, after: Prior, rows: TaskLogs, path: Path) -> None:
     items = ""
     if before.schema and before.schema.items and rows.items:
         new = int((before.schema.items.positions(rows.items.ids) < 0).sum())
         items = f" and {len(rows.items.ids):,} items, {new:,} of them new"
-    print(f"Learnt from {rows.n_rows:,} rows of {rows.n_tasks:,} tasks{items}")
+    if after.seen and before.seen and (count := after.seen.rows - before.seen.rows) < rows.n_rows:
+        print(f"Learnt from {count:,} of the {rows.n_rows:,} rows")
+    else:
+        print(f"Learnt from {rows.n_rows:,} rows of {rows.n_tasks:,} tasks{items}")
     print(f"Saved the prior to {path}")
 
 
-def show_precisions(found: pd.DataFrame | None) -> None:
+def _whom(logs: TaskLogs) -> str:
+    return "a new task after a cut in time" if forward_split(logs, 0) else "a new task"
+
+
+def show_lists(found: pd.DataFrame | None, logs: TaskLogs) -> None:
     if found is None:
         print(ONE_TASK)
         return
-    print("\nThe share of a new task's top 10 that it did choose, by the number of its items that were known:")
-    table = found.map("{:.3f}".format).rename(columns=str).reset_index(names="model")
-    _show_table(table, [False] + [True] * found.shape[1])
+    print(f"\nThe top 10 of {_whom(logs)}, against what it did choose, by the number of its items that were known:")
+    table = found.map("{:.3f}".format).reset_index().astype(str)
+    _show_table(table, [name != "model" for name in table])
+    print("Precision is the share of the list that it chose, and recall the share of its choices on the list. NDCG")
+    print("also rewards early places. Coverage is the share of the catalogue on anyone's list.")
 
 
-def show_errors(errors: pd.DataFrame | None) -> None:
+def show_errors(errors: pd.DataFrame | None, logs: TaskLogs) -> None:
     if errors is None:
         print(ONE_TASK)
         return
-    print(f"\nHeld-out error (root mean square) on a new task, before and after half its rows (at most {MOST_SHOTS}):")
+    when = f"before and after half its rows (at most {MOST_SHOTS})"
+    print(f"\nHeld-out error (root mean square) on {_whom(logs)}, {when}:")
     _show_table(errors.map("{:.4g}".format).reset_index(names="model"), [False, True, True])

@@ -2,7 +2,7 @@
 
     x = (u, e, gᵀz, z ⊗ partners)
 
-The partners are those entries of (u, e) that the schema's crossing lists.
+The partners are those entries of (u, e) that the schema's crossing lists. A period effect may come last.
 """
 
 import numpy as np
@@ -27,7 +27,7 @@ def compose(schema: Schema, row_features: Array, vectors: Array | None) -> Array
         partners = np.hstack(parts)[:, list(crossing.partners)]
         products = context[:, :, None] * partners[:, None, :]
         parts.append(products.reshape(len(row_features), context.shape[1] * partners.shape[1]))
-    return np.concatenate(parts, axis=1)
+    return np.concatenate([*parts, np.zeros((len(row_features), int(schema.has_periods)))], axis=1)
 
 
 def features_of(schema: Schema, row_features: Array, items: Indices | None) -> Array:

@@ -135,8 +135,6 @@ class ImplicitTerms:
     neighbours, cooccurrence : (I, m)
     weight
         Of the item-to-item term, as held-out tasks chose it.
-    seen
-        The numbers of tasks and of rows in the logs.
     profile_effect, profile_mean, profile_factor : (r, p), (p,) and (r, r), optional
         What a profile does to the weights of the r item factors.
     """
@@ -147,7 +145,6 @@ class ImplicitTerms:
     neighbours: Indices
     cooccurrence: Array
     weight: float = 1.0
-    seen: tuple[int, int] = (1, 1)
     profile_effect: Array | None = None
     profile_mean: Array | None = None
     profile_factor: Array | None = None
@@ -174,6 +171,8 @@ class ItemTable(Ids):
         Names for people to read.
     implicit : optional
         Where the vectors were fitted to implicit feedback.
+    most_repeats
+        The cap on a task's rows of one item.
     """
 
     learnt: tuple[str, ...]
@@ -186,6 +185,7 @@ class ItemTable(Ids):
     uncertainty: Array | None = None
     labels: NDArray[Any] | None = None
     implicit: ImplicitTerms | None = None
+    most_repeats: float = 1.0
 
     def __post_init__(self) -> None:
         read_only(self.vectors)
@@ -198,6 +198,12 @@ class ItemTable(Ids):
     def feature_names(self) -> list[str]:
         content = names_of(self.columns) if self.width > len(self.learnt) else []
         return [*self.learnt, *content, *["context effect"] * bool(self.n_slopes)]
+
+    @property
+    def uncertainties(self) -> Array:
+        """Of every item, and last of any new one, (I + 1,). Items that were added since the fit are unrated."""
+        known = np.zeros(len(self.ids)) if self.uncertainty is None else self.uncertainty
+        return np.pad(known, (0, len(self.ids) + 1 - len(known)), constant_values=1)
 
     def unrated(self, content: Array) -> Array:
         return np.asarray(self.from_content[0] + content @ self.from_content[1:])

@@ -13,7 +13,7 @@ from banditmeta._support.checks import Array, Indices, Mask, as_array, read_only
 from banditmeta.data.items import Catalogue, Ids, Offers, id_order
 from banditmeta.data.schema import Schema, check_schema
 
-_BY_ROW = ("own_features", "reward", "time", "propensity", "item_codes", "offer_codes")
+_BY_ROW = ("own_features", "reward", "weight", "time", "propensity", "item_codes", "offer_codes")
 #: A sample of tasks has at least this many.
 FEWEST_SAMPLED = 100
 
@@ -37,7 +37,7 @@ class TaskLogs:
     ----------
     task_ids, counts : (T,)
         The tasks in order of first appearance, and how many rows each has.
-    task, features, reward, item, time, propensity
+    task, features, reward, item, time, propensity, weight
         The rows grouped by task. A task's rows keep their order, or are in order of `time`.
     ordered : bool
         Whether that is the order in which they happened. Ratings with ids and no times are often sorted by id.
@@ -71,6 +71,10 @@ class TaskLogs:
     #: The distinct sets of items that were on offer, and each row's.
     offers: Offers | None = None
     offer_codes: Indices | None = None
+    #: How much each row counts; None if all count alike.
+    weight: Array | None = None
+    #: The logs as the user gave them, if these are what a learner takes of those.
+    source: "TaskLogs | None" = None
 
     def __init__(
         self,
@@ -125,6 +129,8 @@ class TaskLogs:
         liked: float | None = None,
         offered: str | None = None,
         names: Sequence[str] | None = None,
+        weight: str | None = None,
+        trials: str | None = None,
     ) -> "TaskLogs":
         """Logs from a frame, with the options of `read_logs`."""
         arguments = dict(locals())
@@ -176,6 +182,16 @@ class TaskLogs:
         """Each row's task, as a position in `task_ids`, (n,)."""
         return np.repeat(np.arange(self.n_tasks), self.counts)
 
+    @property
+    def are_visits(self) -> bool:
+        """Whether the table named no task, so that the ids are only numbers that the rows were given."""
+        return bool(self.own_schema and self.own_schema.roles and "task" not in self.own_schema.roles)
+
+    @property
+    def relative_weights(self) -> Array:
+        """Each row's weight over their mean, (n,)."""
+        return np.ones(self.n_rows) if self.weight is None else self.weight / self.weight.mean()
+
     @cached_property
     def groups(self) -> Indices | None:
         """Each row's user-item group as a number, (n,). None if no task meets an item twice."""
@@ -223,7 +239,7 @@ class TaskLogs:
     def take(self, rows: Mask) -> "TaskLogs":
         """The logs of some rows."""
         counts = np.bincount(self.owners[rows], minlength=self.n_tasks)
-        return self._indexed(rows, counts > 0, counts=counts[counts > 0])
+        return self.indexed(rows, counts > 0, counts=counts[counts > 0])
 
     def in_id_order(self) -> tuple["TaskLogs", Indices | None]:
         """The same logs, arranged by their content alone; and where each row came from, unless none has moved.
@@ -241,8 +257,8 @@ class TaskLogs:
         if not self.ordered and not np.diff(key[rows]).all():
             rows = np.lexsort([*self.contents(), key])
         if (np.diff(rows) > 0).all():
-            return self._changed(is_in_id_order=True), None
-        return self._indexed(rows, tasks, counts=self.counts[tasks], is_in_id_order=True), rows
+            return self.changed(is_in_id_order=True), None
+        return self.indexed(rows, tasks, counts=self.counts[tasks], is_in_id_order=True), rows
 
     def contents(self) -> list[Array]:
         """Keys for `np.lexsort` that order one item's rows by what they hold: reward, and a hash of all else."""
@@ -250,6 +266,8 @@ class TaskLogs:
         hashes = np.einsum("nd,d->n", self.own_features, irrational)  # BLAS would round by position.
         if self.propensity is not None:
             hashes += 1e3 * self.propensity
+        if self.weight is not None:
+            hashes += 1e2 * self.weight
         if self.offers is not None:
             hashes += np.add.reduceat(np.sin(self.offers.items), self.offers.starts[:-1])[self.offer_codes]
         return [self.reward, np.sin(hashes)]
@@ -266,19 +284,19 @@ class TaskLogs:
             items = [] if self.item_codes is None else [self.item_codes]
             rows = np.lexsort([*self.contents(), *items, self.time, *key])
             rows = rows[np.lexsort([np.random.default_rng(0).random(self.n_rows), self.time[rows], key[0][rows]])]
-        return self._indexed(rows, tasks, counts=self.counts[tasks], is_in_id_order=False)
+        return self.indexed(rows, tasks, counts=self.counts[tasks], is_in_id_order=False)
 
     def shuffled(self, seed: int) -> "TaskLogs":
         """With each task's rows in a random order, which does not depend on their present one."""
         logs, _ = self.unordered().in_id_order()
         rows = np.lexsort([np.random.default_rng(seed).random(logs.n_rows), logs.owners])
-        return TaskLogs._indexed(logs, rows, slice(None), is_in_id_order=False)
+        return TaskLogs.indexed(logs, rows, slice(None), is_in_id_order=False)
 
     def unordered(self) -> "TaskLogs":
-        return self._changed(ordered=False, is_in_id_order=False) if self.ordered else self
+        return self.changed(ordered=False, is_in_id_order=False) if self.ordered else self
 
     def with_features(self, features: Array, schema: Schema | None) -> "TaskLogs":
-        return self._changed(own_features=features, own_schema=schema, needs_features=False)
+        return self.changed(own_features=features, own_schema=schema, needs_features=False)
 
     @property
     def is_implicit(self) -> bool:
@@ -300,20 +318,20 @@ class TaskLogs:
         schema = replace(self.own_schema, columns=(), intercept=True, crossing=None, is_implicit=True, liked=liked)
         ones = np.ones((logs.n_rows, 1))
         changes = {"own_features": ones, "reward": ones[:, 0], "propensity": None, "needs_features": True}
-        return TaskLogs._changed(logs, own_schema=schema, **changes)
+        return TaskLogs.changed(logs, own_schema=schema, **changes)
 
     def with_reward(self, reward: Array) -> "TaskLogs":
-        return self._changed(reward=reward)
+        return self.changed(reward=reward)
 
-    def _changed(self, **changes: Any) -> "TaskLogs":
+    def changed(self, **changes: Any) -> "TaskLogs":
         return self.adopt(**self.fields() | changes)
 
-    def _indexed(self, rows: Any, tasks: Any, **changes: Any) -> "TaskLogs":
+    def indexed(self, rows: Any, tasks: Any, **changes: Any) -> "TaskLogs":
         """With the fields that have an entry for each row indexed by `rows`, and likewise for `tasks`."""
         indexes = dict.fromkeys(_BY_ROW, rows) | dict.fromkeys(("task_ids", "profiles"), tasks)
         values = self.fields()
         taken = {name: values[name][at] for name, at in indexes.items() if values[name] is not None}
-        return self._changed(**taken | changes)
+        return self.changed(**taken | {"source": None} | changes)
 
     def __repr__(self) -> str:
         of_items = f", {len(self.items.ids)} items" if self.items else ""

@@ -20,6 +20,8 @@ class Schema:
     """What is behind the features, in order: an intercept if one was added, a row's own `columns`, its item's
     vector from `items`, and the products of a `crossing`. `profile` has the columns that describe a task.
 
+    If it `has_periods`, a last feature is the effect of a past row's period. For any other row that is 0, the average.
+
     If the feedback `is_implicit`, a row is an item that its task chose. It may be a rating from `liked` up.
 
     Examples
@@ -36,7 +38,8 @@ class Schema:
     profile: tuple[Column, ...] = ()
     is_implicit: bool = False
     liked: float | None = None
-    #: The names that the logs' task, reward, time, propensity and offered columns had, by their part. A task
+    has_periods: bool = False
+    #: The names that the logs' task, reward, time and other such columns had, by their part. A task
     #: may have several.
     roles: dict[str, str | list[str]] = field(default_factory=dict, compare=False, repr=False)
 
@@ -46,7 +49,7 @@ class Schema:
         names += self.items.feature_names if self.items else []
         if self.crossing:
             names += [f"{names[z]} × {names[x]}" for z in self.crossing.context for x in self.crossing.partners]
-        return names
+        return names + ["period effect"] * self.has_periods
 
     @property
     def item_features(self) -> range:

@@ -72,6 +72,8 @@ class Replay:
     @cached_property
     def _distinct(self) -> TaskLogs:
         logs = self.replayed
+        if logs.weight is not None and logs.own_schema and "trials" in logs.own_schema.roles:
+            raise ValueError("a replay offers single rows, and these are totals of many trials")
         if logs.is_implicit:
             return logs
         others = [values for values in (logs.item_codes, logs.time) if values is not None]
@@ -98,6 +100,8 @@ class Replay:
         past, able, players, arms, rounds, notes = self._divide(logs, rng, by_time)
         # A replay offers rows in random order, so no learner should expect them in any other.
         learnt = _at_most(past, self.past_rounds, rng).unordered()
+        if not by_time:  # The players are no later than the past, so the latest levels are not theirs.
+            learnt = learnt.changed(time=None)
         if learnt.needs_features:
             learnt = learn_features(learnt, Settings(seed=int(rng.spawn(1)[0].integers(2**31))))
         if logs.is_implicit:

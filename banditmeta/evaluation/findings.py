@@ -8,6 +8,7 @@ from banditmeta._support.checks import Array, Mask
 from banditmeta.data.columns import names_of
 from banditmeta.data.features import features_of
 from banditmeta.data.logs import TaskLogs
+from banditmeta.data.times import is_dated
 from banditmeta.learners.scaler import SAMPLE_ARMS, Scaler, feature_moment
 from banditmeta.model.basis import BasisExpansion, Splines
 from banditmeta.model.prior import Prior
@@ -100,6 +101,7 @@ def choices(prior: Prior, logs: TaskLogs) -> list[str]:
         return [
             "Rewards: the chance that a user chooses an item",
             f"Pairs of items that are often chosen together: {pairs}",
+            *_time(prior, logs),
         ]
     gains = prior.diagnostics.get("gains")
     if gains is None:
@@ -115,7 +117,18 @@ def choices(prior: Prior, logs: TaskLogs) -> list[str]:
     lines = [line + gained.get(name, "") for name, line in said.items()]
     if prior.model.random_effects:
         lines.append("Items: agents also learn each user's liking for single items, fastest for rare and new ones")
-    return lines
+    return lines + _time(prior, logs)
+
+
+def _time(prior: Prior, logs: TaskLogs) -> list[str]:
+    time = (logs.source or logs).time
+    if time is None or prior.schema is None or prior.schema.items is None:
+        return []
+    unit = "days" if is_dated(time) else "in the times' units"
+    levels = f"they wander, with a half-life of {prior.half_life:.3g} {unit}; agents play those of the last row"
+    periods = "some pay more than others, so items are compared within them" if prior.schema.has_periods else "alike"
+    lines = [f"Items' levels: {levels if prior.half_life < np.inf else 'they never go stale, as far as the logs show'}"]
+    return lines + [f"Periods: {periods}"] * (not prior.schema.is_implicit)
 
 
 def _features_that_matter(prior: Prior) -> str:
@@ -162,6 +175,7 @@ def _features_by_column(prior: Prior) -> dict[str, Mask]:
         columns += (
             [columns[at] for at in schema.crossing.context for _ in schema.crossing.partners] if schema.crossing else []
         )
+        columns += ["the period"] * schema.has_periods
     return {name: np.array(columns) == name for name in dict.fromkeys(columns)}
 
 

@@ -7,7 +7,7 @@ from banditmeta._support.checks import Array
 from banditmeta._support.progress import progress
 from banditmeta.data.features import encode_like
 from banditmeta.data.logs import TaskLogs
-from banditmeta.data.splits import task_folds
+from banditmeta.data.splits import forward_split, task_folds
 from banditmeta.inference.replay import first_rows, replay
 from banditmeta.learners import Learner
 from banditmeta.learners.interface import refit
@@ -24,7 +24,8 @@ MOST_ROWS = 200_000
 def held_out_errors(logs: TaskLogs, learners: dict[str, Learner], seed: int, dim: int) -> pd.DataFrame | None:
     """Each learner's root mean squared error on held-out tasks, before and after a few of their rows.
 
-    Every task counts the same. `dim` is the number of features in a fit. None if there is only one task.
+    With times they come after a cut. Every task counts the same, unless rows have weights. `dim` is the number of
+    features in a fit. None if there is only one task.
     """
     if logs.n_tasks < 2:
         return None
@@ -33,19 +34,24 @@ def held_out_errors(logs: TaskLogs, learners: dict[str, Learner], seed: int, dim
     work = logs.n_rows * max(dim / 50, 1) ** 2
     logs, _ = logs.in_id_order()
     folds = task_folds(logs.n_tasks, seed, enough=1000)[: max(int(MOST_ROWS / work), 1)]
-    for number, held in enumerate(folds):
-        progress("Checking on held-out tasks", number, len(folds))
-        train = learn_features(logs.select(logs.some_tasks(MOST_ROWS, ~held, seed)), Settings(seed=seed))
-        test = encode_like(logs.select(logs.some_tasks(MOST_ROWS, held, seed)).shuffled(seed), train.schema)
+    forward = forward_split(logs, seed)
+    splits = [forward] if forward else [(logs.select(~held), logs.select(held)) for held in folds]
+    weights = []
+    for number, (past, new) in enumerate(splits):
+        progress("Checking on held-out tasks", number, len(splits))
+        train = learn_features(past.select(past.some_tasks(MOST_ROWS, seed=seed)), Settings(seed=seed))
+        test = encode_like(new.select(new.some_tasks(MOST_ROWS, seed=seed)).shuffled(seed), train.schema)
+        weights.append(np.ones(test.n_tasks) if test.weight is None else np.add.reduceat(test.weight, test.starts))
         for name, learner in learners.items():
-            errors[name].append(_task_errors(refit(learner, train, None), test))
-    rows = {name: np.sqrt(np.hstack(parts).mean(axis=1)) for name, parts in errors.items()}
+            errors[name].append(task_errors(refit(learner, train, None), test))
+    rows = {name: np.average(np.hstack(parts), 1, np.hstack(weights)) ** 0.5 for name, parts in errors.items()}
     return pd.DataFrame.from_dict(rows, orient="index", columns=["before", "after"])
 
 
-def _task_errors(prior: Prior, logs: TaskLogs) -> Array:
+def task_errors(prior: Prior, logs: TaskLogs) -> Array:
     """Each task's mean squared error on its test rows, (2, T): before any row, and after its first few."""
-    shots = np.minimum(logs.counts // 2, MOST_SHOTS)
+    shots = np.minimum(logs.counts // 2, MOST_SHOTS) * (not logs.are_visits)
+    weights = logs.relative_weights
     errors = np.empty((2, logs.n_tasks))
     for step in replay(prior.model, logs, first_rows(logs, shots)):
         tasks = step.batch.tasks
@@ -53,7 +59,8 @@ def _task_errors(prior: Prior, logs: TaskLogs) -> Array:
         exists = tests < logs.counts[tasks, None]
         rows = logs.starts[tasks, None] + tests * exists
         squares = (step.belief.predict(step.arms[rows]).clip(*prior.model.likelihood.bounds) - logs.reward[rows]) ** 2
+        means = np.average(squares, axis=1, weights=weights[rows] * exists)
         if not step.after:
-            errors[0, tasks] = squares.mean(axis=1, where=exists)
-        errors[1, tasks[step.ended]] = squares.mean(axis=1, where=exists)[step.ended]
+            errors[0, tasks] = means
+        errors[1, tasks[step.ended]] = means[step.ended]
     return errors

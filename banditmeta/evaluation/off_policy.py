@@ -11,6 +11,7 @@ from banditmeta._support.checks import check_integer, is_built_in, tell
 from banditmeta._support.progress import progress
 from banditmeta.data.features import encode_like
 from banditmeta.data.logs import TaskLogs
+from banditmeta.data.lots import known_rows
 from banditmeta.data.splits import task_folds
 from banditmeta.evaluation.estimates import Evaluation, Terms
 from banditmeta.evaluation.rules import Rule
@@ -18,7 +19,6 @@ from banditmeta.evaluation.walk import Contender, Encoded, Walk
 from banditmeta.learners import Auto
 from banditmeta.learners.items.transformer import learn_features
 from banditmeta.learners.settings import Settings
-from banditmeta.learners.updates.prior import was_last_update
 from banditmeta.model.likelihoods import Normal, usual_likelihood
 from banditmeta.model.prior import Prior
 from banditmeta.model.recoding import in_terms_of
@@ -101,6 +101,8 @@ def _check(logs: TaskLogs, methods: tuple[Method, ...], folds: int, seed: int) -
         )
     if logs.items is None:
         raise ValueError("the logs need item ids; name their column with item (--item)")
+    if logs.weight is not None:
+        raise ValueError("each row must be one decision; leave out weight and trials")
     if logs.n_tasks < 2:
         raise ValueError("priors come from other tasks, so the logs need at least two")
     pairs = logs.n_rows * (len(logs.items.ids) if logs.offers is None else logs.offers.widest)
@@ -111,6 +113,8 @@ def _check(logs: TaskLogs, methods: tuple[Method, ...], folds: int, seed: int) -
             raise ValueError(
                 f"{method.name} cannot be evaluated: {method.refusal('transfer') or 'logs have no true prior'}"
             )
+        if isinstance(prior := method.learner, Prior) and prior.seen and known_rows(logs, prior.seen.lots).any():
+            raise ValueError(f"{method.name}: its prior has learnt from these rows; evaluate one from before them")
         if method.name == "logging":
             raise ValueError("the name 'logging' stands for the logging policy; give the method another")
 
@@ -128,8 +132,6 @@ def _given(method: Method, logs: TaskLogs) -> tuple[Prior, TaskLogs]:
     assert isinstance(prior, Prior)
     if prior.schema is None or prior.schema.items is None:
         raise ValueError(f"{method.name}: its prior has no items; fit it on logs with an item column (--item)")
-    if was_last_update(prior, logs):
-        raise ValueError(f"{method.name}: its prior was updated with these rows; evaluate the one from before that")
     return in_terms_of(prior, logs)
 
 

@@ -9,7 +9,7 @@ With γ = s²Λ/(1 + s²Λ),
 so η = (x − γx̄)ᵀw + (1 − γ)·m + γz̄ + N(0, (1 − γ)·s²). The arm is thus an ordinary one with other features, an offset
 and some more variance. That is exact for normal noise.
 
-The prior mean m is zero, but for the item-to-item term of implicit feedback and the offsets of an updated prior.
+The prior mean m is zero, but for the item-to-item term of implicit feedback and the items' levels.
 """
 
 from typing import Any, NamedTuple
@@ -67,7 +67,7 @@ class ItemStatistics:
         keys = keys_of(items, first_task)
         variance = self.effects.of(items)
         offset = self.item_to_item.at(keys)[..., 0] if self.implicit else np.zeros(keys.shape)
-        if self.effects.updates:
+        if self.effects.levels:
             offset += self.effects.means(items)
         rows = self.sites.find(keys)
         met = rows.nonzero()
@@ -128,7 +128,7 @@ class ItemPosterior(Posterior):
     """The posterior of w and δ. Under drift, a task forgets its rows on an item as fast as it does any others.
 
     A visitor who comes once has no reason to explore, but later visitors gain from it. So under an updated prior, an
-    exploring task adds each item's `ItemUpdates.bonuses`, times a random perturbation that is fixed for the task and
+    exploring task adds each item's `ItemLevels.bonuses`, times a random perturbation that is fixed for the task and
     the item. Otherwise all visitors between two updates would try the same item.
     """
 
@@ -137,7 +137,8 @@ class ItemPosterior(Posterior):
         assert model.random_effects is not None
         self.statistics = ItemStatistics(model.random_effects, prior.dim, model.implicit)
         self.noise = prior.noise * model.random_effects.noise_share**0.5
-        self.perturbation_seeds = np.ones(n_tasks if explores and model.random_effects.updates else 0)
+        levels = model.random_effects.levels
+        self.perturbation_seeds = np.ones(n_tasks if explores and levels and levels.rows else 0)
 
     def item_statistics(self) -> list[ItemStatistics]:
         return [self.statistics]

@@ -45,6 +45,8 @@ class Layout:
     liked: float | None = _option(None, NUMBER, "A reward from this up counts as chosen, and any other item as not.")
     offered: str | None = _option(None, COLUMN, "The column that lists the items on offer in each row, as a|b.")
     names: Sequence[str] | None = _option(None, COLUMNS, "The columns' names, for a file without a header.")
+    weight: str | None = _option(None, COLUMN, "The column that tells how much each row counts: 0 or more.")
+    trials: str | None = _option(None, COLUMN, "The column of showings, of which the reward counts the successes.")
 
     @classmethod
     def among(cls, values: Mapping[str, Any]) -> "Layout":
@@ -90,6 +92,8 @@ class Layout:
             raise ValueError("liked needs item ids; name their column with item (--item)")
         if self.is_implicit and (self.context or self.propensity or self.offered):
             raise ValueError("context, offered and propensity need a reward for each item that was shown, and no liked")
+        if self.trials and self.is_implicit:
+            raise ValueError("trials needs the column of successes as the reward (--reward), and no liked")
         if self.offered and self.item is None:
             raise ValueError("offered lists item ids; name the column of the chosen one with item (--item)")
         parts = [*(("task", name) for name in self.task_columns), *self.roles.items()]

@@ -37,6 +37,8 @@ def read_logs(
     liked: float | None = None,
     offered: str | None = None,
     names: Sequence[str] | None = None,
+    weight: str | None = None,
+    trials: str | None = None,
 ) -> TaskLogs:
     """Read a table with a row for each observation. Names are matched without letter case or stray spaces.
 
@@ -66,6 +68,10 @@ def read_logs(
         The columns that order each task's rows, and that hold the logging policy's chance of the item.
     offered : str
         The column that lists the items on offer in each row, as a|b or a list.
+    weight : str
+        The column that tells how much each row counts: 0 or more. For implicit feedback, the event's strength.
+    trials : str
+        For totals: the column with the number of showings that a row stands for. `reward` is then its successes.
     names : list of str
         The columns' names, for a file without a header.
     intercept : bool

@@ -1,4 +1,5 @@
 from dataclasses import dataclass
+from datetime import timedelta
 from functools import partial
 from typing import ClassVar
 
@@ -7,9 +8,12 @@ import numpy as np
 from banditmeta._support.checks import Array, check_choice, check_integer, check_number, tell
 from banditmeta._support.threads import one_blas_thread
 from banditmeta.data.logs import TaskLogs
+from banditmeta.data.times import Duration, is_dated, length_of
 from banditmeta.learners.group_lasso import lasso_path
 from banditmeta.learners.interface import warm_start, warn_unconverged
+from banditmeta.learners.items.implicit_levels import with_wandering_shares
 from banditmeta.learners.items.implicit_model import implicit_prior
+from banditmeta.learners.items.levels import with_wandering_levels
 from banditmeta.learners.items.transformer import learn_features
 from banditmeta.learners.mixed_model.candidate import Candidate
 from banditmeta.learners.mixed_model.fit import fit_population
@@ -43,6 +47,9 @@ class Auto:
     representation : "linear", "splines" or "network", optional
         What rewards are linear in: the features, or those and splines of single columns, or those and a small network's
         outputs. Agents take the same features under each.
+    half_life : float or timedelta, optional
+        How fast items' levels go stale, for logs with item ids and times. A number is in the times' own units, or for
+        dates in days. `math.inf` is never.
     seed : int
         Of every random step: the item vectors, the samples and the folds of tasks.
 
@@ -51,7 +58,7 @@ class Auto:
     The prior's `diagnostics` hold those of `EmpiricalBayes`, and `components`, `drift`, `degrees`, `ordered`,
     `support` (the features that were kept, or None for all) and `gains`: for each choice, the logarithm of the ratio by
     which it lowered the held-out root mean square error. For implicit feedback they hold only the
-    `cooccurrence_weight`.
+    `cooccurrence_weight`. The prior's `half_life` is the one that was chosen.
 
     Examples
     --------
@@ -65,6 +72,7 @@ class Auto:
     components: int | None = None
     drift: float | None = None
     representation: str | None = None
+    half_life: Duration | None = None
     seed: int = 0
 
     fewest_tasks: ClassVar = 1
@@ -77,6 +85,9 @@ class Auto:
         check_integer("components", self.components, 1, optional=True)
         check_number("components", self.components or 1, 1, MOST_COMPONENTS)
         check_number("drift", 0 if self.drift is None else self.drift, 0, 1)
+        if self.half_life is not None and self.half_life != np.inf:
+            is_duration = isinstance(self.half_life, timedelta | np.timedelta64)
+            check_number("half_life", length_of(self.half_life) if is_duration else self.half_life, strict=True)
         check_integer("seed", self.seed)
 
     def first_prior(self, dim: int) -> Prior:
@@ -103,12 +114,15 @@ class Auto:
         previous = warm_start(previous, logs)
         if logs.items and logs.schema and logs.schema.items and logs.schema.items.implicit:
             self._check_options_for_implicit_feedback()
-            return implicit_prior(logs)
+            prior, source = implicit_prior(logs), logs.source or logs
+            half_life = self._half_life(source)
+            return prior if half_life == np.inf else with_wandering_shares(prior, source, half_life, settings)
         return self.mixed_model(settings, logs, previous)
 
     def mixed_model(self, settings: Settings, logs: TaskLogs, previous: Prior | None) -> Prior:
         """Forward selection, from one Gaussian that is linear in all the features."""
         likelihood = self._first_likelihood(logs.reward)
+        half_life = self._half_life(logs)
 
         def first(logs: TaskLogs, previous: Prior | None = None) -> Candidate:
             return Candidate.of(fit_population(logs, likelihood, settings, previous=previous))
@@ -144,7 +158,7 @@ class Auto:
         if not best.fit.optimum.converged:
             warn_unconverged(f"Auto did not converge in {best.fit.optimum.iterations} iterations")
         support = best.linear.scaler.support
-        return best.prior(
+        prior = best.prior(
             components=len(best.components),
             drift=best.drift,
             degrees=vars(best.fit.likelihood).get("degrees"),
@@ -152,6 +166,19 @@ class Auto:
             support=None if support is None else np.flatnonzero(support).tolist(),
             gains=selection.gains,
         )
+        return prior if half_life == np.inf else with_wandering_levels(prior, best.fit, logs, half_life)
+
+    def _half_life(self, logs: TaskLogs) -> float | None:
+        """As a number, or None if it is to be chosen."""
+        if logs.time is None or logs.items is None:
+            if self.half_life not in (None, np.inf):
+                raise ValueError(
+                    "half_life needs item ids (--item) and times (--time); in a replay, also split by time"
+                )
+            return np.inf
+        if isinstance(self.half_life, timedelta | np.timedelta64) and not is_dated(logs.time):
+            raise ValueError("these times are plain numbers, so give half_life as a number in their units")
+        return None if self.half_life is None else length_of(self.half_life)
 
     def _select_basis(self, selection: ForwardSelection) -> None:
         """A network is tried only for what the splines leave."""

@@ -55,6 +55,7 @@ class Blocks:
         `orthogonal` rotates each task's rows so that XXᵀ is diagonal.
         """
         reward = logs.reward if reward is None else reward
+        weight = logs.relative_weights if weight is None and logs.weight is not None else weight
         leftover = np.zeros(logs.n_tasks)
         starts = logs.starts
 

@@ -20,14 +20,14 @@ from banditmeta.data.logs import TaskLogs
 from banditmeta.data.splits import task_folds
 from banditmeta.learners.blocks import project
 from banditmeta.learners.empirical_bayes import EmpiricalBayes
-from banditmeta.learners.interface import Learner, in_canonical_order, refit, warm_start
+from banditmeta.learners.interface import Learner, in_canonical_order, refit, refuse_weights, warm_start
 from banditmeta.learners.items.transformer import learn_features
 from banditmeta.learners.scaler import feature_moment, root_mean_square
 from banditmeta.learners.settings import Settings
 from banditmeta.learners.weighting.covariances import Reduction, reduction
 from banditmeta.learners.weighting.interpolator import shortest_fit
 from banditmeta.learners.weighting.theory import risk_of_theta, risk_of_weights
-from banditmeta.model.prior import Prior
+from banditmeta.model.prior import Prior, Seen
 
 #: Choosing R on held-out tasks needs this many with more rows than `shots`, and trains on at most this many.
 FEWEST_HELD_OUT, MOST_TRAINED = 5, 5000
@@ -79,6 +79,7 @@ class EigenWeighting:
     def refit(self, logs: TaskLogs, previous: Prior | None) -> Prior:
         """The same as `fit`: an earlier Λ does not tell which of its directions the source had found."""
         logs = learn_features(logs, Settings(seed=self.seed))
+        refuse_weights(self, logs)
         warm_start(previous, logs)  # Only for its checks and its note.
         logs = in_canonical_order(logs)
         check_rank("directions", self.directions, logs.dim)
@@ -101,7 +102,7 @@ class EigenWeighting:
             factor * np.sqrt(variance / size) if size else factor,
             source.noise,
             schema=logs.schema,
-            seen=(logs.n_tasks, logs.n_rows),
+            seen=Seen.of(logs),
             feature_scale=root_mean_square(logs.features),
             feature_mean=logs.features.mean(axis=0),
             diagnostics={

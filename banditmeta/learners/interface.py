@@ -54,6 +54,11 @@ def noted_if_blank(prior: Prior) -> Prior:
     return prior
 
 
+def refuse_weights(learner: Learner, logs: TaskLogs) -> None:
+    if logs.weight is not None:
+        raise ValueError(f"{type(learner).__name__} cannot weigh rows; leave out weight and trials, or use Auto")
+
+
 def settings_of(learner: Learner) -> Settings:
     return Settings(seed=getattr(learner, "seed", 0) if is_built_in(learner) else 0)
 
@@ -72,7 +77,7 @@ def refit(learner: Learner, logs: TaskLogs, previous: Prior | None) -> Prior:
         raise ValueError(f"fit returned a prior of {prior.dim} features for logs of {logs.dim}")
     if prior.feature_scale is None:
         prior = replace(prior, feature_scale=root_mean_square(logs.features), feature_mean=logs.features.mean(axis=0))
-    prior = prior if prior.seen else replace(prior, seen=Seen(logs.n_tasks, logs.n_rows))
+    prior = prior if prior.seen else replace(prior, seen=Seen.of(logs))
     return prior if prior.schema or not logs.schema else replace(prior, schema=logs.schema)
 
 

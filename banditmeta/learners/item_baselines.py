@@ -49,7 +49,8 @@ class Popularity:
     def fit(self, logs: TaskLogs) -> Prior:
         logs = learn_features(logs, Settings(), identity=False)
         x = logs.features[:, (at := _position(logs, POPULARITY))]
-        slope = np.mean((x - x.mean()) * logs.reward) / (x.var() or 1)
+        x = x - np.average(x, weights=logs.weight)
+        slope = np.average(x * logs.reward, weights=logs.weight) / (np.average(x**2, weights=logs.weight) or 1)
         return _rank_by(logs, at, max(float(slope), 1e-3 * float(logs.reward.std() or 1)))
 
 
@@ -65,7 +66,7 @@ def _rank_by(logs: TaskLogs, position: int, slope: float) -> Prior:
     mean = np.zeros(logs.dim)
     residual = logs.reward - slope * logs.features[:, position]
     if scaler.intercept is not None:
-        mean[scaler.intercept] = residual.mean() / logs.features[0, scaler.intercept]
+        mean[scaler.intercept] = np.average(residual, weights=logs.weight) / logs.features[0, scaler.intercept]
     mean[position] = slope
     noise = float(residual.std()) or 1.0
     return replace(scaler.prior(np.zeros((logs.dim, 0)), 1), mean=mean, noise=noise)

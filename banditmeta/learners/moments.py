@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 from banditmeta._support.checks import Array, Indices, check_choice, check_flag, check_integer, check_rank
 from banditmeta.data.logs import TaskLogs, check_logs
 from banditmeta.learners.blocks import Blocks
-from banditmeta.learners.interface import in_canonical_order, noted_if_blank
+from banditmeta.learners.interface import in_canonical_order, noted_if_blank, refuse_weights
 from banditmeta.learners.items.transformer import learn_features
 from banditmeta.learners.scaler import Scaler, task_average, weighted_gram
 from banditmeta.learners.settings import Settings
@@ -153,6 +153,7 @@ class Moments:
 
     def fit(self, logs: TaskLogs) -> Prior:
         logs = learn_features(logs, Settings(seed=self.seed))
+        refuse_weights(self, logs)
         check_rank("rank", self.rank, logs.dim)
         logs = in_canonical_order(logs)
         scaler = Scaler.whitened(logs)

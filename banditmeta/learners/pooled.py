@@ -40,9 +40,11 @@ class Pooled:
         folds = [np.repeat(fold, groups) for fold in task_folds(len(groups), self.seed)]
         folds = folds or [np.ones(1, dtype=bool)]
         reward = scaler.reward
+        roots = np.sqrt(logs.relative_weights)
         grams = np.zeros((len(folds), logs.dim + 1, logs.dim + 1))
         for rows in row_batches(logs):
             joined = np.column_stack([logs.features[rows] @ scaler.forward, reward[rows]])
+            joined *= roots[rows, None]
             for gram, fold in zip(grams, folds, strict=True):
                 part = joined[fold[rows]]
                 gram += part.T @ part

@@ -12,7 +12,7 @@ from banditmeta.data.batches import row_batches
 from banditmeta.data.logs import TaskLogs
 from banditmeta.model.likelihoods import Likelihood, Normal
 from banditmeta.model.model import Component
-from banditmeta.model.prior import Prior
+from banditmeta.model.prior import Prior, Seen
 from banditmeta.model.summary import TypicalArm
 
 #: The least noise that a learner reports, as a share of the rewards' root mean square.
@@ -186,7 +186,7 @@ class Scaler:
     @property
     def about(self) -> dict[str, Any]:
         """What a prior keeps of the logs."""
-        about = {"schema": self.logs.schema, "seen": (self.logs.n_tasks, self.logs.n_rows)}
+        about = {"schema": self.logs.schema, "seen": Seen.of(self.logs)}
         return about | {"feature_scale": self.feature_scale, "feature_mean": self.feature_mean}
 
     def prior(

@@ -37,7 +37,7 @@ class Settings:
     penalty_per_parameter: float = 1.2
     #: A direction must also gain this for each row. In large logs fainter ones are real, but τ serves as well for them.
     penalty_per_row: float = 2e-4
-    #: The log-evidence that a field of the profile must gain.
+    #: The log-evidence that a field of the profile must gain, and likewise the variance of period effects.
     penalty_per_field: float = 2.0
     #: The prior variance of a typical arm's η has a floor of σ² over this, so that an agent can outgrow its prior.
     floor_rows: int = 50
@@ -108,6 +108,20 @@ class Settings:
     #: Where a count divides, it counts as this many more.
     pseudo_rows: int = 10
     cross_fitting_folds: int = 10
+
+    # Time.
+
+    #: See `items.periods`.
+    period_effects: bool = True
+    #: The logs are cut into at most so many periods, with at least so many rows on average.
+    most_periods: int = 400
+    rows_per_period: int = 50
+    #: See `items.half_life`.
+    forward_blocks: int = 32
+    #: In standard errors, the held-out gain from which periods or wandering levels count. Many half-lives are tried.
+    time_margin: float = 3.0
+    #: Of the sites and the levels, in an update.
+    update_sweeps: int = 5
 
     # Implicit feedback.
 

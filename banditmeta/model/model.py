@@ -1,17 +1,17 @@
 """A generalised linear mixed model. Each task, such as a user, has its own weights w. For its row on an arm x:
 
     w ~ Σ_c π_c N(μ_c + H·(profile − its mean), F_c F_cᵀ)
-    η = φ(x)ᵀw + δ        δ ~ N(0, s²), drawn once for each pair of a task and an item
+    η = φ(x)ᵀw + level + δ        δ ~ N(0, s²), drawn once for each pair of a task and an item
     y ~ likelihood(η)
     after each row, w − μ ← ρ(w − μ) + √(1 − ρ²)·(a fresh draw of w − μ)
 
-The plain case has one mixture component, φ(x) = x, no δ, a normal likelihood and ρ = 1.
+The item's level is shared by all tasks, and changes with time; see `levels`. A period effect is one of the features.
+The plain case has one mixture component, φ(x) = x, no level, no δ, a normal likelihood and ρ = 1.
 `learners.mixed_model` fits the parameters to past tasks, and `inference` finds the posterior of w and δ for a new one.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -19,6 +19,7 @@ from numpy.typing import ArrayLike
 
 from banditmeta._support.checks import Array, Indices, as_array, check_integer, check_number, read_only
 from banditmeta.model.basis import BasisExpansion
+from banditmeta.model.levels import ItemLevels
 from banditmeta.model.likelihoods import Likelihood
 
 #: Where no learner has set `Model.doubt`.
@@ -99,59 +100,6 @@ def frozen(name: str, value: ArrayLike, *shape: int | str) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class ItemUpdates:
-    """The posterior of each item's offset m, which all tasks share, given `rows` new rows since the fit.
-
-    m ~ N(0, 1/(1/variance + fitted)) a priori; see `learners.updates.items`.
-
-    Attributes
-    ----------
-    fitted, precision, natural_mean : (I + 1,)
-        The precision of the fitted logs about m, and the new rows' precision and natural mean.
-        The last is any new item's.
-    variance, fitted_variance
-        Of the items' offsets: now, and as it was at the fit.
-    row_precision
-        Of one typical row.
-    """
-
-    fitted: Array
-    precision: Array
-    natural_mean: Array
-    variance: float
-    fitted_variance: float
-    row_precision: float
-    rows: int
-
-    @cached_property
-    def variances(self) -> Array:
-        return np.asarray(1 / (1 / self.variance + self.fitted + self.precision))
-
-    @cached_property
-    def means(self) -> Array:
-        return self.natural_mean * self.variances
-
-    @cached_property
-    def bonuses(self) -> Array:
-        """√(2·Var m·log⁺(rows/(K·(n + 1)))) for an item of n rows, as in MOSS. K counts the items still unknown."""
-        unknown = self.variances.sum() / self.variance
-        counts = (self.fitted + self.precision) / self.row_precision
-        return np.asarray(np.sqrt(2 * self.variances * np.log(np.maximum(self.rows / unknown / (counts + 1), 1))))
-
-    def of_items(self, count: int) -> Self:
-        """For a table that has grown to this many items."""
-        at = np.arange(count + 1).clip(max=len(self.fitted) - 1)
-        return replace(self, fitted=self.fitted[at], precision=self.precision[at], natural_mean=self.natural_mean[at])
-
-    def scaled(self, factor: float) -> Self:
-        """For η times a factor."""
-        square = factor**2
-        precisions = self.fitted / square, self.precision / square, self.natural_mean / factor
-        variances = square * self.variance, square * self.fitted_variance
-        return type(self)(*precisions, *variances, self.row_precision / square, self.rows)
-
-
-@dataclass(frozen=True, eq=False)
 class RandomEffects:
     """The user-item random effects δ ~ N(0, s²): what an item's features miss of a task's liking for it.
 
@@ -164,19 +112,19 @@ class RandomEffects:
     noise_share
         A component's noise² includes a typical item's s², for policies that know no items. This share of it is the
         variance of a row's own noise.
-    updates
-        After `Prior.updated`, δ has their means.
+    levels
+        Where items' levels wander, or after an update, δ has their means.
     """
 
     variances: Array
     noise_share: float
-    updates: ItemUpdates | None = None
+    levels: ItemLevels | None = None
 
     def means(self, items: Indices) -> Array:
-        return self.updates.means.take(items, mode="clip") * (items >= 0) if self.updates else np.zeros(items.shape)
+        return self.levels.means.take(items, mode="clip") * (items >= 0) if self.levels else np.zeros(items.shape)
 
     def bonuses(self, items: Indices) -> Array:
-        return self.updates.bonuses.take(items, mode="clip") * (items >= 0) if self.updates else np.zeros(items.shape)
+        return self.levels.bonuses.take(items, mode="clip") * (items >= 0) if self.levels else np.zeros(items.shape)
 
     def of(self, items: Indices) -> Array:
         """s² for these items. An arm that is no item's counts as a well-known one."""
@@ -185,7 +133,8 @@ class RandomEffects:
 
     def scaled(self, factor: float) -> Self:
         """For η times a factor."""
-        return replace(self, variances=factor**2 * self.variances, updates=self.updates and self.updates.scaled(factor))
+        levels = self.levels and replace(self.levels, unit=factor * self.levels.unit)
+        return replace(self, variances=factor**2 * self.variances, levels=levels)
 
 
 @dataclass(frozen=True, eq=False)

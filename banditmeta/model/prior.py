@@ -13,6 +13,7 @@ from banditmeta._support.checks import Array, Mask, as_array, check_choice, chec
 from banditmeta._support.files import FilePath, load_document, save_document
 from banditmeta.data.items import ItemTable, id_key
 from banditmeta.data.logs import TaskLogs
+from banditmeta.data.lots import Lot, lots_of
 from banditmeta.data.schema import Schema, check_schema
 from banditmeta.model import storage
 from banditmeta.model.likelihoods import LIKELIHOODS, Likelihood, Normal
@@ -26,8 +27,15 @@ class Seen(NamedTuple):
 
     tasks: int
     rows: int
-    #: The `fingerprint` of the last update's rows, or 1 if there was none.
-    last: int = 1
+    #: The mean weight of the fitted rows.
+    row_weight: float = 1.0
+    lots: tuple[Lot, ...] = ()
+
+    @classmethod
+    def of(cls, logs: TaskLogs) -> "Seen":
+        logs = logs.source or logs
+        row_weight = 1.0 if logs.weight is None else float(logs.weight.mean())
+        return cls(logs.n_tasks, logs.n_rows, row_weight, lots_of(logs))
 
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
@@ -110,7 +118,7 @@ class Prior:
         weights: ArrayLike | None = None,
         model: Model | None = None,
         briefing: Mapping[str, Any] | None = None,
-        seen: tuple[int, ...] | None = None,
+        seen: tuple[Any, ...] | None = None,
     ) -> None:
         summary = Component.checked(mean, factor, noise, rank, profile_effect, profile_mean)
         check_schema(schema, summary.dim)
@@ -134,7 +142,7 @@ class Prior:
             model = replace(model, profile_covariance=None)
         if schema is None or schema.items is None:
             model = replace(model, random_effects=None, implicit=None)
-        for count in seen or ():
+        for count in (seen or ())[:2]:
             check_integer("seen", count, 1)
         check_number("drift", 0 if drift is None else drift, 0, 1)
         model = replace(
@@ -174,6 +182,12 @@ class Prior:
     @property
     def drift(self) -> float:
         return self.model.drift
+
+    @property
+    def half_life(self) -> float:
+        """How fast the items' levels go stale: in days for dates, or else in the times' units. Infinite for never."""
+        levels = self.model.random_effects and self.model.random_effects.levels
+        return levels.wandering.half_life if levels and levels.wandering else np.inf
 
     @property
     def representation(self) -> str:
@@ -229,12 +243,12 @@ class Prior:
         return replace(self, schema=replace(self.schema, items=with_items(known, self.schema.columns, items)))
 
     def updated(self, logs: TaskLogs) -> "Prior":
-        """A prior that has also learnt from these new rows. It is quick, and forgets nothing. Give each row once.
+        """A prior that has also learnt from these new rows. It is quick, and counts no lot of rows twice.
 
         With item ids it learns the items, new ones included: how well each pays, and to whom. Without, it moves the
         tasks' mean and covariance. What the fit chose, such as the rank or the likelihood, stays until the next fit.
         """
-        from banditmeta.learners.updates.prior import updated
+        from banditmeta.learners.update import updated
 
         return updated(self, logs)
 

@@ -14,6 +14,7 @@ import numpy as np
 from banditmeta._support.checks import Array, as_array, check_choice, check_number, read_only
 from banditmeta.data.columns import names_of
 from banditmeta.data.items import id_array
+from banditmeta.data.lots import Lot
 from banditmeta.data.schema import Schema
 from banditmeta.model.basis import ACTIVATIONS, BasisExpansion, Network
 from banditmeta.model.likelihoods import LIKELIHOODS
@@ -24,7 +25,7 @@ FREE_FORM = ("diagnostics", "briefing")
 #: The keys of versions 1 to 3 that have other names now.
 RENAMED = {
     "own_parts": "random_effects",
-    "news": "updates",
+    "news": "levels",
     "pull": "natural_mean",
     "least_spread": "fitted_variance",
     "choices": "implicit",
@@ -60,7 +61,7 @@ class Document(msgspec.Struct, kw_only=True):
     schema: Schema | None = None
     feature_scale: Array | None = None
     feature_mean: Array | None = None
-    seen: tuple[int, int, int] | None = None
+    seen: tuple[int, int, float, tuple[Lot, ...]] | None = None
     diagnostics: dict[str, Any]
     briefing: dict[str, Any]
 
@@ -162,9 +163,9 @@ def _migrated(old: dict[str, Any]) -> dict[str, Any]:
     if "degrees" in body:
         body["likelihood_parameters"]["degrees"] = body.pop("degrees")
     if "seen" in body:
-        body["seen"] = [*body["seen"], 1][:3]
-    if updates := body.get("random_effects", {}).get("updates"):
-        updates["variance"] = updates.pop("spread")
+        body["seen"] = [*body["seen"][:2], 1.0, []]
+    if levels := body.get("random_effects", {}).get("levels"):
+        levels["variance"] = levels.pop("spread")
     if expansion := body.get("expansion"):
         body["components"] = expansion.pop("components")
         expansion["scale"] = expansion.pop("spread")
@@ -207,10 +208,15 @@ def _check_model(model: Model) -> None:
         _check_shapes(effects, variances=("I",))
         check_number("the least variance", float(effects.variances.min()))
         check_number("noise_share", effects.noise_share, 0, 1, strict=True)
-        if effects.updates:
-            _check_shapes(
-                effects.updates, **dict.fromkeys(("fitted", "precision", "natural_mean"), effects.variances.shape)
-            )
+        if levels := effects.levels:
+            shape = effects.variances.shape
+            _check_shapes(levels, fitted=shape, precision=shape, natural_mean=shape)
+            check_number("the levels' variance", min(levels.variance, levels.fitted_variance), strict=True)
+            if wandering := levels.wandering:
+                _check_shapes(wandering, precision=shape, natural_mean=shape)
+                check_number(
+                    "the half-life and its variance", min(wandering.half_life, wandering.variance), strict=True
+                )
     if implicit := model.implicit:
         k = model.components[0].factor.shape[1]
         _check_shapes(implicit, negatives=("S", d), negative_weights=implicit.negatives.shape[:1])

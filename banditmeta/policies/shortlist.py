@@ -51,10 +51,10 @@ def _ceilings(belief: Posterior | Mixture, alpha: float | None, catalogue: Catal
     """For items that the task has not met, (I,)."""
     likelihood = belief.likelihood
     parts = [(float(chance[0]), posterior) for chance, posterior in belief.parts()]
-    updates = _from_updates(parts[0][1], alpha, len(catalogue.features))
+    levels = _from_levels(parts[0][1], alpha, len(catalogue.features))
     if likelihood.is_linear:
         total = _means(belief.weights, catalogue)[0]
-        total += updates
+        total += levels
         for chance, posterior in parts if alpha else ():
             total += _bonuses(posterior, chance * (alpha or 0), catalogue)
         return np.asarray(total)
@@ -63,7 +63,7 @@ def _ceilings(belief: Posterior | Mixture, alpha: float | None, catalogue: Catal
     for (chance, posterior), eta in zip(
         parts, _means(np.vstack([posterior.weights for _, posterior in parts]), catalogue), strict=True
     ):
-        eta += updates
+        eta += levels
         if alpha is None:
             total += chance * _staircase(likelihood, eta, float(_variances(posterior, catalogue).max() ** 0.5))
         else:
@@ -71,9 +71,9 @@ def _ceilings(belief: Posterior | Mixture, alpha: float | None, catalogue: Catal
     return total
 
 
-def _from_updates(belief: Posterior, alpha: float | None, count: int) -> Array | float:
-    """At least what updates add to each item's η."""
-    if not isinstance(belief, ItemPosterior) or not belief.statistics.effects.updates:
+def _from_levels(belief: Posterior, alpha: float | None, count: int) -> Array | float:
+    """At least what its level adds to each item's η."""
+    if not isinstance(belief, ItemPosterior) or not belief.statistics.effects.levels:
         return 0.0
     every = np.arange(count)
     added = belief.statistics.effects.means(every) + belief.shared_bonuses(every[None], alpha or 0)[0]

@@ -9,7 +9,7 @@ from scipy.optimize import minimize
 from scipy.special import expit, logit
 
 import banditmeta as bm
-from banditmeta.evaluation.precision import precisions, recommender_of
+from banditmeta.evaluation.precision import list_scores, recommender_of
 from banditmeta.inference.implicit_feedback import condition_on_implicit
 
 EVERY = list(range(90))
@@ -104,7 +104,9 @@ def test_shuffled_logs_give_no_more_than_popularity(shop, rng):
     frame = shop[0].assign(item=rng.permutation(shop[0]["item"]))
     logs = bm.TaskLogs.from_frame(frame, task="user", item="item")
     past, new = logs.select(np.arange(250)), logs.select(np.arange(250, logs.n_tasks))
-    auto, popular = (precisions(recommender_of(own.fit(past)), new, 3).mean() for own in (bm.Auto(), bm.Popularity()))
+    auto, popular = (
+        list_scores(recommender_of(own.fit(past)), new, 3).precision.mean() for own in (bm.Auto(), bm.Popularity())
+    )
     assert auto == pytest.approx(popular, abs=0.015)
 
 

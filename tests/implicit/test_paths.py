@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import banditmeta as bm
-from banditmeta.evaluation.precision import precisions
+from banditmeta.evaluation.precision import list_scores
 
 ROLES = {"task": "user", "item": "item"}
 RATINGS = pd.DataFrame({"user": [1, 1, 2, 2, 3], "item": ["a", "b", "a", "c", "c"], "stars": [5, 4, 4, 2, 1]})
@@ -98,8 +98,13 @@ def test_recommend_learns_from_the_liked_events_and_leaves_out_all(cli, shop):
 def test_precision_by_hand(shop_logs):
     chosen = [set(rows) for rows in np.split(shop_logs.item, shop_logs.starts[1:]) if len(rows) > 2]
     seen = []
-    found = precisions(lambda history, _: seen.append(set(history)) or range(10), shop_logs, 2)
-    assert found.tolist() == [len((own - shown) & set(range(10))) / 10 for own, shown in zip(chosen, seen, strict=True)]
+    found = list_scores(lambda history, _: seen.append(set(history)) or range(10), shop_logs, 2)
+    left = [items - shown for items, shown in zip(chosen, seen, strict=True)]
+    assert found.precision.tolist() == [len(items & set(range(10))) / 10 for items in left]
+    assert found.recall.tolist() == [len(items & set(range(10))) / len(items) for items in left]
+    best = [sum(1 / np.log2(2 + place) for place in range(min(len(items), 10))) for items in left]
+    assert found.ndcg * best == pytest.approx([sum(1 / np.log2(2 + i) for i in items if i < 10) for items in left])
+    assert found.coverage == 10
 
 
 class First:

@@ -11,6 +11,7 @@ from banditmeta.data.columns import fold
 from banditmeta.data.items import Offers, id_order
 from banditmeta.data.logs import TaskLogs
 from banditmeta.data.schema import Crossing, Schema
+from banditmeta.data.trials import MOST_TRIALS, as_zeros_and_ones
 from banditmeta.io.frames import cells, notes, numerals
 from banditmeta.io.frames.columns import Part, assemble, read_parts
 from banditmeta.io.frames.header import LEAVE_OUT, MAX_FEATURES, Header, check_width
@@ -39,7 +40,7 @@ def encode_logs(
     read = [at for at in positions if not layout.is_implicit or _describes_item(header, at, roles["item"])]
     rows = Rows(header, roles, read, layout)
     notes.on_columns(rows.parts, layout)
-    if not layout.is_implicit:  # There a repeat is an ordinary row.
+    if not layout.is_implicit and not layout.trials:  # There a repeat, or a large reward, is an ordinary row.
         notes.on_rows(header, rows.kept, rows.tasks, rows.parts, rows.by_row)
     header.forget_text(*range(len(header.names)))
 
@@ -65,6 +66,7 @@ def encode_logs(
     if not schema.feature_names and catalogue is None:
         raise ValueError("there is no feature column")
     check_width(len(schema.feature_names) - intercept, MAX_FEATURES)
+    trials = rows.by_row.pop("trials", None)
     logs = TaskLogs.adopt(
         rows.task_ids,
         np.bincount(rows.tasks),
@@ -77,6 +79,8 @@ def encode_logs(
         needs_features=bool(catalogue or crossing),
         **{name: values[rows.order] for name, values in rows.by_row.items()},
     )
+    if trials is not None:
+        logs = as_zeros_and_ones(logs, trials[rows.order], are_visits=not layout.task)
     if not layout.is_implicit:
         return logs if layout.task else _numbered_by_content(logs)
     notes.on_left_out([header.names[at] for at in positions if at not in read] + [p.column.name for p in parts], layout)
@@ -86,7 +90,7 @@ def encode_logs(
 def _numbered_by_content(logs: TaskLogs) -> TaskLogs:
     """Visits without ids. Folds follow the ids, so those must not depend on the order of the rows."""
     order = np.lexsort([*logs.contents(), *(values for values in (logs.item_codes, logs.time) if values is not None)])
-    return TaskLogs.adopt(**logs.fields() | {"task_ids": np.argsort(order)})
+    return logs.changed(task_ids=np.argsort(np.argsort(np.argsort(order)[logs.starts])))
 
 
 def _describes_item(header: Header, position: int, item: int) -> bool:
@@ -105,7 +109,7 @@ class Rows:
         column = {part: header.column(position) for part, position in roles.items()}
         if "reward" in roles and header.plain_numbers(roles["reward"]) is None:
             column["reward"] = numerals.truth_as_number(column["reward"])
-        numeric = [part for part in ("reward", "propensity") if part in roles]
+        numeric = [part for part in ("reward", "propensity", "weight", "trials") if part in roles]
         parts, numbers = read_parts(header, positions, layout, [column[part] for part in numeric], most=MAX_FEATURES)
         by_row: dict[str, NDArray[Any]] = dict(zip(numeric, numbers, strict=True))
         by_row.setdefault("reward", np.ones(len(header.frame)))
@@ -123,13 +127,16 @@ class Rows:
             by_row["time"], gaps[roles["time"]] = read_times(column["time"], layout.decimal)
         if layout.offered:
             gaps[roles["offered"]] = cells.matches(cells.as_text(column["offered"]), cells.MISSING)
-        self.kept = keep = _complete_rows(header, gaps, layout.drop_missing)
+        complete = _complete_rows(header, gaps, layout.drop_missing)
+        self.kept = keep = _rows_that_count(column, by_row, complete)
         if layout.propensity and (wrong := (by_row["propensity"] <= 0) | (by_row["propensity"] > 1)).any():
             cells.refuse(column["propensity"], wrong, "is not a propensity, which is above 0 and at most 1")
 
         self.is_text = header.separator is not None
         self.parts = [part.where(keep) for part in parts]
         self.by_row = {name: values if keep.all() else values[keep] for name, values in by_row.items()}
+        if layout.weight and (self.by_row["weight"] == 1).all():
+            del self.by_row["weight"]
         everyone = np.arange(len(keep))
         self.tasks, self.task_ids = _still_used(*ids.get("task", (everyone, everyone)), keep)
         self.order = np.lexsort([self.by_row["time"], self.tasks] if layout.time else [self.tasks])
@@ -140,6 +147,28 @@ class Rows:
         if layout.offered:
             found = read_offers(column["offered"][keep], self.by_row["item_codes"], self.item_ids)
             self.by_row["offer_codes"], self.offers, self.item_ids = found
+
+
+def _rows_that_count(column: dict[str, pd.Series], by_row: dict[str, NDArray[Any]], complete: Mask) -> Mask:
+    """The complete ones, less those with a weight of 0 or with no trials."""
+    faults = []
+    if "weight" in by_row:
+        faults.append(("weight", by_row["weight"] < 0, "is negative, and a weight is 0 or more"))
+    if "trials" in by_row:
+        successes, trials = by_row["reward"], by_row["trials"]
+        faults += [
+            ("trials", (trials < 0) | (trials % 1 > 0), "is not a whole number of trials"),
+            ("trials", trials > MOST_TRIALS, "is a billion trials or more; split the row"),
+            ("reward", (successes < 0) | (successes % 1 > 0), "is not a whole number of successes"),
+            ("reward", successes > trials, "is more successes than the row has trials"),
+        ]
+    for part, wrong, problem in faults:
+        if (wrong & complete).any():
+            cells.refuse(column[part], wrong & complete, problem)
+    counts = complete & (by_row.get("weight", 1) > 0) & (by_row.get("trials", 1) > 0)
+    if not counts.any():
+        raise ValueError("no row counts: each has a weight of 0, or no trials")
+    return np.asarray(counts)
 
 
 def _still_used(codes: Indices, ids: NDArray[Any], keep: Mask) -> tuple[Indices, NDArray[Any]]:

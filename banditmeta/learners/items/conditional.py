@@ -74,6 +74,7 @@ class Side:
         self, entry: Indices, other: Indices, reward: Array, weight: Array, covariates: Array, posterior: Gaussians
     ) -> None:
         self.counts = np.bincount(entry, minlength=len(covariates))
+        self.weights = np.bincount(entry, weight, len(covariates))
         self.batches = list(_batches(self.counts, np.argsort(entry, kind="stable"), other, reward, weight))
         self.centre = covariates.mean(axis=0)
         self.scale = _scales(covariates)

@@ -55,7 +55,6 @@ class Factorisation:
         self.variance_share = settings.variance_share
         self.rng = np.random.default_rng(settings.seed)
         self.total_weight = float(rows.weight.sum())
-        self.task_weights = np.bincount(rows.task, rows.weight)
         tasks, items = start or self._start(rows, len(covariates))
         self.tasks = Side(rows.task, rows.item, rows.reward, rows.weight, profiles, tasks)
         self.items = Side(rows.item, rows.task, rows.reward, rows.weight, covariates, items)
@@ -96,7 +95,7 @@ class Factorisation:
         posterior, squares = side.solved(regressors, self.noise2)
         side.adopt(posterior)
         if side is self.items:
-            squares += float(self.task_weights @ other.posterior.variance[:, 0])
+            squares += float(self.tasks.weights @ other.posterior.variance[:, 0])
             self.noise2 = max(squares / self.total_weight, LEAST_NOISE2)
 
     def _regressors(self, other: Gaussians) -> Regressors:

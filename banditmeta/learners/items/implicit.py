@@ -28,6 +28,8 @@ MOST_HELD_OUT = 300
 BIAS_STEPS = 12
 #: Other learners see at most this many tasks.
 SHOWN_TASKS = 1000
+#: An item that nobody chose counts as chosen by this many tasks.
+UNCHOSEN = 0.5
 
 
 def learn_implicit(logs: TaskLogs, settings: Settings) -> TaskLogs:
@@ -37,40 +39,58 @@ def learn_implicit(logs: TaskLogs, settings: Settings) -> TaskLogs:
     times = csr_array(
         (np.ones(logs.n_rows, dtype=np.float32), (logs.owners.astype(np.int32), columns.astype(np.int32)))
     )
+    first, strength = first_choices(logs, settings)
+    assert first.item_codes is not None
+    pairs = first.owners.astype(np.int32), np.searchsorted(chosen, first.item_codes).astype(np.int32)
+    strengths = csr_array((strength.astype(np.float32), pairs))
     profiles = np.zeros((logs.n_tasks, 0)) if logs.profiles is None else logs.profiles
     content = logs.items.content[chosen]
 
     folds = task_folds(logs.n_tasks, settings.seed, folds=max(5, -(-logs.n_tasks // MOST_HELD_OUT)), enough=1)
     held = folds[0] if logs.n_tasks >= 5 else np.zeros(logs.n_tasks, dtype=bool)
-    fitted = Factorisation(_entries(times[~held]), profiles[~held], content, Bernoulli(), settings)
+    fitted = Factorisation(_entries(strengths[~held]), profiles[~held], content, Bernoulli(), settings)
     fitted.sweep([1.0] * settings.sweeps + [0.5] * 2)
     weight = 0.0
     if held.any():
-        trial = replace(logs.own_schema, items=_table(logs.items, chosen, fitted, times[~held], 1.0, logs))
+        trial = replace(logs.own_schema, items=_table(logs.items, chosen, fitted, times[~held], 1.0))
         weight = cooccurrence_weight(trial, logs.select(held), settings)
         tasks = Gaussians(
             *(np.tile(row, (logs.n_tasks, 1)) for row in (fitted.tasks.intercept, fitted.tasks.prior_variance))
         )
         tasks.mean[~held], tasks.variance[~held] = fitted.tasks.posterior
         fitted = Factorisation(
-            _entries(times), profiles, content, Bernoulli(), settings, (tasks, fitted.items.posterior)
+            _entries(strengths), profiles, content, Bernoulli(), settings, (tasks, fitted.items.posterior)
         )
         for _ in range(2):  # The new tasks are fitted before any item hears of them.
             fitted.update(fitted.tasks, fitted.items, 1)
     fitted.sweep([1.0] * 2 + [0.5] * 3)
-    schema = replace(logs.own_schema, items=_table(logs.items, chosen, fitted, times, weight, logs))
+    schema = replace(logs.own_schema, items=_table(logs.items, chosen, fitted, times, weight))
     return _shown(logs, times.sign(), chosen, schema, settings)
 
 
-def _entries(times: csr_array) -> Entries:
-    task, item = times.nonzero()
-    ones = np.broadcast_to(1.0, len(task))
-    return Entries(task, item, ones, ones)
+def first_choices(logs: TaskLogs, settings: Settings) -> tuple[TaskLogs, Array]:
+    """Each task's first row of each item, and that pair's strength.
+
+    That is the mean weight of the pair's rows. It is capped as repeats are, and averages 1.
+    """
+    weights = logs.weight
+    if (groups := logs.groups) is not None:
+        is_first = np.zeros(logs.n_rows, dtype=bool)
+        is_first[np.unique(groups, return_index=True)[1]] = True
+        weights = None if weights is None else (np.bincount(groups, weights) / np.bincount(groups))[groups[is_first]]
+        logs = logs.take(is_first)
+    if weights is None:
+        return logs, np.ones(logs.n_rows)
+    weights = np.minimum(weights, np.quantile(weights, settings.repeat_quantile, method="higher"))
+    return logs, weights / weights.mean()
 
 
-def _table(
-    catalogue: Catalogue, chosen: Indices, fitted: Factorisation, times: csr_array, weight: float, logs: TaskLogs
-) -> ItemTable:
+def _entries(strengths: csr_array) -> Entries:
+    entries = strengths.tocoo()
+    return Entries(entries.row, entries.col, np.broadcast_to(1.0, entries.nnz), entries.data)
+
+
+def _table(catalogue: Catalogue, chosen: Indices, fitted: Factorisation, times: csr_array, weight: float) -> ItemTable:
     """An item has its share of the tasks, its popularity, its bias and z = rootᵀ(1, v). Then η = bias + zᵀN(0, I).
 
     `chosen` has the positions in the catalogue of the factorisation's items. One that nobody chose has the z of its
@@ -78,20 +98,18 @@ def _table(
     """
     items = fitted.items
     root = _root(fitted)
-    terms = replace(
-        _terms(len(catalogue.ids), chosen, fitted, times, root), weight=weight, seen=(logs.n_tasks, logs.n_rows)
-    )
+    terms = replace(_terms(len(catalogue.ids), chosen, fitted, times, root), weight=weight)
     to_z = items.from_covariates()
     to_z[:, 0] = np.eye(1, len(to_z))
     to_z = to_z @ root
     Z = to_z[0] + catalogue.content @ to_z[1:]
     Z[chosen] = Regressors.of(items.posterior).X @ root
     counts = np.zeros(len(Z) + 1)
-    counts[chosen] = items.counts
-    shares = counts.clip(0.5) / (len(fitted.tasks.counts) + 1)
+    counts[chosen] = items.weights
+    shares = counts.clip(UNCHOSEN) / (max(len(fitted.tasks.counts), counts.max()) + 1)
     average = catalogue.content.mean(axis=0)
     variances = np.append(np.vecdot(Z, Z), np.sum((to_z[0] + average @ to_z[1:]) ** 2)) + terms.variances
-    first = np.column_stack([shares, np.log1p(counts), _biases(shares, variances)])
+    first = np.column_stack([shares, np.log1p(counts), biases_of(shares, variances)])
     return ItemTable(
         catalogue.name,
         catalogue.ids,
@@ -138,7 +156,7 @@ def _with_profiles(terms: ImplicitTerms, tasks: Side, root: Array) -> ImplicitTe
     return replace(terms, profile_effect=effect.T / tasks.scale, profile_mean=tasks.centre, profile_factor=factor)
 
 
-def _biases(shares: Array, variances: Array) -> Array:
+def biases_of(shares: Array, variances: Array) -> Array:
     """The means of η at which items have these chances, so that an unknown task gets the most popular ones."""
     biases = logit(shares)
     for _ in range(BIAS_STEPS):

@@ -26,13 +26,15 @@ from banditmeta.model.summary import summarise
 EVENTS, TOP = (2, 16), 10
 #: Beside the neighbours of those, so many items with the highest mean η are ranked.
 RANKED = 200
+#: An item's share, its popularity and its bias come before its factors.
+FIRST_FACTOR = 3
 
 
 def implicit_model(schema: Schema) -> Model:
     assert schema.items is not None and schema.items.implicit is not None
     terms = schema.items.implicit
     d = len(schema.feature_names)
-    r = len(schema.items.learnt) - 3
+    r = len(schema.items.learnt) - FIRST_FACTOR
     population = Component(np.eye(d)[d - r - 1], np.eye(d)[:, d - r :], 1.0, r)
     if terms.profile_effect is not None:
         effect = population.factor @ terms.profile_effect
@@ -50,8 +52,7 @@ def implicit_prior(logs: TaskLogs) -> Prior:
     model = implicit_model(logs.schema)
     scaler = Scaler.scaled(logs)
     summary = summarise(model.components, model.weights, model.likelihood, scaler.original_arm)
-    about = scaler.about | {"seen": terms.seen}
-    return Prior.of(replace(model, summary=summary), diagnostics={"cooccurrence_weight": terms.weight}, **about)
+    return Prior.of(replace(model, summary=summary), diagnostics={"cooccurrence_weight": terms.weight}, **scaler.about)
 
 
 def cooccurrence_weight(schema: Schema, held_out: TaskLogs, settings: Settings) -> float:

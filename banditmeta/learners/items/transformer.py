@@ -8,16 +8,18 @@ from math import ceil
 
 import numpy as np
 
-from banditmeta._support.checks import Mask
+from banditmeta._support.checks import Array, Mask
 from banditmeta._support.progress import progress
 from banditmeta._support.threads import one_blas_thread
 from banditmeta.data.features import ROWS_AT_ONCE, compose, encode_like
 from banditmeta.data.logs import TaskLogs, check_logs
 from banditmeta.data.outliers import without_outliers
+from banditmeta.data.schema import Schema
 from banditmeta.data.splits import task_folds
 from banditmeta.learners.items.implicit import learn_implicit
 from banditmeta.learners.items.means import usual_values
-from banditmeta.learners.items.vectors import ItemVectors
+from banditmeta.learners.items.periods import cross_fitted_periods, on_scale_of_eta
+from banditmeta.learners.items.vectors import ItemVectors, repeat_weights, repeats_cap
 from banditmeta.learners.settings import Settings
 
 
@@ -29,13 +31,14 @@ def learn_features(logs: TaskLogs, settings: Settings, *, identity: bool = True)
     gives other rows than its own; see `learn_implicit`. Without `identity`, rated items have no factors or indicators.
     """
     check_logs(logs)
+    source = logs.source or logs
     logs, _ = without_outliers(logs).in_id_order()
-    if not logs.needs_features:
-        return logs
     if logs.is_implicit:
-        return learn_implicit(logs, settings)
-    tasks = logs.some_tasks(settings.fitted_rows if logs.items else logs.n_rows, seed=settings.seed)
-    return _encoded(logs, tasks, settings, identity)
+        logs = learn_implicit(logs, settings)
+    elif logs.needs_features:
+        tasks = logs.some_tasks(settings.fitted_rows if logs.items else logs.n_rows, seed=settings.seed)
+        logs = _encoded(logs, tasks, settings, identity)
+    return logs.changed(source=source)
 
 
 @one_blas_thread()
@@ -62,17 +65,31 @@ def _encoded(logs: TaskLogs, tasks: Mask, settings: Settings, identity: bool) ->
     if logs.items is None or logs.item_codes is None:
         return encode_like(logs, schema)
 
-    items = ItemVectors(logs, schema.crossing, settings, identity=identity)
-    table = replace(items.table(), usual=usual_values(logs.items, logs.item_codes, schema, logs.own_features))
-    schema = replace(schema, items=table)
+    most_repeats = repeats_cap(logs, settings.repeat_quantile)
+    weight = repeat_weights(logs, most_repeats) * logs.relative_weights
+    periods = cross_fitted_periods(logs, weight, settings)
+    adjusted = logs if periods is None else logs.with_reward(logs.reward - periods)
+    items = ItemVectors(adjusted, weight, schema.crossing, settings, identity=identity)
+    usual = usual_values(logs.items, logs.item_codes, schema, logs.own_features)
+    table = replace(items.table(), usual=usual, most_repeats=most_repeats)
+    schema = replace(schema, items=table, has_periods=periods is not None)
     if schema.crossing and identity:
         schema = replace(schema, crossing=items.crossed(schema.crossing, logs.own_features.shape[1]))
     wanted = logs if tasks.all() else logs.select(tasks)
+    features = _cross_fitted(items, schema, logs, tasks, wanted)
+    if periods is not None:
+        features[:, -1] = on_scale_of_eta(periods, logs)[tasks[logs.owners]]
+    return wanted.with_features(features, schema)
+
+
+def _cross_fitted(items: ItemVectors, schema: Schema, logs: TaskLogs, tasks: Mask, wanted: TaskLogs) -> Array:
+    """The features of the `wanted` logs, which are some `tasks` of all."""
+    settings, table = items.settings, schema.items
     count = ceil(settings.cross_fitting_folds * wanted.n_rows / logs.n_rows)
     if items.has_indicators or not count:  # Beside an indicator, a mean without a fold would give its rewards away.
-        return encode_like(wanted, schema)
+        return encode_like(wanted, schema).features.copy()
 
-    assert wanted.item_codes is not None
+    assert table is not None and logs.item_codes is not None and wanted.item_codes is not None
     features = np.empty((wanted.n_rows, len(schema.feature_names)))
     shares = np.bincount(logs.item_codes, minlength=len(table.ids)) / logs.n_rows
     folds = task_folds(wanted.n_tasks, settings.seed, folds=count) or [np.ones(wanted.n_tasks, dtype=bool)]
@@ -86,4 +103,4 @@ def _encoded(logs: TaskLogs, tasks: Mask, settings: Settings, identity: bool) ->
         held_out = np.flatnonzero(np.repeat(held, wanted.counts))
         for rows in np.array_split(held_out, 1 + len(held_out) // ROWS_AT_ONCE):
             features[rows] = compose(schema, wanted.own_features[rows], vectors[wanted.item_codes[rows]])
-    return wanted.with_features(features, schema)
+    return features

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import ndtri
 
-from banditmeta._support.checks import Array, Mask
+from banditmeta._support.checks import Array, Indices, Mask
 from banditmeta.data.items import ITEM_BIAS, ITEM_MEAN, POPULARITY, ItemTable
 from banditmeta.data.logs import TaskLogs
 from banditmeta.data.schema import Crossing
@@ -25,15 +25,17 @@ RARE = 0.01
 
 
 class ItemVectors:
-    """Fitted to logs with item ids, whose context has the centre of `crossing`."""
+    """Fitted to logs with item ids, whose context has the centre of `crossing`. Each row has a `weight`."""
 
-    def __init__(self, logs: TaskLogs, crossing: Crossing | None, settings: Settings, *, identity: bool) -> None:
+    def __init__(
+        self, logs: TaskLogs, weight: Array, crossing: Crossing | None, settings: Settings, *, identity: bool
+    ) -> None:
         assert logs.items is not None and logs.item_codes is not None
         self.settings = settings
         self.catalogue = logs.items
         self.item = logs.item_codes
         self.rows_each = logs.counts
-        self.weight = row_weights(logs, settings.repeat_quantile)
+        self.weight = weight
         self.reward = logs.reward - np.average(logs.reward, weights=self.weight)
         counts = np.bincount(self.item, self.weight, len(self.catalogue.ids)).astype(float)
         self.rated = np.flatnonzero(counts)
@@ -53,7 +55,7 @@ class ItemVectors:
             self.identity_names = [f"{self.catalogue.name}={value}" for value in self.catalogue.ids[self.indicated]]
             return
 
-        scores = _normal_scores(self.reward) if settings.normal_scores else self.reward
+        scores = _normal_scores(self.reward, logs.weight) if settings.normal_scores else self.reward
         y = _standardised_residuals(scores, logs.own_features)
         rows = Entries(logs.owners, (np.cumsum(counts > 0) - 1)[self.item], y, self.weight)
         self.covariates = np.column_stack([np.ones(len(counts)), content, self._popularity(counts)])
@@ -144,23 +146,36 @@ class ItemVectors:
         return counts, means, affine
 
 
-def row_weights(logs: TaskLogs, quantile: float) -> Array:
-    """A task's repeats of one item share its random effect, so their total weight is capped at that quantile."""
-    if logs.groups is None:
+def _repeats(logs: TaskLogs, groups: Indices) -> Array:
+    """Each group's rows. A known task's trials count one by one."""
+    has_trials = logs.own_schema is not None and "trials" in logs.own_schema.roles and not logs.are_visits
+    return np.bincount(groups, logs.weight if has_trials else None).astype(float)
+
+
+def repeats_cap(logs: TaskLogs, quantile: float) -> float:
+    """That quantile of the rows that a task has on one item."""
+    groups = np.arange(logs.n_rows) if logs.groups is None else logs.groups
+    return float(np.quantile(_repeats(logs, groups), quantile, method="lower"))
+
+
+def repeat_weights(logs: TaskLogs, cap: float) -> Array:
+    """A task's repeats of one item share its random effect, so together they count as `cap` rows at most."""
+    if logs.are_visits:
         return np.ones(logs.n_rows)
-    sizes = np.bincount(logs.groups)
-    return np.asarray(np.minimum(np.quantile(sizes, quantile, method="lower") / sizes, 1)[logs.groups])
+    groups = np.arange(logs.n_rows) if logs.groups is None else logs.groups
+    return np.asarray(np.minimum(cap / _repeats(logs, groups), 1)[groups])
 
 
-def _normal_scores(reward: Array) -> Array:
+def _normal_scores(reward: Array, weight: Array | None) -> Array:
     """The normal quantile of each reward's mid-rank, centred.
 
     On the rewards themselves, each of a few huge ones would get a factor of its own. The scores only shape the vectors:
     a learner weighs those on the real rewards.
     """
-    values, counts = np.unique(reward, return_counts=True)
-    scores = ndtri((counts.cumsum() - counts / 2) / len(reward))
-    return np.asarray((scores - np.average(scores, weights=counts))[np.searchsorted(values, reward)])
+    ranks = np.searchsorted(np.unique(reward), reward)
+    counts = np.bincount(ranks, weight)
+    scores = ndtri(((counts.cumsum() - counts / 2) / counts.sum()).clip(1e-15, 1 - 1e-15))
+    return np.asarray((scores - np.average(scores, weights=counts))[ranks])
 
 
 def _standardised_residuals(scores: Array, columns: Array) -> Array:

@@ -15,6 +15,7 @@ drift           tasks that change
 nonlinearity    a test for it; `splines` and `network` make the basis expansions
 candidate       a fit with some of the last three, as a `Model`
 selection       forward selection among candidates, by cross-validated prequential error
+online          new rows under a fitted model
 
 Everything here works on standardised features and rewards; see `learners.scaler`. The tuned numbers are in
 `learners.settings`.

@@ -24,7 +24,7 @@ from banditmeta.learners.mixed_model.maximiser import Maximiser, Optimum, fit_is
 from banditmeta.learners.mixed_model.profiles import profile_effect, profile_shifts
 from banditmeta.learners.mixed_model.random_effects import ItemVariances
 from banditmeta.learners.mixed_model.rank import most_directions, prune_rank, sample_of, search_rank
-from banditmeta.learners.mixed_model.shrinkage import shrunk
+from banditmeta.learners.mixed_model.shrinkage import least_variance, shrunk
 from banditmeta.learners.mixed_model.sites import Sites, in_users_units, with_mean_reward_of
 from banditmeta.learners.scaler import Scaler
 from banditmeta.learners.settings import Settings
@@ -133,9 +133,12 @@ def fit_population(
     Features outside the `support` get no weight.
     """
     scaler = Scaler.standardised(logs, likelihood, by_active_rows=settings.active_rows).within(support)
-    sites = Sites.exact(scaler) if likelihood.is_conjugate else Sites.empty(scaler)
+    sites = Sites.exact(scaler) if likelihood.is_conjugate else Sites.empty(scaler, likelihood)
     items = ItemVariances.of(scaler) if settings.random_effects else None
     theta = vague(scaler.dim) if likelihood.is_linear else vague(scaler.dim)._replace(sigma2=1.0)
+    # Weighted visits say nothing of how tasks differ, and a fit would explain their weights away by that.
+    is_pooled = logs.weight is not None and (logs.are_visits or logs.counts.max() == 1)
+    rank = 0 if is_pooled else rank
     effect = None
     iterations = 0
     step = 1.0
@@ -153,6 +156,8 @@ def fit_population(
         whole = sites.marginal()
         if not sweep:
             maximise, theta = _start(scaler, whole, likelihood, theta, previous, rank, settings)
+            if is_pooled:
+                maximise, theta = replace(maximise, free_tau=False), theta._replace(tau2=0.0)
 
         marginal = whole.less(shifts)
         before = maximise.penalised(marginal, theta)[0] if sweep else np.inf
@@ -183,7 +188,10 @@ def fit_population(
     if step < 1 and not likelihood.is_linear:
         theta = sites.with_fresh_intercept(likelihood, theta, profile_shifts(effect, scaler), settings)
     final = theta
-    if settings.shrinkage:
+    if is_pooled:
+        floor = least_variance(float(likelihood.is_linear), theta.sigma2, settings.floor_rows) / scaler.dim
+        final = with_mean_reward_of(theta, theta._replace(tau2=floor), likelihood, scaler)
+    elif settings.shrinkage:
         progress("Shrinking by cross-validation")
         final = with_mean_reward_of(theta, shrunk(marginal, maximise, aim, scaler.one, settings), likelihood, scaler)
     optimum = Optimum(theta, optimum.loss, iterations, optimum.converged and settled)

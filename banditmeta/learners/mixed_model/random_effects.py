@@ -12,7 +12,7 @@ import numpy as np
 
 from banditmeta._support.checks import Array, Indices
 from banditmeta.data.features import positions_in
-from banditmeta.data.items import POPULARITY
+from banditmeta.data.items import POPULARITY, ItemTable
 from banditmeta.learners.mixed_model.marginal import Parameters
 from banditmeta.learners.mixed_model.shrinkage import least_variance
 from banditmeta.learners.mixed_model.sites import Sites
@@ -34,8 +34,7 @@ class ItemVariances:
     uncertainty : (I + 1,)
         The last is a new item's.
     scatter : (d, d)
-        The cold-start variance is tr(scatter·E wwᵀ). An item's vector has moved from its content's by the share 1 − u
-        of the whole way, in variance. So this is the rows' covariance of those moves, over their mean of 1 − u.
+        The cold-start variance is tr(scatter·E wwᵀ); see `vector_scatter`.
     """
 
     items: Indices
@@ -52,17 +51,13 @@ class ItemVariances:
         if logs.items is None or schema is None or schema.items is None or schema.items.uncertainty is None:
             return None
         table = schema.items
-        uncertainty = np.ones(len(table.ids) + 1)
-        uncertainty[: len(schema.items.uncertainty)] = schema.items.uncertainty
-        at = table.positions(logs.items.ids)
         items = positions_in(schema, logs)
-        assert items is not None and logs.item_codes is not None
-        shares = np.bincount(logs.item_codes, minlength=len(at)) / logs.n_rows
-        # Popularity is no estimate: a new item's is known.
-        learnt = np.flatnonzero(np.array(table.learnt) != POPULARITY)
-        moved = (table.vectors[at] - table.unrated(logs.items.content))[:, learnt]
-        moved = (moved - shares @ moved) @ scaler.forward[schema.item_features.start + learnt]
-        return cls(items, uncertainty, moved.T * shares @ moved / max(1 - float(shares @ uncertainty[at]), LEAST_KNOWN))
+        assert items is not None
+        forward = scaler.forward[schema.item_features.start + np.arange(len(table.learnt))]
+        shares = np.bincount(items, logs.weight, len(table.ids)).astype(float)
+        content = np.zeros((len(table.ids), logs.items.content.shape[1]))
+        content[table.positions(logs.items.ids)] = logs.items.content
+        return cls(items, table.uncertainties, forward.T @ vector_scatter(table, shares, content) @ forward)
 
     @property
     def variances(self) -> Array:
@@ -96,6 +91,22 @@ class ItemVariances:
         residual = self.residual + share * (moved.residual - self.residual)
         cold_start = self.cold_start + share * (moved.cold_start - self.cold_start)
         return replace(self, residual=residual, cold_start=cold_start), gain
+
+
+def vector_scatter(table: ItemTable, weights: Array | None = None, content: Array | None = None) -> Array:
+    """The covariance (e, e) of true vectors about what their content predicts, over items with these weights.
+
+    A vector has come the share 1 − u of its way, in variance. Popularity is no estimate: a new item's is known. By
+    default the rated items count alike, and the content is what the table has of it.
+    """
+    e, uncertainty = len(table.learnt), table.uncertainties[:-1]
+    shares = np.asarray(uncertainty < 1 if weights is None else weights, dtype=float)
+    shares /= shares.sum() or 1
+    if content is None:
+        content = table.vectors[:, e : table.width] if table.width > e else table.average
+    moved = (table.vectors - table.unrated(content))[:, :e] * (np.array(table.learnt) != POPULARITY)
+    moved -= shares @ moved
+    return np.asarray(moved.T * shares @ moved / max(1 - shares @ uncertainty, LEAST_KNOWN))
 
 
 def _repeats(sites: Sites, theta: Parameters, shifts: Array) -> tuple[float, float]:

@@ -121,6 +121,7 @@ def task_losses(current: Model, proposed: Model, logs: TaskLogs, most_rows: int)
     errors = [prequential_errors(model, logs, most_rows) for model in (current, proposed)]
     expected = logs.reward - np.mean(errors, axis=0)
     weights = np.minimum(current.likelihood.row_weight(expected), proposed.likelihood.row_weight(expected))
+    weights = weights * logs.relative_weights
     sizes = np.abs(logs.reward - np.median(logs.reward))
     weights *= sizes <= np.sort(sizes)[-2:][0]
     return [np.add.reduceat(weights * family.loss(error, current.summary.noise), logs.starts) for error in errors]

@@ -21,6 +21,7 @@ from banditmeta.learners.mixed_model.marginal import MarginalLikelihood, Paramet
 from banditmeta.learners.scaler import Scaler
 from banditmeta.learners.settings import Settings
 from banditmeta.model.likelihoods import Likelihood
+from banditmeta.model.likelihoods.interface import Site
 from banditmeta.model.likelihoods.quadrature import COARSE, expectation
 
 #: Rows whose quadrature is done at once, to stay in the cache.
@@ -53,23 +54,30 @@ class Sites:
     """Row i says that its η is `mean[i]`, with the variance σ²/`weight[i]`, in the `scaler`'s units.
 
     With item ids, η has a random effect with the variance σ²·`ratios[i]`; see `groups`.
+
+    A site's weight includes its row's own, which is in `row_weights`. Under a non-linear link, a row of the weight ω
+    stands for ω copies, and its cavity lacks only one of them. Otherwise σ is free, so only relative weights count.
     """
 
     scaler: Scaler
     weight: Array
     mean: Array
+    row_weights: Array
+    are_copies: bool = False
     correction: Correction | None = None
     ratios: Array | None = None
 
     @classmethod
-    def empty(cls, scaler: Scaler) -> "Sites":
+    def empty(cls, scaler: Scaler, likelihood: Likelihood) -> "Sites":
         """They say nothing, so that each cavity is the population's own."""
-        return cls(scaler, np.zeros(scaler.logs.n_rows), np.zeros(scaler.logs.n_rows))
+        logs = scaler.logs
+        weights = logs.relative_weights if likelihood.is_linear or logs.weight is None else logs.weight
+        return cls(scaler, np.zeros(logs.n_rows), np.zeros(logs.n_rows), weights, not likelihood.is_linear)
 
     @classmethod
     def exact(cls, scaler: Scaler) -> "Sites":
         """Of a conjugate likelihood."""
-        return cls(scaler, np.ones(scaler.logs.n_rows), scaler.reward)
+        return cls(scaler, scaler.logs.relative_weights, scaler.reward, scaler.logs.relative_weights)
 
     def marginal(self) -> MarginalLikelihood:
         logs = self.scaler.logs
@@ -82,7 +90,8 @@ class Sites:
             else:
                 logs = logs.with_features(groups.less_mean(logs.features, groups.theta), None)
                 mean = groups.less_mean(mean, groups.theta)
-        blocks = Blocks.stack(logs, self.scaler.forward, mean, None if (weight == 1).all() else weight, orthogonal=True)
+        is_even = logs.weight is None and (weight == 1).all()
+        blocks = Blocks.stack(logs, self.scaler.forward, mean, None if is_even else weight, orthogonal=True)
         return MarginalLikelihood(blocks, self.correction)
 
     def log_jacobian(self) -> float:
@@ -131,8 +140,28 @@ class Sites:
         variance = v/(1 − λv)        mean = (m − λv·z)/(1 − λv)
         """
         m, v, _ = self.posteriors(theta, shifts, tasks)
-        leverage = np.minimum(v * self.weight / theta.sigma2, 1 - 1e-9)
+        copies = np.maximum(self.row_weights, 1) if self.are_copies else 1
+        leverage = np.minimum(v * self.weight / copies / theta.sigma2, 1 - 1e-9)
         return Cavities((m - leverage * self.mean) / (1 - leverage), v / (1 - leverage))
+
+    def on_levels(self, theta: Parameters, shifts: Array) -> tuple[Array, Array]:
+        """Each row's part of the score and of the information for an offset to its item's η.
+
+        With the sites' precisions λ, which add up to Λ in its group, they are λ·(z − E η) and λ·(1 − Λ·Var η̄).
+        """
+        m, _, of_group = self.posteriors(theta, shifts)
+        groups = self.scaler.logs.groups
+        precision = self.weight / theta.sigma2
+        total = precision if groups is None else np.bincount(groups, precision)[groups]
+        return precision * (self.mean - m), precision * (1 - total * of_group).clip(0)
+
+    def of_one_row(self, likelihood: Likelihood, cavities: Cavities, sigma2: float) -> Site:
+        """What the likelihood makes of each row, were its weight 1."""
+        scaler, n = self.scaler, self.scaler.logs.n_rows
+        weight, mean = np.empty((2, n))
+        for rows in np.array_split(np.arange(n), 1 + n // ROWS_AT_ONCE):
+            weight[rows], mean[rows] = likelihood.site(*in_users_units(scaler, rows, cavities.of(rows), sigma2))
+        return Site(weight, (mean - scaler.offset) / scaler.reward_scale)
 
     def updated(
         self, likelihood: Likelihood, theta: Parameters, shifts: Array, step: float, settings: Settings
@@ -142,19 +171,17 @@ class Sites:
         Under a non-linear link, a task's sites may overshoot together. So their natural parameters go only the share
         `step` of their way.
         """
-        scaler, n = self.scaler, self.scaler.logs.n_rows
+        scaler = self.scaler
         cavities = self.cavities(theta, shifts)
         sample = np.flatnonzero(scaler.logs.some_tasks(settings.sample_rows, seed=settings.seed)[scaler.logs.owners])
         shown = in_users_units(scaler, sample, cavities.of(sample), theta.sigma2)
         likelihood = likelihood.refitted(*shown, centred=scaler.intercept is not None)
-        weight, mean = np.empty((2, n))
-        for rows in np.array_split(np.arange(n), 1 + n // ROWS_AT_ONCE):
-            weight[rows], mean[rows] = likelihood.site(*in_users_units(scaler, rows, cavities.of(rows), theta.sigma2))
-        mean = (mean - scaler.offset) / scaler.reward_scale
+        single, mean = self.of_one_row(likelihood, cavities, theta.sigma2)
+        weight = single * self.row_weights
         if likelihood.is_linear:  # σ is free, and at the fixed point the weights average 1. This saves many sweeps.
             return likelihood, replace(self, weight=weight / weight.mean(), mean=mean)
 
-        curvature = weight / (1 + weight * cavities.variance)
+        curvature = single / (1 + single * cavities.variance)
         slope = curvature * (mean - cavities.mean)
         correction: Correction | None = None
         if settings.corrections and likelihood.is_exhaustive:

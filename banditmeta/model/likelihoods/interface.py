@@ -105,7 +105,11 @@ class Likelihood(ABC):
     def location_and_scale(self, y: Array, *, centred: bool) -> tuple[float, float]:
         """Where a fit expects η, and the size of its deviations. Unless the features allow it to be `centred`, at 0."""
         usual = y.mean() + (self.mean(np.zeros(1))[0] - y.mean()) / (len(y) + 1)  # With one more row, at η = 0.
-        return float(np.interp(usual, self.mean(_ETAS), _ETAS)) * centred, 1.0
+        return float(self.link(usual)) * centred, 1.0
+
+    def link(self, expected: Array | float) -> Array:
+        """The η at which a reward has this mean."""
+        return np.asarray(np.interp(expected, self.mean(_ETAS), _ETAS))
 
     def refitted(self, y: Array, mean: Array, variance: Array, noise: float, *, centred: bool = True) -> Self:
         """With the parameters of its own that suit rows whose cavities are N(mean, variance).

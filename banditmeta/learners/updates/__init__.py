@@ -1,1 +1,0 @@
-"""Updating a prior from new rows: its `items` if it has ids, and otherwise its `population`."""
