@@ -35,14 +35,25 @@ def _watch_times() -> bm.TaskLogs:
     return bm.TaskLogs.from_frame(frame, task="user", item="item", reward="minutes")
 
 
-def _busy_account() -> bm.TaskLogs:
-    """300 users rate 10 items once each. One more, whose liking for them is its own, rates each 300 times."""
+def _repeats() -> bm.TaskLogs:
+    """300 users meet 15 of 200 items four times each, and have a liking of their own for each."""
     rng = np.random.default_rng(0)
-    user = np.append(np.repeat(np.arange(300), 10), np.full(3000, 300))
-    item = np.arange(6000) % 10
-    stars = rng.normal(np.where(user < 300, 1, -3) * np.linspace(-0.5, 0.5, 10)[item], 0.7)
+    user, item = np.repeat(np.arange(300), 60), np.repeat(rng.random((300, 200)).argsort()[:, :15], 4)
+    stars = rng.normal(rng.normal(0, 0.5, 200)[item] + rng.normal(0, 0.7, (300, 200))[user, item], 0.5)
     frame = pd.DataFrame({"user": user, "item": item, "stars": stars})
     return bm.TaskLogs.from_frame(frame, task="user", item="item", reward="stars")
+
+
+def _ramp_up() -> bm.TaskLogs:
+    """Rewards rise over 20 days, as traffic moves to the odd items. Every third user meets all alike, on one day."""
+    rng = np.random.default_rng(0)
+    user = np.repeat(np.arange(900), 20)
+    is_new = user % 3 == 1
+    day = np.where(is_new, 19, rng.integers(20, size=len(user)))
+    item = 2 * rng.integers(50, size=len(user)) + (rng.random(len(user)) < np.where(is_new, 0.5, day / 19))
+    stars = rng.normal(rng.normal(0, 0.3, 100)[item] + day / 10, 1)
+    frame = pd.DataFrame({"user": user, "item": item, "day": day, "stars": stars})
+    return bm.TaskLogs.from_frame(frame, task="user", item="item", reward="stars", time="day")
 
 
 def _purchases() -> bm.TaskLogs:
@@ -103,6 +114,7 @@ def _cases() -> dict[str, Case]:
     gaussian, linear = bm.Auto(likelihood="gaussian"), bm.Auto(representation="linear")
     arms = few("independent-arms", past_tasks=15, past_rounds=60, rounds=60, logging_policy="linucb")
     uneven = bm.RandomWorld(rewards="revenue", offer="fixed", arms=30, dim=5, logs="a hundred tasks", rounds=50)
+    shop = bm.RandomWorld(offer="item ids", arms=5, dim=5, rewards="normal", logs="many short tasks", rounds=20)
     return {
         "a prior on μ, and REML": Case("30 tasks of 5 rows", short, without(regularised=False)),
         "cross-validated shrinkage": Case("5 past tasks", five, without(shrinkage=False)),
@@ -119,13 +131,15 @@ def _cases() -> dict[str, Case]:
         "basis expansions": Case("squares", bm.Gaussian(dim=6, rank=2, link="square", new_tasks=100), linear),
         "mixture components": Case("four-clusters", few("four-clusters"), bm.Auto(components=1)),
         "drift": Case("drift", few("drift"), bm.Auto(drift=0)),
-        "user-item random effects": Case("one very busy account", _busy_account(), without(random_effects=False)),
+        "user-item random effects": Case("items that come again", _repeats(), without(random_effects=False)),
         "item factors": Case("watch times", _watch_times(), without(factors=0)),
         "cross-fitting": Case("watch times", _watch_times(), without(cross_fitting_folds=0)),
         "normal scores": Case("watch times", _watch_times(), without(normal_scores=False)),
         "the item-to-item term": Case("purchases in pairs", _purchases(), without(cooccurrence_weights=(0,))),
         "scaling by active rows": Case("independent-arms", arms, without(active_rows=False)),
         "a mixture before any logs": Case("shared-mean", named("shared-mean"), without(), protocol="lifelong"),
+        "period effects": Case("a ramp-up", _ramp_up(), without(period_effects=False)),
+        "wandering levels": Case("drifting items", replace(shop, time="drifting items"), bm.Auto(half_life=np.inf)),
         "the hedge": Case("moved-mean", few("moved-mean"), policy=bm.LinUCB(alpha="auto")),
     }
 

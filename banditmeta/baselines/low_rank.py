@@ -145,7 +145,7 @@ class AltGDMin(_InEpochs):
 
 def _blocks(X: Array, y: Array) -> Blocks:
     counts = np.full(len(X), X.shape[1])
-    return Blocks([Block(np.arange(len(X)), X, y)], counts, np.zeros(len(X)), 1.0 * counts)
+    return Blocks([Block(np.arange(len(X)), X, y)], counts, np.zeros(len(X)), 1.0 * counts, 1.0 * counts)
 
 
 class _Refitted:

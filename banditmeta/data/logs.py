@@ -193,6 +193,22 @@ class TaskLogs:
         return np.ones(self.n_rows) if self.weight is None else self.weight / self.weight.mean()
 
     @cached_property
+    def weight_unit(self) -> float:
+        """The weight that counts as one observation.
+
+        For rewards of 0 and 1 that is 1. Any others have a noise that is fitted, so only relative weights count. They
+        are scaled to add up to the effective sample size, (Σω)²/Σω².
+        """
+        if self.weight is None or np.isin(self.reward, (0, 1)).all():
+            return 1.0
+        return float(self.weight @ self.weight / self.weight.sum())
+
+    @property
+    def row_weights(self) -> Array:
+        """How many observations each row counts as, (n,)."""
+        return np.ones(self.n_rows) if self.weight is None else self.weight / self.weight_unit
+
+    @cached_property
     def groups(self) -> Indices | None:
         """Each row's user-item group as a number, (n,). None if no task meets an item twice."""
         if self.items is None or self.item_codes is None:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from banditmeta._support.checks import Array
 from banditmeta._support.progress import progress
+from banditmeta._support.threads import one_blas_thread
 from banditmeta.data.logs import TaskLogs
 from banditmeta.data.splits import forward_split, task_folds
 from banditmeta.data.times import as_numbers
@@ -47,6 +48,7 @@ class ListScores(NamedTuple):
     coverage: int
 
 
+@one_blas_thread()
 def list_scores(recommend: Recommender, logs: TaskLogs, events: int, seed: int | None = 0) -> ListScores:
     """For each task with more than `events` items, after so many of them: random ones, or without a seed its first."""
     assert logs.items is not None and logs.item_codes is not None

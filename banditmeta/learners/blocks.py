@@ -28,13 +28,14 @@ class Blocks:
 
     A task with more than d rows is rotated onto d rows with the same XᵀX and Xᵀy. The part of yᵀy that no
     weights can explain is its `leftover`. Memory is O(rows), and at most O(d²) a task. `counts` are each task's
-    rows, and `weights` the sum of their weights.
+    rows, `weights` the sum of their weights, and `observations` how many they count as toward the noise.
     """
 
     blocks: list[Block]
     counts: Indices
     leftover: Array
     weights: Array
+    observations: Array
 
     @classmethod
     def of(cls, scaler: Scaler, *, orthogonal: bool = False) -> "Blocks":
@@ -71,9 +72,8 @@ class Blocks:
             return Block(tasks, U.mT @ X, np.vecmat(y, U))
 
         blocks = _merged(in_threads(block, similar_tasks(logs.counts, logs.dim)))
-        return cls(
-            blocks, logs.counts, leftover, 1.0 * logs.counts if weight is None else np.add.reduceat(weight, starts)
-        )
+        weights = 1.0 * logs.counts if weight is None else np.add.reduceat(weight, starts)
+        return cls(blocks, logs.counts, leftover, weights, 1.0 * logs.counts)
 
     def __iter__(self) -> Iterator[Block]:
         return iter(self.blocks)
@@ -121,7 +121,9 @@ class Blocks:
             kept = keep[tasks]
             if kept.any():
                 blocks.append(Block(position[tasks[kept]], X[kept], y[kept]))
-        return Blocks(_merged(blocks), self.counts[keep], self.leftover[keep], self.weights[keep])
+        return Blocks(
+            _merged(blocks), self.counts[keep], self.leftover[keep], self.weights[keep], self.observations[keep]
+        )
 
     def less(self, weights: Array) -> "Blocks":
         """The same tasks, less what each one's own `weights` (T, d), or common ones (d,), predict."""

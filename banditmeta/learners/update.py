@@ -34,7 +34,7 @@ def updated(prior: Prior, logs: TaskLogs) -> Prior:
         if known.all():
             return prior
         logs = logs.take(~known)
-    after = Seen(seen.tasks + logs.n_tasks, seen.rows + logs.n_rows, seen.row_weight, seen.lots + lots_of(logs))
+    after = Seen(seen.tasks + logs.n_tasks, seen.rows + logs.n_rows, seen.weight_unit, seen.lots + lots_of(logs))
     logs, _ = without_outliers(logs).in_id_order()
     is_implicit = logs.is_implicit
     prior, logs = in_terms_of(prior, logs)

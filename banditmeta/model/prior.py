@@ -27,15 +27,14 @@ class Seen(NamedTuple):
 
     tasks: int
     rows: int
-    #: The mean weight of the fitted rows.
-    row_weight: float = 1.0
+    #: That of the fitted logs.
+    weight_unit: float = 1.0
     lots: tuple[Lot, ...] = ()
 
     @classmethod
     def of(cls, logs: TaskLogs) -> "Seen":
         logs = logs.source or logs
-        row_weight = 1.0 if logs.weight is None else float(logs.weight.mean())
-        return cls(logs.n_tasks, logs.n_rows, row_weight, lots_of(logs))
+        return cls(logs.n_tasks, logs.n_rows, logs.weight_unit, lots_of(logs))
 
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)

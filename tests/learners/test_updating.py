@@ -37,7 +37,7 @@ def test_a_new_items_mean_is_the_conjugate_posterior_however_its_rows_are_batche
     prior = shop[2].with_items(["new"])
     frame = pd.DataFrame({"item": "new", "y": rng.normal(0.4, 1, 40)})
     updated = prior.updated(logs_of(frame))
-    before, spread = expected(prior, ["new"]).item(), updated.model.random_effects.updates.variance
+    before, spread = expected(prior, ["new"]).item(), updated.model.random_effects.levels.variance
     agent = bm.BayesGreedy().start(prior)
     row = agent.belief.moments(agent._read("arms", ["new"], 1, prior.dim)[None])[1].item() + agent.belief.noise**2
     wanted = before + (frame["y"].mean() - before) * spread / (spread + row / 40)
@@ -110,3 +110,83 @@ def test_the_example_serves_new_offers_and_earns_more(root):
     example = runpy.run_path(root / "examples/daily_loop.py")
     assert example["today"]["offer"].mode()[0] >= 12
     assert example["evaluation"].verdicts["random"].word == "worse"
+
+
+def test_neither_a_bot_nor_a_wild_reward_lifts_the_worst_item(shop, rng):
+    vectors, means, prior = shop
+    worst, day = int(means.argmin()), rated(rng, vectors[:50], means[:50], 50)
+    bot = pd.DataFrame({"user": 999, "item": [worst] * 1000, "y": rng.normal(3, 0.1, 1000)})
+    wild = pd.DataFrame({"user": [0], "item": worst, "y": 999.0})
+    clean = expected(prior.updated(logs_of(day)), [worst])
+    for rows in (bot, wild):
+        assert expected(prior.updated(logs_of(pd.concat([day, rows]))), [worst]) == pytest.approx(clean, abs=0.1)
+    assert expected(prior.updated(logs_of(wild)), [worst]) == pytest.approx(expected(prior, [worst]), abs=0.02)
+
+
+def test_a_wild_reward_does_not_move_a_population(make_logs):
+    logs = make_logs([10] * 60, 3)
+    prior, new = bm.EmpiricalBayes().fit(logs), make_logs([10] * 20, 3)
+    wild = bm.TaskLogs(new.task + 100, new.features, np.append(999, new.reward[1:]))
+    assert prior.updated(wild).covariance == pytest.approx(prior.covariance, abs=0.2)
+
+
+def test_many_lots_give_what_one_does(shop, rng):
+    vectors, means, prior = shop
+    rows, items = rated(rng, vectors, means, 200), list(range(51))
+    whole = prior.updated(logs_of(rows))
+    for _, lot in rows.groupby("user"):
+        prior = prior.updated(logs_of(lot))
+    one, many = (np.diff(bm.BayesGreedy().start(each).interval(items)) for each in (whole, prior))
+    assert many.mean() == pytest.approx(one.mean(), rel=0.03)
+    assert np.abs(expected(prior, items) - expected(whole, items)).mean() < 0.02
+
+
+def test_rows_are_never_counted_twice(shop, rng, tmp_path):
+    frame = rated(rng, *shop[:2], 90).assign(day=lambda rows: pd.to_datetime(rows["user"] // 10 + 0.5, unit="D"))
+    days = frame["user"] // 10
+
+    def logs(rows):
+        return bm.TaskLogs.from_frame(rows.sample(frac=1), task="user", item="item", reward="y", time="day")
+
+    first = bm.EmpiricalBayes().fit(logs(frame[days < 5]))
+    first.updated(logs(frame[days == 5])).updated(logs(frame[days == 6])).save(tmp_path / "prior.json")
+    prior = bm.Prior.load(tmp_path / "prior.json")
+    for again in (frame[days == 5], frame[days < 5], frame[days.between(3, 6)].astype({"user": str})):
+        with pytest.warns(bm.DataWarning, match="already learnt"):
+            assert prior.updated(logs(again)) is prior
+    overlapping, fresh = (prior.updated(logs(rows)) for rows in (frame[days >= 2], frame[days >= 7]))
+    assert expected(overlapping, range(50)) == pytest.approx(expected(fresh, range(50)))
+    assert len(prior.seen.lots) == 8
+
+
+def test_visits_with_the_same_totals_are_new_rows(rng):
+    frame = pd.DataFrame({"item": np.arange(400) % 2, "y": 1.0 * (np.arange(400) % 5 == 0)})
+    prior = bm.Auto().fit(logs_of(frame))
+    assert prior.updated(logs_of(frame)) is prior
+    assert prior.updated(logs_of(frame.sample(frac=1, random_state=0))).seen.rows == 800
+    assert prior.updated(logs_of(frame[:1])).updated(logs_of(frame[:1])).seen.rows == 402
+
+
+def test_purchases_teach_how_well_a_new_item_sells_and_to_whom(rng):
+    def purchases(first):
+        user = first + np.repeat(np.arange(300), 8)
+        return pd.DataFrame({"user": user, "item": user % 5 * 10 + rng.integers(10, size=len(user))})
+
+    def logs(frame, **options):
+        return bm.TaskLogs.from_frame(frame, task="user", item="item", **options)
+
+    prior = bm.Auto().fit(logs(purchases(0)))
+    new = pd.concat([purchases(1000), pd.DataFrame({"user": range(1000, 1300, 5), "item": 99})])
+    after = prior.updated(logs(new))
+    fan, other = (bm.BayesGreedy().start(after) for _ in range(2))
+    fan.update([0, 1, 2])
+    other.update([10, 11, 12])
+    assert fan.recommend(51).index(99) <= 10
+    assert fan.predict([99]) > 3 * other.predict([99])
+    assert expected(prior.updated(logs(new.assign(y=1), reward="y")), [0, 99]) == pytest.approx(
+        expected(after, [0, 99])
+    )
+    shown = pd.DataFrame({"item": np.arange(400) % 2, "y": 1.0 * (np.arange(400) % 4 == 0)})
+    assert np.divide(*expected(prior.updated(logs_of(shown)), [0, 1])) > 2
+    with pytest.raises(ValueError, match="only a prior that Auto fitted to implicit feedback"):
+        bm.Popularity().fit(logs(purchases(0))).updated(logs(new))

@@ -32,7 +32,7 @@ def test_cavities_the_marginal_likelihood_and_the_residual_variances_score(items
     logs = logs.with_features(rng.standard_normal((21, 4)), None)
     theta = Parameters(rng.standard_normal(4), rng.standard_normal((4, 2)), 0.3, 0.7)
     own = 0.2 + logs.item_codes % 3
-    sites = Sites(Scaler.standardised(logs), rng.uniform(0.1, 2, 21), logs.reward, ratios=own)
+    sites = Sites(Scaler.standardised(logs), rng.uniform(0.1, 2, 21), logs.reward, np.ones(21), ratios=own)
     X, z = logs.features @ sites.scaler.forward, sites.mean
     same_task = logs.owners[:, None] == logs.owners
     same_cell = same_task * (logs.item_codes[:, None] == logs.item_codes)

@@ -34,7 +34,10 @@ def tasks_of(sites):
 
 def test_cavities_and_the_marginal_likelihood_of_weighted_rows(make_logs, theta, rng):
     logs = make_logs([1, 2, 3, 9, 10], 4)
-    sites, shifts = Sites(Scaler.standardised(logs), rng.uniform(0.1, 2, 25), logs.reward), rng.standard_normal((5, 4))
+    sites, shifts = (
+        Sites(Scaler.standardised(logs), rng.uniform(0.1, 2, 25), logs.reward, np.ones(25)),
+        rng.standard_normal((5, 4)),
+    )
     wanted, log_likelihood = [], np.log(sites.weight).sum() / -2
     for (X, z, weight), shift in zip(tasks_of(sites), shifts, strict=True):
         mean, K = X @ (theta.mean + shift), X @ theta.covariance @ X.T

@@ -28,6 +28,7 @@ AXES: dict[str, tuple[Any, ...]] = {
     "logging": ("uniform", "adaptive"),
     "rounds": (20, 50, 200, 1000),
     "shape": ("straight",) * 4 + ("curved", "crossed"),
+    "time": ("still", "drifting items", "moving traffic"),
 }
 _SIZES = ("arms", "dim", "rounds")
 
@@ -54,6 +55,9 @@ class RandomWorld:
     logging : "uniform" or "adaptive"
     shape : "straight", "curved" or "crossed"
         Every other feature counts by a curve of itself, or by its product with the next one.
+    time : "still", "drifting items" or "moving traffic"
+        Only with item ids. The items' levels wander during the logs; or all rewards rise, while the logging policy
+        moves from one half of the items to the other.
 
     Examples
     --------
@@ -78,6 +82,7 @@ class RandomWorld:
     logging: str | None = None
     rounds: int | None = None
     shape: str | None = None
+    time: str | None = None
 
     knows_truth: ClassVar = False
 
@@ -99,6 +104,8 @@ class RandomWorld:
         values = {axis: self._drawn(axis) for axis in AXES} | self._given()
         if values["tasks"] == "alike":  # What they have in common is their mean.
             values["mean"] = "shared"
+        if values["offer"] != "item ids":
+            values["time"] = "still"
         return replace(self, **values)
 
     def _drawn(self, axis: str) -> Any:

@@ -26,6 +26,8 @@ SIGNALS = {"weak": 0.6, "strong": 1.5}
 KEPT = 0.99
 #: An adaptive logging policy picks at random this often.
 EXPLORING = 0.2
+#: Over the logs: the deviation of a drifting item's change of score, and the rise of all scores as traffic moves.
+WANDER, RISE = 1.0, 1.5
 
 
 def shaped(latent: Array, shape: str) -> Array:
@@ -42,13 +44,17 @@ def shaped(latent: Array, shape: str) -> Array:
 
 
 class Round:
-    """One round of m tasks with `weights` (m, d), from each one's `SurveyWorld.draws` standard normal numbers."""
+    """One round of m tasks with `weights` (m, d), from each one's `SurveyWorld.draws` standard normal numbers.
 
-    def __init__(self, world: "SurveyWorld", weights: Array, normals: Array) -> None:
+    `levels` add to each item's score.
+    """
+
+    def __init__(self, world: "SurveyWorld", weights: Array, normals: Array, levels: Array) -> None:
         self.law = world.law
         self.luck = ndtr(normals[:, :2].T)
         self.offer = world.offers.offer(normals[:, 2:])
         self.scores = world.signal * np.matvec(shaped(self.offer.latent, world.axes.shape), weights)
+        self.scores += 0 if self.offer.items is None else levels[self.offer.items]
         self.traits = self.offer.latent @ world.trait
 
     def paid(self, choices: Indices) -> Array:
@@ -72,6 +78,12 @@ class SurveyWorld:
         self.trait = rng.standard_normal(d) / np.sqrt(d)
         self.draws = 2 + self.offers.draws
         self._logs_seed, self._play_seed = rng.integers(2**63, size=2).tolist()
+        #: The items' levels at evenly spaced times, from the first past row to the last. New tasks meet the last.
+        self.levels = np.zeros((33, len(self.offers.catalogue)))
+        if axes.time == "drifting items":
+            self.levels = WANDER * rng.standard_normal(self.levels.shape).cumsum(axis=0) / np.sqrt(len(self.levels))
+        elif axes.time == "moving traffic":
+            self.levels += RISE * np.linspace(-1, 0, len(self.levels))[:, None]
 
     def drifted(self, weights: Array, anchors: Array, normals: Array) -> Array:
         return np.asarray(anchors + KEPT * (weights - anchors) + np.sqrt(1 - KEPT**2) * normals @ self.tastes.root.T)
@@ -101,12 +113,18 @@ class SurveyWorld:
         rows = []
         for t in range(lengths.max()):
             tasks = np.flatnonzero(lengths > t)
-            now = Round(self, weights[tasks], rng.standard_normal((len(tasks), self.draws)))
+            elapsed = np.minimum(lengths, t).sum() / np.minimum(lengths, lengths.max() - 1).sum()
+            levels = self.levels[round(elapsed * (len(self.levels) - 1))]
+            now = Round(self, weights[tasks], rng.standard_normal((len(tasks), self.draws)), levels)
             choices = rng.integers(self.axes.arms, size=len(tasks))
             if self.axes.logging == "adaptive" and t:
                 liked = np.matvec(now.offer.latent, liking[tasks]).argmax(axis=1)
                 explores = (rng.random(len(tasks)) < EXPLORING) | ~liking[tasks].any(axis=1)
                 choices = np.where(explores, choices, liked)
+            if self.axes.time == "moving traffic" and now.offer.items is not None:
+                is_favoured = now.offer.items % 2 == (rng.random((len(tasks), 1)) < elapsed)
+                others = (is_favoured + rng.random(is_favoured.shape)).argmax(axis=1)
+                choices = np.where(is_favoured[np.arange(len(tasks)), choices], choices, others)
             chosen = np.arange(len(tasks)), choices
             latent = now.offer.latent[chosen]
             reward = now.paid(choices)
@@ -154,7 +172,7 @@ class SurveyEpisode:
 
     def offer(self) -> tuple[Array, None]:
         world = self.world
-        self.now = Round(world, self.weights, self.streams.draw("standard_normal", world.draws))
+        self.now = Round(world, self.weights, self.streams.draw("standard_normal", world.draws), world.levels[-1])
         self.expected = world.law.expected(self.now.scores, self.now.traits)
         if world.axes.change == "drift":
             normals = self.streams.draw("standard_normal", world.tastes.root.shape[1])

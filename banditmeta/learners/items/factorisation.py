@@ -20,10 +20,10 @@ from banditmeta.learners.items.conditional import Gaussians, Regressors, Side
 from banditmeta.learners.settings import Settings
 from banditmeta.model.likelihoods import Likelihood
 
-#: The items, and the tasks with two rows or more, that each factor needs.
+#: The items, and the tasks with two items or more, that each factor needs.
 ITEMS_EACH, TASKS_EACH = 3, 5
-#: After the first sweeps, idle factors of ratings are dropped this many times, with three more sweeps before each.
-PRUNINGS = 2
+#: For ratings: the last sweeps, after which idle factors are dropped.
+FADING_SWEEPS = 5
 #: For ratings of variance one: the variance of a bias at the start, and the least of the noise.
 FIRST_BIAS2, LEAST_NOISE2 = 0.2, 1e-3
 
@@ -67,10 +67,9 @@ class Factorisation:
         fitted = cls(rows, profiles, covariates, likelihood, settings)
         fitted.sweep([1] * settings.sweeps)
         fitted.variance_share = 1  # The real factors have grown by now, and those of noise fade.
-        for _ in range(PRUNINGS):
-            fitted._rotate()
-            fitted.sweep([1] * 3)
-            fitted._drop_idle_factors()
+        fitted._rotate()
+        fitted.sweep([1] * FADING_SWEEPS)
+        fitted._drop_idle_factors()
         fitted.sweep([1])
         return fitted
 
@@ -128,17 +127,18 @@ class Factorisation:
         return self.items.posterior.variance @ moment, float(self.items.prior_variance @ moment)
 
     def _drop_idle_factors(self) -> None:
-        """Those without which the evidence's lower bound would be higher. Where the tasks are at their optimum,
+        """Count those that raise the evidence's lower bound, and keep twice as many of the leading ones.
+
+        The bound is too hard on weak factors, and a learner weighs each again. Where the tasks are at their optimum,
 
         2·gain = Σ_u (a²/Var a − (prior mean of a)²/Σ − log(Σ/Var a)) − Σ_i log(Λ/Var v)
         """
         tasks = self.tasks
         fit = tasks.posterior.mean**2 / tasks.posterior.variance - tasks.prior_mean**2 / tasks.prior_variance
         cost = sum(np.log(side.prior_variance / side.posterior.variance).sum(axis=0) for side in (tasks, self.items))
-        kept = fit.sum(axis=0) > cost
-        kept[0] = True  # The bias.
+        kept = 1 + 2 * np.count_nonzero((fit.sum(axis=0) > cost)[1:])
         for side in (tasks, self.items):
-            side.adopt(Gaussians(*(part[:, kept] for part in side.posterior)))
+            side.adopt(Gaussians(*(part[:, :kept] for part in side.posterior)))
 
     def _rotate(self) -> None:
         """So that a is white and v's variances descend, which changes no prediction."""
@@ -162,7 +162,10 @@ class Factorisation:
         settings = self.settings
         per_task, per_item = np.bincount(rows.task), np.bincount(rows.item, minlength=n_items)
         most = settings.implicit_factors if self.has_negatives else settings.factors
-        k = min(most, len(per_item) // ITEMS_EACH, int(np.count_nonzero(per_task > 1)) // TASKS_EACH)
+        an_item = np.zeros(len(per_task), dtype=int)
+        an_item[rows.task] = rows.item
+        with_several = np.count_nonzero(np.bincount(rows.task, rows.item != an_item[rows.task]))
+        k = min(most, len(per_item) // ITEMS_EACH, int(with_several) // TASKS_EACH)
         if self.has_negatives:  # This is correspondence analysis. Its strongest pair is the popularity.
             c = np.log(per_task / per_task.mean())
             b = np.log((per_item + 0.5) / len(per_task))
@@ -172,14 +175,15 @@ class Factorisation:
             )
             variances = 1 / (per_task[:, None] + 1), 1 / (per_item[:, None] + settings.pseudo_rows)
         else:
-            b = np.bincount(rows.item, rows.reward) / (per_item + settings.pseudo_rows)
-            c = np.bincount(rows.task, rows.reward - b[rows.item]) / (per_task + settings.pseudo_rows)
+            b = _shrunk_means(rows.item, rows.reward, rows.weight, settings.pseudo_rows)
+            c = _shrunk_means(rows.task, rows.reward - b[rows.item], rows.weight, settings.pseudo_rows)
+            c *= with_several > 0  # Tasks of one item each cannot show their own biases, which then stay at zero.
             residuals = rows.reward - b[rows.item] - c[rows.task]
             _, V = self._singular_vectors(rows, per_item, residuals, k if residuals.any() else 0)
             V *= np.sqrt(FIRST_BIAS2 / (np.average(np.sum(V**2, axis=1), weights=per_item) or 1))
             A = np.zeros((len(c), V.shape[1]))
             variances = (
-                np.append(FIRST_BIAS2, np.ones(V.shape[1])),
+                np.append(FIRST_BIAS2 * (with_several > 0), np.ones(V.shape[1])),
                 FIRST_BIAS2 / (per_item[:, None] + 1) * np.eye(1, 1 + V.shape[1]),
             )
         tasks, items = np.column_stack([c, A]), np.column_stack([b, V])
@@ -196,3 +200,7 @@ class Factorisation:
         matrix = csr_array((scaled, (rows.task, rows.item)), shape=(len(per_task), len(per_item)))
         U, sizes, Vt = svds(matrix, k, tol=0.1, v0=self.rng.standard_normal(min(matrix.shape)))
         return (U * left[:, None])[:, ::-1], (Vt.T * sizes * right[:, None])[:, ::-1]
+
+
+def _shrunk_means(entry: Indices, values: Array, weight: Array, pseudo_rows: int) -> Array:
+    return np.asarray(np.bincount(entry, weight * values) / (np.bincount(entry, weight) + pseudo_rows))

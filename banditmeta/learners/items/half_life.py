@@ -18,6 +18,8 @@ from banditmeta.model.levels import level_means
 HALF_LIVES = 2.0 ** -np.arange(1, 9)
 #: The values of W that are tried; for rewards, relative to the variance of one row.
 VARIANCES = 4.0 ** -np.arange(-1, 6)
+#: Those that go with a given half-life where the logs show no change: for rewards, and for implicit feedback.
+USUAL = 1 / 4, 1.0
 #: Only so many items with the most rows are scored.
 MOST_ITEMS = 5000
 
@@ -43,14 +45,15 @@ def choose_wandering(
     rows = Evidence(numbers[rows.items[kept]], *(values[kept] for values in rows[1:]))
     span = np.ptp(np.quantile(rows.times, [0.01, 0.99]))
     half_lives = HALF_LIVES * span if given is None else np.array([given])
-    variances = VARIANCES if is_ratio else VARIANCES / rows.precision.mean()
+    unit = 1.0 if is_ratio else 1 / float(rows.precision.mean())
+    variances = unit * VARIANCES
     if not half_lives.all():
         return None
     gains, squares = _forward_gains(rows, half_lives, variances, is_ratio, settings)
     h, w = np.unravel_index(gains.argmax(), gains.shape)
-    if given is None and not gains[h, w] > settings.time_margin * np.sqrt(squares[h, w]):
-        return None
-    return float(half_lives[h]), float(variances[w])
+    if gains[h, w] > settings.time_margin * np.sqrt(squares[h, w]):
+        return float(half_lives[h]), float(variances[w])
+    return None if given is None else (given, unit * USUAL[is_ratio])
 
 
 def _forward_gains(

@@ -28,7 +28,7 @@ from banditmeta.learners.settings import Settings
 from banditmeta.model.levels import ItemLevels, Wandering
 from banditmeta.model.model import RandomEffects
 from banditmeta.model.prior import Prior, items_of
-from banditmeta.model.summary import merged
+from banditmeta.model.summary import link_slope, merged
 
 #: The values of V that are tried, over that of the fitted items; and the log-evidence that each doubling must gain.
 WIDER, CHARGE = 2.0 ** np.arange(16), 0.5
@@ -36,6 +36,7 @@ WIDER, CHARGE = 2.0 ** np.arange(16), 0.5
 LEAST_SHARE = 1e-3
 #: A row that is so many half-lives old counts for nothing.
 FORGOTTEN = 8
+ITEM_FOLDS = 4
 
 
 def with_wandering_levels(prior: Prior, fit: Fit, logs: TaskLogs, half_life: float | None) -> Prior:
@@ -91,16 +92,16 @@ class _Step:
         self.cold_start = max(slope - (0 if levels else variance), 0)
         self.residual = max(others[-1] - slope, 0)
 
-        weights = counted_weights(logs, prior.model.likelihood, prior.seen) * repeat_weights(logs, table.most_repeats)
+        weights = counted_weights(logs, prior.seen) * repeat_weights(logs, table.most_repeats)
         variances = (self.residual + self.cold_start * self.uncertainty)[items]
         self.rows = NewRows(replace(prior.model, random_effects=effects), logs, weights, variances)
-        self.rows.sweep(levels.means[items] if levels else 0.0, settings)
+        self.rows.sweep(levels.means[items] if levels else 0.0)
         self.slope, self.information = self.rows.sites.on_levels(self.rows.theta, self.rows.shifts)
-        self.before = levels or self._unmoved(variance, self.information.sum() / weights.sum())
+        self.before = levels or self._unmoved(variance)
 
-    def _unmoved(self, variance: float, row_precision: float) -> ItemLevels:
+    def _unmoved(self, variance: float) -> ItemLevels:
         """As the fit left them. An item's popularity tells its rows in the fitted logs."""
-        row_precision = max(row_precision, np.finfo(float).tiny ** 0.25)
+        row_precision = (link_slope(self.prior.model) / self.prior.noise) ** 2
         popularity = self.table.vectors[:, self.table.learnt.index(POPULARITY)]
         fitted = np.append(np.expm1(popularity), 0) * (self.uncertainty < 1) * row_precision
         variance = max(variance, LEAST_SHARE / row_precision)
@@ -115,7 +116,7 @@ class _Step:
         start = offsets = before.means[items]
         for sweep in range(self.settings.update_sweeps):
             if sweep:
-                rows.sweep(offsets, self.settings)
+                rows.sweep(offsets)
                 self.slope, self.information = rows.sites.on_levels(rows.theta, rows.shifts)
             precision = self.information
             change = self.slope + precision * (offsets - start)
@@ -136,18 +137,29 @@ class _Step:
         along = self.scatter @ self.mean
         values, vectors = np.linalg.eigh(self.scatter - np.outer(along, along) / (along @ self.mean or 1))
         root = vectors * np.sqrt(values.clip(0))
-        logs, theta = self.rows.sites.scaler.logs, self.rows.theta
-        scores = np.add.reduceat(logs.features * self.slope[:, None], logs.starts)
-        deviations = (scores @ theta.covariance)[:, self.learnt] @ root
-        moves, self.uncertainty = item_moves(
-            self.items, deviations[logs.owners], self.slope, self.information, self.uncertainty
-        )
+        deviations = self._deviations() @ root
+        moves, self.uncertainty = item_moves(self.items, deviations, self.slope, self.information, self.uncertainty)
         moves = moves @ root.T
         # Agents tell bare features' items by their vectors, so no two updated items may share one.
         touched = np.unique(self.items)
         moves[touched, self.table.learnt.index(POPULARITY)] += 1e-9 * (1 + touched) / len(moves)
         moves = np.pad(moves[:-1], [(0, 0), (0, self.table.vectors.shape[1] - len(self.learnt))])
         self.table = replace(self.table, vectors=self.table.vectors + moves, uncertainty=self.uncertainty[:-1])
+
+    def _deviations(self) -> Array:
+        """For each row, its task's posterior mean of w − μ along the learnt features.
+
+        It is cross-fitted over the items, or a vector would be drawn toward the taste that it itself suggested.
+        """
+        sites, theta = self.rows.sites, self.rows.theta
+        logs = sites.scaler.logs
+        deviations = np.empty((logs.n_rows, len(self.learnt)))
+        for fold in np.unique(self.items % ITEM_FOLDS):
+            held = self.items % ITEM_FOLDS == fold
+            slope, _ = replace(sites, weight=sites.weight * ~held).on_levels(theta, self.rows.shifts)
+            scores = np.add.reduceat(logs.features * slope[:, None], logs.starts)
+            deviations[held] = (scores @ theta.covariance[:, self.learnt])[logs.owners[held]]
+        return deviations
 
     def prior_with(self, levels: ItemLevels) -> Prior:
         variances = self.residual + self.cold_start * self.uncertainty + levels.variances

@@ -70,7 +70,7 @@ def cross_fitted_periods(logs: TaskLogs, weight: Array, settings: Settings) -> A
     y -= np.average(y, weights=weight)
     if not period.any() or not y.any():
         return None
-    noise2 = weight @ y**2 / len(y)
+    noise2 = np.average(y**2, weights=weight)
     shrinkage = best_shrinkage(item, y, weight, np.bincount(item, weight, n_items).astype(float))
 
     def effects(weight: Array) -> Array:

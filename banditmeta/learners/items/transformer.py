@@ -66,10 +66,9 @@ def _encoded(logs: TaskLogs, tasks: Mask, settings: Settings, identity: bool) ->
         return encode_like(logs, schema)
 
     most_repeats = repeats_cap(logs, settings.repeat_quantile)
-    weight = repeat_weights(logs, most_repeats) * logs.relative_weights
+    weight = repeat_weights(logs, most_repeats) * logs.row_weights
     periods = cross_fitted_periods(logs, weight, settings)
-    adjusted = logs if periods is None else logs.with_reward(logs.reward - periods)
-    items = ItemVectors(adjusted, weight, schema.crossing, settings, identity=identity)
+    items = ItemVectors(logs, weight, periods, schema.crossing, settings, identity=identity)
     usual = usual_values(logs.items, logs.item_codes, schema, logs.own_features)
     table = replace(items.table(), usual=usual, most_repeats=most_repeats)
     schema = replace(schema, items=table, has_periods=periods is not None)

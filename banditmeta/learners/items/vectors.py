@@ -6,7 +6,7 @@ Its identity is an indicator if items are few, and otherwise its bias and its la
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import logit, ndtri
 
 from banditmeta._support.checks import Array, Indices, Mask
 from banditmeta.data.items import ITEM_BIAS, ITEM_MEAN, POPULARITY, ItemTable
@@ -16,7 +16,7 @@ from banditmeta.learners.items.factorisation import Entries, Factorisation
 from banditmeta.learners.items.means import best_shrinkage, mean_from_content
 from banditmeta.learners.items.slopes import Slopes
 from banditmeta.learners.settings import Settings
-from banditmeta.model.likelihoods import Normal
+from banditmeta.model.likelihoods import Bernoulli, Normal
 
 #: The item's mean and its popularity come before its identity.
 IDENTITY_START = 2
@@ -25,10 +25,20 @@ RARE = 0.01
 
 
 class ItemVectors:
-    """Fitted to logs with item ids, whose context has the centre of `crossing`. Each row has a `weight`."""
+    """Fitted to logs with item ids, whose context has the centre of `crossing`. Each row has a `weight`.
+
+    The rewards are taken less their `periods`' effects, if there are any.
+    """
 
     def __init__(
-        self, logs: TaskLogs, weight: Array, crossing: Crossing | None, settings: Settings, *, identity: bool
+        self,
+        logs: TaskLogs,
+        weight: Array,
+        periods: Array | None,
+        crossing: Crossing | None,
+        settings: Settings,
+        *,
+        identity: bool,
     ) -> None:
         assert logs.items is not None and logs.item_codes is not None
         self.settings = settings
@@ -36,7 +46,10 @@ class ItemVectors:
         self.item = logs.item_codes
         self.rows_each = logs.counts
         self.weight = weight
-        self.reward = logs.reward - np.average(logs.reward, weights=self.weight)
+        self.mean_reward = float(np.average(logs.reward, weights=weight))
+        centred = logs.reward - self.mean_reward
+        self.reward = centred if periods is None else centred - periods
+        self.are_clicks = bool(Bernoulli().admits(logs.reward).all() and 0 < self.mean_reward < 1)
         counts = np.bincount(self.item, self.weight, len(self.catalogue.ids)).astype(float)
         self.rated = np.flatnonzero(counts)
         self.rare = float(np.log1p(np.quantile(counts[self.item], RARE, method="lower")))
@@ -55,8 +68,10 @@ class ItemVectors:
             self.identity_names = [f"{self.catalogue.name}={value}" for value in self.catalogue.ids[self.indicated]]
             return
 
-        scores = _normal_scores(self.reward, logs.weight) if settings.normal_scores else self.reward
-        y = _standardised_residuals(scores, logs.own_features)
+        scores = _normal_scores(centred, logs.weight) if settings.normal_scores else centred
+        if periods is not None:
+            scores = scores - periods * (weight * scores @ centred) / (weight * centred @ centred)
+        y = _standardised_residuals(scores, logs.own_features, logs.weight)
         rows = Entries(logs.owners, (np.cumsum(counts > 0) - 1)[self.item], y, self.weight)
         self.covariates = np.column_stack([np.ones(len(counts)), content, self._popularity(counts)])
         covariates = self.covariates[self.rated, 1:]
@@ -80,6 +95,8 @@ class ItemVectors:
             return np.column_stack([means, popularity, identity, self.shown_content])
         identity = self.covariates @ self.factors.for_average_task(self.factors.items.from_covariates())
         identity[self.rated] = self.factors.item_vectors(tasks)
+        if self.are_clicks:
+            identity[:, 0] = _as_log_odds(identity[:, 0], self.mean_reward)
         slopes = np.zeros((len(counts), 0))
         if self.slopes:
             slopes = self.covariates @ self.slopes.from_covariates()
@@ -178,9 +195,17 @@ def _normal_scores(reward: Array, weight: Array | None) -> Array:
     return np.asarray((scores - np.average(scores, weights=counts))[ranks])
 
 
-def _standardised_residuals(scores: Array, columns: Array) -> Array:
+def _as_log_odds(biases: Array, rate: float) -> Array:
+    """Biases of standardised clicks, mapped so that the log-odds are linear in them. Small ones stay as they are."""
+    deviation = np.sqrt(rate * (1 - rate))
+    chances = np.clip(rate + deviation * biases, rate / 20, 1 - (1 - rate) / 20)
+    return np.asarray(deviation * (logit(chances) - logit(rate)))
+
+
+def _standardised_residuals(scores: Array, columns: Array, weight: Array | None) -> Array:
     """What the rows' own columns leave of some centred scores, by ridge regression, with a variance of one."""
     U = columns[:, np.ptp(columns, axis=0) > 0]
     U = (U - U.mean(axis=0)) / U.std(axis=0)
-    y = scores - U @ np.linalg.solve(U.T @ U + np.eye(U.shape[1]), scores @ U)
-    return np.asarray(y / (y.std() or 1))
+    weighted = U if weight is None else U * (weight / weight.mean())[:, None]
+    y = scores - U @ np.linalg.solve(weighted.T @ U + np.eye(U.shape[1]), scores @ weighted)
+    return np.asarray(y / (np.sqrt(np.cov(y, aweights=weight, bias=True)) or 1))

@@ -46,7 +46,7 @@ class CurvatureCorrection(NamedTuple):
         """The square of a row's score estimates its information, and has the mean κ²/2 if the row is Gaussian."""
         logs = scaler.logs
         excess = (slope**2 - curvature) ** 2 / 4 - curvature**2 / 2
-        excess *= 1 if logs.weight is None else logs.weight
+        excess *= logs.row_weights
         if excess.mean() <= 0:
             return None
         among = np.add.reduceat(excess, logs.starts) > 0
@@ -87,7 +87,7 @@ class Overdispersion(NamedTuple):
     @classmethod
     def of(cls, scaler: Scaler, slope: Array, curvature: Array) -> Self:
         scores = (slope**2 - curvature) / (2 * len(slope))
-        scores *= 1 if scaler.logs.weight is None else scaler.logs.weight
+        scores *= scaler.logs.row_weights
         G = np.zeros((scaler.dim, scaler.dim))
         for rows in row_batches(scaler.logs):
             X = scaler.logs.features[rows] @ scaler.forward

@@ -133,7 +133,7 @@ def fit_population(
     Features outside the `support` get no weight.
     """
     scaler = Scaler.standardised(logs, likelihood, by_active_rows=settings.active_rows).within(support)
-    sites = Sites.exact(scaler) if likelihood.is_conjugate else Sites.empty(scaler, likelihood)
+    sites = Sites.exact(scaler) if likelihood.is_conjugate else Sites.empty(scaler)
     items = ItemVariances.of(scaler) if settings.random_effects else None
     theta = vague(scaler.dim) if likelihood.is_linear else vague(scaler.dim)._replace(sigma2=1.0)
     # Weighted visits say nothing of how tasks differ, and a fit would explain their weights away by that.

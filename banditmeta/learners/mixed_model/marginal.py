@@ -86,7 +86,7 @@ class MarginalLikelihood:
         #: The diagonal of XXᵀ, for each block.
         self.squared_norms = [np.einsum("tmd,tmd->tm", block.X, block.X) for block in blocks]
         # Rows that the rotation removed are pure noise. Rows of padding count against them.
-        self.spare_rows = blocks.n_rows - sum(block.y.size for block in blocks)
+        self.spare_rows = float(blocks.observations.sum()) - sum(block.y.size for block in blocks)
         self.leftover = float(blocks.leftover.sum())
         self._last: tuple[Parameters, Information] | None = None
 
@@ -116,7 +116,11 @@ class MarginalLikelihood:
         ∂μ = −XᵀC⁻¹r        ∂L = XᵀGZ        ∂τ² = tr(GXXᵀ)/2        ∂σ² = tr(G)/2
         """
         sigma2 = theta.sigma2
-        deviance = self.blocks.n_rows * np.log(2 * np.pi) + self.spare_rows * np.log(sigma2) + self.leftover / sigma2
+        deviance = (
+            self.blocks.observations.sum() * np.log(2 * np.pi)
+            + self.spare_rows * np.log(sigma2)
+            + self.leftover / sigma2
+        )
         d_mean = np.zeros_like(theta.mean)
         d_L = np.zeros_like(theta.L)
         d_tau2 = 0.0

@@ -11,10 +11,13 @@ from banditmeta.learners.mixed_model.marginal import Parameters
 from banditmeta.learners.mixed_model.sites import Sites
 from banditmeta.learners.scaler import Scaler
 from banditmeta.learners.settings import Settings
-from banditmeta.model.likelihoods import Likelihood, StudentT
+from banditmeta.model.likelihoods import StudentT, usual_likelihood
 from banditmeta.model.model import Component, Model
 from banditmeta.model.prior import Seen
 from banditmeta.model.summary import link_slope, merged
+
+#: Under a normal likelihood, the chance that a new row has Student's t as its noise instead.
+WILD = 1e-3
 
 
 class NewRows:
@@ -36,31 +39,26 @@ class NewRows:
             logs = logs.with_features(model.expansion(logs.features), logs.schema)
         scaler = Scaler(logs, np.eye(logs.dim), np.ones(logs.dim), 1.0)
         ratios = None if variances is None else variances / self.noise**2
-        self.sites = replace(Sites.empty(scaler, self.likelihood), row_weights=weights, ratios=ratios)
+        self.sites = replace(Sites.empty(scaler), row_weights=weights, ratios=ratios)
 
-    def sweep(self, offsets: Array | float, settings: Settings) -> None:
+    def sweep(self, offsets: Array | float) -> None:
         """Make the sites anew, for an η that also has these offsets. The sites' means are less the offsets."""
         sites = self.sites
         cavities = sites.cavities(self.theta, self.shifts)
         cavities = cavities._replace(mean=cavities.mean + offsets)
-        likelihood = self._robust(cavities.mean, cavities.variance, settings)
-        weight, mean = sites.of_one_row(likelihood, cavities, self.theta.sigma2)
+        weight, mean = sites.of_one_row(self.likelihood, cavities, self.theta.sigma2)
+        y = sites.scaler.logs.reward
+        # A fit would take Student's t for a wild reward. Clicks, and amounts among zeros, are never wild.
+        if self.likelihood.is_conjugate and usual_likelihood(y).is_conjugate:
+            rows = y, *cavities, self.noise
+            gains = StudentT().tilt(*rows).log_evidence - self.likelihood.tilt(*rows).log_evidence
+            weight = np.where(gains > -np.log(WILD), StudentT().site(*rows).weight, weight)
         self.sites = replace(sites, weight=weight * sites.row_weights, mean=mean - offsets)
 
-    def _robust(self, mean: Array, variance: Array, settings: Settings) -> Likelihood:
-        """As in the fit, Student's t takes the normal's place where it explains the rewards better."""
-        if not self.likelihood.is_conjugate:
-            return self.likelihood
-        rows = self.sites.scaler.logs.reward, mean, variance, self.noise
-        gain = np.sum(StudentT().tilt(*rows).log_evidence - self.likelihood.tilt(*rows).log_evidence)
-        return StudentT() if gain > settings.penalty_per_parameter else self.likelihood
 
-
-def counted_weights(logs: TaskLogs, likelihood: Likelihood, seen: Seen | None) -> Array:
-    """Where the noise is fitted, weights are relative to the mean one of the fit. Without any, a row is such a one."""
-    if logs.weight is None:
-        return np.ones(logs.n_rows)
-    return logs.weight / (seen.row_weight if seen and likelihood.is_linear else 1)
+def counted_weights(logs: TaskLogs, seen: Seen | None) -> Array:
+    """In the unit of the fitted logs' weights. A row without a weight is one observation."""
+    return np.ones(logs.n_rows) if logs.weight is None else logs.weight / (seen.weight_unit if seen else 1)
 
 
 def with_new_tasks(model: Model, logs: TaskLogs, seen: Seen, settings: Settings) -> Model:
@@ -71,9 +69,9 @@ def with_new_tasks(model: Model, logs: TaskLogs, seen: Seen, settings: Settings)
 
         mean += (J + Σ (I − C))⁻¹·Σ a        covariance += Σ (aaᵀ + C − I)/T − (Σ a)(Σ a)ᵀ/T²
     """
-    rows = NewRows(model, logs, counted_weights(logs, model.likelihood, seen))
+    rows = NewRows(model, logs, counted_weights(logs, seen))
     for _ in range(settings.update_sweeps):
-        rows.sweep(0.0, settings)
+        rows.sweep(0.0)
     population = rows.population
     scale = np.linalg.norm(population.factor, axis=1) + np.finfo(float).tiny ** 0.5
     U, sizes, _ = np.linalg.svd(population.factor / scale[:, None], full_matrices=False)

@@ -55,29 +55,27 @@ class Sites:
 
     With item ids, η has a random effect with the variance σ²·`ratios[i]`; see `groups`.
 
-    A site's weight includes its row's own, which is in `row_weights`. Under a non-linear link, a row of the weight ω
-    stands for ω copies, and its cavity lacks only one of them. Otherwise σ is free, so only relative weights count.
+    A site's weight includes its row's own ω, which is in `row_weights`. The row stands for ω copies: its likelihood is
+    raised to that power, and its cavity lacks at most one of them.
     """
 
     scaler: Scaler
     weight: Array
     mean: Array
     row_weights: Array
-    are_copies: bool = False
     correction: Correction | None = None
     ratios: Array | None = None
 
     @classmethod
-    def empty(cls, scaler: Scaler, likelihood: Likelihood) -> "Sites":
+    def empty(cls, scaler: Scaler) -> "Sites":
         """They say nothing, so that each cavity is the population's own."""
         logs = scaler.logs
-        weights = logs.relative_weights if likelihood.is_linear or logs.weight is None else logs.weight
-        return cls(scaler, np.zeros(logs.n_rows), np.zeros(logs.n_rows), weights, not likelihood.is_linear)
+        return cls(scaler, np.zeros(logs.n_rows), np.zeros(logs.n_rows), logs.row_weights)
 
     @classmethod
     def exact(cls, scaler: Scaler) -> "Sites":
         """Of a conjugate likelihood."""
-        return cls(scaler, scaler.logs.relative_weights, scaler.reward, scaler.logs.relative_weights)
+        return cls(scaler, scaler.logs.row_weights, scaler.reward, scaler.logs.row_weights)
 
     def marginal(self) -> MarginalLikelihood:
         logs = self.scaler.logs
@@ -92,6 +90,7 @@ class Sites:
                 mean = groups.less_mean(mean, groups.theta)
         is_even = logs.weight is None and (weight == 1).all()
         blocks = Blocks.stack(logs, self.scaler.forward, mean, None if is_even else weight, orthogonal=True)
+        blocks = replace(blocks, observations=np.add.reduceat(self.row_weights, logs.starts))
         return MarginalLikelihood(blocks, self.correction)
 
     def log_jacobian(self) -> float:
@@ -140,8 +139,7 @@ class Sites:
         variance = v/(1 − λv)        mean = (m − λv·z)/(1 − λv)
         """
         m, v, _ = self.posteriors(theta, shifts, tasks)
-        copies = np.maximum(self.row_weights, 1) if self.are_copies else 1
-        leverage = np.minimum(v * self.weight / copies / theta.sigma2, 1 - 1e-9)
+        leverage = np.minimum(v * self.weight / np.maximum(self.row_weights, 1) / theta.sigma2, 1 - 1e-9)
         return Cavities((m - leverage * self.mean) / (1 - leverage), v / (1 - leverage))
 
     def on_levels(self, theta: Parameters, shifts: Array) -> tuple[Array, Array]:
@@ -179,7 +177,7 @@ class Sites:
         single, mean = self.of_one_row(likelihood, cavities, theta.sigma2)
         weight = single * self.row_weights
         if likelihood.is_linear:  # σ is free, and at the fixed point the weights average 1. This saves many sweeps.
-            return likelihood, replace(self, weight=weight / weight.mean(), mean=mean)
+            return likelihood, replace(self, weight=weight * self.row_weights.sum() / weight.sum(), mean=mean)
 
         curvature = single / (1 + single * cavities.variance)
         slope = curvature * (mean - cavities.mean)
