@@ -11,10 +11,10 @@ from banditmeta.data.logs import TaskLogs
 from banditmeta.data.times import Duration, is_dated, length_of
 from banditmeta.learners.group_lasso import lasso_path
 from banditmeta.learners.interface import warm_start, warn_unconverged
-from banditmeta.learners.items.implicit_levels import with_wandering_shares
 from banditmeta.learners.items.implicit_model import implicit_prior
-from banditmeta.learners.items.levels import with_wandering_levels
 from banditmeta.learners.items.transformer import learn_features
+from banditmeta.learners.levels.implicit import with_wandering_shares
+from banditmeta.learners.levels.rewards import with_wandering_levels
 from banditmeta.learners.mixed_model.candidate import Candidate
 from banditmeta.learners.mixed_model.fit import fit_population
 from banditmeta.learners.mixed_model.rank import sample_of

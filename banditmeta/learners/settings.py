@@ -90,7 +90,7 @@ class Settings:
     #: Up to this many items each get an indicator, in the place of factors.
     few_items: int = 30
     #: Content of up to this many columns is among the features itself, besides steering the factors.
-    narrow_content: int = 32
+    narrow_content: int = 64
     #: A context is crossed with indicators, or else with factors and content, up to this many features.
     most_indicator_crosses: int = 150
     most_crosses: int = 40
@@ -116,7 +116,7 @@ class Settings:
     #: The logs are cut into at most so many periods, with at least so many rows on average.
     most_periods: int = 400
     rows_per_period: int = 50
-    #: See `items.half_life`.
+    #: See `levels.half_life`.
     forward_blocks: int = 32
     #: In standard errors, the held-out gain from which periods or wandering levels count. Many half-lives are tried.
     time_margin: float = 3.0

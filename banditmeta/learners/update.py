@@ -1,7 +1,7 @@
 """A prior that has also learnt from new rows, without its old ones at hand.
 
 The new rows become sites under the fitted model, as in the fit. They then move the items, or if there are no ids the
-population; see `items.levels`, `items.implicit_levels` and `mixed_model.online`.
+population; see `levels.rewards`, `levels.implicit` and `mixed_model.online`.
 """
 
 from dataclasses import replace
@@ -12,8 +12,8 @@ from banditmeta.data.logs import TaskLogs, check_logs
 from banditmeta.data.lots import known_rows, lots_of
 from banditmeta.data.outliers import without_outliers
 from banditmeta.data.times import is_dated
-from banditmeta.learners.items.implicit_levels import with_new_choices
-from banditmeta.learners.items.levels import with_new_rewards
+from banditmeta.learners.levels.implicit import with_new_choices
+from banditmeta.learners.levels.rewards import with_new_rewards
 from banditmeta.learners.mixed_model.online import with_new_tasks
 from banditmeta.learners.settings import Settings
 from banditmeta.model.prior import Prior, Seen

@@ -105,6 +105,6 @@ def test_commands_take_bare_files_skip_other_columns_and_notice_rows_twice(cli, 
 
     day(90).assign(p=1 / 3, remark=[f"text {n}" for n in range(90)]).to_csv("new.csv", index=False)
     assert cli("update", "prior.json", "new.csv")[::2] == (0, "")
-    assert "counts them twice" in cli("update", "updated.json", "new.csv", "--out", "twice.json")[2]
+    assert "already learnt" in cli("update", "updated.json", "new.csv", "--out", "twice.json")[2]
     options = ["--item", "i", "--reward", "y", "--propensity", "p", "--ignore", "remark,u", "--prior", "updated.json"]
     assert "was updated with these rows" in cli("evaluate", "new.csv", *options)[2]

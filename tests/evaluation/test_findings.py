@@ -46,7 +46,10 @@ def test_choices_tell_shares_a_half_life_and_gains():
     plain = bm.Prior([0.0], [[1.0]], 1)
     gains = {"components": np.log(3), "drift": np.log(1.1)}
     diagnostics = {"gains": gains, "components": 2, "simple_priors": 0, "ordered": True}
-    lines = choices(replace(plain, components=[plain, plain], weights=[1, 3], drift=0.2, diagnostics=diagnostics), None)
+    lines = choices(
+        replace(plain, components=[plain, plain], weights=[1, 3], drift=0.2, diagnostics=diagnostics),
+        bm.TaskLogs([0], [[1]], [0]),
+    )
     rounds = np.argmax(np.sqrt(1 - 0.2**2) ** np.arange(100) < 0.5)
     assert lines[3] == "Mixture components: 2 (25%, 75%); held-out errors fall by 66.7%"
     assert lines[4] == f"Drift: 0.2, so half of a preference is gone after {rounds} rows; held-out errors fall by 9.1%"

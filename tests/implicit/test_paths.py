@@ -73,7 +73,7 @@ def test_from_purchases_to_named_recommendations(cli, shop):
     assert (status, err) == (0, "")
     assert "often chosen together: they count" in out
     auto, popularity = (
-        float(line.split()[3]) for line in out.splitlines() if line.split()[:1] in (["auto"], ["popularity"])
+        float(row[2]) for row in map(str.split, out.splitlines()) if row[:2] in (["3", "auto"], ["3", "popularity"])
     )
     assert auto > 1.5 * popularity
     Path("events.csv").write_text("user,item\nann,30\nann,30\nann,3\n")

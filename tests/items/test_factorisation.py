@@ -108,7 +108,7 @@ def test_rotating_the_factors_changes_no_prediction(factorised):
 
     fitted.tasks.adopt(fitted.tasks.posterior._replace(mean=fitted.tasks.posterior.mean + 1))
     before = predictions()
-    fitted._keep_principal_factors()
+    fitted._rotate()
     assert predictions() == pytest.approx(before, abs=1e-4)
 
 

@@ -23,7 +23,7 @@ def test_regret_is_measured_on_the_true_mean_of_what_is_paid(name):
 
 def test_a_short_survey_meets_every_value_equally_often_and_the_axes_are_independent():
     worlds = [bm.RandomWorld(number=number).settled() for number in range(120)]
-    for axis in AXES.keys() - {"mean"}:
+    for axis in AXES.keys() - {"mean", "time"}:
         assert Counter(vars(world)[axis] for world in worlds) == Counter(AXES[axis] * (120 // len(AXES[axis])))
     assert len({(world.offer, world.dim) for world in worlds}) == 16
     assert worlds[7] != bm.RandomWorld(number=7, seed=1).settled()

@@ -7,8 +7,7 @@ factorisation  its latent factors, by variational Bayes
 conditional    the update of one side of that factorisation, given the other
 slopes         what a context changes for an item, by the same update
 periods        what moves all rewards at once
-levels         items' levels that wander, and what an update teaches of items; `half_life` chooses how fast
 
 For implicit feedback, `implicit` makes the vectors, `cooccurrence` the item-to-item term, and `implicit_model` the
-`Model`; `implicit_levels` takes the place of `levels`. Applying a schema is in `data.features`.
+`Model`. Applying a schema is in `data.features`.
 """

@@ -17,6 +17,7 @@ from scipy.sparse.linalg import svds
 from banditmeta._support.checks import Array, Indices, Mask
 from banditmeta._support.progress import progress
 from banditmeta.learners.items.conditional import Gaussians, Regressors, Side
+from banditmeta.learners.items.means import best_shrinkage
 from banditmeta.learners.settings import Settings
 from banditmeta.model.likelihoods import Likelihood
 
@@ -24,6 +25,8 @@ from banditmeta.model.likelihoods import Likelihood
 ITEMS_EACH, TASKS_EACH = 3, 5
 #: For ratings: the last sweeps, after which idle factors are dropped.
 FADING_SWEEPS = 5
+#: A factor that explains less than this share of the noise's variance is on its way to zero.
+FADED = 1e-4
 #: For ratings of variance one: the variance of a bias at the start, and the least of the noise.
 FIRST_BIAS2, LEAST_NOISE2 = 0.2, 1e-3
 
@@ -127,18 +130,20 @@ class Factorisation:
         return self.items.posterior.variance @ moment, float(self.items.prior_variance @ moment)
 
     def _drop_idle_factors(self) -> None:
-        """Count those that raise the evidence's lower bound, and keep twice as many of the leading ones.
+        """Count those that raise the evidence's lower bound, and keep twice as many of those that have not faded.
 
         The bound is too hard on weak factors, and a learner weighs each again. Where the tasks are at their optimum,
 
         2·gain = Σ_u (a²/Var a − (prior mean of a)²/Σ − log(Σ/Var a)) − Σ_i log(Λ/Var v)
         """
-        tasks = self.tasks
+        tasks, items = self.tasks, self.items
         fit = tasks.posterior.mean**2 / tasks.posterior.variance - tasks.prior_mean**2 / tasks.prior_variance
-        cost = sum(np.log(side.prior_variance / side.posterior.variance).sum(axis=0) for side in (tasks, self.items))
-        kept = 1 + 2 * np.count_nonzero((fit.sum(axis=0) > cost)[1:])
-        for side in (tasks, self.items):
-            side.adopt(Gaussians(*(part[:, :kept] for part in side.posterior)))
+        cost = sum(np.log(side.prior_variance / side.posterior.variance).sum(axis=0) for side in (tasks, items))
+        explained = tasks.posterior.mean.var(axis=0) * np.average(items.posterior.mean**2, 0, items.weights)
+        alive = np.flatnonzero(explained[1:] > FADED * self.noise2) + 1
+        kept = np.append(0, alive[: 2 * np.count_nonzero((fit.sum(axis=0) > cost)[alive])])
+        for side in (tasks, items):
+            side.adopt(Gaussians(*(part[:, kept] for part in side.posterior)))
 
     def _rotate(self) -> None:
         """So that a is white and v's variances descend, which changes no prediction."""
@@ -175,7 +180,9 @@ class Factorisation:
             )
             variances = 1 / (per_task[:, None] + 1), 1 / (per_item[:, None] + settings.pseudo_rows)
         else:
-            b = _shrunk_means(rows.item, rows.reward, rows.weight, settings.pseudo_rows)
+            counts = np.bincount(rows.item, rows.weight).astype(float)
+            shrinkage = best_shrinkage(rows.item, rows.reward, rows.weight, counts)
+            b = _shrunk_means(rows.item, rows.reward, rows.weight, shrinkage)
             c = _shrunk_means(rows.task, rows.reward - b[rows.item], rows.weight, settings.pseudo_rows)
             c *= with_several > 0  # Tasks of one item each cannot show their own biases, which then stay at zero.
             residuals = rows.reward - b[rows.item] - c[rows.task]
@@ -184,7 +191,7 @@ class Factorisation:
             A = np.zeros((len(c), V.shape[1]))
             variances = (
                 np.append(FIRST_BIAS2 * (with_several > 0), np.ones(V.shape[1])),
-                FIRST_BIAS2 / (per_item[:, None] + 1) * np.eye(1, 1 + V.shape[1]),
+                np.eye(1, 1 + V.shape[1]) / (counts[:, None] + shrinkage),
             )
         tasks, items = np.column_stack([c, A]), np.column_stack([b, V])
         return Gaussians(tasks, variances[0] + 0 * tasks), Gaussians(items, variances[1] + 0 * items)
@@ -202,5 +209,5 @@ class Factorisation:
         return (U * left[:, None])[:, ::-1], (Vt.T * sizes * right[:, None])[:, ::-1]
 
 
-def _shrunk_means(entry: Indices, values: Array, weight: Array, pseudo_rows: int) -> Array:
+def _shrunk_means(entry: Indices, values: Array, weight: Array, pseudo_rows: float) -> Array:
     return np.asarray(np.bincount(entry, weight * values) / (np.bincount(entry, weight) + pseudo_rows))

@@ -1,4 +1,4 @@
-"""`levels` for implicit feedback, where a level multiplies an item's share of all choices.
+"""The step for items under implicit feedback, where a level multiplies an item's share of all choices.
 
 The evidence is each item's count of choices, less the count that its fitted share expects. Expected counts add up to
 the observed ones, so a busy period moves no level.
@@ -15,11 +15,11 @@ from banditmeta.data.logs import TaskLogs
 from banditmeta.data.times import as_numbers, is_dated
 from banditmeta.inference.arms import Arms
 from banditmeta.inference.random_effects import ItemPosterior
-from banditmeta.learners.items.half_life import Evidence, choose_wandering
 from banditmeta.learners.items.implicit import UNCHOSEN, biases_of, first_choices
 from banditmeta.learners.items.implicit_model import FIRST_FACTOR
-from banditmeta.learners.items.levels import item_moves, with_items_as
 from banditmeta.learners.items.vectors import repeat_weights
+from banditmeta.learners.levels.half_life import Evidence, choose_wandering
+from banditmeta.learners.levels.rewards import item_moves, with_items_as
 from banditmeta.learners.settings import Settings
 from banditmeta.model.levels import ItemLevels, Wandering
 from banditmeta.model.likelihoods.bernoulli import logistic

@@ -18,9 +18,9 @@ from banditmeta.data.items import POPULARITY, ItemTable
 from banditmeta.data.logs import TaskLogs
 from banditmeta.data.times import as_numbers, is_dated
 from banditmeta.learners.items.conditional import Gaussians, Regressors, Side
-from banditmeta.learners.items.half_life import Evidence, choose_wandering
 from banditmeta.learners.items.periods import period_effects, periods_in
 from banditmeta.learners.items.vectors import repeat_weights
+from banditmeta.learners.levels.half_life import Evidence, choose_wandering
 from banditmeta.learners.mixed_model.fit import Fit
 from banditmeta.learners.mixed_model.online import NewRows, counted_weights
 from banditmeta.learners.mixed_model.random_effects import vector_scatter
