@@ -22,6 +22,7 @@ if TYPE_CHECKING:
         load_results,
         run,
         survey,
+        to_gymnasium,
         write_report,
     )
     from banditmeta.io.movielens import read_movielens
@@ -41,7 +42,18 @@ if TYPE_CHECKING:
         TraceNorm,
     )
     from banditmeta.model.prior import Prior
-    from banditmeta.policies import Ball, BayesGreedy, EpsilonGreedy, Greedy, Hedged, LinTS, LinUCB, Uniform, load_agent
+    from banditmeta.policies import (
+        Ball,
+        BayesGreedy,
+        EpsilonGreedy,
+        Greedy,
+        Hedged,
+        LinTS,
+        LinUCB,
+        OptimalDesign,
+        Uniform,
+        load_agent,
+    )
     from banditmeta.simulation import Method, Oracle, TaskRecord, few_shot_error
 
 __all__ = [
@@ -67,6 +79,7 @@ __all__ = [
     "Moments",
     "MovieLens",
     "NoTransfer",
+    "OptimalDesign",
     "Oracle",
     "Pooled",
     "Popularity",
@@ -96,6 +109,7 @@ __all__ = [
     "run",
     "survey",
     "testing",
+    "to_gymnasium",
     "write_report",
 ]  # fmt: skip
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import nullcontext
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,8 @@ from banditmeta.report.names import STUDY_FILES, check_folder
 from banditmeta.report.survey import write_survey
 from banditmeta.report.view import View
 from banditmeta.simulation import Method
+from banditmeta.simulation.repeat import Repeat
+from banditmeta.simulation.seeds import Seeds
 from banditmeta.studies.definition import Study
 from banditmeta.studies.recipe import program_of
 from banditmeta.studies.results import Results
@@ -21,7 +24,18 @@ from banditmeta.studies.runner import Plan, Runner, execute
 from banditmeta.studies.store import Store
 from banditmeta.studies.survey import Survey, survey_study
 
-__all__ = ["Results", "Study", "StudyError", "Survey", "compare", "load_results", "run", "survey", "write_report"]
+__all__ = [
+    "Results",
+    "Study",
+    "StudyError",
+    "Survey",
+    "compare",
+    "load_results",
+    "run",
+    "survey",
+    "to_gymnasium",
+    "write_report",
+]
 
 
 class StudyError(ValueError):
@@ -51,13 +65,26 @@ def compare(
     tune: Mapping[str, Any] | bool = False,
     traces: bool = False,
     measures: Any = (),
+    objective: Any = "regret",
+    delay: int = 0,
+    batch: int = 1,
 ) -> Results:
     """Play every method on the same tasks, and measure its regret: a study of one setting.
 
-    `Study` explains the first five arguments and the last three, and `run` the others.
+    `Study` explains the first five arguments and the last six, and `run` the others.
     """
     study = Study(
-        environment, methods, protocol=protocol, repeats=repeats, seed=seed, tune=tune, traces=traces, measures=measures
+        environment,
+        methods,
+        protocol=protocol,
+        repeats=repeats,
+        seed=seed,
+        tune=tune,
+        traces=traces,
+        measures=measures,
+        objective=objective,
+        delay=delay,
+        batch=batch,
     )
     return run(study, jobs=jobs, scheduler=scheduler, out=out, progress=progress, fresh=fresh)
 
@@ -138,6 +165,27 @@ def survey(
     plan = Plan(study)
     plan.manifest.origin["surveyed"] = surveyed
     return Survey(_execute(plan, jobs, scheduler, out, progress, fresh))
+
+
+def to_gymnasium(environment: Environment | str, *, seed: int = 0) -> Any:
+    """A `gymnasium.Env` whose episode is one new task, in the world of `compare`'s first repeat with this `seed`.
+
+    `reset()` starts the next task, and `reset(seed=n)` the task n. After the last, new tasks are drawn. The observation
+    is the arms (K, d), and the action one's position; on a `Ball`, the observation is zeros and the action a vector.
+    `info` has the `task`, an `action_mask`, any `profile`, and after a step its `regret`. The past tasks are in `logs`.
+
+    Examples
+    --------
+    >>> env = to_gymnasium(bm.Gaussian(dim=5, arms=3))
+    >>> arms, info = env.reset(seed=0)
+    >>> arms.shape, env.step(0)[4]["regret"] >= 0
+    ((3, 5), True)
+    """
+    if find_spec("gymnasium") is None:
+        raise ImportError('to_gymnasium needs Gymnasium; install the extra, as with pip install ".[gymnasium]"')
+    from banditmeta.simulation.gym import TaskEnv
+
+    return TaskEnv(Repeat(Study(environment, ["random"], seed=seed).environment, Seeds(seed, 0)))
 
 
 def _within(folder: Path, text: str) -> str:

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import product
-from types import SimpleNamespace
+from numbers import Real
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from banditmeta._support.optional import declared
 from banditmeta.data.logs import TaskLogs
 from banditmeta.environments import Environment
 from banditmeta.learners import Learner
-from banditmeta.learners.interface import refit
+from banditmeta.learners.interface import fit_any
 from banditmeta.model.prior import Prior
 from banditmeta.policies import Ball, Policy, Setting, SharingPolicy
 from banditmeta.policies.interface import PolicyExtras
@@ -52,14 +53,16 @@ def _same(first: list[Array], second: list[Array]) -> bool:
     return all(np.array_equal(a, b) for a, b in zip(first, second, strict=True))
 
 
-def check_policy(policy: Policy | SharingPolicy, *, dim: int = 6, prior: Prior | None = None) -> None:
+def check_policy(policy: Policy | SharingPolicy, *, dim: int = 6, prior: Any = None) -> None:
     """Raise `ConformanceError` unless the policy chooses valid arms, leaves the arms alone, copes with any prior
-    (or with the one given) and any number of arms, keeps no state between starts, and takes all its randomness
-    from `rng`. A population is tried in step, in turn and after logs. What `plays_ball` is also tried on a `Ball`."""
+    and any number of arms, keeps no state between starts, and takes all its randomness from `rng`.
+
+    A population is tried in step, in turn and after logs. What `plays_ball` is also tried on a `Ball`. Given a `prior`,
+    or any other object for arms of `dim` features, the policy is tried on that alone.
+    """
     with _trying(policy, "as an argument"):
         check_part("policy", policy, "start", "start_population")
-    if prior is not None and not isinstance(prior, Prior):
-        raise ValueError(f"prior must be a Prior, not {type(prior).__name__}")
+    dim = prior.dim if isinstance(prior, Prior) else dim
     rng = np.random.default_rng(0)
     mean = rng.standard_normal(dim)
     thin = rng.standard_normal((dim, 1))
@@ -72,26 +75,27 @@ def check_policy(policy: Policy | SharingPolicy, *, dim: int = 6, prior: Prior |
     ways = ["concurrent", "lifelong", "transfer"] if shares(policy) else ["one agent a task", "batched if it can be"]
     extras = declared(PolicyExtras, policy)
     balls = [False] * bool(extras.plays_arms) + [True] * bool(extras.plays_ball)
-    for (situation, own), way, ball in product(({"the given prior": prior} if prior else usual).items(), ways, balls):
-        if way in extras.refuses or (ball and own.model.random_effects):
+    priors = usual if prior is None else {"the given prior": prior}
+    for (situation, given), way, ball in product(priors.items(), ways, balls):
+        if way in extras.refuses or (ball and isinstance(given, Prior) and given.model.random_effects):
             continue
         with _trying(policy, f"with {situation}, {way}" + ", on a Ball" * ball):
-            first = _play(_start(policy, own, way, ball, 1), 0)
-            again = _start(policy, own, way, ball, 1)
-            _play(_start(policy, own, way, ball, 2), 1)
+            first = _play(_start(policy, given, dim, way, ball, 1), 0)
+            again = _start(policy, given, dim, way, ball, 1)
+            _play(_start(policy, given, dim, way, ball, 2), 1)
             fault = "one seed gave two courses of play: draw only from `rng`, and keep state in the agent"
             _require(_same(first, _play(again, 0)), fault)
 
 
-def _start(policy: Any, prior: Prior, way: str, ball: bool, seed: int) -> Adapter:
+def _start(policy: Any, prior: Any, dim: int, way: str, ball: bool, seed: int) -> Adapter:
     rng = np.random.default_rng(seed)
     data = np.random.default_rng(0)
     if not shares(policy):
         policy = SimpleNamespace(start=policy.start) if way == "one agent a task" else policy
-        return Separate(policy, prior, Setting(prior.dim, 3, len(_ARMS), ball=ball), rng)
-    X = data.standard_normal((200, prior.dim))
+        return Separate(policy, prior, Setting(dim, 3, len(_ARMS), ball=ball), rng)
+    X = data.standard_normal((200, dim))
     logs = TaskLogs(np.arange(200) // 20, X, X[:, 0] + data.standard_normal(200)) if way == "transfer" else None
-    return Sharing(policy, prior, Setting(prior.dim, 3, len(_ARMS), logs, None, way, ball), rng)
+    return Sharing(policy, prior, Setting(dim, 3, len(_ARMS), logs, None, way, ball), rng)
 
 
 def _play(population: Adapter, seed: int) -> list[Array]:
@@ -112,8 +116,11 @@ def _play(population: Adapter, seed: int) -> list[Array]:
 
 
 def check_learner(learner: Learner, *, dim: int = 8) -> None:
-    """Raise `ConformanceError` unless the learner returns a `Prior` of the right size, the same one on every
-    call, also for uneven tasks and degenerate columns. `dim` must be at least 4, and at least any set rank."""
+    """Raise `ConformanceError` unless the learner returns a `Prior` of the right size or another object, the same on
+    every call, also for uneven tasks and degenerate columns.
+
+    `dim` must be at least 4, and at least any set rank.
+    """
     with _trying(learner, "as an argument"):
         check_part("learner", learner, "fit")
     rng = np.random.default_rng(0)
@@ -126,11 +133,26 @@ def check_learner(learner: Learner, *, dim: int = 8) -> None:
     for situation, features in cases.items():
         logs = TaskLogs(task, features, y)
         with _trying(learner, f"on {situation}"):
-            first = refit(learner, logs, None)
-            refit(learner, logs.select(np.arange(30)), first)
-            again = refit(learner, logs, None)
-            same = _same([first.mean, first.factor], [again.mean, again.factor]) and first.noise == again.noise
+            first = fit_any(learner, logs, None)
+            numbers = _numbers_in(first, set())
+            fit_any(learner, logs.select(np.arange(30)), first)
+            same = np.array_equal(numbers, _numbers_in(fit_any(learner, logs, None), set()), equal_nan=True)
             _require(same, "two fits of the same logs differ: seed any draws, and keep no state")
+
+
+def _numbers_in(value: Any, met: set[int]) -> list[float]:
+    """Those of a `Prior`'s summary; or of any other object's arrays, containers and attributes."""
+    if isinstance(value, Real):
+        return [float(value)]
+    if isinstance(value, Prior):
+        value = [value.mean, value.factor, value.noise]
+    elif hasattr(value, "tolist"):
+        value = [value.tolist()]
+    elif not isinstance(value, list | tuple):
+        is_new = id(value) not in met and not isinstance(value, type | ModuleType)
+        met.add(id(value))
+        value = list((value if isinstance(value, dict) else getattr(value, "__dict__", {})).values()) * is_new
+    return [number for part in value for number in _numbers_in(part, met)]
 
 
 def check_environment(environment: Environment) -> None:

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.stats.contingency import crosstab
 
 import banditmeta as bm
-from banditmeta.simulation.loop import enter, play
+from banditmeta.simulation.loop import Rules, enter, play
 from banditmeta.simulation.methods import PUBLISHED
 from banditmeta.simulation.repeat import Repeat
 from banditmeta.simulation.seeds import Seeds
@@ -65,7 +65,7 @@ def club(lab: Lab) -> None:
         sizes = {"new_tasks": 10, "rounds": 5} if lab.quick else {"rounds": rounds, "acting": 50}
         repeat = Repeat(named("paper-club", **sizes), Seeds(0, 0))
         method = bm.Method("club", None, bm.baselines.CLUB(alpha=0.1, alpha2=alpha2))
-        (run,) = enter(repeat, [method], "interleaved")
+        (run,) = enter(repeat, [method], Rules("interleaved"))
         play(repeat.as_they_arrive(), [run])
         truth = np.unique(repeat.whole.true_weights, axis=0, return_inverse=True)[1]
         counts = crosstab(run.population.first.scorer.labels, truth).count

@@ -13,7 +13,7 @@ FilePath: TypeAlias = str | os.PathLike[str]
 T = TypeVar("T")
 
 #: The newest version of each stored format. Every older one must stay readable.
-VERSIONS = {"prior": 4, "agent": 4, "study": 1, "piece": 4}
+VERSIONS = {"prior": 4, "agent": 4, "study": 4, "piece": 4}
 
 
 #: What each file that was read held, by its `_identity`. The command line empties it for each command.

@@ -165,7 +165,8 @@ class Committing:
         T = setting.n_tasks
         self.rng = as_generator(rng)
         self.ridges = Ridges(T, setting.dim, 1, 1)
-        self.played = np.zeros(T, dtype=int)
+        #: The rounds that each has chosen in, and those whose rewards have come.
+        self.chosen, self.played = np.zeros((2, T), dtype=int)
         self.until = np.full(T, until)
         self.inside = np.zeros(T, dtype=bool)
         self.frames = np.zeros((T, 0, setting.dim))
@@ -187,7 +188,8 @@ class Committing:
         aims = self.estimates(tasks) * ~explores[:, None]
         confined = explores & self.inside[tasks]
         if confined.any():
-            aims[confined] = self.frames[tasks[confined], self.played[tasks[confined]] % self.frames.shape[1]]
+            aims[confined] = self.frames[tasks[confined], self.chosen[tasks[confined]] % self.frames.shape[1]]
+        self.chosen[tasks] += 1
         return directions(aims, self.rng)
 
     def update(self, tasks: Indices, features: Array, rewards: Array) -> None:

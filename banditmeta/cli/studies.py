@@ -62,6 +62,11 @@ def compare(
     measures: Annotated[
         str | None, Option(help="Also report simple-regret, weight-error or FILE.py:function.", metavar="A,B")
     ] = None,
+    objective: Annotated[
+        str, Option(help="The measure that ranks and tunes the methods; lower is better.", metavar="MEASURE")
+    ] = "regret",
+    delay: Annotated[int, Option(help="A reward arrives so many rounds late.", metavar="N")] = 0,
+    batch: Annotated[int, Option(help="Agents learn only after every N-th round.", metavar="N")] = 1,
 ) -> None:
     """Play every method on the same tasks, and show its regret.
 
@@ -89,6 +94,9 @@ def compare(
         tune=tune,
         traces=traces,
         measures=[build_measure(name, Path()) for name in o.names(measures) or ()],
+        objective=build_measure(objective, Path()),
+        delay=delay,
+        batch=batch,
     )
     _run(study, jobs, scheduler, fresh, out or Path("results", Path(env.rpartition(":")[2]).stem))
 

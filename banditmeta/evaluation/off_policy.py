@@ -135,7 +135,7 @@ def _given(method: Method, logs: TaskLogs) -> tuple[Prior, TaskLogs]:
     return in_terms_of(prior, logs)
 
 
-def _fitted(method: Method, train: TaskLogs, notes: list[str]) -> Prior:
+def _fitted(method: Method, train: TaskLogs, notes: list[str]) -> Any:
     if isinstance(method.learner, Oracle | Prior | None):
         return replace(default_prior(train.dim), schema=train.schema)
     learning = Learning()

@@ -21,9 +21,9 @@ BLANK = "the learner found no direction and no mean, so play is at random; try e
 
 
 class Learner(Protocol):
-    """Settings that turn logs into a prior. See also `LearnerExtras`."""
+    """Settings that turn logs into a prior, or into whatever else a policy takes. See also `LearnerExtras`."""
 
-    def fit(self, logs: TaskLogs, /) -> Prior: ...
+    def fit(self, logs: TaskLogs, /) -> Any: ...
 
 
 class LearnerExtras(NamedTuple):
@@ -64,15 +64,25 @@ def settings_of(learner: Learner) -> Settings:
 
 
 def refit(learner: Learner, logs: TaskLogs, previous: Prior | None) -> Prior:
-    """Fit any learner, with a warm start if there is one to give and the learner can take it.
+    """`fit_any`, where only a `Prior` will do."""
+    prior = fit_any(learner, logs, previous)
+    if not isinstance(prior, Prior):
+        raise ValueError(f"here fit must return a Prior, not {type(prior).__name__}")
+    return prior
 
-    The prior gets the logs' schema, with its item vectors, and their features' sizes, even if a plug-in left those out.
+
+def fit_any(learner: Learner, logs: TaskLogs, previous: Any) -> Any:
+    """What a learner makes of logs, with a warm start if there is one to give and the learner can take it.
+
+    A `Prior` gets the logs' schema, with its item vectors, and their features' sizes, even if a plug-in left those out.
     """
     warm = declared(LearnerExtras, learner).refit
     logs = learn_features(logs, settings_of(learner)) if logs.needs_features else logs
     prior = learner.fit(logs) if warm is None or previous is None else warm(logs, previous)
+    if prior is None:
+        raise ValueError("fit must return a Prior, or whatever else its policy takes, not None")
     if not isinstance(prior, Prior):
-        raise ValueError(f"fit must return a Prior, not {type(prior).__name__}")
+        return prior
     if prior.dim != logs.dim:
         raise ValueError(f"fit returned a prior of {prior.dim} features for logs of {logs.dim}")
     if prior.feature_scale is None:

@@ -6,16 +6,17 @@ from banditmeta._support.files import FilePath
 from banditmeta.inference.ball import Ball
 from banditmeta.policies.agent import Agent, BatchAgent, ScoringRule
 from banditmeta.policies.interface import Policy, Population, Setting, SharingPolicy
-from banditmeta.policies.rules import BayesGreedy, EpsilonGreedy, Greedy, Hedged, LinTS, LinUCB, Uniform
+from banditmeta.policies.rules import BayesGreedy, EpsilonGreedy, Greedy, Hedged, LinTS, LinUCB, OptimalDesign, Uniform
 from banditmeta.policies.saving import read_agent
 
 __all__ = [
-    "Agent", "Ball", "BatchAgent", "BayesGreedy", "EpsilonGreedy", "Greedy", "Hedged", "LinTS", "LinUCB", "Policy",
-    "Population", "ScoringRule", "Setting", "SharingPolicy", "Uniform", "load_agent",
+    "Agent", "Ball", "BatchAgent", "BayesGreedy", "EpsilonGreedy", "Greedy", "Hedged", "LinTS", "LinUCB",
+    "OptimalDesign", "Policy", "Population", "ScoringRule", "Setting", "SharingPolicy", "Uniform", "load_agent",
 ]  # fmt: skip
 
 POLICIES: dict[str, type[ScoringRule[Any]]] = {
-    policy.__name__: policy for policy in (Greedy, BayesGreedy, LinUCB, LinTS, EpsilonGreedy, Hedged, Uniform)
+    policy.__name__: policy
+    for policy in (Greedy, BayesGreedy, LinUCB, LinTS, EpsilonGreedy, Hedged, Uniform, OptimalDesign)
 }
 
 

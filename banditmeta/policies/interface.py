@@ -39,6 +39,8 @@ class Setting:
         What is known of each new task beforehand.
     ball : bool
         Whether every offer is a `Ball`.
+    delay, batch : int
+        A reward comes `delay` rounds late, and rewards come only after every `batch`-th round.
     """
 
     dim: int
@@ -48,6 +50,8 @@ class Setting:
     profiles: Array | None = None
     protocol: str = "concurrent"
     ball: bool = False
+    delay: int = 0
+    batch: int = 1
 
 
 class Population(Protocol):
@@ -76,7 +80,7 @@ class PolicyExtras(NamedTuple):
 
     start_batch: Callable[..., Any] | None = None
     start_population: Callable[..., Population] | None = None
-    #: The protocols that it cannot play, each with the reason.
+    #: The protocols that it cannot play, and "delay" or "batch" if it cannot take those, each with the reason.
     refuses: Mapping[str, str] = {}
     #: For each setting, the values that tuning tries.
     grid: Mapping[str, Sequence[Any]] = {}

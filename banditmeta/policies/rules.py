@@ -10,6 +10,7 @@ from banditmeta._support.checks import Array, Indices, Mask, check_choice, check
 from banditmeta.inference.arms import Arms
 from banditmeta.inference.ball import most_optimistic
 from banditmeta.inference.bonus import USUAL_ALPHA
+from banditmeta.inference.design import design_scores, linearised
 from banditmeta.inference.hedging import hedged
 from banditmeta.inference.least_squares import LeastSquares
 from banditmeta.inference.mixture import Mixture, belief_of
@@ -236,3 +237,25 @@ class Hedged(_Optimistic):
 
     def new_belief(self, prior: Prior, n_tasks: int) -> Bayesian:
         return belief_of(hedged(prior), n_tasks, explores=True)
+
+
+@dataclass(frozen=True)
+class OptimalDesign(PosteriorRule):
+    """Only explore: play the arm that tells most about the differences between those on offer; see `inference.design`.
+
+    It does not try to earn, so judge it by simple regret.
+
+    Examples
+    --------
+    >>> prior = bm.Prior(mean=[5, 0], factor=[[0.1, 0], [0, 2]], noise=1)
+    >>> OptimalDesign().start(prior).choose([[1, 0], [0, 1]])
+    1
+    """
+
+    def score_arms(self, belief: Bayesian, arms: Arms, rng: np.random.Generator) -> Array:
+        return design_scores(linearised(belief, arms))
+
+    def direction_on_ball(self, belief: Bayesian, rng: np.random.Generator) -> Array:
+        """The least known one."""
+        covariance = sum(chance[:, None, None] * part.roots @ part.roots.mT for chance, part in belief.parts())
+        return np.asarray(np.linalg.eigh(covariance).eigenvectors[..., -1])

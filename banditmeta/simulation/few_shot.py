@@ -13,7 +13,7 @@ from banditmeta.learners import Learner
 from banditmeta.policies import BayesGreedy, ScoringRule
 from banditmeta.simulation.episodes import features_of
 from banditmeta.simulation.intervals import contributions, mean_interval, shared_variance
-from banditmeta.simulation.loop import enter
+from banditmeta.simulation.loop import Rules, enter
 from banditmeta.simulation.methods import Method, check_part, resolve_methods
 from banditmeta.simulation.populations import usable
 from banditmeta.simulation.repeat import Repeat
@@ -73,7 +73,7 @@ def _one_repeat(repeat: Repeat, methods: Sequence[Method], counts: list[int]) ->
         raise ValueError(f"{counts[-1]} shots leave no test row among {repeat.rounds}; raise the environment's rounds")
     X, y = _random_rows(repeat)
     errors = []
-    for run in enter(repeat, methods, "transfer"):
+    for run in enter(repeat, methods, Rules()):
         if run.failure or not isinstance(policy := run.method.policy, ScoringRule):
             cause = run.failure.message if run.failure else "few-shot predictions need a built-in policy"
             raise ValueError(f"{run.method.name}: {cause}")

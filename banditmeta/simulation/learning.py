@@ -2,6 +2,7 @@
 
 import warnings
 from collections import Counter, deque
+from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -16,9 +17,9 @@ from banditmeta._support.optional import declared
 from banditmeta.data.logs import TaskLogs
 from banditmeta.environments.interface import WorldExtras
 from banditmeta.learners import Learner, NoTransfer
-from banditmeta.learners.interface import BLANK, FEWEST_TASKS, LearnerExtras, refit
+from banditmeta.learners.interface import BLANK, FEWEST_TASKS, LearnerExtras, fit_any
 from banditmeta.model.prior import Prior
-from banditmeta.policies import Ball, Setting
+from banditmeta.policies import Ball, Setting, Uniform
 from banditmeta.simulation.methods import Method
 from banditmeta.simulation.outcomes import blaming
 from banditmeta.simulation.populations import Adapter, Apart, Groups, Separate
@@ -32,19 +33,19 @@ def default_prior(dim: int) -> Prior:
 
 @dataclass
 class Learning:
-    """A learner's latest prior, its time so far, and its warnings."""
+    """A learner's latest prior, or whatever else it returns; its time so far; and its warnings."""
 
-    prior: Prior | None = None
+    prior: Any = None
     seconds: float = 0.0
     notes: list[str] = field(default_factory=list)
     #: Each refit's tasks, rounds or rows so far, and its prior's subspace alone.
     refits: list[tuple[int, Prior]] = field(default_factory=list)
 
-    def fit(self, learner: Learner, logs: TaskLogs, previous: Prior | None = None) -> Prior:
+    def fit(self, learner: Learner, logs: TaskLogs, previous: Any = None) -> Any:
         start = perf_counter()
         with blaming(learner), warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
-            prior = refit(deepcopy(learner), logs, previous)  # A copy, so that no state leaks.
+            prior = fit_any(deepcopy(learner), logs, previous)  # A copy, so that no state leaks.
         self.seconds += perf_counter() - start
         self.notes += [str(warning.message) for warning in caught]
         return prior
@@ -55,6 +56,8 @@ class Refitting(Adapter):
 
     Lifelong tasks between two refits share nothing, so they play in step. A task that is under way at a refit starts
     again from the new prior when it next acts, and replays its own rows.
+
+    A policy may take only what its own learner returns. Until that is first called, play is then at random.
     """
 
     def __init__(
@@ -66,7 +69,10 @@ class Refitting(Adapter):
         self.extras = declared(LearnerExtras, learner)
         first = self.extras.first_prior if is_built_in(learner) else None
         super().__init__(deepcopy(method.policy), (first or default_prior)(setting.dim), setting, rng)
+        self.method = method
         self.learner = learner
+        self.learns_from_ended_tasks = setting.protocol != "concurrent"
+        self.takes_a_prior = method.takes is None or issubclass(Prior, method.takes)
         self.learning = Learning()
         asked = method.fewest_tasks or self.extras.fewest_tasks
         self.fewest = asked or FEWEST_TASKS
@@ -81,13 +87,17 @@ class Refitting(Adapter):
         self.rewards = np.empty((T, n))
         self.counts = np.zeros(T, dtype=int)
         self.rows = 0
-        self._restart()
+        self.has_ended = np.zeros(T, dtype=bool)
         #: Who made the prior in place of the learner, and for how many rows each such one has played.
         self.stand_in: str | None = None if first else DEFAULT
         self.stood_in: Counter[str] = Counter()
+        self._restart()
 
     def _restart(self) -> None:
-        self.agents = (Apart if self.unit == "rows" else Separate)(self.policy, self.prior, self.setting, self.rng)
+        policy = self.policy
+        if self.learning.prior is None and not self.takes_a_prior:
+            policy, self.stand_in = Uniform(), "random choices"
+        self.agents = (Apart if self.unit == "rows" else Separate)(policy, self.prior, self.setting, self.rng)
         #: The tasks whose agents have yet to replay their rows.
         self.behind = self.counts > 0
 
@@ -97,8 +107,25 @@ class Refitting(Adapter):
         return self.agents.groups()
 
     def choose(self, tasks: Indices, arms: Array | Ball, available: Mask | None) -> Any:
-        if self._passes_a_mark() and self._relearn():
+        if self._passes_a_mark() and self.rows and self._relearn():
             self._restart()
+        choices = self._tried(lambda: self._choose(tasks, arms, available))
+        if self.stand_in:
+            self.stood_in[self.stand_in] += len(tasks)
+        return choices
+
+    def _tried(self, choose: Callable[[], Any]) -> Any:
+        """A plug-in that has no annotation shows only by failing that it takes no `Prior`."""
+        try:
+            return choose()
+        except Exception:
+            if self.rows or not self.takes_a_prior or is_built_in(self.learner) or is_built_in(self.policy):
+                raise
+        self.takes_a_prior = False
+        self._restart()
+        return choose()
+
+    def _choose(self, tasks: Indices, arms: Array | Ball, available: Mask | None) -> Any:
         behind = tasks[self.behind[tasks]]
         for n in set(self.counts[behind].tolist()):
             alike = behind[self.counts[behind] == n]
@@ -108,7 +135,8 @@ class Refitting(Adapter):
 
     def _passes_a_mark(self) -> bool:
         before = len(self.marks)
-        while self.marks[0] * self.unit_rows <= self.rows:
+        done = self.has_ended.sum() if self.unit == "tasks" else self.rows // self.unit_rows
+        while self.marks[0] <= done:
             self.marks.popleft()
         return len(self.marks) < before
 
@@ -119,17 +147,21 @@ class Refitting(Adapter):
         return self.agents.predictions(tasks, arms)
 
     def update(self, tasks: Indices, features: Array, rewards: Array) -> None:
-        self.agents.update(tasks, features, rewards)
+        if not self.has_ended[tasks[0]]:
+            self.agents.update(tasks, features, rewards)
         self.features[tasks, self.counts[tasks]] = features
         self.rewards[tasks, self.counts[tasks]] = rewards
         self.counts[tasks] += 1
         self.rows += len(tasks)
-        if self.stand_in:
-            self.stood_in[self.stand_in] += len(tasks)
 
     def finish(self, tasks: Indices) -> None:
+        if not self.has_ended[tasks[0]]:
+            self.end(tasks)
+
+    def end(self, tasks: Indices) -> None:
         self.agents.finish(tasks)
-        if self.stood_in and self.rows == self.rewards.size:
+        self.has_ended[tasks] = True
+        if self.stood_in and self.has_ended.all():
             spans = " and ".join(f"{who} in {rows // self.unit_rows}" for who, rows in self.stood_in.items())
             note = f"while the learner had too little to go on, play used {spans} of {self.total} {self.unit}"
             never = f"; it was never called, for lack of rows or of {self.fewest} tasks (fewest_tasks)"
@@ -154,13 +186,17 @@ class Refitting(Adapter):
         long_enough = np.count_nonzero(self.counts >= self.extras.fewest_rows)
         if self.fewest <= long_enough and (enough or not self.waits_for_rows):
             learning.prior = learning.fit(self.learner, logs, learning.prior)
-            subspace = Prior(learning.prior.mean, learning.prior.factor[:, : learning.prior.rank], 1)
-            learning.refits.append((self.rows // self.unit_rows, subspace))
+            self.method.check_pair(type(learning.prior))
+            is_prior = isinstance(learning.prior, Prior)
+            if is_prior:
+                subspace = Prior(learning.prior.mean, learning.prior.factor[:, : learning.prior.rank], 1)
+                learning.refits.append((self.rows // self.unit_rows, subspace))
             learning.notes[:] = [note for note in learning.notes if note != BLANK]  # Then another stands in.
-            if not learning.prior.is_blank:
+            if not is_prior or not learning.prior.is_blank:
                 self.prior = learning.prior
                 self.stand_in = None
                 return True
+        enough = enough and self.takes_a_prior
         if enough:
             self.prior = learning.fit(NoTransfer(), logs)
             self.stand_in = None if self.learner == NoTransfer() else "NoTransfer"

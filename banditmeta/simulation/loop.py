@@ -1,14 +1,16 @@
 """The round loop, in which methods meet an episode."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 from banditmeta.environments import Environment
 from banditmeta.model.prior import Prior
 from banditmeta.policies import Setting
+from banditmeta.simulation.feedback import AT_ONCE, Feedback
 from banditmeta.simulation.learning import Learning
 from banditmeta.simulation.measures import Measure
 from banditmeta.simulation.methods import Method
-from banditmeta.simulation.outcomes import Failure, Outcome, PartError, blaming, failure
+from banditmeta.simulation.outcomes import Failure, MismatchError, Outcome, PartError, blaming, failure
 from banditmeta.simulation.populations import Groups
 from banditmeta.simulation.repeat import Repeat, Step
 from banditmeta.simulation.runs import MethodRun
@@ -26,68 +28,63 @@ def play(steps: Iterable[Step], runs: list[MethodRun]) -> None:
             return
 
 
+class Rules(NamedTuple):
+    """How methods play, and what is kept of it."""
+
+    protocol: str = "transfer"
+    feedback: Feedback = AT_ONCE
+    traces: bool = False
+
+
 def enter(
-    repeat: Repeat,
-    methods: Sequence[Method],
-    protocol: str,
-    traces: bool = False,
-    measures: Mapping[str, Measure] | None = None,
+    repeat: Repeat, methods: Sequence[Method], rules: Rules, measures: Mapping[str, Measure] | None = None
 ) -> list[MethodRun]:
-    needs_logs = protocol == "transfer" and any(method.reads_logs for method in methods)
+    needs_logs = rules.protocol == "transfer" and any(method.reads_logs for method in methods)
     logs = repeat.logs if needs_logs and repeat.has_logs else None
-    setting = Setting(repeat.dim, repeat.n_tasks, repeat.rounds, logs, repeat.profiles, protocol, repeat.ball)
-    runs = [MethodRun(method, repeat, traces, measures) for method in methods]
+    sizes = repeat.dim, repeat.n_tasks, repeat.rounds
+    setting = Setting(*sizes, logs, repeat.profiles, rules.protocol, repeat.ball, *rules.feedback)
+    runs = [MethodRun(method, repeat, rules.traces, measures) for method in methods]
     fits: dict[object, Learning] = {}
     for run in runs:
         with run.guard():
             run.enter(setting, fits)
+        if run.failure and run.failure.is_fatal:
+            raise MismatchError(run.failure.message)
     return runs
 
 
 def simulate(
     environment: Environment,
     methods: Sequence[Method],
-    protocol: str,
+    rules: Rules,
     seeds: Seeds,
-    *,
-    traces: bool = False,
     measures: Mapping[str, Measure] | None = None,
 ) -> list[Outcome | Failure]:
     """Each method's outcome in one repeat. A method's failure is its own; the environment's is that of all."""
     by_prior: dict[Prior | None, list[Method]] = {}
     for method in methods:
         by_prior.setdefault(method.learner if isinstance(method.learner, Prior) else None, []).append(method)
-    outcomes = {
-        id(method): outcome
-        for prior, members in by_prior.items()
-        for method, outcome in zip(
-            members, _simulate(environment, members, protocol, seeds, traces, measures, prior), strict=True
-        )
-    }
+    outcomes: dict[int, Outcome | Failure] = {}
+    for prior, members in by_prior.items():
+        try:
+            with blaming(environment):
+                found = _play_all(Repeat(environment, seeds, prior), members, rules, measures)
+        except PartError as error:
+            found = [failure(error)] * len(members)
+        outcomes.update(zip(map(id, members), found, strict=True))
     return [outcomes[id(method)] for method in methods]
 
 
-def _simulate(
-    environment: Environment,
-    methods: Sequence[Method],
-    protocol: str,
-    seeds: Seeds,
-    traces: bool,
-    measures: Mapping[str, Measure] | None,
-    prior: Prior | None,
+def _play_all(
+    repeat: Repeat, methods: Sequence[Method], rules: Rules, measures: Mapping[str, Measure] | None
 ) -> list[Outcome | Failure]:
-    try:
-        with blaming(environment):
-            repeat = Repeat(environment, seeds, prior)
-            runs = enter(repeat, methods, protocol, traces, measures)
-            # Methods that take the tasks in the same groups can share each round's draws.
-            together: dict[tuple[object, Groups | None], list[MethodRun]] = {}
-            for run in runs:
-                if not run.failure:
-                    key = bool(repeat.extras.shared_offers) or run, run.population.groups()
-                    together.setdefault(key, []).append(run)
-            for (_, groups), own in together.items():
-                play(repeat.as_they_arrive() if groups is None else repeat.in_groups(groups), own)
-            return [run.outcome() for run in runs]
-    except PartError as error:
-        return [failure(error)] * len(methods)
+    runs = enter(repeat, methods, rules, measures)
+    # Methods that take the tasks in the same groups can share each round's draws.
+    together: dict[tuple[object, Groups | None], list[MethodRun]] = {}
+    for run in runs:
+        if not run.failure:
+            key = bool(repeat.extras.shared_offers) or run, run.population.groups()
+            together.setdefault(key, []).append(run)
+    for (_, groups), alike in together.items():
+        play(repeat.as_they_arrive() if groups is None else repeat.in_groups(groups), alike)
+    return [run.outcome() for run in runs]

@@ -1,15 +1,20 @@
-"""Measures beside cumulative regret. Each is a function from a finished task's record to a number."""
+"""Measures beside cumulative regret. Each is a function from a task's record to a number.
 
+For its curve, a measure is also given the record as it was after up to 50 earlier rounds.
+"""
+
+import warnings
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from banditmeta._support.checks import Array, Indices, check_choice, check_size, read_only
+from banditmeta._support.checks import Array, Indices, Mask, check_choice, check_size, read_only
 from banditmeta.simulation.episodes import Playing
-from banditmeta.simulation.outcomes import blaming
+from banditmeta.simulation.outcomes import blaming, checkpoints
 from banditmeta.simulation.repeat import Repeat
 
 
@@ -88,13 +93,15 @@ def _name(measure: object) -> str:
 
 
 class Recorder:
-    """Keeps one method's rounds, and measures each task when it ends."""
+    """Keeps one method's rounds, and measures each task at the checkpoints. `values` are (tasks, checkpoints)."""
 
     def __init__(self, measures: Mapping[str, Measure], repeat: Repeat) -> None:
         self.measures = measures
         self.profiles = repeat.profiles
-        self.rng = repeat.seeds.rng("measures")
-        self.values = {name: np.full(repeat.n_tasks, np.nan) for name in measures}
+        #: For ties: in an earlier round, and in the last.
+        self.rngs = repeat.seeds.rng("curves"), repeat.seeds.rng("measures")
+        self.checkpoints = checkpoints(repeat.rounds)
+        self.values = {name: np.full((repeat.n_tasks, len(self.checkpoints)), np.nan) for name in measures}
         self.simple_regrets = np.full(repeat.n_tasks, np.nan)
         # Only a user's own measure can need the rounds.
         self.keeps_rounds = any(measure not in MEASURES.values() for measure in measures.values())
@@ -103,6 +110,10 @@ class Recorder:
         self.features = np.empty((*shape, repeat.dim))
         self.rewards, self.regrets = np.empty((2, *shape))
         self.has_estimates = True
+
+    def is_due(self, rounds: Indices) -> Mask:
+        """Which of these rounds, counted from 0, are checkpoints."""
+        return np.asarray(self.checkpoints[self.checkpoints.searchsorted(rounds + 1)] == rounds + 1)
 
     def examine(self, tasks: Indices, episode: Playing, believed_best: Any, played: Any) -> None:
         """Before a round's rewards, ask what the arms that seem best would cost. A method may not tell them."""
@@ -115,25 +126,28 @@ class Recorder:
             self.rewards[tasks, rounds] = rewards
             self.regrets[tasks, rounds] = regrets
 
-    def finish(self, tasks: Indices, weights: Array, estimates: Array) -> None:
-        for task, truth, estimate in zip(tasks.tolist(), weights, estimates, strict=True):
-            features, rewards, regrets = (
-                read_only(table[task]) for table in (self.features, self.rewards, self.regrets)
-            )
-            profile = None if self.profiles is None else self.profiles[task]
-            simple = float(self.simple_regrets[task])
-            record = TaskRecord(
-                task, features, rewards, regrets, read_only(truth), read_only(estimate), simple, profile
-            )
-            for name, measure in self.measures.items():
-                with blaming(measure):
-                    self.values[name][task] = _number(measure(record))
+    def measure(self, tasks: Indices, rounds: Indices, weights: Array, estimates: Array) -> None:
+        """After a round. A measure that fails on a short record has no value there."""
+        places = self.checkpoints.searchsorted(rounds + 1)
+        with warnings.catch_warnings(action=None if places.max() + 1 == len(self.checkpoints) else "ignore"):
+            for at in np.flatnonzero(self.is_due(rounds)):
+                task, is_last = int(tasks[at]), places[at] + 1 == len(self.checkpoints)
+                record = self._record(task, rounds[at] + 1, weights[at], estimates[at])
+                for name, measure in self.measures.items():
+                    with blaming(measure) if is_last else suppress(Exception):
+                        self.values[name][task, places[at]] = _number(measure(record))
+
+    def _record(self, task: int, rounds: int, weights: Array, estimate: Array) -> TaskRecord:
+        features, rewards, regrets = (read_only(t[task, :rounds]) for t in (self.features, self.rewards, self.regrets))
+        profile = None if self.profiles is None else self.profiles[task]
+        simple = float(self.simple_regrets[task])
+        return TaskRecord(task, features, rewards, regrets, read_only(weights), read_only(estimate), simple, profile)
 
     def notes(self) -> list[str]:
         notes = [
             f"{name} is not known in some or all tasks"
             for name, numbers in self.values.items()
-            if np.isnan(numbers).any()
+            if np.isnan(numbers[:, -1]).any()
         ]
         if not self.has_estimates and simple_regret in self.measures.values():
             notes.append("it gives no estimate of the weights, so its simple regret is that of its last choice")

@@ -1,7 +1,10 @@
 """A method is a learner with a policy."""
 
+import inspect
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass
+from typing import Any
 
 from banditmeta import baselines as b
 from banditmeta._support.checks import check_choice, check_integer, check_number, is_built_in
@@ -21,8 +24,9 @@ from banditmeta.learners import (
     TraceNorm,
 )
 from banditmeta.model.prior import Prior
-from banditmeta.policies import BayesGreedy, Greedy, Hedged, LinUCB, Policy, SharingPolicy, Uniform
+from banditmeta.policies import BayesGreedy, Greedy, Hedged, LinUCB, OptimalDesign, Policy, SharingPolicy, Uniform
 from banditmeta.policies.interface import PolicyExtras
+from banditmeta.simulation.outcomes import MismatchError
 
 SEEN_BEFORE = "its prior must not have been fitted on these rows, nor updated with them, or it looks better than it is"
 
@@ -43,8 +47,8 @@ class Oracle:
 class Method:
     """A named learner with a policy.
 
-    A fitted `Prior` may stand in the learner's place. With neither, the policy starts from w ~ N(0, I/d) and a
-    noise of 1. The name seeds the policy's draws.
+    The learner may return any object that the policy takes. A fitted `Prior` may stand in the learner's place.
+    With neither, the policy starts from w ~ N(0, I/d) and a noise of 1. The name seeds the policy's draws.
 
     Parameters
     ----------
@@ -73,11 +77,27 @@ class Method:
         if self.learner is not None and not isinstance(self.learner, Oracle | Prior):
             check_part("learner", self.learner, "fit")
         check_part("policy", self.policy, "start", "start_population")
+        if not isinstance(self.learner, Oracle | Prior | None):
+            self.check_pair(_annotated(self.learner.fit, -1))
         check_number("growth", self.growth, 1)
         check_integer("fewest_tasks", self.fewest_tasks, 1, optional=True)
 
+    def check_pair(self, returned: type | None) -> None:
+        """Refuse a learner that returns this type, if the policy's annotation asks for another."""
+        taken = self.takes
+        if returned and taken and not issubclass(returned, taken):
+            raise MismatchError(
+                f"{self.name}: the learner {type(self.learner).__name__} returns a {returned.__name__}, and the policy "
+                f"{type(self.policy).__name__} takes a {taken.__name__}"
+            )
+
+    @property
+    def takes(self) -> type | None:
+        """The type that the policy starts from, if it says so."""
+        return _annotated(declared(PolicyExtras, self.policy).start_population or self.policy.start, 0)  # type: ignore[union-attr]
+
     def refusal(self, protocol: str, *, ball: bool = False) -> str | None:
-        """Why it cannot play a protocol, if so, on listed arms or on a `Ball`."""
+        """Why it cannot play a protocol, or take a "delay" or a "batch", on listed arms or on a `Ball`."""
         refuses = declared(PolicyExtras, self.policy).refuses
         return self.refusal_of_offer(ball=ball) or (refuses.get(protocol) if isinstance(refuses, Mapping) else None)
 
@@ -109,6 +129,17 @@ class Method:
             not isinstance(self.learner, Oracle | Prior | None)
             or declared(PolicyExtras, self.policy).start_population is not None
         )
+
+
+def _annotated(function: Any, place: int) -> type | None:
+    """The plain class with which a function's first parameter, or at −1 its result, is annotated."""
+    with suppress(Exception):  # An annotation may be any text.
+        signature = inspect.signature(function, eval_str=True)
+        kind = [*(p.annotation for p in signature.parameters.values()), signature.return_annotation][place]
+        if isinstance(kind, type) and kind not in (signature.empty, Any, object):
+            issubclass(Prior, kind)  # A protocol, or a generic type, may refuse the test.
+            return kind
+    return None
 
 
 def check_part(kind: str, part: object, *methods: str) -> None:
@@ -164,7 +195,13 @@ PUBLISHED |= {
     for name, policy in {"pege": b.PEGE(), "seq-repl": b.SeqRepL(), "boss": b.BOSS(), "e2tc": b.E2TC()}.items()
 }
 #: They suit few worlds, so they run only when they are named.
-RARE = Method("group-lasso", GroupLasso(), LinUCB()), Method("pege-oracle", Oracle(), b.PEGE(subspace=True))
+RARE = (
+    Method("group-lasso", GroupLasso(), LinUCB()),
+    Method("optimal-design", EmpiricalBayes(), OptimalDesign()),
+    Method("glm-ucb", None, b.GLMUCB()),
+    Method("glm-ts", None, b.GLMTS()),
+    Method("pege-oracle", Oracle(), b.PEGE(subspace=True)),
+)
 NAMED = METHODS | {method.name: method for method in RARE} | PUBLISHED
 
 

@@ -58,6 +58,8 @@ class Outcome:
     measures: dict[str, Array] = field(default_factory=dict)
     #: Where tasks have ids: each one's cumulative regret at the `checkpoints` before the last, task after task.
     earlier_regret: Array = field(default_factory=lambda: np.zeros(0))
+    #: Likewise for each further measure.
+    earlier_measures: dict[str, Array] = field(default_factory=dict)
 
     @property
     def task_ids(self) -> list[Any] | None:
@@ -67,6 +69,11 @@ class Outcome:
     def task_curves(self) -> Array:
         """Each task's cumulative regret at every checkpoint, (tasks, checkpoints)."""
         return np.column_stack([self.earlier_regret.reshape(len(self.task_regret), -1), self.task_regret])
+
+    def measure_curves(self, measure: str) -> Array:
+        """The same for a further measure."""
+        last = self.measures[measure]
+        return np.column_stack([self.earlier_measures.get(measure, last[:0]).reshape(len(last), -1), last])
 
     def by_task(self, measure: str = "regret") -> Array:
         return self.task_regret if measure == "regret" else self.measures[measure]
@@ -83,10 +90,16 @@ class Outcome:
 class Failure:
     message: str
     traceback: str = ""
+    #: Whether the study should not go on.
+    is_fatal: bool = False
 
 
 class PartError(ValueError):
     """An error that already names its part."""
+
+
+class MismatchError(PartError):
+    """A learner returns what its policy does not take."""
 
 
 @contextmanager
@@ -113,4 +126,4 @@ def blaming(part: object) -> Iterator[None]:
 
 
 def failure(error: PartError) -> Failure:
-    return Failure(str(error), "".join(traceback.format_exception(error.__cause__)))
+    return Failure(str(error), "".join(traceback.format_exception(error.__cause__)), isinstance(error, MismatchError))

@@ -26,8 +26,10 @@ class Adapter:
 
     #: Whether each task plays a copy of its own, and so alone.
     copies = False
+    #: Whether a task's rows can still be of use after its last round.
+    learns_from_ended_tasks = False
 
-    def __init__(self, policy: Any, prior: Prior, setting: Setting, rng: np.random.Generator) -> None:
+    def __init__(self, policy: Any, prior: Any, setting: Setting, rng: np.random.Generator) -> None:
         self.policy = policy
         self.prior = prior
         self.setting = setting
@@ -67,7 +69,11 @@ class Adapter:
     def update(self, tasks: Indices, features: Array, rewards: Array) -> None:
         raise NotImplementedError
 
+    def end(self, tasks: Indices) -> None:
+        """These tasks play no more, though some of their rows may still come."""
+
     def finish(self, tasks: Indices) -> None:
+        """These tasks play no more, and no more of their rows come."""
         raise NotImplementedError
 
 
@@ -80,7 +86,7 @@ class Separate(Adapter):
         policy = self.policy
         prior = self.prior
         profiles = self.setting.profiles
-        if profiles is not None and prior.profile_effect is not None:
+        if profiles is not None and isinstance(prior, Prior) and prior.profile_effect is not None:
             if is_built_in(policy):
                 self.agents = policy.start_batch(prior, len(tasks), rng=self.rng, profiles=profiles[tasks])
                 return
@@ -184,7 +190,9 @@ class Sharing(Adapter):
         #: A built-in population may know which of its tasks tell each other nothing. Those play in step.
         self.shortcut = self.first.groups if is_built_in(policy) else None
         self.copies = is_transfer and self.shortcut is None
-        self.playing: Any = None
+        is_in_step = self.shortcut is not None and len(self.shortcut) == 1
+        self.learns_from_ended_tasks = setting.protocol in ("lifelong", "interleaved") and not is_in_step
+        self.playing: Any = None if self.copies else self.first
 
     def groups(self) -> Groups | None:
         if self.shortcut is not None:
@@ -195,7 +203,7 @@ class Sharing(Adapter):
 
     def choose(self, tasks: Indices, arms: Array | Ball, available: Mask | None) -> Any:
         if self.playing is None:
-            self.playing = self._copy() if self.copies else self.first
+            self.playing = self._copy()
         return checked(self.playing.choose(*shown(self.policy, tasks, arms, available)), len(tasks), arms, available)
 
     def update(self, tasks: Indices, features: Array, rewards: Array) -> None:
@@ -210,7 +218,7 @@ class Sharing(Adapter):
     def finish(self, tasks: Indices) -> None:
         if declared(AgentExtras, self.playing).finish:
             self.playing.finish(*shown(self.policy, tasks))
-        self.playing = None
+        self.playing = None if self.copies else self.first
 
     def _copy(self) -> Any:
         """A copy draws from the same generator, and so goes on where the last task left off, not from its start."""
@@ -227,9 +235,9 @@ def _is_closure(method: object) -> bool:
     return isinstance(method, FunctionType | MethodType) and bool(inspect.getclosurevars(method).nonlocals)
 
 
-def usable(prior: Prior, rewards: Array) -> Array:
+def usable(prior: object, rewards: Array) -> Array:
     """Early logs of counts may hold only 0 and 1. A prior of clicks then takes a later 2 for a click."""
-    return rewards.clip(*prior.model.likelihood.bounds)
+    return rewards.clip(*prior.model.likelihood.bounds) if isinstance(prior, Prior) else rewards
 
 
 def shares(policy: object) -> bool:

@@ -1,6 +1,7 @@
 """One repeat's world, with all that an environment hands over checked."""
 
 from collections.abc import Iterator, Sequence
+from copy import copy
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -100,6 +101,16 @@ class Repeat:
             return Checked(self.extras.subset(tasks), len(tasks), self.dim)
         whole = Checked(self.world.episode(self.seeds.rng("episode")), self.n_tasks, self.dim)
         return whole if np.array_equal(tasks, self.tasks) else Hiding(whole, tasks)
+
+    def with_other_tasks(self, number: int) -> "Repeat":
+        """The same world, with another draw of its new tasks."""
+        other = copy(self)
+        other.seeds = self.seeds._replace(trial=number)
+        other.whole = self.world.episode(other.seeds.rng("episode"))
+        other.whole.offer()
+        other.extras = declared(EpisodeExtras, other.whole)
+        other.profiles = other.extras.profiles
+        return other
 
     def in_groups(self, groups: Sequence[Sequence[int]]) -> Iterator[Step]:
         """One group after another, each in step from its first round to its last."""

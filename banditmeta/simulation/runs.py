@@ -18,6 +18,7 @@ from banditmeta.learners.interface import BLANK
 from banditmeta.model.prior import Prior
 from banditmeta.policies import Setting, Uniform
 from banditmeta.simulation.episodes import Offer, features_of
+from banditmeta.simulation.feedback import AT_ONCE, Delayed
 from banditmeta.simulation.learning import DEFAULT, Learning, Refitting, default_prior
 from banditmeta.simulation.measures import Measure, Recorder
 from banditmeta.simulation.methods import SEEN_BEFORE, Method, Oracle
@@ -52,10 +53,10 @@ class MethodRun:
         tasks, rounds, episode = step
         ends = rounds + 1 == self.repeat.rounds
         some_end = ends.any()
-        examiner = self.recorder if some_end else None
+        examiner = self.recorder if self.recorder and self.recorder.is_due(rounds).any() else None
         with self.guard():
             choices = self.population.choose(tasks, *offer)
-            believed = self.population.believed_best(tasks, *offer, examiner.rng) if examiner else None
+            believed = self.population.believed_best(tasks, *offer, examiner.rngs[bool(some_end)]) if examiner else None
         if self.failure:
             return
         if examiner:
@@ -67,7 +68,7 @@ class MethodRun:
         with self.guard():
             self.population.update(tasks, features, rewards)
             if examiner:
-                examiner.finish(tasks[ends], weights[ends], self.population.estimates(tasks)[ends])
+                examiner.measure(tasks, rounds, weights, self.population.estimates(tasks))
             if some_end:
                 self.population.finish(tasks[ends])
 
@@ -95,10 +96,22 @@ class MethodRun:
             with blaming(self.method.policy):
                 yield
         except PartError as error:
-            self.failure = self.failure or failure(error)
+            self.failure = self.failure or failure(self._with_the_learner(error))
+
+    def _with_the_learner(self, error: PartError) -> PartError:
+        """A policy that fails at once on what it was given may not fit its learner."""
+        learner, policy, given = self.method.learner, self.method.policy, self.learning.prior
+        is_early = given is not None and not self.reward.any() and str(error).startswith(type(policy).__name__)
+        if is_early and isinstance(error.__cause__, AttributeError | TypeError):
+            error.args = (f"{error}; it started from the {type(given).__name__} of {type(learner).__name__}",)
+        return error
 
     def enter(self, setting: Setting, fits: dict[object, Learning]) -> None:
         """Start the population. `fits` lets the methods of one learner share its fit of the past logs."""
+        population = self._population(setting, fits)
+        self.population = population if (setting.delay, setting.batch) == AT_ONCE else Delayed(population)
+
+    def _population(self, setting: Setting, fits: dict[object, Learning]) -> Adapter:
         method = self.method
         rng = self.repeat.seeds.rng("policy", method.name)
         reason = method.refusal_of_offer(ball=setting.ball)
@@ -106,11 +119,9 @@ class MethodRun:
             raise ValueError(reason)
         learning = self._before_play(setting, fits)
         if learning is None and not shares(method.policy):
-            self.population = refitting = Refitting(
-                method, cast(Learner, method.learner), setting, rng, self.repeat.world
-            )
+            refitting = Refitting(method, cast(Learner, method.learner), setting, rng, self.repeat.world)
             self.learning = refitting.learning
-            return
+            return refitting
         no_refits = f"in all {setting.n_tasks} tasks, since a population is started once, before there are rows"
         self.learning = learning or Learning(notes=[f"{DEFAULT} stood in for the learner {no_refits}"])
         # Built-in agents on a fixed prior cannot tell in which order they play, and are far quicker in step.
@@ -119,7 +130,9 @@ class MethodRun:
         policy = deepcopy(method.policy)  # A copy, so that no state leaks.
         if type(policy) is Uniform and not self.recorder:  # Nothing will ask for its estimate.
             policy = Uniform(learns=False)
-        self.population = adapter(policy, self.learning.prior or default_prior(setting.dim), setting, rng)
+        prior = default_prior(setting.dim) if self.learning.prior is None else self.learning.prior
+        method.check_pair(type(prior))
+        return adapter(policy, prior, setting, rng)
 
     def _before_play(self, setting: Setting, fits: dict[object, Learning]) -> Learning | None:
         """The prior that is told, given or fitted to past logs. None if the learner has only its own play to go on."""
@@ -145,17 +158,19 @@ class MethodRun:
             fitted.prior = fitted.fit(learner, repeat.logs)
             fits[key] = fitted
         prior = fits[key].prior
-        return replace(fits[key], notes=fits[key].notes + [BLANK] * bool(prior and prior.is_blank))
+        return replace(fits[key], notes=fits[key].notes + [BLANK] * (isinstance(prior, Prior) and prior.is_blank))
 
     def outcome(self) -> Outcome | Failure:
         prior, M = self.learning.prior, self.repeat.n_tasks
-        prior = None if isinstance(self.method.learner, Briefing) else prior  # It is not what the method found.
+        if isinstance(self.method.learner, Briefing) or not isinstance(prior, Prior):  # It found no subspace.
+            prior = None
         with self.guard(), blaming(self.method.learner):
             spectrum = np.array(prior.diagnostics.get("spectrum", ()) if prior else (), dtype=float).ravel()
         if self.failure:
             return self.failure
         notes = self.learning.notes + (self.recorder.notes() if self.recorder else [])
         named = [f"{self.method.name}: {note}" for note in notes]
+        measured = self.recorder.values if self.recorder else {}
         return Outcome(
             self.regret / M,
             self.reward / M,
@@ -167,8 +182,9 @@ class MethodRun:
             tuple(dict.fromkeys([*map(str, declared(WorldExtras, self.repeat.world).notes), *named])),
             self.repeat.about,
             self._trace(prior),
-            self.recorder.values if self.recorder else {},
+            {name: curves[:, -1] for name, curves in measured.items()},
             np.zeros(0) if self.spans is None else self.spans.cumsum(axis=1)[:, :-1].ravel(),
+            {name: curves[:, :-1].ravel() for name, curves in measured.items()},
         )
 
     def _subspace_error(self, prior: Prior | None) -> float:

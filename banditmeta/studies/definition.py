@@ -1,8 +1,8 @@
 """What a study is: an environment, methods, a protocol, and a grid over any of their settings."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Sized
 from dataclasses import KW_ONLY, dataclass, field, replace
-from itertools import product
+from itertools import product, starmap
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -12,13 +12,14 @@ from banditmeta._support.files import FilePath, naming
 from banditmeta._support.optional import declared
 from banditmeta.environments import Environment
 from banditmeta.environments.interface import EnvironmentExtras
+from banditmeta.simulation.feedback import Feedback
 from banditmeta.simulation.measures import named_measures
 from banditmeta.simulation.methods import PUBLISHED, Method, check_part, default_methods, resolve_methods
 from banditmeta.simulation.outcomes import blaming
 from banditmeta.simulation.runs import PROTOCOLS
 from banditmeta.simulation.seeds import Seeds
 from banditmeta.studies.files import study_settings
-from banditmeta.studies.parts import build_environment, changed, construct, read_toml
+from banditmeta.studies.parts import build_environment, changed, construct, read_toml, settings_of
 from banditmeta.studies.results import TAKEN
 from banditmeta.studies.settings import check_key, listed, with_settings
 from banditmeta.studies.tuning import Grids
@@ -35,6 +36,7 @@ class Point:
     environment: Environment
     methods: tuple[Method, ...]
     protocol: str
+    feedback: Feedback
     #: The published methods that cannot play this protocol, with the reasons.
     left_out: dict[str, str]
     grids: Grids
@@ -57,8 +59,9 @@ class Study:
         By default 5 on real data, and otherwise 10.
     seed : int
     sweep : mapping from a setting to its values, optional
-        Every combination runs. A key is a setting of the environment, "protocol", "learner.SETTING" or
-        "policy.SETTING" for every method that has it, or "METHOD.learner.SETTING" for one.
+        Every combination runs. A key is a setting of the environment, "protocol", "delay" or "batch";
+        "learner.SETTING" or "policy.SETTING" for every method that has it; or "METHOD.learner.SETTING" for one.
+        Keys that move together are a tuple, or are joined by commas, and each of their values is then a list.
     tune : mapping or True, optional
         Keys as in `sweep`, but each method takes the best of its own grid, on other seeds or within the past tasks.
         `METHOD = True` stands for the `grid` of its policy and learner, and `published = True`, or just True, for
@@ -67,6 +70,10 @@ class Study:
         Keep each repeat's prior, choices, rewards and refits. See `Results`.
     measures : list, or mapping from names
         To report beside regret: "simple-regret", "weight-error", or functions from a `TaskRecord` to a number.
+    objective : name or function
+        The measure that ranks and tunes the methods. Lower is better.
+    delay, batch : int
+        A reward arrives `delay` rounds late, and agents learn only after every `batch`-th round.
 
     Examples
     --------
@@ -81,10 +88,13 @@ class Study:
     protocol: str | None = None
     repeats: int | None = None
     seed: int = 0
-    sweep: Mapping[str, Iterable[Any]] = field(default_factory=dict)
+    sweep: Mapping[Any, Iterable[Any]] = field(default_factory=dict)
     tune: Mapping[str, Any] | bool = False
     traces: bool = False
     measures: Any = ()
+    objective: Any = "regret"
+    delay: int = 0
+    batch: int = 1
 
     def __post_init__(self) -> None:
         if isinstance(self.environment, str | Mapping):
@@ -99,16 +109,25 @@ class Study:
             object.__setattr__(self, "methods", _resolved(self.methods))
         if not isinstance(self.sweep, Mapping):
             raise ValueError("sweep must map each setting to a list of values")
-        object.__setattr__(self, "sweep", {key: listed(f"sweep: {key}", values) for key, values in self.sweep.items()})
+        object.__setattr__(self, "sweep", dict(starmap(_swept, self.sweep.items())))
+        keys = self.swept_keys
+        _checked(Feedback(self.delay, self.batch))
         if not isinstance(self.traces, bool):
             raise ValueError(f"traces must be true or false, not {self.traces!r}")
         object.__setattr__(self, "measures", named_measures(self.measures))
+        if self.objective != "regret" and not (isinstance(self.objective, str) and self.objective in self.measures):
+            ((name, measure),) = named_measures([self.objective]).items()
+            if self.measures.setdefault(name, measure) is not measure:
+                raise ValueError(f"another measure than the objective is named {name!r}")
+            object.__setattr__(self, "objective", name)
         for name in self.measures:
-            if name in TAKEN or name in self.sweep:
+            if name in TAKEN or name in keys:
                 raise ValueError(f"the results have a column {name!r} already; give that measure another name")
-        if "environment.protocol" in self.sweep:
+        if "environment.protocol" in keys:
             raise ValueError("sweep: to vary the protocol, use the key protocol")
-        twice = [key for key in self.sweep if f"environment.{key}" in self.sweep]
+        twice = [key for key in keys if f"environment.{key}" in keys]
+        if again := [key for key in keys if keys.count(key) > 1]:
+            raise ValueError(f"sweep: {again[0]} is there twice; keep one")
         if twice:
             raise ValueError(f"sweep: {twice[0]} and environment.{twice[0]} are the same setting; keep one")
         runs = prod(len(list(values)) for values in self.sweep.values()) * self.n_repeats
@@ -129,45 +148,87 @@ class Study:
     def n_repeats(self) -> int:
         return self.repeats or int(declared(EnvironmentExtras, self.environment).usual_repeats)
 
+    @property
+    def swept_keys(self) -> list[str]:
+        return [key for keys in self.sweep for key in (keys if isinstance(keys, tuple) else [keys])]
+
     def points(self) -> list[Point]:
         """The grid, with every setting checked."""
         given = self.methods or usual_methods(self.environment)
         named = [method.name for method in given if isinstance(method, Method)]
         group = [name for name in PUBLISHED if name not in named] if "published" in given else []
         methods = resolve_methods([member for m in given for member in (group if m == "published" else [m])])
-        grids = Grids(self.tune, methods, list(self.sweep))
+        grids = Grids(self.tune, methods, self.swept_keys)
+        first = Point({}, self.environment, methods, str(self.protocol), Feedback(self.delay, self.batch), {}, grids)
         points = []
-        for values in product(*self.sweep.values()):
-            point = Point(
-                dict(zip(self.sweep, values, strict=True)), self.environment, methods, str(self.protocol), {}, grids
-            )
-            of_environment = {
-                key.removeprefix("environment."): v for key, v in point.values.items() if _is_environments(key)
-            }
+        for combination in product(*self.sweep.values()):
+            values: dict[str, Any] = {}
+            for key, value in zip(self.sweep, combination, strict=True):
+                values.update(zip(key, value, strict=True) if isinstance(key, tuple) else [(key, value)])
             try:
-                # All at once: a rank may fit the new dimension and not the old.
-                point = replace(
-                    point,
-                    environment=changed(point.environment, of_environment) if of_environment else point.environment,
-                )
-                for key, value in point.values.items():
-                    if key == "protocol":
-                        check_choice("protocol", value, PROTOCOLS)
-                        point = replace(point, protocol=value)
-                    elif not _is_environments(key):
-                        check_key(methods, key)
-                        point = replace(point, methods=tuple(with_settings(m, {key: value}) for m in point.methods))
+                point = _with_values(first, values)
             except ValueError as error:
                 raise ValueError(f"sweep: {error}") from None
-            ball = declared(EnvironmentExtras, point.environment).offers_ball
-            left_out = {m.name: reason for m in point.methods if (reason := m.refusal(point.protocol, ball=ball))}
-            for method in point.methods:
-                if method.name in left_out and method.name not in group:
-                    what = "here" if method.refusal_of_offer(ball=ball) else f"the {point.protocol} protocol"
-                    raise ValueError(f"{method.name} cannot play {what}: {left_out[method.name]}")
-            playing = tuple(method for method in point.methods if method.name not in left_out)
-            points.append(replace(point, methods=playing, left_out=left_out))
+            points.append(_with_those_that_can_play(point, group))
         return points
+
+
+def _swept(key: Any, values: Any) -> tuple[str | tuple[str, ...], list[Any]]:
+    keys = tuple(part.strip() for part in key.split(",")) if isinstance(key, str) else key
+    if not isinstance(keys, tuple) or not keys or not all(isinstance(part, str) for part in keys):
+        raise ValueError(f"sweep: a key is a setting's name, or a tuple of names, not {key!r}")
+    values = listed(f"sweep: {key}", values)
+    if isinstance(key, str) and len(keys) == 1:
+        return key, values
+    for value in values:
+        if isinstance(value, str | Mapping) or not isinstance(value, Sized) or len(value) != len(keys):
+            raise ValueError(f"sweep: each value of {', '.join(keys)} must list {len(keys)} values, not {value!r}")
+    return keys, values
+
+
+def _checked(feedback: Feedback) -> Feedback:
+    check_integer("delay", feedback.delay)
+    check_integer("batch", feedback.batch, 1)
+    return Feedback(*map(int, feedback))
+
+
+def _with_values(point: Point, values: dict[str, Any]) -> Point:
+    of_study = {"protocol"} | set(Feedback._fields).difference(settings_of(type(point.environment)))
+    of_environment = {
+        key.removeprefix("environment."): value
+        for key, value in values.items()
+        if key.startswith("environment.") or ("." not in key and key not in of_study)
+    }
+    # All at once: a rank may fit the new dimension and not the old.
+    environment = changed(point.environment, of_environment) if of_environment else point.environment
+    point = replace(point, values=values, environment=environment, feedback=_checked(point.feedback))
+    for key, value in values.items():
+        if key == "protocol":
+            check_choice("protocol", value, PROTOCOLS)
+            point = replace(point, protocol=value)
+        elif key in of_study:
+            point = replace(point, feedback=_checked(point.feedback._replace(**{key: value})))
+        elif key.removeprefix("environment.") not in of_environment:
+            check_key(point.methods, key)
+            point = replace(point, methods=tuple(with_settings(method, {key: value}) for method in point.methods))
+    return point
+
+
+def _with_those_that_can_play(point: Point, group: list[str]) -> Point:
+    """Only a member of the `group` is left out. Any other that cannot play is an error."""
+    ball = declared(EnvironmentExtras, point.environment).offers_ball
+    conditions = {point.protocol: f"the {point.protocol} protocol"}
+    conditions |= {"delay": "with a delay"} if point.feedback.delay else {}
+    conditions |= {"batch": "in batches"} if point.feedback.batch > 1 else {}
+    left_out = {}
+    for method, (condition, words) in product(point.methods, conditions.items()):
+        if reason := method.refusal(condition, ball=ball):
+            if method.name not in group:
+                raise ValueError(
+                    f"{method.name} cannot play {'here' if method.refusal_of_offer(ball=ball) else words}: {reason}"
+                )
+            left_out[method.name] = reason
+    return replace(point, methods=tuple(m for m in point.methods if m.name not in left_out), left_out=left_out)
 
 
 def _resolved(methods: Any) -> tuple[str | Method, ...]:
@@ -191,7 +252,3 @@ def knows_truth(environment: Environment) -> bool:
 def usual_methods(environment: Environment) -> tuple[Method, ...]:
     """The oracles are among them only if the environment knows its true prior, and likewise for item ids."""
     return default_methods(oracles=knows_truth(environment), items=declared(EnvironmentExtras, environment).has_items)
-
-
-def _is_environments(key: str) -> bool:
-    return key.startswith("environment.") or ("." not in key and key != "protocol")

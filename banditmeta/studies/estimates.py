@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from banditmeta._support.checks import Array
+from banditmeta._support.checks import Array, Indices
 from banditmeta.simulation.intervals import Contributions, contributions, mean_interval, shared_variance
 from banditmeta.simulation.outcomes import Outcome, checkpoints
 
@@ -29,6 +29,15 @@ def regret_curve(runs: Runs) -> tuple[Array, Array, Array]:
     known = np.append(0, checkpoints(rounds, np.size(variance)))
     deviations = np.interp(np.arange(rounds) + 1, known, np.append(0, np.sqrt(variance)))
     return mean_interval(means, (deviations**2, freedom))
+
+
+def measure_curve(runs: Runs, measure: str) -> tuple[Indices, Array, Array, Array]:
+    """The checkpoints, and at each a further measure's mean over the tasks in which it is known, with its interval."""
+    curves = [outcome.measure_curves(measure) for outcome in runs.values()]
+    means = np.array([np.ma.masked_invalid(curve).mean(axis=0).filled(np.nan) for curve in curves])
+    shared = shared_variance([contributions(o.task_ids, curve) for o, curve in zip(runs.values(), curves, strict=True)])
+    rounds = len(next(iter(runs.values())).regret)
+    return checkpoints(rounds, means.shape[1]), *mean_interval(means, shared)
 
 
 def weighted_sums(runs: Runs, weights: Array, measure: str = "regret") -> tuple[Array, Array, Array]:
@@ -55,6 +64,9 @@ def _less(outcome: Outcome, other: Outcome) -> Outcome:
         task_regret=outcome.task_regret - other.task_regret,
         earlier_regret=outcome.earlier_regret - other.earlier_regret,
         measures={name: values - other.measures[name] for name, values in outcome.measures.items()},
+        earlier_measures={
+            name: values - other.earlier_measures[name] for name, values in outcome.earlier_measures.items()
+        },
     )
 
 

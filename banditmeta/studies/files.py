@@ -21,13 +21,22 @@ def study_settings(table: Mapping[str, Any], folder: Path) -> dict[str, Any]:
         settings["measures"] = [build_measure(measure, folder) for measure in measures]
     elif isinstance(measures, dict):
         settings["measures"] = {name: build_measure(measure, folder) for name, measure in measures.items()}
+    if "objective" in table:
+        settings["objective"] = build_measure(table["objective"], folder)
     sweep = table.get("sweep")
     if isinstance(sweep, dict):
         settings["sweep"] = {
-            key: [anchored(key, value, folder) for value in values] if isinstance(values, list) else values
+            key: [_anchored(key, value, folder) for value in values] if isinstance(values, list) else values
             for key, values in flat(sweep)
         }
     return settings
+
+
+def _anchored(key: str, value: Any, folder: Path) -> Any:
+    keys = key.split(",")
+    if len(keys) > 1 and isinstance(value, list) and len(value) == len(keys):
+        return [anchored(name.strip(), entry, folder) for name, entry in zip(keys, value, strict=True)]
+    return anchored(key, value, folder)
 
 
 #: Of the first release. Study files were free to give any later name to a method of their own.

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from banditmeta._support.checks import check_choice
 from banditmeta.data.items import id_array
 from banditmeta.simulation.outcomes import Outcome, Trace
-from banditmeta.studies.estimates import paired_differences, regret_curve, total
+from banditmeta.studies.estimates import measure_curve, paired_differences, regret_curve, total
 from banditmeta.studies.notes import failure_lines, note_lines
 from banditmeta.studies.store import Manifest, StoredPoint
 
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 SUMMARY = ["regret", "ci_low", "ci_high", "reward", "rank_found", "subspace_error", "fit_seconds", "repeats"]
+ENDS = ("", "_ci_low", "_ci_high")
 #: Columns of the frames, and of the report's table.
 TAKEN = {*SUMMARY, "method", "round", "repeat", "task", "baseline", "difference", "told", "task_id"}
 
@@ -51,6 +52,7 @@ class Results:
         self.settings = manifest.settings
         self.methods = manifest.methods
         self.measures = manifest.measures
+        self.objective = manifest.objective
         self.sweep = list(self.labels(self.settings[0]))
         self.failures = failure_lines(manifest, outcomes)
         self.notes = note_lines(manifest, outcomes)
@@ -67,7 +69,7 @@ class Results:
         the method knew beforehand. Each further measure has its mean over the new tasks, and the columns
         `NAME_ci_low` and `NAME_ci_high`.
         """
-        columns = SUMMARY + [name + end for name in self.measures for end in ("", "_ci_low", "_ci_high")]
+        columns = SUMMARY + [name + end for name in self.measures for end in ENDS]
         rows = []
         for labels, outcomes in self._each():
             found = outcomes.values()
@@ -79,11 +81,19 @@ class Results:
         return pd.DataFrame(rows, columns=[*self.sweep, "method", *columns]).assign(told=told)
 
     def curves(self) -> pd.DataFrame:
-        """The mean cumulative `regret` after each `round` (from 1), with `ci_low` and `ci_high`."""
+        """The mean cumulative `regret` after each `round` (from 1), with `ci_low` and `ci_high`.
+
+        Each further measure has its three columns, as in `summary`. It is known after up to 50 evenly spaced rounds.
+        """
         parts = []
         for labels, outcomes in self._each():
             mean, low, high = regret_curve(outcomes)
-            parts.append({**labels, "round": np.arange(len(mean)) + 1, "regret": mean, "ci_low": low, "ci_high": high})
+            part = {**labels, "round": np.arange(len(mean)) + 1, "regret": mean, "ci_low": low, "ci_high": high}
+            for name in self.measures:
+                rounds, *estimates = measure_curve(outcomes, name)
+                for end, values in zip(ENDS, estimates, strict=True):
+                    part[name + end] = pd.Series(values, rounds).reindex(part["round"]).to_numpy()
+            parts.append(part)
         return self._joined(parts, ["round", "regret", "ci_low", "ci_high"])
 
     def tasks(self) -> pd.DataFrame:
@@ -142,12 +152,13 @@ class Results:
                     raise ValueError("this run kept no traces; run it with traces=True (--traces)")
                 yield labels | {"repeat": repeat}, outcome, outcome.trace
 
-    def differences(self, *, baseline: str | None = None, measure: str = "regret") -> pd.DataFrame:
-        """Each method's regret, or another `measure`, less the `baseline`'s, paired by repeat: below zero is better.
+    def differences(self, *, baseline: str | None = None, measure: str | None = None) -> pd.DataFrame:
+        """Each method's objective, or another `measure`, less the `baseline`'s, paired by repeat: below zero is better.
 
         The default baseline is `no-transfer` if it ran, and otherwise the first method.
         """
         baseline = self.baseline() if baseline is None else baseline
+        measure = measure or self.objective
         check_choice("baseline", baseline, self.methods)
         check_choice("measure", measure, ["regret", *self.measures])
         columns = ["difference", "ci_low", "ci_high"]

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Iterable
 from contextlib import closing
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ from rich.progress import MofNCompleteColumn, Progress
 from banditmeta._support.checks import DataWarning
 from banditmeta._support.optional import declared
 from banditmeta.environments.interface import EnvironmentExtras
-from banditmeta.simulation.measures import Measure
+from banditmeta.simulation.loop import Rules
 from banditmeta.simulation.methods import Method
 from banditmeta.simulation.outcomes import Failure, Outcome
 from banditmeta.simulation.seeds import Seeds
@@ -24,8 +24,6 @@ from banditmeta.studies.identity import Identity, code_digest, digest, package_v
 from banditmeta.studies.pools import in_pool, in_process, on_cluster
 from banditmeta.studies.store import Manifest, Store, StoredPoint
 from banditmeta.studies.workers import Finished, Job
-
-NO_MEASURES: dict[str, Measure] = {}
 
 
 @dataclass(frozen=True)
@@ -59,6 +57,8 @@ class Runner:
             )
             for finished in results:
                 for key, outcome in finished.items():
+                    if isinstance(outcome, Failure) and outcome.is_fatal:
+                        raise ValueError(outcome.message)
                     if self.store and isinstance(outcome, Outcome):
                         self.store.write_piece(key, outcome, _provenance(job_of[key], key, outcome))
                 found |= finished
@@ -81,6 +81,9 @@ class Plan:
             parts = [self._identity(part) for point in self.points for part in (point.environment, *point.methods)]
         parts.append(self._identity(study.measures))
         self.manifest.measures = list(study.measures)
+        self.manifest.objective = study.objective
+        #: Tuning needs only the objective.
+        self.for_tuning = {name: measure for name, measure in study.measures.items() if name == study.objective}
         self.manifest.notes += [str(warning.message) for warning in caught]
         files = (getattr(module, "__file__", None) for part in parts for module in part.modules)
         self.manifest.origin["plugins"] = sorted({Path(file).name for file in files if file})
@@ -93,11 +96,16 @@ class Plan:
         self.jobs = {}
         for point, by_method in zip(self.points, trials, strict=True):
             world = self._identity(point.environment)
-            setting = StoredPoint(Identity(point.values).settings, world.settings, point.protocol, {}, {})
+            setting = StoredPoint(
+                Identity(point.values).settings, world.settings, point.protocol, {}, {}, *point.feedback
+            )
             self.manifest.settings.append(setting)
             self.manifest.notes += _notes_on(point)
             for method in point.methods:
-                chosen = [_best(candidates, outcomes) or ({}, method) for candidates in by_method[method.name]]
+                chosen = [
+                    _best(candidates, outcomes, self.study.objective) or ({}, method)
+                    for candidates in by_method[method.name]
+                ]
                 setting.methods[method.name] = self._described(point, method, [values for values, _ in chosen])
                 keys = (self._piece(point, m, s) for (_, m), s in zip(chosen, self.seeds, strict=True))
                 setting.pieces[method.name] = list(keys)
@@ -111,13 +119,12 @@ class Plan:
     def _piece(self, point: Point, method: Method, seeds: Seeds) -> str:
         world = self._identity(point.environment)
         identified = self._identity(method)
-        # Tuning needs only the regret.
-        traces = self.study.traces and not seeds.trial
-        measures = NO_MEASURES if seeds.trial else self.study.measures
+        rules = Rules(point.protocol, point.feedback, self.study.traces and not seeds.trial)
+        measures = self.for_tuning if seeds.trial else self.study.measures
         measured = self._identity(measures)
-        key = digest([code_digest(), world.key, identified.key, point.protocol, seeds, traces, measured.key])
-        job = Job(point.environment, world, point.protocol, seeds, traces, {}, (measures, measured))
-        self.jobs.setdefault((world.key, point.protocol, seeds), job).methods[key] = method, identified
+        key = digest([code_digest(), world.key, identified.key, rules, seeds, measured.key])
+        job = Job(point.environment, world, rules, seeds, {}, (measures, measured))
+        self.jobs.setdefault((world.key, rules, seeds), job).methods[key] = method, identified
         return key
 
     def _trials(self, point: Point, method: Method) -> list[list[tuple[dict[str, Any], Method, list[str]]]]:
@@ -145,13 +152,14 @@ class Plan:
 
 
 def _best(
-    candidates: list[tuple[dict[str, Any], Method, list[str]]], outcomes: Finished
+    candidates: list[tuple[dict[str, Any], Method, list[str]]], outcomes: Finished, objective: str
 ) -> tuple[dict[str, Any], Method] | None:
-    def regret(keys: list[str]) -> float:
-        return sum(own.regret.sum() if isinstance(own := outcomes[key], Outcome) else np.inf for key in keys)
+    def loss(keys: list[str]) -> float:
+        means = [found.mean(objective) if isinstance(found := outcomes[key], Outcome) else np.nan for key in keys]
+        return np.inf if np.isnan(means).any() else sum(means)
 
-    best = min(candidates, key=lambda candidate: regret(candidate[2]), default=None)
-    return best[:2] if best and regret(best[2]) < np.inf else None
+    best = min(candidates, key=lambda candidate: loss(candidate[2]), default=None)
+    return best[:2] if best and loss(best[2]) < np.inf else None
 
 
 def _notes_on(point: Point) -> list[str]:
@@ -171,8 +179,17 @@ def execute(plan: Plan, runner: Runner) -> tuple[dict[str, Outcome], int]:
     trials = plan.settle(runner)
     if store:
         store.write_manifest(manifest)
-    found, reused = runner.run(plan.jobs.values(), "Playing")
-    manifest.failures = {key: asdict(outcome) for key, outcome in found.items() if isinstance(outcome, Failure)}
+    try:
+        found, reused = runner.run(plan.jobs.values(), "Playing")
+    except ValueError:
+        if store and earlier:
+            store.write_manifest(earlier)
+        raise
+    manifest.failures = {
+        key: {"message": lost.message, "traceback": lost.traceback}
+        for key, lost in found.items()
+        if isinstance(lost, Failure)
+    }
     outcomes = {key: outcome for key, outcome in found.items() if isinstance(outcome, Outcome)}
     if store and manifest.failures:
         store.write_manifest(manifest if outcomes or earlier is None else earlier)
@@ -185,7 +202,8 @@ def _provenance(job: Job, key: str, outcome: Outcome) -> dict[str, Any]:
     return {
         "environment": job.identity.settings,
         "method": identity.settings,
-        "protocol": job.protocol,
+        "protocol": job.rules.protocol,
+        **job.rules.feedback._asdict(),
         **job.seeds._asdict(),
         "generator_seeds": {name: str(job.seeds.number(*names)) for name, names in streams.items()},
         "versions": outcome.about["versions"],

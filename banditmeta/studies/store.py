@@ -33,8 +33,8 @@ PIECE = pa.schema({
     "spectrum": _NUMBERS,
     "notes": pa.list_(pa.string()),
 })  # fmt: skip
-#: How the column of a further measure begins.
-MEASURE = "measure: "
+#: How the columns of a further measure begin: that of its last values, and that of the earlier ones.
+MEASURE, EARLIER = "measure: ", "earlier: "
 
 
 @dataclass
@@ -46,6 +46,8 @@ class StoredPoint:
     protocol: str
     methods: dict[str, Any]
     pieces: dict[str, list[str]]
+    delay: int = 0
+    batch: int = 1
 
 
 @dataclass
@@ -62,6 +64,7 @@ class Manifest:
     origin: dict[str, Any] = field(default_factory=dict)
     #: The names of the measures beside regret.
     measures: list[str] = field(default_factory=list)
+    objective: str = "regret"
 
     @property
     def methods(self) -> list[str]:
@@ -116,6 +119,7 @@ class Store:
     def write_piece(self, key: str, outcome: Outcome, about: Mapping[str, Any]) -> None:
         table = pa.Table.from_pylist([{name: getattr(outcome, name) for name in PIECE.names}], PIECE)
         cells = {MEASURE + name: values for name, values in outcome.measures.items()}
+        cells |= {EARLIER + name: values for name, values in outcome.earlier_measures.items()}
         cells["earlier_regret"] = outcome.earlier_regret
         for name, value in (cells | (_trace_cells(outcome.trace) if outcome.trace else {})).items():
             table = table.append_column(name, pa.array([value]))
@@ -145,13 +149,17 @@ class Store:
         }
         trace = _trace(row, len(own["regret"]), body) if "choices" in row else None
         own["notes"] = tuple(row["notes"])
-        measures = {key.removeprefix(MEASURE): np.array(row[key], float) for key in row if key.startswith(MEASURE)}
+        measures, earlier = (
+            {key.removeprefix(start): np.array(row[key], float) for key in row if key.startswith(start)}
+            for start in (MEASURE, EARLIER)
+        )
         return Outcome(
             **own,
             about=body.get("about", {}),
             trace=trace,
             measures=measures,
             earlier_regret=np.array(row.get("earlier_regret", ()), float),
+            earlier_measures=earlier,
         )
 
     def _path(self, key: str) -> Path:
@@ -200,4 +208,5 @@ def _manifest(body: dict[str, Any]) -> Manifest:
         body["failures"],
         body.get("origin", {}),
         body.get("measures", []),
+        body.get("objective", "regret"),
     )

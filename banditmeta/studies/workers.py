@@ -15,6 +15,7 @@ import psutil
 from banditmeta._support.threads import one_blas_thread
 from banditmeta.environments import Environment
 from banditmeta.simulation import Method, simulate
+from banditmeta.simulation.loop import Rules
 from banditmeta.simulation.measures import Measure
 from banditmeta.simulation.outcomes import Failure, Outcome
 from banditmeta.simulation.seeds import Seeds
@@ -34,20 +35,19 @@ class Job:
 
     environment: Environment
     identity: Identity
-    protocol: str
+    rules: Rules
     seeds: Seeds
-    traces: bool
     methods: dict[str, tuple[Method, Identity]]
     measures: tuple[dict[str, Measure], Identity]
 
     def run(self) -> Finished:
-        return _run(self.environment, self._methods(), self.measures[0], self.protocol, self.seeds, self.traces)
+        return _run(self.environment, self._methods(), self.measures[0], self.rules, self.seeds)
 
-    def packed(self) -> tuple[bytes, str, Seeds, bool, str, str]:
+    def packed(self) -> tuple[bytes, Rules, Seeds, str, str]:
         """The arguments of `run_packed` after the environment."""
         modules = {module for _, identity in (*self.methods.values(), self.measures) for module in identity.modules}
         parts = pack((self._methods(), self.measures[0]), modules)
-        return parts, self.protocol, self.seeds, self.traces, code_digest(), _python()
+        return parts, self.rules, self.seeds, code_digest(), _python()
 
     def one_by_one(self) -> list["Job"]:
         return [replace(self, methods={key: method}) for key, method in self.methods.items()]
@@ -64,27 +64,24 @@ def _run(
     environment: Environment,
     methods: dict[str, Method],
     measures: dict[str, Measure],
-    protocol: str,
+    rules: Rules,
     seeds: Seeds,
-    traces: bool,
 ) -> Finished:
     with _ONE_AT_A_TIME, one_blas_thread():
-        outcomes = simulate(environment, list(methods.values()), protocol, seeds, traces=traces, measures=measures)
+        outcomes = simulate(environment, list(methods.values()), rules, seeds, measures)
     for outcome in outcomes:
         if isinstance(outcome, Outcome):
             outcome.about["versions"] = package_versions()
     return dict(zip(methods, outcomes, strict=True))
 
 
-def run_packed(
-    environment: bytes, parts: bytes, protocol: str, seeds: Seeds, traces: bool, code: str, python: str
-) -> Finished:
+def run_packed(environment: bytes, parts: bytes, rules: Rules, seeds: Seeds, code: str, python: str) -> Finished:
     if python != _python():  # A plug-in travels as bytecode.
         raise ValueError(f"a worker has Python {_python()}, and this process {python}; use the same one everywhere")
     if code != code_digest():
         raise ValueError("a worker has another version of banditmeta; install the same one everywhere")
     methods, measures = pickle.loads(parts)
-    return _run(pickle.loads(environment), methods, measures, protocol, seeds, traces)
+    return _run(pickle.loads(environment), methods, measures, rules, seeds)
 
 
 @cache

@@ -21,6 +21,7 @@ from banditmeta.report.tables import readable
 from banditmeta.report.view import View
 from banditmeta.simulation import simulate
 from banditmeta.simulation.intervals import mean_interval
+from banditmeta.simulation.loop import Rules
 from banditmeta.simulation.methods import NAMED
 from banditmeta.simulation.seeds import Seeds
 
@@ -44,7 +45,7 @@ def test_intervals_and_paired_differences_match_scipy(tiny):
 
 def test_intervals_cover_the_true_mean():
     environment, truth = bm.Gaussian(dim=1, rank=1, arms=2, new_tasks=40, rounds=2), 2 * np.sqrt(2) / np.pi
-    regret = [simulate(environment, [NAMED["random"]], "transfer", Seeds(0, r))[0].regret.sum() for r in range(1500)]
+    regret = [simulate(environment, [NAMED["random"]], Rules(), Seeds(0, r))[0].regret.sum() for r in range(1500)]
     _, low, high = mean_interval(np.reshape(regret, (3, 500)))
     assert 0.92 <= np.mean((low <= truth) & (truth <= high)) <= 0.98
 

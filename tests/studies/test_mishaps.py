@@ -114,7 +114,7 @@ def test_a_file_keeps_its_mode_and_a_missing_one_is_both_errors(tmp_path):
 
 def test_a_worker_on_another_python_is_named():
     with pytest.raises(ValueError, match=r"a worker has Python .* and this process 3\.0"):
-        workers.run_packed(b"", b"", "transfer", None, False, "", "3.0")
+        workers.run_packed(b"", b"", None, None, "", "3.0")
 
 
 def test_pieces_record_their_workers_versions(tiny, monkeypatch):
