@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from banditmeta._support.checks import check_jobs
 from banditmeta._support.files import FilePath, check_writable
@@ -18,11 +18,11 @@ from banditmeta.simulation import Method
 from banditmeta.simulation.repeat import Repeat
 from banditmeta.simulation.seeds import Seeds
 from banditmeta.studies.definition import Study
-from banditmeta.studies.recipe import program_of
+from banditmeta.studies.rerun import describe_data, differences, load_recipe, write_code
 from banditmeta.studies.results import Results
 from banditmeta.studies.runner import Plan, Runner, execute
 from banditmeta.studies.store import Store
-from banditmeta.studies.survey import Survey, survey_study
+from banditmeta.studies.survey import Survey, folder_for_worlds, survey_study
 
 __all__ = [
     "Results",
@@ -48,6 +48,13 @@ class StudyError(ValueError):
         trace = next(iter(results.manifest.failures.values()))["traceback"]
         if trace:
             self.add_note(f"\nThe first failure:\n{trace}")
+
+
+class _Running(NamedTuple):
+    jobs: int
+    scheduler: str | None
+    progress: bool
+    fresh: bool
 
 
 def compare(
@@ -97,8 +104,11 @@ def run(
     out: FilePath | None = None,
     progress: bool = True,
     fresh: bool = False,
+    data: FilePath | None = None,
 ) -> Results:
-    """Run a study, or the study file at a path.
+    """Run a study, or the study file at a path, or a results folder again.
+
+    For a folder, this **runs the code in it**. The results' `notes` then tell what differs from the first run.
 
     Parameters
     ----------
@@ -112,20 +122,25 @@ def run(
         Show a progress bar on standard error.
     fresh : bool
         Run every piece, even if it is stored: for a plug-in that reads more than its settings and its source.
+    data : path, optional
+        For a results folder: where its data lies now.
 
     Raises
     ------
     StudyError
         If a piece failed, once all the others are done, stored and reported.
     """
-    check_jobs(jobs)
-    plan = Plan(study if isinstance(study, Study) else Study.load(study))
-    if isinstance(study, Study):
-        plan.manifest.origin["program"] = _within(Path.cwd(), program_of(study))
+    running = _Running(jobs, scheduler, progress, fresh)
+    path = None if isinstance(study, Study) else Path(study).expanduser()
+    if path and path.is_dir():
+        results = _run_again(path, out, data, running)
+    elif data is not None:
+        raise ValueError("data is for running a results folder again; a study names its own")
     else:
-        path = Path(study).expanduser()
-        plan.manifest.origin["study_file"] = _within(path.resolve().parent, decode(path.read_bytes()))
-    results = _execute(plan, jobs, scheduler, out, progress, fresh)
+        plan = Plan(study if isinstance(study, Study) else Study.load(study))
+        if path:
+            plan.manifest.origin["study_file"] = _within(path.resolve().parent, decode(path.read_bytes()))
+        results = _execute(plan, plan.recipe.of_study(plan.study), out, running)
     if results.failures:
         raise StudyError(results)
     return results
@@ -151,7 +166,8 @@ def survey(
     ----------
     methods : list of names and `Method` values
     worlds : int or list of int
-        How many, or which. A world is the same in every survey with this seed.
+        How many, or which. A world is the same in every survey with this seed. If `out` holds a survey with
+        further worlds than those listed, the results go into a folder within it.
     seed : int
 
     Examples
@@ -160,11 +176,33 @@ def survey(
     >>> found.summary()["method"].tolist()
     ['hedged', 'pooled', 'no-transfer', 'empirical-bayes', 'empirical-bayes-wide']
     """
-    check_jobs(jobs)
+    return _survey(methods, worlds, seed, out, _Running(jobs, scheduler, progress, fresh))
+
+
+def _survey(methods: Any, worlds: Any, seed: int, out: FilePath | None, running: _Running, notes: Any = ()) -> Survey:
+    is_listed = isinstance(worlds, Iterable) and not isinstance(worlds, str)
+    worlds = list(worlds) if is_listed else worlds
     study, surveyed = survey_study(methods, worlds, seed)
     plan = Plan(study)
     plan.manifest.origin["surveyed"] = surveyed
-    return Survey(_execute(plan, jobs, scheduler, out, progress, fresh))
+    plan.manifest.notes += notes
+    program = plan.recipe.of_survey({"methods": methods, "worlds": worlds, "seed": seed})
+    return Survey(_execute(plan, program, folder_for_worlds(out, worlds) if out and is_listed else out, running))
+
+
+def _run_again(folder: Path, out: FilePath | None, data: FilePath | None, running: _Running) -> Results:
+    first = load_results(folder)
+    if out is not None and Path(out).expanduser().resolve() == folder.resolve():
+        raise ValueError(f"that would replace the first run; give another folder than {folder} as out (--out)")
+    names, notes = load_recipe(folder, first.manifest, data)
+    if first.is_survey:
+        results = _survey(**names["settings"], out=out, running=running, notes=notes).results
+    else:
+        plan = Plan(names["study"])
+        plan.manifest.notes += notes
+        results = _execute(plan, plan.recipe.of_study(plan.study), out, running)
+    results.notes += differences(first, results)
+    return results
 
 
 def to_gymnasium(environment: Environment | str, *, seed: int = 0) -> Any:
@@ -193,18 +231,21 @@ def _within(folder: Path, text: str) -> str:
     return text.replace(f"{folder.as_posix()}/", "") if folder.parent != folder else text
 
 
-def _execute(
-    plan: Plan, jobs: int, scheduler: str | None, out: FilePath | None, progress: bool, fresh: bool
-) -> Results:
-    plan.manifest.origin["command"] = [_within(Path.cwd(), word) for word in COMMAND.get() or ()] or None
+def _execute(plan: Plan, program: str, out: FilePath | None, running: _Running) -> Results:
+    check_jobs(running.jobs)
+    origin = plan.manifest.origin
+    origin["command"] = [_within(Path.cwd(), word) for word in COMMAND.get() or ()] or None
+    origin["program"] = _within(Path.cwd(), program)
     store = None if out is None else Store(Path(out).expanduser())
     if store:
         check_folder(store.folder, STUDY_FILES)
         check_writable(store.index, "study")
+        origin["data"] = describe_data(plan.recipe)
     with store.locked() if store else nullcontext():
-        results = Results(plan.manifest, *execute(plan, Runner(store, jobs, scheduler, progress, fresh)))
+        results = Results(plan.manifest, *execute(plan, Runner(store, *running)))
         if store and results.outcomes:
-            _write_report(results, store.folder)
+            write_code(store.folder, origin["program"], plan.recipe)
+            _write_report(results, store.folder, {})
     return results
 
 
@@ -221,7 +262,9 @@ def write_report(
     methods: Sequence[str] | None = None,
     labels: Mapping[str, str] | None = None,
     baseline: str | None = None,
-    figure_size: tuple[float, float] | None = None,
+    figure_size: tuple[float, float] | float | None = None,
+    log_x: bool = False,
+    log_y: bool = False,
 ) -> Results:
     """Write a folder's tables, figures and `report.html` again, from its stored pieces.
 
@@ -233,23 +276,28 @@ def write_report(
         What to call a method. Between dollar signs, a label is mathematics.
     baseline : name, optional
         The method that gains and differences are measured from.
-    figure_size : (width, height), optional
-        Of each figure's file, in inches.
+    figure_size : width, or (width, height), optional
+        Of each figure's file, in inches. A height that would leave only slivers of panels is raised.
+    log_x, log_y : bool
+        Logarithmic axes for the curves in those files.
     """
     results = load_results(folder)
     if not results.outcomes:
         raise ValueError(f"{folder} has no finished piece to report; run the study again")
     check_folder(Path(folder).expanduser(), STUDY_FILES)
-    _write_report(results, Path(folder).expanduser(), figure_size, methods=methods, labels=labels, baseline=baseline)
+    look = {"size": figure_size, "log_x": log_x, "log_y": log_y}
+    _write_report(results, Path(folder).expanduser(), look, methods=methods, labels=labels, baseline=baseline)
     return results
 
 
-def _write_report(results: Results, folder: Path, size: tuple[float, float] | None = None, **choices: Any) -> None:
-    from banditmeta.report.folder import write_study  # Matplotlib loads only when it is needed.
+def _write_report(results: Results, folder: Path, look: dict[str, Any], **choices: Any) -> None:
+    from banditmeta.report.figures import Look  # Matplotlib loads only when it is needed.
+    from banditmeta.report.folder import write_study
 
     if not results.is_survey:
-        results.notes += write_study(View(results, **choices), folder, size)
+        view = View(results, **choices)
+        results.notes += write_study(view, folder, Look.of(view, **look))
     elif any(choices.values()):
         raise ValueError(f"{folder} holds a survey, whose report takes no methods, labels or baseline")
     else:
-        results.notes += write_survey(Survey(results), folder, size)
+        results.notes += write_survey(Survey(results), folder, **look)

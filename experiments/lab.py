@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 import banditmeta as bm
-from banditmeta.report.style import panels, render
+from banditmeta.report.style import house_style, render
 from banditmeta.studies.parts import build_environment
 
 T = TypeVar("T")
@@ -52,7 +52,11 @@ class Lab:
 
     @contextmanager
     def figure(self, *titles: str) -> Iterator[list[Axes]]:
-        with panels(list(titles), width=4.0 if len(titles) == 1 else 3.2) as (figure, all_axes):
+        with house_style():
+            columns = 2 if len(titles) == 4 else min(len(titles), 3)
+            rows = -(-len(titles) // columns)
+            figure = Figure(figsize=(3.0 * columns + 1.5, 2.8 * rows), layout="constrained")
+            all_axes = [figure.add_subplot(rows, columns, at, title=title) for at, title in enumerate(titles, 1)]
             yield all_axes
             for axes in all_axes:
                 if axes.get_legend_handles_labels()[0]:

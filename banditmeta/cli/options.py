@@ -43,13 +43,13 @@ def pairs(flag: str, texts: list[str] | None) -> dict[str, str]:
     return {key.strip(): value for key, _, value in (text.partition("=") for text in texts or ())}
 
 
-def inches(text: str | None) -> tuple[float, float] | None:
+def inches(text: str | None) -> tuple[float, float] | float | None:
     if text is None:
         return None
-    found = re.fullmatch(r"(\d+\.?\d*) ?[xX×,] ?(\d+\.?\d*)", text.strip())
+    found = re.fullmatch(r"(\d+\.?\d*)(?: ?[xX×,] ?(\d+\.?\d*))?", text.strip())
     if not found:
-        raise ValueError(f"--figure-size takes a width and a height in inches, such as 5.5x3, not {text!r}")
-    return float(found[1]), float(found[2])
+        raise ValueError(f"--figure-size takes inches, such as 3.25 or 5.5x3, not {text!r}")
+    return (float(found[1]), float(found[2])) if found[2] else float(found[1])
 
 
 def added_methods(learner: str | None, policies: list[str] | None) -> list["bm.Method"]:

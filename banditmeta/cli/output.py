@@ -50,6 +50,9 @@ def _show_reuse(results: Results, folder: Path) -> None:
 def show_results(results: Results, folder: Path, **choices: Any) -> None:
     if not results.outcomes:
         return
+    if results.is_survey:
+        show_survey(Survey(results), folder)
+        return
     view = View(results, **choices)
     _show_table(table := readable(view), is_number(table))
     print("", *view.findings(), *(f"Note: {note}" for note in results.notes), sep="\n")

@@ -103,14 +103,19 @@ def compare(
 
 @app.command()
 def run(
-    study: Annotated[Path, Argument(metavar="STUDY.toml")],
+    study: Annotated[Path, Argument(metavar="STUDY.toml|FOLDER")],
     jobs: o.Jobs = 1,
     scheduler: o.Scheduler = None,
     out: o.Out = None,
     fresh: o.Fresh = False,
+    data: Annotated[Path | None, Option(help="For a results folder: where its data lies now.", metavar="PATH")] = None,
 ) -> None:
-    """Run a study file. Run it again, and only what is missing or changed is done."""
-    _run(study, jobs, scheduler, fresh, out or Path("results", study.stem))
+    """Run a study file; only what is missing or changed is done.
+
+    Given a results folder, run the code in it again, and tell what differs from the first run.
+    """
+    usual = Path("results", f"{study.resolve().name}-again" if study.is_dir() else study.stem)
+    _run(study, jobs, scheduler, fresh, out or usual, data)
 
 
 @app.command()
@@ -132,9 +137,11 @@ def survey(
 ) -> None:
     """Find the kinds of world in which a method is behind the best of a few simple ones."""
     from banditmeta.cli.output import show_survey
+    from banditmeta.studies.survey import folder_for_worlds
 
     surveyed: list[str | bm.Method] = [*(o.names(methods) or []), *o.added_methods(learner, policy)] or ["auto"]
     out = out or Path("results", "survey-world" if world else "survey")
+    out = folder_for_worlds(out, world) if world else out
     found = bm.survey(
         surveyed,
         worlds=world or worlds,
@@ -158,18 +165,17 @@ def report(
         list[str] | None, Option(help="Rename a method; $...$ is mathematics. May be repeated.", metavar="METHOD=TEXT")
     ] = None,
     baseline: Annotated[str | None, Option(help="Measure gains and differences from it.", metavar="METHOD")] = None,
-    figure_size: Annotated[str | None, Option(help="In inches, such as 5.5x3.", metavar="WxH")] = None,
+    figure_size: Annotated[str | None, Option(help="In inches, such as 3.25 or 5.5x3.", metavar="WxH")] = None,
+    log_x: Annotated[bool, Option("--log-x", help="A logarithmic x axis for the curves.")] = False,
+    log_y: Annotated[bool, Option("--log-y", help="A logarithmic y axis for the curves.")] = False,
 ) -> None:
     """Write the tables, figures and report.html of stored results."""
-    from banditmeta.cli.output import show_results, show_survey
+    from banditmeta.cli.output import show_results
 
     choices: dict[str, Any] = {"methods": o.names(methods), "labels": o.pairs("--label", label), "baseline": baseline}
-    results = bm.write_report(folder, figure_size=o.inches(figure_size), **choices)
+    results = bm.write_report(folder, figure_size=o.inches(figure_size), log_x=log_x, log_y=log_y, **choices)
     results.notes += results.failures
-    if results.is_survey:
-        show_survey(bm.Survey(results), folder)
-    else:
-        show_results(results, folder, **choices)
+    show_results(results, folder, **choices)
 
 
 def _value(text: str) -> Any:
@@ -180,11 +186,15 @@ def _value(text: str) -> Any:
         return text
 
 
-def _run(study: "bm.Study | Path", jobs: int, scheduler: str | None, fresh: bool, out: Path) -> None:
+def _run(
+    study: "bm.Study | Path", jobs: int, scheduler: str | None, fresh: bool, out: Path, data: Path | None = None
+) -> None:
     from banditmeta.cli.output import show_results
 
     try:
-        results = bm.run(study, jobs=jobs, scheduler=scheduler, out=out, progress=sys.stderr.isatty(), fresh=fresh)
+        results = bm.run(
+            study, jobs=jobs, scheduler=scheduler, out=out, progress=sys.stderr.isatty(), fresh=fresh, data=data
+        )
         show_results(results, out)
     except bm.StudyError as error:
         show_results(error.results, out)

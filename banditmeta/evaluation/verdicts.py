@@ -18,10 +18,14 @@ HOW_TO_LOG = (
 
 
 class Verdict(NamedTuple):
-    """`word` is "better", "worse", "unclear" or "unknown". Only the last has a `reason`."""
+    """`word` is "better", "worse", "unclear" or "unknown". Only the last has a `reason`.
+
+    The others rest on the lift, plus and minus `half_width`.
+    """
 
     word: str
     reason: str = ""
+    half_width: float = np.nan
 
 
 def effective(w: Array) -> float:
@@ -65,6 +69,5 @@ def verdict_on(overlap: Overlap, y: Array, lift: float, half_width: float) -> Ve
     if rewards < FEW_REWARDS:
         reason = f"only {unusual.sum():,} rewards are not {np.median(y):g}, and for it they count as {rewards:.0f}"
         return Verdict("unknown", f"{reason}; a verdict needs {FEW_REWARDS}. Log more")
-    if not abs(lift) > half_width + overlap.uncovered * np.ptp(y):
-        return Verdict("unclear")
-    return Verdict("better" if lift > 0 else "worse")
+    half_width += overlap.uncovered * float(np.ptp(y))
+    return Verdict("unclear" if not abs(lift) > half_width else "better" if lift > 0 else "worse", "", half_width)

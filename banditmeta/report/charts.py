@@ -10,7 +10,7 @@ import numpy as np
 from banditmeta._support.checks import Array
 from banditmeta.report.view import Ranking, View
 from banditmeta.simulation.intervals import mean_interval
-from banditmeta.studies.estimates import Runs, paired, paired_differences, regret_curve, total, weighted_sums
+from banditmeta.studies.estimates import Runs, measure_curve, paired, regret_curve, total, weighted_sums
 
 #: In a figure, a larger sweep shows this many of its settings, evenly spaced; a longer curve, this many points.
 MOST_PANELS, MOST_POINTS = 12, 101
@@ -80,7 +80,7 @@ class _Charts:
         panels = self._panels(lambda ranking, name: self._curve(ranking.runs[name]))
         caption = f"The mean over each new {task}.{self.bands}"
         yield Chart("regret", "Regret", caption, "curves", "Round", f"Cumulative regret {per}", panels)
-        if len(view.methods) > 1:
+        if len(view.methods) > 1 and view.objective == "regret":
             yield self._gaps()
         for number, key in enumerate(view.results.sweep, 1):
             yield self._sweep(f"sweep-{number}-regret", key, f"Regret {per}", total)
@@ -98,15 +98,9 @@ class _Charts:
         caption = (
             f"Each repeat gives one difference, on the same draws.{self.bands.replace('Bands', 'Bars')} Left is better."
         )
-        panels = self._panels(self._difference)
+        label = f"{view.objective.capitalize()} less that of {baseline}"
         yield Chart(
-            "differences",
-            f"Differences from {baseline}",
-            caption,
-            "rows",
-            f"Regret less that of {baseline}",
-            "",
-            panels,
+            "differences", f"Differences from {baseline}", caption, "rows", label, "", self._panels(self._difference)
         )
         caption = "The median, the middle half, and the 5th to 95th percentile."
         panels = self._panels(_spread)
@@ -132,16 +126,24 @@ class _Charts:
         return Chart(file, f"{title} by order of arrival", caption, "curves", order, f"{title} {self.per}", panels)
 
     def _further(self, file: str, measure: str, order: str) -> Iterator[Chart]:
-        """A measure other than regret: by method, against each swept setting, and by order of arrival."""
+        """A measure other than regret: by round, by method, against each swept setting, and by order of arrival."""
 
         def mean(ranking: Ranking, name: str) -> Series | None:
             found = total(ranking.runs[name], measure)
             return None if np.isnan(found[0]) else Series([], *([float(part)] for part in found))
 
-        caption = f"The mean over each new {self.view.task}.{self.bands.replace('Bands', 'Bars')}"
-        yield Chart(file, measure, caption, "rows", f"{measure} {self.per}", "", self._panels(mean))
+        def curve(ranking: Ranking, name: str) -> Series | None:
+            rounds, *estimates = measure_curve(ranking.runs[name], measure)
+            known = ~np.isnan(estimates[0])
+            return Series.of(rounds[known], (part[known] for part in estimates)) if known.any() else None
+
+        caption = f"The mean over each new {self.view.task}.{self.bands}"
+        label = f"{measure} {self.per}"
+        yield Chart(f"{file}-curves", f"{measure} by round", caption, "curves", "Round", label, self._panels(curve))
+        caption = caption.replace("Bands", "Bars")
+        yield Chart(file, measure, caption, "rows", label, "", self._panels(mean))
         for number, key in enumerate(self.view.results.sweep, 1):
-            yield self._sweep(f"sweep-{number}-{file}", key, f"{measure} {self.per}", lambda runs: total(runs, measure))
+            yield self._sweep(f"sweep-{number}-{file}", key, label, lambda runs: total(runs, measure))
         yield self._arrival(f"{file}-arrival", measure, measure, order)
 
     def _gaps(self) -> Chart:
@@ -166,9 +168,14 @@ class _Charts:
         """A measure against one swept setting, with a panel for each combination of the others."""
         values = [ranking.labels[key] for ranking in self.view.rankings]
         numeric = all(isinstance(label, Real) and not isinstance(label, bool) for label in values)
+        # A setting that moves with this one makes no panels.
+        pairs = {
+            other: {(r.labels[key], r.labels[other]) for r in self.view.rankings} for other in self.view.results.sweep
+        }
+        others = [other for other, found in pairs.items() if len(found) > len(set(values))]
         points: dict[str, dict[str, list[tuple[Any, ...]]]] = {}
         for ranking in sorted(self.view.rankings, key=lambda ranking: ranking.labels[key] if numeric else 0):
-            title = ", ".join(f"{other} = {label}" for other, label in ranking.labels.items() if other != key)
+            title = ", ".join(f"{other} = {ranking.labels[other]}" for other in others)
             for name, runs in ranking.runs.items():
                 found = value(runs)
                 # The rank of learning alone is just the dimension, and would flatten the rest.
@@ -180,14 +187,12 @@ class _Charts:
             t: {name: Series(*map(list, zip(*rows, strict=True))) for name, rows in points[t].items()} for t in titles
         }
         log_x = numeric and min(values) > 0 and max(values) >= 8 * min(values)
-        return Chart(
-            file, f"{measure} against {key}", f"At the last round.{self.bands}", "points", key, measure, panels, log_x
-        )
+        caption = f"At the last round.{self.bands}"
+        return Chart(file, f"{measure} against {key}", caption, "points", key, measure, panels, log_x)
 
     def _difference(self, ranking: Ranking, name: str) -> Series | None:
-        runs = {method: ranking.runs[method] for method in (name, self.view.baseline) if method in ranking.runs}
-        gap = paired_differences(runs, self.view.baseline).get(name)
-        return Series([], *([part] for part in gap)) if gap else None
+        gap = self.view.from_baseline(ranking).get(name)
+        return Series([], *([part] for part in gap[:3])) if gap else None
 
 
 def _rank(runs: Runs) -> tuple[float, ...]:

@@ -8,13 +8,14 @@ import pandas as pd
 
 from banditmeta.evaluation.estimates import MAIN, MEANING, Evaluation
 from banditmeta.io.writing import to_csv
-from banditmeta.report.origin import command_of
+from banditmeta.report.origin import recipe
 from banditmeta.report.view import listing
 from banditmeta.studies.identity import package_versions
 
 MEASURES = {
     "value": MEANING,
-    "verdict": f"Beside the logging policy, by the {MAIN} estimate. An unclear lead may be chance.",
+    "verdict": f"Beside the logging policy, by the {MAIN} estimate. Its interval, in the finding above, is "
+    "widened for the number of methods. An unclear lead may be chance, and an unknown value has no interval.",
     "lift": "The value less the logging policy's, with a paired 95% interval. Intervals take a task as the unit.",
     "effective rows": "(Σw)²/Σw², for the weights w = the method's chance of the logged item over its propensity.",
     "ips": "The mean of weight times reward: unbiased, and noisy.",
@@ -31,6 +32,7 @@ class Appraisal:
         summary = evaluation.summary()
         self.reward = evaluation.words.get("reward", "reward")
         self.main = summary[summary["estimator"] == MAIN].sort_values("value", ascending=False, kind="stable")
+        summary.loc[summary["verdict"] == "unknown", ["ci_low", "ci_high", "lift_low", "lift_high"]] = np.nan
         place = {name: at for at, name in enumerate(["logging", *self.main["method"]])}
         self.summary = summary.sort_values("method", key=lambda names: names.map(place), kind="stable")
         self.meaning = MEANING + " Every item is taken to have been on offer." * (not evaluation.has_offers)
@@ -76,9 +78,10 @@ class Appraisal:
     def _comparison(self, row: pd.Series) -> str:
         name, logged = row["method"], self.summary["value"].iloc[0]
         share = f"{abs(row['lift']) / logged:.0%} " if self.evaluation.range[0] >= 0 and logged > 0 else ""
+        half = self.evaluation.verdicts[name].half_width
         amounts = (
             f"a mean {self.reward} of {self._number(row['value'])}, against {self._number(logged)} in the logs. "
-            f"The true difference is probably from {self._span(row['lift_low'], row['lift_high'])}"
+            f"The true difference is probably from {self._span(row['lift'] - half, row['lift'] + half)}"
         )
         if row["verdict"] == "unclear":
             return f"No method is surely better than what ran. {name} would have had {amounts}, which may be chance."
@@ -86,25 +89,23 @@ class Appraisal:
 
     def write(self, folder: Path, command: list[str] | None) -> list[str]:
         """Returns a note for each file that could not be written."""
-        from banditmeta.report import charts, latex, page  # Matplotlib loads only when it is needed.
+        from banditmeta.report import charts, figures, latex, page  # Matplotlib loads only when it is needed.
         from banditmeta.report.folder import drawn, encoded, write_with_page
 
         table = self.table()
         names = list(self.main["method"])
         evaluation = self.evaluation
         panels: dict[str, Any] = {}
-        for row in self.summary[1:].dropna(subset="lift").to_dict("records"):
+        for row in self.summary[1:].query("verdict != 'unknown'").to_dict("records"):
             title = row["estimator"] + " (rests on the model)" * (row["rests_on"] == "model")
-            panels.setdefault(title, {})[row["method"]] = charts.Series(
-                [], [row["lift"]], [row["lift_low"]], [row["lift_high"]]
-            )
-        caption = "Bars are 95% intervals. Right is better."
+            estimate = ([row[column]] for column in ("lift", "lift_low", "lift_high"))
+            panels.setdefault(title, {})[row["method"]] = charts.Series([], *estimate)
+        caption = "Bars are 95% intervals. Right is better. A method whose value the logs cannot tell is not drawn."
         label = f"Lift in {self.reward}"
-        shown_charts = [
-            charts.Chart("lift", "Lift over the logging policy", caption, "rows", label, "", panels)
-        ] * bool(panels)
-        texts = {"evaluation.csv": to_csv(self.summary), "evaluation.tex": latex.plain_latex(table)}
-        versions = ", ".join(f"{name} {version}" for name, version in package_versions().items())
+        lifts = (
+            [charts.Chart("lift", "Lift over the logging policy", caption, "rows", label, "", panels)] if panels else []
+        )
+        texts = {"evaluation.csv": to_csv(self.summary), "evaluation.tex": latex.plain_latex(table, self.meaning)}
         shown = page.Page(
             title="What each method would have earned",
             setup="; ".join(f"{name}: {size:,}" for name, size in evaluation.sizes.items()).capitalize()
@@ -113,12 +114,10 @@ class Appraisal:
             table=table,
             leading=list(table["verdict"] == "better"),
             measures=MEASURES,
-            charts=shown_charts,
+            charts=lifts,
             methods=names,
             labels={name: name for name in names},
             notes=evaluation.notes,
-            recipe=[
-                (title, text) for title, text in (("Command", command_of(command)), ("Versions", versions)) if text
-            ],
+            recipe=recipe({"command": command}, package_versions()),
         )
-        return write_with_page(folder, encoded(texts) | drawn(shown_charts, names, {}), shown)
+        return write_with_page(folder, encoded(texts) | drawn(lifts, figures.Look(names)), shown)

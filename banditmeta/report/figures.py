@@ -1,127 +1,179 @@
 """Charts as Matplotlib figures, for papers."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.mathtext import MathTextParser
-from matplotlib.ticker import MaxNLocator, NullLocator
+from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 
+from banditmeta._support.checks import check_choice, check_number
 from banditmeta.report.charts import Chart, Series, charts_of
-from banditmeta.report.style import method_styles, panels, wrapped
+from banditmeta.report.style import LETTER, LINE, PAGE_WIDTH, house_style, method_styles, wrapped
 from banditmeta.report.view import View
 from banditmeta.studies.results import Results
 
-
-def named_figure(results: Results, file: str) -> Figure:
-    chart = next(chart for chart in charts_of(View(results)) if chart.file == file)
-    return draw(chart, results.methods, {})
+#: In inches: the least width and height of a panel, with its labels.
+NARROWEST, LOWEST = 1.4, 1.15
 
 
-def check_labels(labels: Mapping[str, str]) -> None:
-    for label in labels.values():
-        try:
-            MathTextParser("path").parse(label)
-        except ValueError as error:
-            raise ValueError(f"the label {label!r} is not valid mathematics: {str(error).splitlines()[-1]}") from None
+@dataclass(frozen=True)
+class Look:
+    """`methods` are all, in the order that settles their styles. Only the `labels` of some, in `math`, are not text."""
+
+    methods: Sequence[str]
+    labels: Mapping[str, str] = field(default_factory=dict)
+    math: Sequence[str] = ()
+    size: Sequence[float] | float | None = None
+    log_x: bool = False
+    log_y: bool = False
+
+    def __post_init__(self) -> None:
+        for inches in self.inches:
+            check_number("a figure's width or height, in inches,", inches, 1, 40)
+        for label in (self.labels[name] for name in self.math):
+            try:
+                MathTextParser("path").parse(label)
+            except ValueError as error:
+                raise ValueError(
+                    f"the label {label!r} is not valid mathematics: {str(error).splitlines()[-1]}"
+                ) from None
+
+    @classmethod
+    def of(cls, view: View, **choices: Any) -> "Look":
+        labels = {name: view.label(name) for name in view.results.methods}
+        return cls(view.results.methods, labels, list(view.labels), **choices)
+
+    @property
+    def inches(self) -> Sequence[float]:
+        return self.size if isinstance(self.size, Sequence) else [self.size or PAGE_WIDTH]
 
 
-def draw(
-    chart: Chart, methods: list[str], labels: Mapping[str, str], size: tuple[float, float] | None = None
-) -> Figure:
-    """A method's own name is always text. One of the `labels` may hold mathematics."""
-    if chart.kind == "values":
-        return _draw_values(chart, methods, size)
-    styles = method_styles(methods)
+def named_figure(results: Results, chart: str | None, ax: Any, methods: Any, labels: Any, **choices: Any) -> Figure:
+    view = View(results, methods=methods, labels=labels)
+    charts = {found.file: found for found in charts_of(view)}
+    charts |= {name: charts[file] for name, file in view.curve_files.items() if file in charts}
+    check_choice("chart", chart or view.objective, charts)
+    return draw(charts[chart or view.objective], Look.of(view, **choices), ax)
+
+
+def draw(chart: Chart, look: Look, ax: Axes | Sequence[Axes] | None = None) -> Figure:
+    """In a figure of its own; or on the user's axes, one for each panel, which then keep their own style."""
     names = list(dict.fromkeys(name for panel in chart.panels.values() for name in panel))
-    rows = chart.kind == "rows"
-    alone = len(chart.panels) == 1
-    if chart.kind == "curves" and all(
-        len(series.x) > 1 for panel in chart.panels.values() for series in panel.values()
-    ):
-        styles = {name: style | {"marker": ""} for name, style in styles.items()}
-    height = 0.9 + 0.25 * len(names) if rows else max(3.5 if alone else 3.0, 0.2 * len(names) * (len(chart.panels) < 4))
-    with panels(list(chart.panels), width=4.8 if alone else 3.6, height=height, shared=True) as (figure, all_axes):
-        for axes, panel in zip(all_axes, chart.panels.values(), strict=True):
-            for name, series in panel.items():
-                if rows:
-                    _row(axes, names.index(name), series, styles[name]["color"])
-                else:
-                    axes.plot(series.x, series.y, **styles[name])
-                    axes.fill_between(
-                        series.x,
-                        series.low,
-                        series.high,
-                        color=styles[name]["color"],
-                        alpha=min(0.15, 0.7 / len(panel)),
-                        lw=0,
-                    )
-            axes.set(xlabel=wrapped(chart.x_label, 50), ylabel=wrapped(chart.y_label, 36))
-        shown = [labels.get(name) or wrapped(name) for name in names]
-        if rows:
-            texts = _name_rows(all_axes, shown, zero=chart.file != "spread")
-        else:
-            _scale(all_axes[0], chart)
-            handles = [Line2D([], [], **styles[name]) for name in names[::-1]]
-            legend = figure.legend(handles, shown[::-1], loc="outside right center", handlelength=2.6)
-            texts = legend.get_texts()[::-1]
+    labels = [look.labels[name] if name in look.math else wrapped(look.labels.get(name, name)) for name in names]
+    styles = method_styles(look.methods)
+    with house_style(is_wanted=ax is None) as font:
+        letters = max(map(len, "\n".join(labels).splitlines()))
+        legend_columns = int(max(min(look.inches[0] / (font * (LETTER * letters + 0.07)), len(names)), 1))
+        all_axes = (
+            _axes(chart, look, names, -(-len(names) // legend_columns), font) if ax is None else _given(ax, chart)
+        )
+        figure: Any = all_axes[0].get_figure(root=True)
+        room = int(figure.get_figwidth() * all_axes[0].get_position().width / (font * LETTER))
+        texts = []
+        for axes, (title, panel) in zip(all_axes, chart.panels.items(), strict=True):
+            if title:
+                axes.set_title(wrapped(title, max(room, 12)), parse_math=False)
+            if chart.kind in ("curves", "points"):
+                _curves(axes, chart, panel, styles, look, room)
+            else:
+                texts += _rows(axes, chart, panel, styles, names, labels)
+        _label_axes(all_axes, chart, figure if ax is None else None, font)
+        if chart.kind != "rows":
+            handles = [Line2D([], [], **styles[name]) for name in names]
+            place: dict[str, Any] = {"loc": "outside upper center", "ncols": legend_columns, "columnspacing": 1.0}
+            texts = (
+                figure.legend(handles, labels, **place) if ax is None else all_axes[0].legend(handles, labels)
+            ).texts
         for position, text in enumerate(texts):
-            text.set_parse_math(names[position % len(names)] in labels)
-        if size:
-            figure.set_size_inches(size)
-    return figure
+            text.set_parse_math(names[position % len(names)] in look.math)
+    return figure  # type: ignore[no-any-return]
 
 
-def _draw_values(chart: Chart, methods: list[str], size: tuple[float, float] | None) -> Figure:
-    styles = method_styles(methods)
-    with panels(list(chart.panels), width=3.2, height=1.6 + 0.25 * len(methods)) as (figure, all_axes):
-        for axes, panel in zip(all_axes, chart.panels.values(), strict=True):
-            values = list(dict.fromkeys(value for series in panel.values() for value in series.x))
-            for name, series in panel.items():
-                beside = 0.6 * ((methods.index(name) + 0.5) / len(methods) - 0.5)
-                rows = [values.index(value) + beside for value in series.x]
-                axes.hlines(rows, series.low, series.high, colors=styles[name]["color"], linewidth=1.2)
-                axes.plot(series.y, rows, color=styles[name]["color"], marker=styles[name]["marker"], linestyle="")
-            _name_rows([axes], values, zero=True)
-            if axes is not all_axes[0]:
-                axes.sharex(all_axes[0])
-        all_axes[0].autoscale(axis="x")
-        figure.supxlabel(chart.x_label, fontsize="medium")
-        handles = [Line2D([], [], color=styles[name]["color"], marker=styles[name]["marker"]) for name in methods]
-        figure.legend(handles, list(map(wrapped, methods)), loc="outside right upper")
-        if size:
-            figure.set_size_inches(size)
-    return figure
+def _given(ax: Any, chart: Chart) -> list[Axes]:
+    all_axes = [ax] if isinstance(ax, Axes) else list(getattr(ax, "flat", ax))
+    if len(all_axes) != len(chart.panels):
+        raise ValueError(
+            f"this chart has {len(chart.panels)} panel(s), so ax must hold as many Axes, not {len(all_axes)}"
+        )
+    return all_axes
 
 
-def _row(axes: Axes, row: int, series: Series, colour: str) -> None:
-    axes.hlines([row] * len(series.low), series.low, series.high, colors=colour, linewidth=[1.2, 6][: len(series.low)])
-    axes.plot(series.y, [row], "o", color=colour if len(series.low) == 1 else "white", mec="black", mew=0.5)
+def _axes(chart: Chart, look: Look, names: list[str], legend_rows: int, font: float) -> list[Axes]:
+    """As many columns as fit. A height that would leave only slivers is raised."""
+    width, count = look.inches[0], len(chart.panels)
+    is_rows, is_curves = chart.kind == "rows", chart.kind in ("curves", "points")
+    most = max(min(int((width - 1.2 * is_rows) / (2.1 if chart.kind == "values" else NARROWEST)), 4), 1)
+    rows = -(-count // most)
+    columns = -(-count // rows)
+    lines = len(names) if is_rows else max(len(s.x) for panel in chart.panels.values() for s in panel.values())
+    lowest = LOWEST if is_curves else font * LINE * (lines + 3)
+    margins = font * LINE * (2 + legend_rows * (not is_rows))
+    usual = margins + rows * (max(min(0.7 * width / columns, 2.8), lowest) if is_curves else 1.15 * lowest)
+    height = max(look.inches[1], margins + rows * lowest * 0.8) if len(look.inches) > 1 else usual
+    figure = Figure(figsize=(width, height), layout="constrained")
+    grid = figure.subplots(rows, columns, squeeze=False, sharex=True, sharey=chart.kind != "values").ravel()
+    for spare in range(count, len(grid)):
+        grid[spare].remove()
+        grid[spare - columns].tick_params(labelbottom=True)
+    return list(grid[:count])
 
 
-def _name_rows(all_axes: list[Axes], names: list[str], *, zero: bool) -> list[Any]:
-    all_axes[0].set_yticks(range(len(names)), names)
-    all_axes[0].set_ylim(len(names) - 0.4, -0.6)
+def _label_axes(all_axes: list[Axes], chart: Chart, figure: Figure | None, font: float) -> None:
+    """Once for all the panels of a figure of our own."""
+    width, height = all_axes[0].get_figure(root=True).get_size_inches()  # type: ignore[union-attr]
+    x_label = wrapped(chart.x_label, int(0.7 * width / (font * LETTER)))
+    y_label = wrapped(chart.y_label, int(0.55 * height / (font * LETTER)))
+    if figure is not None and len(all_axes) > 1:
+        figure.supxlabel(x_label, fontsize="medium")
+        figure.supylabel(y_label, fontsize="medium")
+        return
     for axes in all_axes:
-        axes.grid(axis="y", visible=False)
-        if zero:
-            axes.axvline(0, color="black", linewidth=0.8)
-    return [tick.label1 for axes in all_axes for tick in axes.yaxis.get_major_ticks(len(names))]
+        axes.set_xlabel(x_label, parse_math=False)
+        axes.set_ylabel(y_label, parse_math=False)
 
 
-def _scale(axes: Axes, chart: Chart) -> None:
-    everything = [series for panel in chart.panels.values() for series in panel.values()]
+def _curves(axes: Axes, chart: Chart, panel: dict[str, Series], styles: Any, look: Look, room: int) -> None:
+    """Markers tell methods apart in grey. Each curve's start elsewhere, so that they do not hide each other."""
+    for number, (name, series) in enumerate(panel.items()):
+        step = max(len(series.x) // 4, 1) if chart.kind == "curves" else 1
+        axes.plot(series.x, series.y, markevery=(number * 3 % step, step), **styles[name])
+        shade = min(0.15, 0.7 / len(panel))
+        axes.fill_between(series.x, series.low, series.high, color=styles[name]["color"], alpha=shade, lw=0)
+    everything = [series for each in chart.panels.values() for series in each.values()]
     values = list(dict.fromkeys(x for series in everything for x in series.x))
-    if chart.log_x:
-        axes.set_xscale("log")
-        axes.xaxis.set_minor_locator(NullLocator())
-    if isinstance(values[0], str):
-        axes.set_xticks(values, [wrapped(value, 14) for value in values])
-    elif chart.file.startswith("sweep"):
-        ticks = sorted(values)[:: -(-len(values) // 8)]
+    is_text = isinstance(values[0], str)
+    for axis, is_log in ((axes.xaxis, (chart.log_x or look.log_x) and not is_text), (axes.yaxis, look.log_y)):
+        if is_log:
+            axes.set(**{f"{axis.axis_name}scale": "log"})
+            axis.set(major_formatter=FuncFormatter(lambda value, _: f"{value:g}"), minor_formatter=NullFormatter())
+    if is_text:
+        axes.set_xticks(values, [wrapped(value, max(room // len(values), 6)) for value in values], parse_math=False)
+    elif chart.file.startswith("sweep") and (chart.log_x or look.log_x):
+        ticks = sorted(values)[:: -(-len(values) * 6 // room)]
         axes.set_xticks(ticks, [f"{value:g}" for value in ticks])
-    else:
-        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
-    axes.set_ylim(*chart.y_range or [0 if min(min(series.y) for series in everything) >= 0 else None])
+    elif not look.log_x:
+        axes.xaxis.set_major_locator(MaxNLocator(min(max(room // 7, 2), 6), integer=all(x % 1 == 0 for x in values)))
+    if not look.log_y and (chart.y_range or min(min(series.y) for series in everything) >= 0):
+        axes.set_ylim(*chart.y_range or (0, 1.05 * max(y for s in everything for y in (*s.y, *s.high) if y == y) or 1))
+
+
+def _rows(axes: Axes, chart: Chart, panel: dict[str, Series], styles: Any, names: list[str], labels: list[str]) -> Any:
+    """A row for each method; or one for each of the series' values, with a dot for each method."""
+    values = list(dict.fromkeys(value for series in panel.values() for value in series.x))
+    for name, series in panel.items():
+        beside = 0.6 * ((names.index(name) + 0.5) / len(names) - 0.5)
+        rows = [values.index(value) + beside for value in series.x] or [names.index(name)]
+        widths = [1.2] if values else [1.2, 5][: len(series.low)]
+        axes.hlines(rows * (len(series.low) // len(rows)), series.low, series.high, styles[name]["color"], lw=widths)
+        axes.plot(series.y, rows, **styles[name] | {"linestyle": ""} | ({"mfc": "white"} if len(widths) > 1 else {}))
+    axes.set_yticks(range(len(values or labels)), values or labels)
+    axes.set_ylim(len(values or labels) - 0.4, -0.6)
+    axes.xaxis.set_major_locator(MaxNLocator(4))
+    axes.grid(axis="y", visible=False)
+    if chart.file != "spread":
+        axes.axvline(0, color="black", linewidth=0.8)
+    return [tick.label1 for tick in axes.yaxis.get_major_ticks(len(values or labels))]

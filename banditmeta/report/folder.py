@@ -5,30 +5,29 @@ from pathlib import Path
 
 import pandas as pd
 
-from banditmeta._support.checks import check_number
 from banditmeta._support.files import write_atomically
 from banditmeta.io.writing import marked, to_csv
-from banditmeta.report import figures, latex, tables
+from banditmeta.report import latex, tables
 from banditmeta.report.charts import MOST_PANELS, Chart, charts_of
+from banditmeta.report.figures import Look, draw
 from banditmeta.report.names import STUDY_FILES
-from banditmeta.report.origin import as_call, recipe, without_folders
+from banditmeta.report.origin import recipe, without_folders
 from banditmeta.report.page import Page
 from banditmeta.report.style import render
-from banditmeta.report.view import Ranking, View
+from banditmeta.report.view import TOLD, Ranking, View
 
 
-def write_study(view: View, folder: Path, size: tuple[float, float] | None) -> list[str]:
+def write_study(view: View, folder: Path, look: Look) -> list[str]:
     """Returns a note for each file that could not be written."""
-    figures.check_labels(view.labels)
     results = view.results
     table = tables.readable(view)
-    frames = {"summary": results.summary(), "curves": results.curves()}
-    frames |= {"differences": results.differences(baseline=view.baseline), "tuned": results.tuned()}
-    texts = {
-        f"{name}.csv": to_csv(_shown(view, frame)) for name, frame in frames.items() if name != "tuned" or len(frame)
-    }
-    texts |= {"summary.md": tables.to_markdown(table), "summary.tex": latex.to_latex(view)}
-    files = encoded(texts) | drawn(charts_of(view), results.methods, view.labels, size)
+    frames = {"summary": results.summary(), "curves": results.curves(), "tuned": results.tuned()}
+    frames["differences"] = results.differences(baseline=view.baseline)
+    texts = {f"{name}.csv": to_csv(_shown(view, rows)) for name, rows in frames.items() if name != "tuned" or len(rows)}
+    texts["summary.md"] = tables.to_markdown(table) + f"\n{TOLD}\n" * bool(view.told)
+    texts["summary.tex"] = latex.to_latex(view)
+    texts |= {"differences.tex": latex.differences_to_latex(view)} if len(view.methods) > 1 else {}
+    files = encoded(texts) | drawn(charts_of(view), look)
     return replace_report(folder, files, _page(view, table, charts_of(view, whole=True)))
 
 
@@ -45,14 +44,10 @@ def replace_report(folder: Path, files: dict[str, bytes], page: Page) -> list[st
     return notes
 
 
-def drawn(
-    charts: list[Chart], methods: list[str], labels: Mapping[str, str], size: tuple[float, float] | None = None
-) -> dict[str, bytes]:
-    for inches in size or ():
-        check_number("a figure's width or height, in inches,", inches, 1, 40)
+def drawn(charts: list[Chart], look: Look) -> dict[str, bytes]:
     files = {}
     for chart in charts:
-        figure = figures.draw(chart, methods, labels, size)
+        figure = draw(chart, look)
         files[f"{chart.file}.png"] = render(figure, "png")
         figure.set_layout_engine("none")  # The layout is settled; the PDF need not solve it again.
         files[f"{chart.file}.pdf"] = render(figure, "pdf")
@@ -75,12 +70,13 @@ def write_with_page(folder: Path, files: dict[str, bytes], page: Page) -> list[s
 
 def _shown(view: View, frame: pd.DataFrame) -> pd.DataFrame:
     frame = frame[frame["method"].isin(view.methods)]
-    return frame.assign(**{key: frame[key].map(view.names[key]) for key in view.results.sweep})
+    labels = {key: frame[key].map(view.names[key]) for key in view.results.sweep}
+    return frame.assign(**labels, told=frame["method"].map(view.told).fillna(""))
 
 
 def _page(view: View, table: pd.DataFrame, charts: list[Chart]) -> Page:
     results = view.results
-    manifest = view.results.manifest
+    manifest = results.manifest
     first = view.rankings[0]
     name = first.setting.environment["class"]
     data = first.setting.environment.get("data") if name == "Table" else None
@@ -89,18 +85,20 @@ def _page(view: View, table: pd.DataFrame, charts: list[Chart]) -> Page:
     )
     protocols = list(dict.fromkeys(ranking.setting.protocol for ranking in view.rankings))
     sizes = "" if len({_sizes(view, ranking) for ranking in view.rankings}) > 1 else f"{_sizes(view, first)}; "
+    lags = {f"delay: {s.delay}; " * bool(s.delay) + f"batch: {s.batch}; " * (s.batch > 1) for s in results.settings}
+    sizes += lags.pop() if len(lags) == 1 else ""
     return Page(
-        title=f"Regret on {Path(without_folders(data)).name if isinstance(data, str) else name}",
+        title=f"{view.objective.capitalize()} on {Path(without_folders(data)).name if isinstance(data, str) else name}",
         setup=f"Protocol: {', '.join(protocols)}; {sizes}repeats: {manifest.repeats}; seed: {manifest.seed}.",
         findings=view.findings(),
         table=table,
         leading=[method in (ranking.best, *ranking.ties) for ranking in view.rankings for method in ranking.runs],
-        measures={key: text for key, text in _measures(view).items() if key in (*table.columns, *protocols)},
+        measures={key: text for key, text in _measures(view).items() if key in (*table.columns, *protocols, "bold")},
         charts=charts,
         methods=results.methods,
         labels={method: view.label(method) for method in view.methods},
         notes=results.notes + [thinned] * (len(view.rankings) > MOST_PANELS),
-        recipe=recipe(manifest),
+        recipe=recipe(manifest.origin, manifest.versions),
         failures=results.failures,
         settings={ranking.title or "Settings": _settings(view, ranking) for ranking in view.rankings[:50]},
     )
@@ -121,12 +119,14 @@ def _sizes(view: View, ranking: Ranking) -> str:
 
 
 def _settings(view: View, ranking: Ranking) -> list[tuple[str, str]]:
-    rows = [("environment", as_call(ranking.setting.environment)), ("sizes", _sizes(view, ranking))]
+    """As they ran. Results of earlier releases have only the settings' values."""
+    setting = ranking.setting
+    rows = [("environment", setting.code or str(setting.environment)), ("sizes", _sizes(view, ranking))]
     for name in ranking.runs:
-        described = ranking.setting.methods[name]
-        label = view.label(name) + " (plug-in)" * described.get("plugin", False)
-        rows.append((label, f"{as_call(described['learner'])} with {as_call(described['policy'])}"))
-    return rows
+        described = setting.methods[name]
+        code = described.get("code") or f"{described['learner']} with {described['policy']}"
+        rows.append((view.label(name) + " (plug-in)" * described.get("plugin", False), code))
+    return [(name, without_folders(code)[:2000]) for name, code in rows]
 
 
 def _measures(view: View) -> dict[str, str]:
@@ -137,7 +137,7 @@ def _measures(view: View) -> dict[str, str]:
         "regret": f"Each round, a new {task} gets several choices of {arm}. Regret is the best {reward} on offer "
         "less the chosen one's, summed over the rounds. Lower is better.",
         "95% interval": f"Of the mean, over {view.covered}. Two may overlap though the gap between them is real.",
-        "gap to best": "Regret less that of the best method, on the same draws. An oracle never counts as the best.",
+        "gap to best": f"{view.objective.capitalize()} less that of the best method, on the same draws.",
         "gap's interval": "95%, paired. If it includes 0 after 5 repeats or more, the method ties with the best.",
         "simple-regret": f"In the last round, the regret of the {arm} that was best under the method's estimate.",
         "weight-error": f"The distance from the method's last estimate to the {task}'s true weights.",
@@ -145,8 +145,9 @@ def _measures(view: View) -> dict[str, str]:
         "rank found": f"In how many independent ways the learner found that one {task} differs from another.",
         "subspace error": "The sine of the largest angle from the true directions to those found: 0 is exact.",
         "fit's wall time (s)": "The learner's seconds in one repeat, by the clock. Parallel jobs can slow each other.",
+        "bold": view.bold,
         "repeats": "How many finished, where some did not.",
-        "told": "What the method knew beforehand: true values from the environment, or values fitted on the past logs.",
+        "told": "What a method with † knew beforehand: true values, or values fitted on the past logs.",
         "tuned": "Chosen on other draws than the ones shown. Several values mean that repeats chose differently.",
         "transfer": f"Each method learns from past logs. No new {task} learns from another new one.",
         "concurrent": "No past logs: all play in step, and rows count both in the prior and in their own agent.",

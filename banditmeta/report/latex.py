@@ -1,138 +1,108 @@
-"""LaTeX tables that fit an article's page, need only booktabs, and in which a user's text stays text."""
+"""Tables for papers, through pandas' writer. Each is a float with a caption, and never wider than its column."""
 
 import re
 import unicodedata
-from collections.abc import Iterator
-from textwrap import wrap
-from typing import NamedTuple
+from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
 
-from banditmeta.report.tables import is_number
-from banditmeta.report.view import Ranking, View
+from banditmeta.report.tables import is_number, p_value
+from banditmeta.report.view import TOLD, Ranking, View
 from banditmeta.studies.estimates import total
 
-#: In characters: the width of a page, of the space between columns, and of a line of text in the first and any other.
-PAGE_WIDTH, GAP, FIRST_WIDTH, WIDTH = 62, 3, 22, 14
-#: The lines of a page.
-PAGE_HEIGHT = 38
+#: A table has at most so many rows, and settings. With over so many characters in a row, it spans both columns.
+MOST_ROWS, MOST_SETTINGS, COLUMN_WIDTH = 36, 4, 52
+NEEDS = "% Needs \\usepackage{booktabs} and \\usepackage{graphicx}.\n"
 
-_LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    # After a line's closing \\, these would be read as its arguments.
-    "[": "{[}",
-    "*": "{*}",
-}
 _SIGNS = {"≤": "leq", "≥": "geq", "≠": "neq", "≈": "approx", "∞": "infty", "√": "surd", "→": "to", "·": "cdot"}
-#: The other capitals look like Latin ones, and have no command.
-_GREEK = "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΥΦΨΩ"
+_SIGNS |= {"±": "pm", "†": "dagger", "<": "<", ">": ">", "|": "|", "−": "-"}
+for _letter in "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΥΦΨΩ":  # The other capitals look like Latin ones, and have no command.
+    _name = unicodedata.name(_letter).split()[-1].lower().replace("lamda", "lambda")
+    _SIGNS[_letter] = _name.title() if _letter.isupper() else _name
+_LATEX = {character: f"\\{character}" for character in "&%$#_{}"}
+_LATEX |= {sign: f"$\\{name}$" if name.isalpha() else f"${name}$" for sign, name in _SIGNS.items()}
+# After a line's closing \\, the last two would be read as its arguments.
+_LATEX |= {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "[": "{[}", "*": "{*}"}
 
 
-def _command(letter: str) -> str:
-    name = unicodedata.name(letter).split()[-1].lower().replace("lamda", "lambda")
-    return name.title() if letter.isupper() else name
+def _escaped(text: object) -> str:
+    return re.sub(r"(?<![\w}])-(?=\.?\d)", "$-$", re.sub(r"\s+", " ", str(text)).translate(str.maketrans(_LATEX)))
 
 
-_LATEX |= {sign: f"$\\{name}$" for sign, name in (_SIGNS | {letter: _command(letter) for letter in _GREEK}).items()} | {
-    "−": "$-$"
-}
+def _floats(cells: pd.DataFrame, sides: str, caption: str) -> str:
+    """The `cells` and their heads are LaTeX already."""
+    floats = []
+    for start in range(0, len(cells), MOST_ROWS):
+        part = cells[start : start + MOST_ROWS]
+        tabular = part.style.hide(axis="index").to_latex(column_format=sides, hrules=True, sparse_columns=False)
+        lines = re.sub(r"\\[a-zA-Z]+|[${}\\]", "", tabular).splitlines()
+        kind = "table*" if max(map(len, lines)) > COLUMN_WIDTH else "table"
+        fitted = rf"\resizebox{{\ifdim\width>\linewidth\linewidth\else\width\fi}}{{!}}{{%{chr(10)}{tabular.strip()}}}"
+        opening = rf"\begin{{{kind}}}[tp]", r"\centering\small", rf"\caption{{{_escaped(caption)}}}"
+        floats.append("\n".join([*opening, fitted, rf"\end{{{kind}}}", ""]))
+    return "\n".join(floats)
 
 
-class Cell(NamedTuple):
-    """Its LaTeX, and about its size in characters and lines."""
-
-    code: str
-    width: int
-    height: int = 1
-
-
-def _escaped(text: str) -> str:
-    return " ".join(text.split()).translate(str.maketrans(_LATEX))
-
-
-def _text(text: str, width: int = WIDTH, side: str = "r") -> Cell:
-    lines = wrap(" ".join(text.split()), width) or [""]
-    code = r" \\ ".join(map(_escaped, lines))
-    if len(lines) > 1:
-        code = rf"\begin{{tabular}}[t]{{@{{}}{side}@{{}}}}{code}\end{{tabular}}"
-    return Cell(code, max(map(len, lines)), len(lines))
-
-
-def _label(view: View, name: str) -> Cell:
-    """Between dollar signs, a label is mathematics."""
-    pieces = re.split(r"(\$[^$]+\$)", view.labels.get(name, ""))
-    if len(pieces) == 1:
-        return _text(view.label(name), FIRST_WIDTH, "l")
-    code = "".join(piece if at % 2 else piece.translate(str.maketrans(_LATEX)) for at, piece in enumerate(pieces))
-    return Cell(code, len(re.sub(r"\\[a-zA-Z]+|[${}^_]", "", view.labels[name])))
-
-
-def _runs(sizes: list[int], room: int) -> Iterator[slice]:
-    """Neighbours, as many at a time as fit."""
-    start = 0
-    while start < len(sizes):
-        count = max(int(np.searchsorted(np.cumsum(sizes[start:]), room, "right")), 1)
-        yield slice(start, start + count)
-        start += count
-
-
-def _tables(heads: list[list[Cell]], rows: list[list[Cell]], sides: str) -> list[str]:
-    """What would pass the page goes on in further tables, with the first column and the heads again."""
-    first, *widths = (max(cell.width for cell in column) + GAP for column in zip(*heads, *rows, strict=True))
-    heights = [max(cell.height for cell in row) for row in (*heads, *rows)]
-    lines = []
-    for columns in _runs(widths, PAGE_WIDTH + GAP - first):
-        for some in _runs(heights[len(heads) :], PAGE_HEIGHT - sum(heights[: len(heads)])):
-            top, body = (
-                [" & ".join(cell.code for cell in (row[0], *row[1:][columns])) + r" \\" for row in part]
-                for part in (heads, rows[some])
-            )
-            lines += [rf"\begin{{tabular}}{{l{sides[columns]}}}", r"\toprule", *top, r"\midrule", *body]
-            lines += [r"\bottomrule", r"\end{tabular}", ""]
-    return lines
-
-
-def plain_latex(table: pd.DataFrame) -> str:
+def plain_latex(table: pd.DataFrame, caption: str) -> str:
     sides = "".join("r" if number else "l" for number in is_number(table))
-    head, *rows = (
-        [_text(str(cell), FIRST_WIDTH if is_body else WIDTH, side) for cell, side in zip(row, sides, strict=True)]
-        for is_body, row in enumerate([table.columns, *table.to_numpy()])
-    )
-    return "\n".join(_tables([head], rows, sides[1:]))
+    return NEEDS + _floats(table.map(_escaped).rename(columns=_escaped), sides, caption)
+
+
+def _label(view: View, name: str) -> str:
+    """Between dollar signs, a label that the user gave is mathematics."""
+    pieces = re.split(r"(\$[^$]+\$)", view.label(name)) if name in view.labels else [view.label(name)]
+    return "".join(piece if at % 2 else _escaped(piece) for at, piece in enumerate(pieces))
+
+
+def _by_setting(view: View, names: list[str], head: str, cell: Callable[[Ranking, str], str], caption: str) -> str:
+    """A row for each method, and a column for each setting."""
+    tables = []
+    caption += f" {TOLD}" * bool(view.told.keys() & names)
+    for start in range(0, len(view.rankings), MOST_SETTINGS):
+        rankings = view.rankings[start : start + MOST_SETTINGS]
+        heads = [[*rankings[0].labels, "Method"], *([*ranking.labels.values(), head] for ranking in rankings)]
+        columns = pd.MultiIndex.from_tuples([tuple(map(_escaped, column)) for column in heads])
+        rows = [[_label(view, name), *(cell(r, name) if name in r.runs else "--" for r in rankings)] for name in names]
+        cells = pd.DataFrame(rows, columns=columns if columns.nlevels > 1 else columns.get_level_values(0))
+        tables.append(_floats(cells, "l" + "r" * len(rankings), caption))
+    return "\n".join(tables)
+
+
+def _estimate(view: View, measure: str, mean: float, high: float) -> tuple[str, str]:
+    """The mean, and ± half of its interval to the same decimals."""
+    half = "" if np.isnan(high) else _escaped(f" ± {view.number(high - mean, measure)}")
+    return _escaped(view.number(mean, measure)) or "--", half
 
 
 def to_latex(view: View) -> str:
-    """A table for regret and for each further measure, with a row for each method and a column for each setting.
-
-    The least regret and its ties are bold.
-    """
-    rankings = view.rankings
-    lines = ["% Needs \\usepackage{booktabs}. Regret" + ", and half its 95% interval" * view.has_intervals + "."]
+    """A table for regret, and one for each further measure."""
+    tables = []
     for measure in ["regret", *view.results.measures]:
-        heads = [[key, *(str(ranking.labels[key]) for ranking in rankings)] for key in rankings[0].labels]
-        if not heads or measure != "regret":
-            heads.append(["Method", *["Regret" if measure == "regret" else measure] * len(rankings)])
-        top = [[_text(first, FIRST_WIDTH, "l"), *map(_text, others)] for first, *others in heads]
-        rows = [
-            [_label(view, name), *(_number(view, ranking, name, measure) for ranking in rankings)]
-            for name in view.methods
-        ]
-        lines += _tables(top, rows, "r" * len(rankings))
-    return "\n".join(lines)
+
+        def cell(ranking: Ranking, name: str, measure: str = measure) -> str:
+            mean, half = _estimate(view, measure, *total(ranking.runs[name], measure)[::2])
+            is_bold = measure == view.objective and name in (ranking.best, *ranking.ties)
+            return (rf"\textbf{{{mean}}}" if is_bold else mean) + half
+
+        caption = f"The mean {measure} per new {view.task}"
+        caption += f", ± half of its 95% interval over {view.covered}." if view.has_intervals else "."
+        caption += f" {view.bold}" * (measure == view.objective)
+        tables.append(_by_setting(view, view.methods, measure.capitalize(), cell, caption))
+    return NEEDS + "\n".join(tables)
 
 
-def _number(view: View, ranking: Ranking, name: str, measure: str) -> Cell:
-    if name not in ranking.runs:
-        return Cell("--", 2)
-    mean, _, high = total(ranking.runs[name], measure)
-    is_regret = measure == "regret"
-    shown = view.number(mean) if is_regret else view.measured(ranking, name, measure)[0] or "--"
-    half = "" if np.isnan(high) else view.number(high - mean) if is_regret else f"{high - mean:.2g}"
-    code = rf"\textbf{{{shown}}}" if is_regret and name in (ranking.best, *ranking.ties) else shown
-    return Cell(code + rf" $\pm$ {half}" * bool(half), len(shown) + len(half) + 3 * bool(half))
+def differences_to_latex(view: View) -> str:
+    def cell(ranking: Ranking, name: str) -> str:
+        if name not in (gaps := view.from_baseline(ranking)):
+            return "--"
+        mean, _, high, _, adjusted = gaps[name]
+        return (
+            "".join(_estimate(view, view.objective, mean, high))
+            + _escaped(f" ({p_value(adjusted)})") * view.has_intervals
+        )
+
+    caption = f"Each method's {view.objective} less that of {view.label(view.baseline)}, on the same draws."
+    tested = " With it are half of its 95% interval, and its p-value, corrected by Holm's method for all in this table."
+    others = [name for name in view.methods if name != view.baseline]
+    return NEEDS + _by_setting(view, others, "Difference", cell, caption + tested * view.has_intervals)

@@ -7,8 +7,8 @@ from banditmeta._support.files import check_writable
 
 STUDY_FILES = re.compile(
     r"(axes|regret|gaps|spread|differences|spectrum|arrival|cumulative|sweep-\d+-(regret|rank))\.(png|pdf)"
-    r"|(sweep-\d+-)?measure-\d+(-arrival)?\.(png|pdf)"
-    r"|(axes|worlds|summary|curves|differences|tuned)\.csv|summary\.(md|tex)|report\.html"
+    r"|(sweep-\d+-)?measure-\d+(-arrival|-curves)?\.(png|pdf)"
+    r"|(axes|worlds|summary|curves|differences|tuned)\.csv|summary\.md|(summary|differences)\.tex|report\.html"
 )
 EVALUATION_FILES = re.compile(r"evaluation\.(csv|tex)|lift\.(png|pdf)|report\.html")
 

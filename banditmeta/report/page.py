@@ -58,6 +58,8 @@ class Page:
         values: dict[str, Any] = {"page": self, "numbers": is_number(self.table), "data": data, "most_rows": MOST_ROWS}
         method = list(self.table.columns).index("method")
         values["pinned"] = {method: "name", values["numbers"].index(True): "value"}
+        # On a narrow screen these go under the method's name.
+        values["keys"] = [*range(method), *(at for at, name in enumerate(self.table) if name == "estimator")]
         values |= {"plotly": get_plotlyjs().replace("</script", r"<\/script")}
         template = templates.get_template("report.html.jinja")
         links = dict.fromkeys(files, "")

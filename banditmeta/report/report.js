@@ -4,6 +4,7 @@ const looks = new Map(methods.map(([name, label, style]) => [name, { label, ...s
 const hidden = new Set();
 const dark = matchMedia("screen and (prefers-color-scheme: dark)");
 const paper = matchMedia("print");
+let isPrinting = false;
 // A chart with more panels shows one, and a list of the others.
 const MOST_PANELS = 6;
 const DASHES = { "-": "solid", "--": "dash", ":": "dot", "-.": "dashdot" };
@@ -21,6 +22,15 @@ function colour(name, opacity = 1) {
   const parts = [1, 3, 5].map((at) => parseInt(looks.get(name).color.slice(at, at + 2), 16));
   const lift = dark.matches ? (Math.max(...parts) < 100 ? 0.85 : 0.3) : 0;
   return `rgba(${parts.map((part) => Math.round(part + lift * (255 - part)))},${opacity})`;
+}
+
+// A piece of a method's line, and its name.
+function sample(parent, name) {
+  parent.replaceChildren();
+  const borderTopStyle = { "-": "solid", ":": "dotted" }[looks.get(name).linestyle] ?? "dashed";
+  Object.assign(element(parent, "i").style, { borderTopStyle, color: colour(name) });
+  element(parent, "span", looks.get(name).label);
+  return parent;
 }
 
 function described([, y, low, high], at) {
@@ -106,9 +116,11 @@ function drawPanel(chart, panel, plot) {
     Object.assign(layout, { height: chart.shown.length > 1 ? 300 : 380, hovermode: "x unified" });
     layout.yaxis.range = sharedRange(chart);
   }
-  if (paper.matches) layout.width = 640;
+  layout.width = isPrinting ? 620 : plot.clientWidth;
+  plot.legend.replaceChildren();
+  if (chart.kind !== "rows") shown.forEach(([name]) => sample(element(plot.legend, "span"), name));
   const buttons = [["zoom2d", "autoScale2d", "resetScale2d"]];
-  return Plotly.react(plot, traces, layout, { responsive: true, displaylogo: false, modeBarButtons: buttons });
+  return Plotly.react(plot, traces, layout, { displaylogo: false, modeBarButtons: buttons });
 }
 
 // The arrow keys move the hover label, by one point or, with Shift, by a twentieth of them.
@@ -122,11 +134,17 @@ function moveHover(event, chart, plot) {
   const at = plot.place = Math.max(0, Math.min((plot.place ?? -1) + step * stride, places - 1));
   const points = chart.kind === "rows" ? [{ ...lines[at], pointNumber: 0 }]
     : lines.filter(({ count }) => at < count).map((line) => ({ ...line, pointNumber: at }));
-  Plotly.Fx.hover(plot, points);
+  const values = points.map(({ curveNumber }) => plot.data[curveNumber]).map((trace) => [trace.name, trace.text[chart.kind === "rows" ? 0 : at]].filter(Boolean).join(": "));
+  const x = chart.kind === "curves" || chart.kind === "points" ? plot.data[points[0].curveNumber].x[at] : null;
+  const where = x === null ? [] : [`${inert(chart.x_label)} ${x}`];
+  plot.reading.textContent = new DOMParser().parseFromString([...where, ...values].join("; "), "text/html").body.textContent;
+  Plotly.Fx.hover(plot, x === null ? points : { xval: plot._fullLayout.xaxis.d2c(x) }, x === null ? undefined : "xy");
 }
 
 function addPlot(chart, parent) {
   const plot = Object.assign(element(parent, "div"), { tabIndex: 0, role: "group" });
+  plot.legend = Object.assign(element(parent, "p"), { className: "legend" });
+  plot.reading = Object.assign(element(parent, "p"), { className: "reading", ariaLive: "polite" });
   plot.ariaLabel = `${chart.title}. The arrow keys read its values.`;
   plot.onkeydown = (event) => moveHover(event, chart, plot);
   plot.onblur = () => Plotly.Fx.unhover(plot);
@@ -164,19 +182,14 @@ function pin() {
 
 async function draw() {
   document.body.dataset.drawn = "";
-  for (const [name, button] of buttons) {
-    button.setAttribute("aria-pressed", !hidden.has(name));
-    button.firstChild.style.color = colour(name);
-  }
+  for (const [name, button] of buttons) sample(button, name).setAttribute("aria-pressed", !hidden.has(name));
   await Promise.all(charts.flatMap((chart) => chart.plots.map((plot, at) => drawPanel(chart, chart.shown[at][1], plot))));
   document.body.dataset.drawn = "yes";
 }
 
 const picker = document.getElementById("picker");
-const buttons = new Map([...looks].map(([name, { label, linestyle }]) => {
+const buttons = new Map([...looks.keys()].map((name) => {
   const button = element(picker, "button");
-  element(button, "i").style.borderTopStyle = { "-": "solid", ":": "dotted" }[linestyle] ?? "dashed";
-  element(button, "span", label);
   button.onclick = () => { hidden.delete(name) || hidden.add(name); draw(); };
   return [name, button];
 }));
@@ -187,8 +200,18 @@ for (const [text, count] of looks.size > 4 ? [["Best four", 4], ["All", looks.si
   };
 }
 dark.addEventListener("change", draw);
-paper.addEventListener("change", draw);
-addEventListener("beforeprint", () => document.querySelectorAll("details").forEach((own) => (own.open = true)));
-addEventListener("resize", pin);
+// Charts take the paper's width before it is laid out, and the screen's again afterwards.
+const closed = new Set();
+function drawFor(printing) {
+  isPrinting = printing;
+  if (printing) document.querySelectorAll("details:not([open])").forEach((details) => closed.add(details));
+  closed.forEach((details) => (details.open = printing));
+  if (!printing) closed.clear();
+  draw();
+}
+paper.addEventListener("change", () => drawFor(paper.matches));
+addEventListener("beforeprint", () => drawFor(true));
+addEventListener("afterprint", () => drawFor(false));
+addEventListener("resize", () => { pin(); draw(); });
 pin();
 draw();

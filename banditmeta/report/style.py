@@ -3,13 +3,11 @@
 import io
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from itertools import cycle, product
-from math import ceil
 from textwrap import fill
 from typing import Any
+from zlib import crc32
 
 import matplotlib as mpl
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 #: Colours are from Okabe and Ito's and Paul Tol's palettes for colour-blind readers. Close ones differ in line.
@@ -33,7 +31,7 @@ NAMED = {
     "oracle-greedy": ("#555555", "-.", "+"),
     "oracle": ("#000000", ":", "*"),
     "oful": ("#E69F00", ":", "s"),
-    "biased-oful": ("#8C510A", "-.", "D"),
+    "biased-oful": ("#8C510A", "-.", "o"),
     "trace-norm-bandit": ("#009E73", "--", "^"),
     "mlin-greedy": ("#999933", ":", "v"),
     "altgd-min": ("#999933", "--", "<"),
@@ -43,38 +41,47 @@ NAMED = {
     "hier-ts": ("#6A3D9A", "--", "h"),
     "mtts": ("#6A3D9A", ":", "d"),
     "mix-ts": ("#882255", "-", "X"),
-    "pege": ("#E69F00", "-.", "p"),
+    "pege": ("#E69F00", "-.", "s"),
     "pege-oracle": ("#555555", "--", "3"),
     "seq-repl": ("#009E73", ":", "H"),
     "boss": ("#6A3D9A", "-", "4"),
-    "optimal-design": ("#332288", "-.", "d"),
+    "optimal-design": ("#332288", "-.", "*"),
     "glm-ucb": ("#CC6677", "--", "s"),
     "glm-ts": ("#882255", ":", "o"),
     "e2tc": ("#999933", "-", "h"),
 }
 OTHERS = ["#332288", "#CC6677", "#44AA99", "#AA4499", "#117733", "#DDCC77"]
+LINES, MARKERS = ("-", "--", ":", "-."), "osD^vPX"
 
+#: In inches: a page's text width; and for each point of the font's size, a letter's width and a line's height.
+PAGE_WIDTH, LETTER, LINE = 6.75, 0.0078, 0.02
 _RC: Any = {
-    "text.parse_math": False,  # A dollar sign in a user's name is a dollar sign.
-    "text.usetex": False,
-    "font.size": 9,
-    "axes.titlesize": 9,
+    "font.size": 8,
+    "axes.titlesize": "medium",
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.grid": True,
     "axes.axisbelow": True,
     "grid.color": "#E8E8E8",
     "legend.frameon": False,
-    "lines.linewidth": 1.5,
-    "lines.markersize": 4,
+    "legend.handlelength": 2.4,
+    "legend.labelspacing": 0.3,
+    "lines.linewidth": 1.2,
+    "lines.markersize": 3.5,
 }
 
 
 def method_styles(methods: Iterable[str]) -> dict[str, dict[str, Any]]:
-    """Named methods look the same in every study. The user's own take the other colours, in order."""
-    spare = ((colour, *line) for line, colour in cycle(product([("-", "h"), ("--", "d"), (":", "X")], OTHERS)))
-    looks = {method: NAMED.get(method) or next(spare) for method in methods}
-    return {method: dict(zip(("color", "linestyle", "marker"), look, strict=True)) for method, look in looks.items()}
+    """No two have the same line and marker. The user's own get a look by their name, or the next free one."""
+    methods = list(methods)
+    looks = {name: NAMED[name] for name in methods if name in NAMED}
+    spare = [(OTHERS[at % 6], LINES[at % 4], MARKERS[at % 7]) for at in range(84)]
+    for name in sorted(set(methods) - looks.keys()):
+        start = crc32(name.encode())
+        tried = [spare[(start + step) % len(spare)] for step in range(len(spare))]
+        taken = looks.values()
+        looks[name] = min(tried, key=lambda new: sum(2 * (new[1:] == old[1:]) + (new[0] == old[0]) for old in taken))
+    return {name: dict(zip(("color", "linestyle", "marker"), looks[name], strict=True)) for name in methods}
 
 
 def wrapped(label: object, width: int = 28) -> str:
@@ -82,24 +89,17 @@ def wrapped(label: object, width: int = 28) -> str:
 
 
 @contextmanager
-def panels(
-    titles: list[str], *, width: float = 3.6, height: float = 3.0, shared: bool = False
-) -> Iterator[tuple[Figure, list[Axes]]]:
-    """A figure with a panel for each title, in the house style while it is drawn."""
-    columns = 2 if len(titles) == 4 else min(len(titles), 3)
-    rows = ceil(len(titles) / columns)
-    with mpl.rc_context(_RC):
-        figure = Figure(figsize=(width * columns + 1.5, height * rows + 0.2), layout="constrained")
-        axes = [figure.add_subplot(rows, columns, i + 1, title=wrapped(title, 48)) for i, title in enumerate(titles)]
-        for other in axes[1:] if shared else ():
-            other.sharex(axes[0])
-            other.sharey(axes[0])
-        yield figure, axes
+def house_style(*, is_wanted: bool = True) -> Iterator[float]:
+    """Ours, wherever the user's style has left Matplotlib's default. Yields the font's size."""
+    ours = {key: value for key, value in _RC.items() if is_wanted and mpl.rcParams[key] == mpl.rcParamsDefault[key]}
+    # A dollar sign in a user's name is a dollar sign.
+    with mpl.rc_context(ours | {"text.parse_math": False, "text.usetex": False}):
+        yield mpl.rcParams["font.size"]
 
 
 def render(figure: Figure, kind: str, *, dpi: int = 200) -> bytes:
     buffer = io.BytesIO()
     # Type 42 embeds real fonts, which publishers ask for.
-    with mpl.rc_context({"pdf.fonttype": 42, "text.usetex": False}):
+    with mpl.rc_context({"pdf.fonttype": 42, "text.usetex": False, "savefig.bbox": None}):
         figure.savefig(buffer, format=kind, dpi=dpi)
     return buffer.getvalue()

@@ -1,16 +1,17 @@
 """A survey as a verdict, tables and a page."""
 
+import re
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from banditmeta.environments.random_worlds import AXES
+from banditmeta.environments.random_worlds import ABOUT_AXES, AXES
 from banditmeta.io.writing import marked, to_csv
 from banditmeta.report.charts import Chart, Series
 from banditmeta.report.origin import recipe
-from banditmeta.report.view import listing
+from banditmeta.report.view import TOLD, listing, told_methods
 from banditmeta.studies.survey import BEHIND, SIMPLE, Survey
 
 MEANING = (
@@ -25,12 +26,18 @@ MEASURES = {
 }
 #: The verdict names this many values of the axes, and the page this many worlds for each method.
 WEAK_SPOTS, WORST_WORLDS = 3, 10
+#: The worlds that a value needs to be drawn, and to be named as a weak spot.
+FEWEST_DRAWN, FEWEST_NAMED = 4, 8
+
+
+def _label(survey: Survey, name: str) -> str:
+    return name + " †" * (name in told_methods(survey.results))
 
 
 def table(survey: Survey) -> pd.DataFrame:
     rows = [
         {
-            "method": row["method"],
+            "method": _label(survey, row["method"]),
             "mean gap": f"{row['gap']:.3f}",
             "95% interval": "" if np.isnan(row["ci_low"]) else f"{row['ci_low']:.3f} to {row['ci_high']:.3f}",
             "behind in": f"{row['behind']} of {row['worlds']}",
@@ -52,14 +59,14 @@ def verdict(survey: Survey) -> list[str]:
         if not len(played):
             lines.append(f"{name} finished in no world.")
             continue
-        line = f"{name} is behind by more than {BEHIND} in {len(behind)} of {len(played)} worlds."
-        weak = by_axis[(by_axis["method"] == name) & (by_axis["behind"] > 0) & (by_axis["gap"] > played["gap"].mean())]
+        line = f"{_label(survey, name)} is behind by more than {BEHIND} in {len(behind)} of {len(played)} worlds."
+        weak = by_axis[(by_axis["method"] == name) & (by_axis["worlds"] >= FEWEST_NAMED)]
+        weak = weak[weak["ci_low"] > max(played["gap"].mean(), 0)]
         spots = [
-            f"{row['axis']} = {row['value']} ({row['gap']:.2f})"
+            f"{row['axis']} = {row['value']} ({row['gap']:.2f} in {row['worlds']} worlds)"
             for row in weak.nlargest(WEAK_SPOTS, "gap").to_dict("records")
         ]
-        if spots:
-            line += f" Its mean gap is largest with {listing(spots)}."
+        line += f" Its mean gap is clearly larger with {listing(spots)}." if spots else " They show no sure weak spot."
         for worst in behind.nlargest(1, "gap").to_dict("records"):
             line += f" Its worst is world {worst['world']}, {worst['gap']:.2f} behind {worst['best']}."
         lines.append(line)
@@ -70,9 +77,9 @@ def described(world: dict[Any, Any]) -> str:
     return ", ".join(f"{axis} = {world[axis]}" for axis in AXES)
 
 
-def write_survey(survey: Survey, folder: Path, size: tuple[float, float] | None = None) -> list[str]:
+def write_survey(survey: Survey, folder: Path, **choices: Any) -> list[str]:
     """Returns a note for each file that could not be written."""
-    from banditmeta.report import page  # Matplotlib loads only when it is needed.
+    from banditmeta.report import figures, latex, page  # Matplotlib loads only when it is needed.
     from banditmeta.report.folder import drawn, replace_report
 
     results = survey.results
@@ -80,7 +87,15 @@ def write_survey(survey: Survey, folder: Path, size: tuple[float, float] | None 
     shown = table(survey)
     frames = {"summary": survey.summary(), "worlds": worlds, "axes": survey.by_axis()}
     files = {f"{name}.csv": marked(to_csv(frame)) for name, frame in frames.items()}
-    charts = [_chart(frames["axes"])] if len(frames["axes"]) else []
+    caption = MEANING + f" {TOLD}" * bool(told_methods(results))
+    files["summary.tex"] = latex.plain_latex(shown, caption).encode()
+    supported = frames["axes"].query("worlds >= @FEWEST_DRAWN")
+    charts = [_chart(supported)] if len(supported) else []
+    labels = {name: _label(survey, name) for name in survey.methods}
+    origin = results.manifest.origin
+    alone = [
+        _alone(origin, n) for n in worlds[worlds["method"].isin(labels)].nlargest(1, "gap")["world"] if len(worlds)
+    ]
     worst = {
         f"The worst worlds of {name!s}": [
             (f"world {row['world']}: {row['gap']:.3f} behind {row['best']}", described(row))
@@ -91,33 +106,39 @@ def write_survey(survey: Survey, folder: Path, size: tuple[float, float] | None 
     }
     report = page.Page(
         title=f"A survey of {len(results.settings)} random world{'s' * (len(results.settings) > 1)}",
-        setup=f"{MEANING} Seed: {results.manifest.seed}.",
+        setup=f"{caption} Seed: {results.manifest.seed}.",
         findings=verdict(survey),
         table=shown,
-        leading=[name in survey.methods for name in shown["method"]],
-        measures=MEASURES,
+        leading=[name in labels.values() for name in shown["method"]],
+        measures=MEASURES | {"bold": "The methods that the survey is about."} | ABOUT_AXES,
         charts=charts,
         methods=survey.methods,
-        labels={name: name for name in survey.methods},
+        labels=labels,
         notes=survey.notes,
-        recipe=[*recipe(results.manifest, call=_call(survey)), ("One world alone", "Add --world NUMBER.")],
+        recipe=recipe(origin, results.manifest.versions) + alone * (len(results.settings) > 1),
         failures=survey.failures,
         settings=worst,
     )
-    return replace_report(folder, files | drawn(charts, survey.methods, {}, size), report)
+    return replace_report(folder, files | drawn(charts, figures.Look(survey.methods, labels, **choices)), report)
 
 
-def _call(survey: Survey) -> str:
-    numbers = [setting.values["number"] for setting in survey.results.settings]
-    worlds = len(numbers) if numbers == list(range(len(numbers))) else numbers
-    seed = survey.results.manifest.seed
-    return f"import banditmeta as bm\n\nbm.survey({survey.methods!r}, worlds={worlds}, seed={seed})"
+def _alone(origin: dict[str, Any], number: int) -> tuple[str, str]:
+    """The recipe of one world: the survey's own command, or else its program."""
+    if origin.get("command"):
+        origin = {"command": [*origin["command"], "--world", str(number)]}
+    else:
+        origin = {"program": re.sub(r"(?m)^    worlds=.*", f"    worlds=[{number}],", origin.get("program", ""))}
+    return f"World {number} alone", "".join(text for _, text in recipe(origin, {})[:1])
 
 
 def _chart(by_axis: pd.DataFrame) -> Chart:
     panels: dict[str, dict[str, Series]] = {}
-    for (axis, name), own in by_axis.groupby(["axis", "method"], sort=False):
-        series = Series(list(map(str, own["value"])), *(own[key].tolist() for key in ("gap", "ci_low", "ci_high")))
+    for (axis, name), rows in by_axis.groupby(["axis", "method"], sort=False):
+        values = [f"{value} ({count})" for value, count in zip(rows["value"], rows["worlds"], strict=True)]
+        series = Series(values, *(rows[key].tolist() for key in ("gap", "ci_low", "ci_high")))
         panels.setdefault(str(axis), {})[str(name)] = series
-    caption = "The mean gap in the worlds that have each value, with its 95% interval. Left is better."
+    caption = (
+        f"The mean gap and its 95% interval, for each value that {FEWEST_DRAWN} worlds or more have. "
+        "Their number is in brackets. Left is better."
+    )
     return Chart("axes", "The gap by axis", caption, "values", "Gap to the best simple method", "", panels)

@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from banditmeta.report.view import Ranking, View
+from banditmeta.report.view import View
+from banditmeta.studies.estimates import total
 
 TEXT = ("told", "tuned", "verdict", "estimator", "rests on")
+DECIMALS = {"rank found": 1, "subspace error": 3, "fit's wall time (s)": 2}
 
 
 def readable(view: View) -> pd.DataFrame:
@@ -17,42 +19,29 @@ def readable(view: View) -> pd.DataFrame:
     rows = []
     for ranking in view.rankings:
         for name, runs in ranking.runs.items():
-            (regret, *ends) = ranking.regret[name]
-            (gap, *gap_ends) = ranking.gaps.get(name, [np.nan] * 3)
-            measures = [[o.reward.mean(), o.rank, o.subspace_error, o.fit_seconds] for o in runs.values()]
-            formats = (f".{view.decimals + 1}f", ".1f", ".3f", ".2f")
+            gap, gap_low, gap_high = ranking.gaps.get(name, [np.nan] * 3)
+            means = np.mean([[o.reward.mean(), o.rank, o.subspace_error, o.fit_seconds] for o in runs.values()], axis=0)
+            decimals = {f"mean {view.reward}": view.decimals["regret"] + 1, **DECIMALS}
             described = ranking.setting.methods[name]
-            means = [
-                "" if np.isnan(v) else format(v, f) for v, f in zip(np.mean(measures, axis=0), formats, strict=True)
-            ]
-            cells = {
-                "method": view.label(name),
-                "regret": view.number(regret),
-                "95% interval": view.span(*ends),
-                "gap to best": "best" if name == ranking.best and len(ranking.runs) > 1 else view.number(gap),
-                "gap's interval": view.span(*gap_ends),
-                **_further(view, ranking, name),
-                **dict(
-                    zip(
-                        [f"mean {view.reward}", "rank found", "subspace error", "fit's wall time (s)"],
-                        means,
-                        strict=True,
-                    )
-                ),
-                "repeats": str(len(runs)) * (len(runs) < view.results.manifest.repeats),
-                "told": described.get("told", ""),
-                "tuned": _tuned(described.get("tuned", [])),
-            }
-            rows.append({key: str(value) for key, value in ranking.labels.items()} | cells)
+            cells = {key: str(value) for key, value in ranking.labels.items()} | {"method": view.label(name)}
+            for measure in dict.fromkeys([view.objective, "regret", *view.results.measures]):
+                mean, low, high = total(runs, measure)
+                cells[measure] = view.number(mean, measure)
+                cells["95% interval" if measure == view.objective else f"{measure}'s interval"] = view.span(
+                    low, high, measure
+                )
+                cells["gap to best"] = "best" if name == ranking.best and len(ranking.runs) > 1 else view.number(gap)
+                cells["gap's interval"] = view.span(gap_low, gap_high)
+            for (column, places), mean in zip(decimals.items(), means, strict=True):
+                cells[column] = "" if np.isnan(mean) else f"{mean:.{places}f}"
+            cells["repeats"] = str(len(runs)) * (len(runs) < view.results.manifest.repeats)
+            rows.append(cells | {"told": described.get("told", ""), "tuned": _tuned(described.get("tuned", []))})
     table = pd.DataFrame(rows)
     return table.loc[:, (table != "").any()]
 
 
-def _further(view: View, ranking: Ranking, method: str) -> dict[str, str]:
-    cells = {}
-    for name in view.results.measures:
-        cells[name], cells[f"{name}'s interval"] = view.measured(ranking, method, name)
-    return cells
+def p_value(value: float) -> str:
+    return "" if np.isnan(value) else "p < 0.001" if value < 0.001 else f"p = {value:.3f}"
 
 
 def _tuned(chosen: list[dict[str, Any]]) -> str:

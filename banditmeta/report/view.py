@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,23 +13,25 @@ from banditmeta.data.columns import as_columns
 from banditmeta.report.origin import told_apart
 from banditmeta.simulation.methods import PUBLISHED
 from banditmeta.simulation.outcomes import Outcome
-from banditmeta.studies.estimates import paired_differences, total
+from banditmeta.studies.estimates import paired_differences, tested_differences, total
 from banditmeta.studies.results import Results
 from banditmeta.studies.store import StoredPoint
 
 BASELINES = {"random", "popularity", "item-mean", "no-transfer", "no-transfer-greedy", "pooled", *PUBLISHED}
+BASELINES |= {"glm-ucb", "glm-ts"}
 #: With fewer repeats, an interval is so wide that nearly anything would tie.
 FEWEST_REPEATS = 5
+TOLD = "† marks a method that was told beforehand what others must learn."
 
 
 @dataclass(frozen=True)
 class Ranking:
-    """One setting. `runs` are in order of regret, and `gaps` are paired, to the `best` method that is no oracle."""
+    """One setting. `runs` are in order of their `scores` on the objective. `gaps` are paired, to the `best`."""
 
     setting: StoredPoint
     labels: dict[str, Any]
     runs: dict[str, dict[int, Outcome]]
-    regret: dict[str, tuple[float, ...]]
+    scores: dict[str, tuple[float, ...]]
     contenders: list[str]
     gaps: dict[str, tuple[float, ...]]
 
@@ -64,7 +67,10 @@ class View:
         for name in [*(methods or ()), *(labels or ())]:
             check_choice("method", name, results.methods)
         self.results = results
+        self.objective = results.objective
         self.labels = dict(labels or {})
+        self.told = told_methods(results)
+        self.curve_files = {name: f"measure-{number}-curves" for number, name in enumerate(results.measures, 1)}
         self.given_baseline = baseline
         self.left_out = [name for name in results.methods if methods and name not in methods]
         #: For each swept setting, what each of its values is called.
@@ -88,38 +94,42 @@ class View:
         has_ids = any(outcome.task_ids for outcome in results.outcomes.values())
         #: What the intervals are over.
         self.covered = f"repeats and {self.task.removesuffix('s')}s" if has_ids else "repeats"
-        # Enough decimals to show three digits of the smallest regret, whatever the rewards' unit.
-        least = min(
-            (interval[0] for r in self.rankings for interval in r.regret.values() if interval[0] > 0), default=1
-        )
-        self.decimals = int(np.clip(2 - np.floor(np.log10(least)), 0, 12))
+        self.bold = f"Bold type marks the least {self.objective}, and whatever ties with it; an oracle is never bold."
+        #: For each measure, enough to show three digits of its smallest mean, whatever its unit.
+        self.decimals = {}
+        for measure in ("regret", *results.measures):
+            means = [abs(total(runs, measure)[0]) for ranking in self.rankings for runs in ranking.runs.values()]
+            least = min((mean for mean in means if mean > 0), default=1)
+            self.decimals[measure] = int(np.clip(2 - np.floor(np.log10(least)), 0, 12))
 
     def _rank(self, setting: StoredPoint, methods: Sequence[str]) -> Ranking | None:
         runs = {name: outcomes for name, outcomes in self.results.runs(setting).items() if name in methods}
         if not runs:
             return None
-        regret = {name: total(outcomes) for name, outcomes in runs.items()}
-        order = sorted(runs, key=lambda name: regret[name][0])
+        scores = {name: total(outcomes, self.objective) for name, outcomes in runs.items()}
+        order = sorted(runs, key=lambda name: np.nan_to_num(scores[name][0], nan=np.inf))
         fair = [name for name in order if (setting.methods[name]["learner"] or {}).get("class") != "Oracle"] or order
         labels = {key: self.names[key][value] for key, value in self.results.labels(setting).items()}
         runs = {name: runs[name] for name in order}
-        return Ranking(setting, labels, runs, regret, fair, paired_differences(runs, fair[0]))
+        return Ranking(setting, labels, runs, scores, fair, paired_differences(runs, fair[0], self.objective))
 
     def label(self, method: str) -> str:
-        return self.labels.get(method, method)
+        return self.labels.get(method, method) + " †" * (method in self.told)
 
-    def number(self, value: float) -> str:
-        return "" if np.isnan(value) else f"{value + 0:.{self.decimals}f}"
+    def number(self, value: float, measure: str | None = None) -> str:
+        return "" if np.isnan(value) else f"{value + 0:.{self.decimals[measure or self.objective]}f}"
 
-    def measured(self, ranking: Ranking, method: str, measure: str) -> tuple[str, str]:
-        """A further measure's mean and interval. It has a unit of its own, so it gets three digits."""
-        mean, low, high = (
-            format(number, "#.3g" if abs(number) < 100 else ".0f") for number in total(ranking.runs[method], measure)
-        )
-        return "" if mean == "nan" else mean, "" if low == "nan" else f"{low} to {high}"
+    def span(self, low: float, high: float, measure: str | None = None) -> str:
+        return "" if np.isnan(low) else f"{self.number(low, measure)} to {self.number(high, measure)}"
 
-    def span(self, low: float, high: float) -> str:
-        return "" if np.isnan(low) else f"{self.number(low)} to {self.number(high)}"
+    def from_baseline(self, ranking: Ranking) -> dict[str, tuple[float, ...]]:
+        """Each other method's difference, with its interval and its p-values."""
+        return self._tested[id(ranking)]
+
+    @cached_property
+    def _tested(self) -> dict[int, dict[str, tuple[float, ...]]]:
+        tested = tested_differences([ranking.runs for ranking in self.rankings], self.baseline, self.objective)
+        return dict(zip(map(id, self.rankings), tested, strict=True))
 
     def findings(self, most: int = 6) -> list[str]:
         """In words: who is best, who ties, and the gain over the strongest baseline."""
@@ -128,45 +138,52 @@ class View:
             caution += " Run it again with --repeats 10, or repeats = 10; the finished ones are reused."
         if self.left_out:
             caution += f" This leaves out {listing(self.left_out)}, which also ran and may be better."
+        caution += f" {TOLD}" * any(
+            name in self.told for r in self.rankings for name in (r.best, *r.close, self._rival(r))
+        )
         if len(self.rankings) == 1:
             return [self._finding(self.rankings[0]) + caution]
         leads = {name: sum(name in (r.best, *r.ties) for r in self.rankings) for name in self.methods}
         top = [self.label(name) for name, count in leads.items() if count == max(leads.values())]
         verb = f"{'are' if len(top) > 1 else 'is'} best{' or tied for best' * any(r.ties for r in self.rankings)}"
         overall = f"{listing(top)} {verb} in {max(leads.values())} of {len(self.rankings)} settings."
+        gains = [r.gaps[rival][0] / r.scores[rival][0] for r in self.rankings if (rival := self._rival(r))]
+        if gains:
+            shares = " to ".join(dict.fromkeys(f"{gain:.0%}" for gain in (min(gains), max(gains))))
+            overall += f" A setting's best has {shares} less {self.objective} than the next baseline there."
         unsure = sum(ranking.close != ranking.ties for ranking in self.rankings)
         overall += f" In {unsure} of them, there are too few repeats to tell." * bool(unsure) + caution
         return [overall, *(f"{r.title}: {self._finding(r)}" for r in self.rankings if len(self.rankings) <= most)]
 
     def _learning(self, ranking: Ranking) -> str:
-        """How the best method's regret changes as tasks accumulate."""
-        runs = ranking.runs[ranking.best].values()
-        count = max(min(len(outcome.task_regret) for outcome in runs) // 10, 1)
-        first, last = (
-            float(np.mean([outcome.task_regret[part] for outcome in runs]))
-            for part in (slice(count), slice(-count, None))
-        )
+        """How the best method's objective changes as tasks accumulate."""
+        values = [outcome.by_task(self.objective) for outcome in ranking.runs[ranking.best].values()]
+        count = max(min(map(len, values)) // 10, 1)
+        first, last = (float(np.mean([row[part] for row in values])) for part in (slice(count), slice(-count, None)))
         tasks = f"{count} to arrive" if count > 1 else "to arrive"
         verb = "falls" if last < first else "goes"
-        return (
-            f" Its regret {verb} from {self.number(first)} for the first {tasks} to {self.number(last)} for the last."
-        )
+        change = f"from {self.number(first)} for the first {tasks} to {self.number(last)} for the last"
+        return f" Its {self.objective} {verb} {change}."
+
+    def _rival(self, ranking: Ranking) -> str | None:
+        """The baseline that the best is measured against."""
+        wanted = [self.given_baseline] if self.given_baseline else BASELINES
+        rivals = (name for name in ranking.contenders[1:] if name in ranking.gaps and name in wanted)
+        return next((name for name in rivals if ranking.scores[name][0] > 0), None)
 
     def _finding(self, ranking: Ranking) -> str:
         best = ranking.best
         others = [name for name in ranking.contenders[1:] if name in ranking.gaps]
-        amount = f"{self.number(ranking.regret[best][0])} per new {self.task}"
-        text = f"{self.label(best)} has {f'the least regret, {amount}' if others else f'a regret of {amount}'}."
-        rivals = [
-            name for name in others if (name == self.given_baseline if self.given_baseline else name in BASELINES)
-        ]
-        if rivals and ranking.regret[rivals[0]][0] > 0:
-            (gap, *ends) = ranking.gaps[rivals[0]]
-            theirs = ranking.regret[rivals[0]][0]
+        amount = f"{self.number(ranking.scores[best][0])} per new {self.task}"
+        has = f"the least {self.objective}," if others else f"a {self.objective} of"
+        text = f"{self.label(best)} has {has} {amount}."
+        if rival := self._rival(ranking):
+            gap, low, high = ranking.gaps[rival]
+            theirs = ranking.scores[rival][0]
             whose = "the baseline" if self.given_baseline else "the strongest baseline"
             whose = whose if best not in BASELINES or self.given_baseline else "the next baseline"
-            interval = f" (95% interval {span})" if (span := self.span(*ends)) else ""
-            text += f" That is {gap / theirs:.0%} below {whose}, {self.label(rivals[0])}: "
+            interval = f" (95% interval {span})" if (span := self.span(low, high)) else ""
+            text += f" That is {gap / theirs:.0%} below {whose}, {self.label(rival)}: "
             text += f"less by {self.number(gap)}{interval}."
         ties = [self.label(name) for name in ranking.ties]
         unsure = [self.label(name) for name in ranking.close if name not in ranking.ties]
@@ -176,7 +193,16 @@ class View:
             text += f" There are too few repeats to tell it from {listing(unsure)}."
         if not ranking.close and others and not np.isnan(ranking.gaps[others[0]][1]):
             text += " No other method ties with it."
+        untold = [name for name in ranking.contenders if name not in self.told]
+        if best in self.told and untold:
+            amount = self.number(ranking.scores[untold[0]][0])
+            text += f" Of those that were told nothing, {self.label(untold[0])} is best, with {amount}."
         return text + (self._learning(ranking) if ranking.setting.protocol == "lifelong" else "")
+
+
+def told_methods(results: Results) -> dict[str, str]:
+    """What each one that was told anything knew beforehand."""
+    return {name: d["told"] for setting in results.settings for name, d in setting.methods.items() if d.get("told")}
 
 
 def listing(names: Sequence[str]) -> str:

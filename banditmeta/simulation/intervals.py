@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import stdtr, stdtrit
 
 from banditmeta._support.checks import Array
 
@@ -54,13 +54,31 @@ def mean_interval(values: Array, shared: tuple[Array | float, int] = (0.0, 1)) -
 
     `shared` is the repeats' `shared_variance`.
     """
-    R = len(values)
     mean = values.mean(axis=0)
+    error, degrees = _standard_error(values, shared)
+    half = stdtrit(degrees, 0.975) * error
+    return mean, mean - half, mean + half
+
+
+def p_value(values: Array, shared: tuple[Array | float, int] = (0.0, 1)) -> float:
+    """Two-sided, that the mean is zero, by the same t."""
+    error, degrees = _standard_error(values, shared)
+    return float(2 * stdtr(degrees, -abs(values.mean()) / (error + np.finfo(float).tiny ** 0.5)))
+
+
+def holm(p_values: Array) -> Array:
+    """Corrected for their number (Holm 1979): the k-th lowest of m is multiplied by m − k + 1; the order is kept."""
+    order = np.argsort(p_values)
+    factors = np.count_nonzero(~np.isnan(p_values)) - np.arange(len(order))
+    return np.minimum(np.maximum.accumulate(p_values[order] * factors), 1)[np.argsort(order)]
+
+
+def _standard_error(values: Array, shared: tuple[Array | float, int]) -> tuple[Array, Array | float]:
+    """With its degrees of freedom."""
+    R = len(values)
     if R == 1:
-        return mean, mean + np.nan, mean + np.nan
+        return values[0] + np.nan, 1.0
     c, freedom = shared
     variance = values.var(axis=0, ddof=1) / R + c
     share = c / (variance + np.finfo(float).tiny)
-    degrees = 1 / ((1 - share) ** 2 / (R - 1) + share**2 / freedom)
-    half = stdtrit(degrees, 0.975) * np.sqrt(variance)
-    return mean, mean - half, mean + half
+    return np.sqrt(variance), 1 / ((1 - share) ** 2 / (R - 1) + share**2 / freedom)

@@ -7,11 +7,12 @@ from math import prod
 from pathlib import Path
 from typing import Any
 
-from banditmeta._support.checks import check_choice, check_integer
+from banditmeta._support.checks import check_choice, check_integer, is_built_in
 from banditmeta._support.files import FilePath, naming
 from banditmeta._support.optional import declared
-from banditmeta.environments import Environment
+from banditmeta.environments import Environment, MovieLens
 from banditmeta.environments.interface import EnvironmentExtras
+from banditmeta.learners import ITEM_LEARNERS
 from banditmeta.simulation.feedback import Feedback
 from banditmeta.simulation.measures import named_measures
 from banditmeta.simulation.methods import PUBLISHED, Method, check_part, default_methods, resolve_methods
@@ -220,6 +221,15 @@ def _with_those_that_can_play(point: Point, group: list[str]) -> Point:
     conditions = {point.protocol: f"the {point.protocol} protocol"}
     conditions |= {"delay": "with a delay"} if point.feedback.delay else {}
     conditions |= {"batch": "in batches"} if point.feedback.batch > 1 else {}
+    if is_built_in(point.environment) and not declared(EnvironmentExtras, point.environment).has_items:
+        for method in point.methods:
+            if type(method.learner) in ITEM_LEARNERS.values():
+                way = (
+                    "the collaborative features"
+                    if isinstance(point.environment, MovieLens)
+                    else "a table with item (--item)"
+                )
+                raise ValueError(f"{method.name} ranks item ids, and here arms have only features; it needs {way}")
     left_out = {}
     for method, (condition, words) in product(point.methods, conditions.items()):
         if reason := method.refusal(condition, ball=ball):

@@ -1,13 +1,13 @@
 """Means and paired differences over a study's repeats, with their intervals."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TypeAlias
 
 import numpy as np
 
 from banditmeta._support.checks import Array, Indices
-from banditmeta.simulation.intervals import Contributions, contributions, mean_interval, shared_variance
+from banditmeta.simulation.intervals import Contributions, contributions, holm, mean_interval, p_value, shared_variance
 from banditmeta.simulation.outcomes import Outcome, checkpoints
 
 #: One method's outcomes in one setting, by repeat.
@@ -16,9 +16,12 @@ Runs: TypeAlias = Mapping[int, Outcome]
 
 def total(runs: Runs, measure: str = "regret") -> tuple[float, ...]:
     """The mean of a task's regret, or of another measure, and the two ends of its interval."""
+    return tuple(map(float, mean_interval(*_means(runs, measure))))
+
+
+def _means(runs: Runs, measure: str) -> tuple[Array, tuple[Array | float, int]]:
     means = np.array([outcome.mean(measure) for outcome in runs.values()])
-    shared = shared_variance([contributions(o.task_ids, o.by_task(measure)) for o in runs.values()])
-    return tuple(map(float, mean_interval(means, shared)))
+    return means, shared_variance([contributions(o.task_ids, o.by_task(measure)) for o in runs.values()])
 
 
 def regret_curve(runs: Runs) -> tuple[Array, Array, Array]:
@@ -76,3 +79,20 @@ def paired_differences(
     """The `total` of each other method less the baseline."""
     pairs = {method: paired(found, runs.get(baseline, {})) for method, found in runs.items() if method != baseline}
     return {method: total(both, measure) for method, both in pairs.items() if both}
+
+
+def tested_differences(
+    settings: Sequence[Mapping[str, Runs]], baseline: str, measure: str
+) -> list[dict[str, tuple[float, ...]]]:
+    """For each setting, `paired_differences` with two p-values: its own, and that corrected for all the comparisons."""
+    pairs = [
+        (number, method, both)
+        for number, runs in enumerate(settings)
+        for method, found in runs.items()
+        if method != baseline and (both := paired(found, runs.get(baseline, {})))
+    ]
+    p_values = np.array([p_value(*_means(both, measure)) for _, _, both in pairs])
+    tested: list[dict[str, tuple[float, ...]]] = [{} for _ in settings]
+    for (number, method, both), plain, adjusted in zip(pairs, p_values, holm(p_values), strict=True):
+        tested[number][method] = (*total(both, measure), float(plain), float(adjusted))
+    return tested

@@ -124,10 +124,14 @@ def _state_digest(value: object) -> str:
         return os.urandom(16).hex()
 
 
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
 def _path_digest(path: Path) -> str:
     """Of a file's content, or of the names, sizes and dates of a folder's files."""
     if path.is_file():
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
+        return file_digest(path)
     files = sorted(islice(filter(Path.is_file, path.rglob("*")), MOST_FILES))
     return digest([(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files])

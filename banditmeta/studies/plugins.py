@@ -1,12 +1,15 @@
 """Users' own code: loading `FILE.py:Class`, finding the modules behind it, and sending it to workers."""
 
+import ast
 import hashlib
 import site
 import sys
 import sysconfig
 import traceback
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from importlib import invalidate_caches
+from importlib.util import resolve_name
 from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any
@@ -64,6 +67,21 @@ def _load(reference: str, folder: Path, kind: type, word: str) -> Any:
     return found[name]
 
 
+def run_program(source: str, path: Path) -> dict[str, Any]:
+    """The names that a program sets. It imports the files beside it, even if modules of their names were loaded."""
+    beside = {file.stem for file in path.parent.iterdir()}
+    loaded = {name: module for name, module in sys.modules.items() if name.partition(".")[0] in beside}
+    _SIBLINGS[f"before {path}"] = [module for module in loaded.values() if _is_local(module)]
+    names: dict[str, Any] = {}
+    invalidate_caches()
+    with _importing_from(path.parent) as _SIBLINGS[str(path)]:
+        try:
+            exec(compile(source, path, "exec"), names)
+        except Exception as error:
+            raise ValueError(f"{path}: {type(error).__name__}: {error}") from None
+    return names
+
+
 @contextmanager
 def _importing_from(folder: Path) -> Iterator[list[ModuleType]]:
     """Collect the user's modules that are imported. Other plug-ins' are set aside: two may have a `helper.py`."""
@@ -102,8 +120,20 @@ def local_modules(code: Iterable[object]) -> list[ModuleType]:
         module = item if isinstance(item, ModuleType) else sys.modules.get(item.__module__)
         if module is not None and module not in found and _is_local(module):
             found.append(module)
-            waiting += [*vars(module).values(), *_SIBLINGS.get(module.__name__, ())]
+            waiting += [*vars(module).values(), *_SIBLINGS.get(module.__name__, ()), *_imported_by(module)]
     return found
+
+
+def _imported_by(module: ModuleType) -> list[ModuleType]:
+    """Its packages, and the loaded modules that its source names. One that only gave a number leaves no other trace."""
+    names = [module.__name__.rpartition(".")[0]]
+    with suppress(OSError, SyntaxError, ImportError):
+        for node in ast.walk(ast.parse(Path(getattr(module, "__file__", None) or "").read_bytes())):
+            if isinstance(node, ast.ImportFrom):
+                names.append(resolve_name("." * node.level + (node.module or ""), module.__package__))
+            elif isinstance(node, ast.Import):
+                names += [alias.name for alias in node.names]
+    return [sys.modules[name] for name in names if name in sys.modules]
 
 
 def pack(value: object, modules: Iterable[ModuleType]) -> bytes:

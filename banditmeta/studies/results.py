@@ -1,6 +1,6 @@
 """A study's results, as pandas frames."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from banditmeta._support.checks import check_choice
 from banditmeta.data.items import id_array
 from banditmeta.simulation.outcomes import Outcome, Trace
-from banditmeta.studies.estimates import measure_curve, paired_differences, regret_curve, total
+from banditmeta.studies.estimates import measure_curve, regret_curve, tested_differences, total
 from banditmeta.studies.notes import failure_lines, note_lines
 from banditmeta.studies.store import Manifest, StoredPoint
 
@@ -155,25 +155,47 @@ class Results:
     def differences(self, *, baseline: str | None = None, measure: str | None = None) -> pd.DataFrame:
         """Each method's objective, or another `measure`, less the `baseline`'s, paired by repeat: below zero is better.
 
-        The default baseline is `no-transfer` if it ran, and otherwise the first method.
+        The default baseline is `no-transfer` if it ran, and otherwise the first method. `p_value` is two-sided, and
+        `p_adjusted` is that corrected by Holm's method for the number of rows.
         """
         baseline = self.baseline() if baseline is None else baseline
         measure = measure or self.objective
         check_choice("baseline", baseline, self.methods)
         check_choice("measure", measure, ["regret", *self.measures])
-        columns = ["difference", "ci_low", "ci_high"]
+        columns = ["difference", "ci_low", "ci_high", "p_value", "p_adjusted"]
+        tested = tested_differences(list(map(self.runs, self.settings)), baseline, measure)
         rows = [
             {**self.labels(setting), "method": method, "baseline": baseline} | dict(zip(columns, gap, strict=True))
-            for setting in self.settings
-            for method, gap in paired_differences(self.runs(setting), baseline, measure).items()
+            for setting, gaps in zip(self.settings, tested, strict=True)
+            for method, gap in gaps.items()
         ]
         return pd.DataFrame(rows, columns=[*self.sweep, "method", "baseline", *columns])
 
-    def plot(self) -> "Figure":
-        """The regret curves with their bands, as a Matplotlib figure."""
+    def plot(
+        self,
+        chart: str | None = None,
+        *,
+        methods: Sequence[str] | None = None,
+        labels: Mapping[str, str] | None = None,
+        log_x: bool = False,
+        log_y: bool = False,
+        size: tuple[float, float] | float | None = None,
+        ax: Any = None,
+    ) -> "Figure":
+        """A Matplotlib figure, in the style that is in force. By default, the objective's curves with their bands.
+
+        Parameters
+        ----------
+        chart : str, optional
+            A measure; or the name of any figure's file in a results folder, such as "differences".
+        methods, labels, log_x, log_y, size
+            As for `write_report`.
+        ax : Axes, or one for each panel
+            To draw on, in the place of a new figure.
+        """
         from banditmeta.report.figures import named_figure  # Matplotlib loads only when it is needed.
 
-        return named_figure(self, "regret")
+        return named_figure(self, chart, ax, methods, labels, size=size, log_x=log_x, log_y=log_y)
 
     def __repr__(self) -> str:
         return self.summary().to_string(index=False)

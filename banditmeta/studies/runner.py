@@ -22,6 +22,7 @@ from banditmeta.simulation.seeds import Seeds
 from banditmeta.studies.definition import Point, Study, knows_truth
 from banditmeta.studies.identity import Identity, code_digest, digest, package_versions
 from banditmeta.studies.pools import in_pool, in_process, on_cluster
+from banditmeta.studies.recipe import Recipe
 from banditmeta.studies.store import Manifest, Store, StoredPoint
 from banditmeta.studies.workers import Finished, Job
 
@@ -75,6 +76,8 @@ class Plan:
         self.manifest = Manifest(int(study.seed), int(study.n_repeats), package_versions(), [])
         self.seeds = [Seeds(self.manifest.seed, repeat) for repeat in range(self.manifest.repeats)]
         self.jobs: dict[tuple[object, ...], Job] = {}
+        self.recipe = Recipe()
+        self._codes: dict[int, tuple[object, str]] = {}
         self._identities: dict[int, tuple[object, Identity]] = {}
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", DataWarning)
@@ -99,6 +102,7 @@ class Plan:
             setting = StoredPoint(
                 Identity(point.values).settings, world.settings, point.protocol, {}, {}, *point.feedback
             )
+            setting.code = self._code(point.environment)
             self.manifest.settings.append(setting)
             self.manifest.notes += _notes_on(point)
             for method in point.methods:
@@ -107,9 +111,16 @@ class Plan:
                     for candidates in by_method[method.name]
                 ]
                 setting.methods[method.name] = self._described(point, method, [values for values, _ in chosen])
+                codes = (f"{self._code(ran.learner)} with {self._code(ran.policy)}" for _, ran in chosen)
+                setting.methods[method.name]["code"] = ", or ".join(dict.fromkeys(codes))
                 keys = (self._piece(point, m, s) for (_, m), s in zip(chosen, self.seeds, strict=True))
                 setting.pieces[method.name] = list(keys)
         return reused
+
+    def _code(self, part: object) -> str:
+        if id(part) not in self._codes:
+            self._codes[id(part)] = part, self.recipe.code(part)
+        return self._codes[id(part)][1]
 
     def _identity(self, part: object) -> Identity:
         if id(part) not in self._identities:

@@ -48,6 +48,8 @@ class StoredPoint:
     pieces: dict[str, list[str]]
     delay: int = 0
     batch: int = 1
+    #: The environment, as Python.
+    code: str = ""
 
 
 @dataclass
@@ -59,8 +61,8 @@ class Manifest:
     notes: list[str] = field(default_factory=list)
     #: The message and traceback of each piece that failed in the last run.
     failures: dict[str, dict[str, str]] = field(default_factory=dict)
-    #: What reproduces it: the `command`, the `study_file`'s text and the `plugins`' file names, as far as known.
-    #: A survey also lists the methods that it is about, as `surveyed`.
+    #: What reproduces it: the `command`, the `study_file`'s text, the recipe's `program` and `data`, and the
+    #: `plugins`' file names, as far as known. A survey also lists the methods that it is about, as `surveyed`.
     origin: dict[str, Any] = field(default_factory=dict)
     #: The names of the measures beside regret.
     measures: list[str] = field(default_factory=list)

@@ -2,11 +2,14 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import fields
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from banditmeta._support.checks import check_integer, check_limit
+from banditmeta._support.files import FilePath
 from banditmeta.environments.random_worlds import AXES, RandomWorld
 from banditmeta.learners import EmpiricalBayes
 from banditmeta.policies import LinUCB
@@ -14,7 +17,7 @@ from banditmeta.simulation.intervals import mean_interval
 from banditmeta.simulation.methods import NAMED, Method
 from banditmeta.studies.definition import Study
 from banditmeta.studies.results import Results
-from banditmeta.studies.store import StoredPoint
+from banditmeta.studies.store import Store, StoredPoint
 
 #: What anyone would try first: one model for all, learning alone, and one Gaussian prior at two bonuses.
 SIMPLE = {name: NAMED[name] for name in ("pooled", "no-transfer", "empirical-bayes")}
@@ -40,6 +43,15 @@ def survey_study(methods: Sequence[str | Method], worlds: int | Iterable[int], s
             raise ValueError(f"the survey has a method of its own named {name!r}; give yours another name")
     everyone = list((surveyed | yardsticks).values())
     return Study(environment, everyone, repeats=1, seed=seed, sweep={"number": worlds}), list(surveyed)
+
+
+def folder_for_worlds(out: FilePath, worlds: Sequence[int]) -> Path:
+    """`out`, unless it holds a survey with other worlds. These few must not replace that."""
+    folder = Path(out).expanduser()
+    earlier = Store(folder).earlier_manifest() if folder.is_dir() else None
+    if earlier is None or {setting.values.get("number") for setting in earlier.settings} <= {*worlds}:
+        return folder
+    return folder / f"world-{'-'.join(map(str, worlds[:10]))}"
 
 
 class Survey:
@@ -139,4 +151,6 @@ def _gaps(rows: pd.DataFrame) -> dict[str, float]:
 
 
 def _world_of(setting: StoredPoint) -> RandomWorld:
-    return RandomWorld(**{field.name: setting.environment[field.name] for field in fields(RandomWorld)}).settled()
+    """Surveys before format version 4 had no axis of time."""
+    values: dict[str, Any] = {"time": "still"} | setting.environment
+    return RandomWorld(**{field.name: values[field.name] for field in fields(RandomWorld)}).settled()

@@ -30,6 +30,18 @@ AXES: dict[str, tuple[Any, ...]] = {
     "shape": ("straight",) * 4 + ("curved", "crossed"),
     "time": ("still", "drifting items", "moving traffic"),
 }
+#: For a reader of the survey's page.
+ABOUT_AXES = {
+    "offer": "New arms in each round, fixed ones, fixed ones with a changing column, or bare item ids.",
+    "arms, dim, rounds": "The arms in a round, the features, and the rounds of a new task.",
+    "features": "Standard normal, correlated, or in mixed units and not centred.",
+    "tasks, mean": "How tasks' weights are related, and whether they share a mean.",
+    "change": "Tastes drift as a task plays; or a quarter of the new tasks are strangers, unlike any past one.",
+    "signal, rewards": "The size of the arms' differences beside the noise, and what kind of number is paid.",
+    "logs, lengths, logging": "The past tasks, whether they have equally many rows, and how their arms were chosen.",
+    "shape": "Rewards are straight in the features, curved in some, or follow products of two (crossed).",
+    "time": "With item ids: items' levels drift, or traffic moves between items while all rewards rise.",
+}
 _SIZES = ("arms", "dim", "rounds")
 
 

@@ -1,0 +1,119 @@
+"""What a results folder keeps so that it can run again, and what differs when it does.
+
+`code/` has the recipe's program and its files. The manifest has each data file's place and checksum.
+"""
+
+import glob
+import os
+import re
+import sys
+from contextlib import chdir
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from banditmeta._support.checks import tell
+from banditmeta._support.files import FilePath, protect, write_atomically
+from banditmeta.studies.identity import file_digest
+from banditmeta.studies.plugins import run_program
+from banditmeta.studies.recipe import GAP, Recipe
+from banditmeta.studies.results import Results
+from banditmeta.studies.store import Manifest
+
+CODE, PROGRAM = "code", "run_again.py"
+#: Numbers that agree to this share count as the same.
+ROUNDING = 1e-9
+
+
+def describe_data(recipe: Recipe) -> dict[str, Any]:
+    return {
+        name: {"path": str(Path(path).expanduser().absolute()), "checksums": _checksums(path)}
+        for name, path in recipe.paths.items()
+    }
+
+
+def _checksums(path: str) -> dict[str, str]:
+    """The SHA-256 of a file, under the name ""; or of each one in a folder or a pattern, by its name within that."""
+    path = os.path.expanduser(path)  # noqa: PTH111
+    if Path(path).is_file():
+        return {"": file_digest(Path(path))}
+    root = Path(re.split(r"[^/\\]*[*?[]", path)[0] if not Path(path).is_dir() else path)
+    matches = [Path(path)] if Path(path).is_dir() else map(Path, glob.glob(path, recursive=True))  # noqa: PTH207
+    files = sorted(file for match in matches for file in [match, *match.rglob("*")] if file.is_file())
+    return {file.relative_to(root).as_posix(): file_digest(file) for file in files if not file.name.startswith(".")}
+
+
+def write_code(folder: Path, program: str, recipe: Recipe) -> None:
+    for name, content in (recipe.files | {PROGRAM: program.encode()}).items():
+        path = folder / CODE / name
+        if not path.is_file() or path.read_bytes() != content:
+            write_atomically(path, content)
+
+
+def load_recipe(folder: Path, first: Manifest, data: FilePath | None) -> tuple[dict[str, Any], list[str]]:
+    """Run the folder's program up to its last call. Returns its names, and a note for each data file that changed."""
+    path = folder.absolute() / CODE / PROGRAM
+    if not path.is_file():
+        raise ValueError(f"{folder} has no {CODE}/{PROGRAM}, as an earlier release's results lack; see its report.html")
+    protect(path, "program")
+    lines = path.read_text("utf-8").splitlines()[:-1]
+    if gaps := [line.partition(" = ")[0] for line in lines if line.endswith(GAP)]:
+        raise ValueError(f"the first run had values that could not be written down; set {', '.join(gaps)} in {path}")
+    notes = []
+    for name, described in first.origin.get("data", {}).items():
+        place = _found(Path(described["path"]), folder, data)
+        now, before = _checksums(place), described["checksums"]
+        changed = [file for file in dict.fromkeys([*before, *now]) if now.get(file) != before.get(file)]
+        notes += [f"the data differs from the first run's: {Path(place, file)}" for file in changed[:10]]
+        lines = [f"{name} = {place!r}" if line.startswith(f"{name} = ") else line for line in lines]
+    for note in notes:
+        tell(note)
+    was_caching, sys.dont_write_bytecode = sys.dont_write_bytecode, True
+    try:
+        with chdir(path.parent):
+            return run_program("\n".join(lines), path), notes
+    finally:
+        sys.dont_write_bytecode = was_caching
+
+
+def _found(path: Path, folder: Path, data: FilePath | None) -> str:
+    """Under its own name in `data`, or as `data` itself; or else where it was, beside the results, or here."""
+    given = [] if data is None else [Path(data).expanduser() / path.name, Path(data).expanduser()]
+    for place in given or [path, folder / path.name, Path(path.name)]:
+        is_alike = place.name == path.name or place.is_file() == bool(path.suffix)
+        if is_alike and (place.exists() or glob.glob(str(place), recursive=True)):  # noqa: PTH207
+            return str(place.absolute())
+    raise ValueError(f"the data {path.name} is no longer at hand; name the folder that has it with data (--data)")
+
+
+def differences(first: Results, again: Results) -> list[str]:
+    """In words: the versions that differ, and the methods whose numbers do."""
+    before, now = first.manifest.versions, again.manifest.versions
+    notes = [
+        f"{name} was {was} in the first run, and is {now.get(name)}"
+        for name, was in before.items()
+        if now.get(name) != was
+    ]
+    old, new = (_numbers(results) for results in (first, again))
+    unlike = {key for key in old.keys() | new.keys() if not _are_alike(old.get(key), new.get(key))}
+    for method in dict.fromkeys(method for _, method, _ in sorted(unlike)):
+        was, found = (
+            f"{results.summary().query('method == @method')['regret'].mean():.4g}" for results in (first, again)
+        )
+        notes.append(f"{method}: its numbers differ from the first run's; its mean regret was {was}, and is {found}")
+    return notes + ["the numbers are the same as the first run's"] * (not unlike)
+
+
+def _numbers(results: Results) -> dict[tuple[int, str, int], Any]:
+    return {
+        (number, method, repeat): np.concatenate([outcome.task_regret, *outcome.measures.values()])
+        for number, setting in enumerate(results.settings)
+        for method, runs in results.runs(setting).items()
+        for repeat, outcome in runs.items()
+    }
+
+
+def _are_alike(first: Any, second: Any) -> bool:
+    is_comparable = first is not None and second is not None and first.shape == second.shape
+    return is_comparable and np.allclose(first, second, ROUNDING, 0, equal_nan=True)
