@@ -1,9 +1,11 @@
 """Charts as Matplotlib figures, for papers."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from operator import add
 from typing import Any
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
@@ -16,8 +18,8 @@ from banditmeta.report.style import LETTER, LINE, PAGE_WIDTH, house_style, metho
 from banditmeta.report.view import View
 from banditmeta.studies.results import Results
 
-#: In inches: the least width and height of a panel, with its labels.
-NARROWEST, LOWEST = 1.4, 1.15
+#: In inches: the least width and height of a panel, with its labels; and the height that a page has for a figure.
+NARROWEST, LOWEST, HIGHEST = 1.4, 1.15, 8.5
 
 
 @dataclass(frozen=True)
@@ -38,9 +40,8 @@ class Look:
             try:
                 MathTextParser("path").parse(label)
             except ValueError as error:
-                raise ValueError(
-                    f"the label {label!r} is not valid mathematics: {str(error).splitlines()[-1]}"
-                ) from None
+                reason = str(error).splitlines()[-1]
+                raise ValueError(f"the label {label!r} is not valid mathematics: {reason}") from None
 
     @classmethod
     def of(cls, view: View, **choices: Any) -> "Look":
@@ -63,20 +64,22 @@ def named_figure(results: Results, chart: str | None, ax: Any, methods: Any, lab
 def draw(chart: Chart, look: Look, ax: Axes | Sequence[Axes] | None = None) -> Figure:
     """In a figure of its own; or on the user's axes, one for each panel, which then keep their own style."""
     names = list(dict.fromkeys(name for panel in chart.panels.values() for name in panel))
+    is_crowded = chart.kind == "rows" and len(chart.panels) > 2 * look.inches[0] / NARROWEST
+    if ax is None and (is_crowded or chart.kind == "values"):
+        chart = _in_one_panel(chart)
     labels = [look.labels[name] if name in look.math else wrapped(look.labels.get(name, name)) for name in names]
     styles = method_styles(look.methods)
     with house_style(is_wanted=ax is None) as font:
         letters = max(map(len, "\n".join(labels).splitlines()))
         legend_columns = int(max(min(look.inches[0] / (font * (LETTER * letters + 0.07)), len(names)), 1))
-        all_axes = (
-            _axes(chart, look, names, -(-len(names) // legend_columns), font) if ax is None else _given(ax, chart)
-        )
+        legend_rows = -(-len(names) // legend_columns)
+        all_axes = _axes(chart, look, names, legend_rows, font) if ax is None else _given(ax, chart)
         figure: Any = all_axes[0].get_figure(root=True)
         room = int(figure.get_figwidth() * all_axes[0].get_position().width / (font * LETTER))
         texts = []
         for axes, (title, panel) in zip(all_axes, chart.panels.items(), strict=True):
             if title:
-                axes.set_title(wrapped(title, max(room, 12)), parse_math=False)
+                axes.set_title(wrapped(title.replace(" = ", "="), max(room, 12)), parse_math=False)
             if chart.kind in ("curves", "points"):
                 _curves(axes, chart, panel, styles, look, room)
             else:
@@ -85,20 +88,27 @@ def draw(chart: Chart, look: Look, ax: Axes | Sequence[Axes] | None = None) -> F
         if chart.kind != "rows":
             handles = [Line2D([], [], **styles[name]) for name in names]
             place: dict[str, Any] = {"loc": "outside upper center", "ncols": legend_columns, "columnspacing": 1.0}
-            texts = (
-                figure.legend(handles, labels, **place) if ax is None else all_axes[0].legend(handles, labels)
-            ).texts
+            legend = figure.legend(handles, labels, **place) if ax is None else all_axes[0].legend(handles, labels)
+            texts = legend.texts
         for position, text in enumerate(texts):
             text.set_parse_math(names[position % len(names)] in look.math)
     return figure  # type: ignore[no-any-return]
 
 
+def _in_one_panel(chart: Chart) -> Chart:
+    """Where the panels would not fit on a page, each becomes rows of a single one."""
+    merged: dict[str, Series] = {}
+    for title, panel in chart.panels.items():
+        for name, series in panel.items():
+            rows = [f"{title}: {value}" for value in series.x] or [wrapped(title, 20)]
+            merged[name] = Series(*map(add, merged.get(name, [[]] * 4), series._replace(x=rows)))
+    return replace(chart, kind="values", panels={"": merged})
+
+
 def _given(ax: Any, chart: Chart) -> list[Axes]:
     all_axes = [ax] if isinstance(ax, Axes) else list(getattr(ax, "flat", ax))
     if len(all_axes) != len(chart.panels):
-        raise ValueError(
-            f"this chart has {len(chart.panels)} panel(s), so ax must hold as many Axes, not {len(all_axes)}"
-        )
+        raise ValueError(f"ax must hold an Axes for each of the {len(chart.panels)} panel(s), not {len(all_axes)}")
     return all_axes
 
 
@@ -106,16 +116,17 @@ def _axes(chart: Chart, look: Look, names: list[str], legend_rows: int, font: fl
     """As many columns as fit. A height that would leave only slivers is raised."""
     width, count = look.inches[0], len(chart.panels)
     is_rows, is_curves = chart.kind == "rows", chart.kind in ("curves", "points")
-    most = max(min(int((width - 1.2 * is_rows) / (2.1 if chart.kind == "values" else NARROWEST)), 4), 1)
+    most = max(min(int((width - 1.2 * is_rows) / NARROWEST), 4), 1)
     rows = -(-count // most)
     columns = -(-count // rows)
-    lines = len(names) if is_rows else max(len(s.x) for panel in chart.panels.values() for s in panel.values())
+    values = max(len(series.x) for panel in chart.panels.values() for series in panel.values())
+    lines = len(names) if is_rows else values * max(len(names) / 3, 1)
     lowest = LOWEST if is_curves else font * LINE * (lines + 3)
     margins = font * LINE * (2 + legend_rows * (not is_rows))
     usual = margins + rows * (max(min(0.7 * width / columns, 2.8), lowest) if is_curves else 1.15 * lowest)
-    height = max(look.inches[1], margins + rows * lowest * 0.8) if len(look.inches) > 1 else usual
+    height = max(look.inches[1], margins + rows * lowest * (0.8 if is_curves else 1)) if len(look.inches) > 1 else min(usual, HIGHEST)
     figure = Figure(figsize=(width, height), layout="constrained")
-    grid = figure.subplots(rows, columns, squeeze=False, sharex=True, sharey=chart.kind != "values").ravel()
+    grid = figure.subplots(rows, columns, squeeze=False, sharex=True, sharey=True).ravel()
     for spare in range(count, len(grid)):
         grid[spare].remove()
         grid[spare - columns].tick_params(labelbottom=True)
@@ -125,7 +136,7 @@ def _axes(chart: Chart, look: Look, names: list[str], legend_rows: int, font: fl
 def _label_axes(all_axes: list[Axes], chart: Chart, figure: Figure | None, font: float) -> None:
     """Once for all the panels of a figure of our own."""
     width, height = all_axes[0].get_figure(root=True).get_size_inches()  # type: ignore[union-attr]
-    x_label = wrapped(chart.x_label, int(0.7 * width / (font * LETTER)))
+    x_label = wrapped(chart.x_label, int(0.55 * width / (font * LETTER)))
     y_label = wrapped(chart.y_label, int(0.55 * height / (font * LETTER)))
     if figure is not None and len(all_axes) > 1:
         figure.supxlabel(x_label, fontsize="medium")
@@ -152,7 +163,7 @@ def _curves(axes: Axes, chart: Chart, panel: dict[str, Series], styles: Any, loo
             axis.set(major_formatter=FuncFormatter(lambda value, _: f"{value:g}"), minor_formatter=NullFormatter())
     if is_text:
         axes.set_xticks(values, [wrapped(value, max(room // len(values), 6)) for value in values], parse_math=False)
-    elif chart.file.startswith("sweep") and (chart.log_x or look.log_x):
+    elif chart.file.startswith("sweep") and (chart.log_x or look.log_x or len(values) == 2):
         ticks = sorted(values)[:: -(-len(values) * 6 // room)]
         axes.set_xticks(ticks, [f"{value:g}" for value in ticks])
     elif not look.log_x:
@@ -167,8 +178,8 @@ def _rows(axes: Axes, chart: Chart, panel: dict[str, Series], styles: Any, names
     for name, series in panel.items():
         beside = 0.6 * ((names.index(name) + 0.5) / len(names) - 0.5)
         rows = [values.index(value) + beside for value in series.x] or [names.index(name)]
-        widths = [1.2] if values else [1.2, 5][: len(series.low)]
-        axes.hlines(rows * (len(series.low) // len(rows)), series.low, series.high, styles[name]["color"], lw=widths)
+        widths = [1.2, 4][: len(series.low) // len(rows)]
+        axes.hlines(np.repeat(rows, len(widths)), series.low, series.high, styles[name]["color"], lw=widths)
         axes.plot(series.y, rows, **styles[name] | {"linestyle": ""} | ({"mfc": "white"} if len(widths) > 1 else {}))
     axes.set_yticks(range(len(values or labels)), values or labels)
     axes.set_ylim(len(values or labels) - 0.4, -0.6)

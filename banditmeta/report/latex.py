@@ -39,7 +39,7 @@ def _floats(cells: pd.DataFrame, sides: str, caption: str) -> str:
         lines = re.sub(r"\\[a-zA-Z]+|[${}\\]", "", tabular).splitlines()
         kind = "table*" if max(map(len, lines)) > COLUMN_WIDTH else "table"
         fitted = rf"\resizebox{{\ifdim\width>\linewidth\linewidth\else\width\fi}}{{!}}{{%{chr(10)}{tabular.strip()}}}"
-        opening = rf"\begin{{{kind}}}[tp]", r"\centering\small", rf"\caption{{{_escaped(caption)}}}"
+        opening = rf"\begin{{{kind}}}[tp]", r"\centering\small", rf"\caption{{{_escaped(caption)}}}\smallskip"
         floats.append("\n".join([*opening, fitted, rf"\end{{{kind}}}", ""]))
     return "\n".join(floats)
 

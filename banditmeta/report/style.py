@@ -50,7 +50,7 @@ NAMED = {
     "glm-ts": ("#882255", ":", "o"),
     "e2tc": ("#999933", "-", "h"),
 }
-OTHERS = ["#332288", "#CC6677", "#44AA99", "#AA4499", "#117733", "#DDCC77"]
+OTHERS = ["#332288", "#CC6677", "#44AA99", "#AA4499", "#117733", "#997700"]
 LINES, MARKERS = ("-", "--", ":", "-."), "osD^vPX"
 
 #: In inches: a page's text width; and for each point of the font's size, a letter's width and a line's height.

@@ -97,10 +97,9 @@ def differences(first: Results, again: Results) -> list[str]:
     ]
     old, new = (_numbers(results) for results in (first, again))
     unlike = {key for key in old.keys() | new.keys() if not _are_alike(old.get(key), new.get(key))}
+    regrets = [results.summary().groupby("method")["regret"].mean() for results in (first, again)]
     for method in dict.fromkeys(method for _, method, _ in sorted(unlike)):
-        was, found = (
-            f"{results.summary().query('method == @method')['regret'].mean():.4g}" for results in (first, again)
-        )
+        was, found = (f"{means.get(method, np.nan):.4g}" for means in regrets)
         notes.append(f"{method}: its numbers differ from the first run's; its mean regret was {was}, and is {found}")
     return notes + ["the numbers are the same as the first run's"] * (not unlike)
 

@@ -1,11 +1,13 @@
 """The page in a real browser."""
 
 import shutil
+from io import BytesIO
 
 import numpy as np
 import pandas as pd
 import pytest
 from playwright.sync_api import expect, sync_playwright
+from pypdf import PdfReader
 
 import banditmeta as bm
 from banditmeta.cli import main
@@ -111,6 +113,7 @@ def test_narrow_and_dark(visit, folder):
     }
     sizes = page.eval_on_selector_all(".xtick text", "texts => texts.map(text => text.getBoundingClientRect().height)")
     assert min(sizes) >= 11
+    assert page.locator("td.name").first.inner_text().endswith("rounds: 3")
     for scrolled in (0, 2000):
         page.eval_on_selector(".wide", f"box => box.scrollLeft = {scrolled}")
         name, regret = (page.locator(f"td.{part}").first.bounding_box() for part in ("name", "value"))
@@ -120,7 +123,7 @@ def test_narrow_and_dark(visit, folder):
 def test_print_is_light_and_fits_the_paper(visit, folder):
     page = visit(folder / "alone.html", 1200, "dark")
     page.emulate_media(media="print")
-    page.wait_for_function("document.querySelector('.js-plotly-plot').layout.width === 640")
+    page.wait_for_function("document.querySelector('.js-plotly-plot').layout.width === 620")
     assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(255, 255, 255)"
     assert page.eval_on_selector(".js-plotly-plot", "plot => plot.layout.plot_bgcolor") == "#fff"
     assert page.locator("#files").is_hidden()
@@ -145,6 +148,8 @@ def test_the_keyboard_reaches_every_setting_and_every_round(visit, tmp_path):
     for _ in range(3):
         page.keyboard.press("ArrowRight")
     expect(page.locator("#chart-regret .hoverlayer")).to_contain_text(f"{curve[1]:.4g}")
+    assert page.inner_text("#chart-regret .reading") == f"Round 2; random: {curve[1]:.4g}"
+    assert page.text_content("#chart-regret .hoverlayer .legendtitletext") == "2"
 
 
 def test_an_evaluation_has_the_same_kind_of_page(visit, cli, tmp_path, rng):
@@ -171,3 +176,42 @@ def test_an_evaluation_has_the_same_kind_of_page(visit, cli, tmp_path, rng):
     assert out.startswith("item-mean is ") and "better than what ran" in out
     assert page.locator(".js-plotly-plot").count() == 4
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
+    names = page.locator("td.name").all_inner_texts()
+    assert len(set(names)) == len(names)
+    check_printing(visit(tmp_path / "results/evaluation/report.html", 1280))
+
+
+def check_printing(page):
+    """On A4, nothing is under 7 pt or off the paper. Afterwards the screen is as it was. Returns the pages' text."""
+    before = page.screenshot(full_page=True)
+    sizes, lefts = [], []
+
+    def note(text, placing, own, _, size):
+        if text.strip():
+            sizes.append(size * np.hypot(*own[:2]) * np.hypot(*placing[:2]))
+            lefts.append(own[4] * placing[0] + own[5] * placing[2] + placing[4])
+
+    margin = dict.fromkeys(["left", "right", "top", "bottom"], "1cm")
+    texts = [
+        own.extract_text(visitor_text=note) for own in PdfReader(BytesIO(page.pdf(format="A4", margin=margin))).pages
+    ]
+    assert min(sizes) >= 7
+    assert max(lefts) < 595 - 28
+    page.wait_for_function(
+        "document.body.dataset.drawn && document.querySelector('.js-plotly-plot').layout.width != 620"
+    )
+    assert page.screenshot(full_page=True) == before
+    return texts
+
+
+def test_a_sweep_prints_with_a_key_beside_each_chart(visit, folder):
+    texts = check_printing(visit(folder / "alone.html", 1280))
+    assert all("no-transfer" in text for text in texts if "Round" in text)
+
+
+def test_a_comparison_and_a_survey_print(visit, tiny, tmp_path):
+    methods = ["empirical-bayes", "trace-norm", "ada-ts", "oracle"]
+    bm.compare(tiny, methods, repeats=2, measures=["simple-regret", "weight-error"], out=tmp_path / "comparison")
+    bm.survey(["pooled"], worlds=[0, 1, 2, 3, 4, 6], out=tmp_path / "survey")
+    for name in ("comparison", "survey"):
+        check_printing(visit(tmp_path / name / "report.html", 1280))

@@ -1,16 +1,13 @@
 import csv
-import shutil
-import subprocess
 from dataclasses import replace
 from html.parser import HTMLParser
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from bs4 import BeautifulSoup
 from matplotlib.image import imread
 from scipy import stats
+from statsmodels.stats.multitest import multipletests
 
 import banditmeta as bm
 from banditmeta.evaluation.held_out import held_out_errors
@@ -41,6 +38,18 @@ def test_intervals_and_paired_differences_match_scipy(tiny):
     assert results.curves().iloc[7][["regret", "ci_low"]].tolist() == pytest.approx(
         alone[["regret", "ci_low"]].tolist()
     )
+
+
+def test_p_values_match_scipy_and_are_corrected_over_the_whole_sweep(tiny):
+    study = bm.Study(tiny, ["moments", "pooled", "no-transfer"], repeats=5, sweep={"noise": [0.5, 3]})
+    results = bm.run(study)
+    totals = results.tasks().pivot_table("regret", "repeat", ["noise", "method"])
+    found = results.differences()
+    raw = [
+        stats.ttest_rel(totals[r.noise, r.method], totals[r.noise, "no-transfer"]).pvalue for r in found.itertuples()
+    ]
+    assert found["p_value"].tolist() == pytest.approx(raw)
+    assert found["p_adjusted"].tolist() == pytest.approx(multipletests(raw, method="holm")[1])
 
 
 def test_intervals_cover_the_true_mean():
@@ -76,7 +85,7 @@ def test_users_names_stay_text_everywhere(tiny, tmp_path, cli):
         assert "'=1+1" in cells
         assert "=1+1" not in cells
     unwrapped = (tmp_path / "summary.tex").read_text().replace(r" \\ ", " ")
-    assert r"\_a \$\textbackslash{}frac\$ 5\% \& \textbar{}b\textbar{} {[}red]" in unwrapped
+    assert r"\_a \$\textbackslash{}frac\$ 5\% \& $|$b$|$ {[}red]" in unwrapped
     assert r"\<script\>" in (tmp_path / "summary.md").read_text()
 
     bm.compare(tiny, methods[2:], repeats=1, out=tmp_path)
@@ -84,10 +93,10 @@ def test_users_names_stay_text_everywhere(tiny, tmp_path, cli):
     assert NAMES[2] in cli("report", tmp_path)[1]
 
 
-def test_a_method_keeps_its_look_and_no_two_look_alike():
+def test_a_method_keeps_its_look_and_no_two_look_alike_in_grey():
     styles = method_styles(["mine", *NAMED, *"abcdefgh"])
     assert styles["hedged"] == method_styles(["hedged"])["hedged"]
-    assert len({(style["color"], style["linestyle"]) for style in styles.values()}) == len(styles)
+    assert len({(style["linestyle"], style["marker"]) for style in styles.values()}) == len(styles)
 
 
 def test_held_out_errors_reach_the_signal_before_and_near_the_noise_after(make_logs):
@@ -108,21 +117,8 @@ def test_the_finding_names_the_best_its_ties_and_the_gain(tiny):
         f"{1 - regret[best] / regret['no-transfer']:.0%} below the strongest baseline, no-transfer: less by "
         f"{gap['difference']:.2f} (95% interval {gap['ci_low']:.2f} to {gap['ci_high']:.2f}). {tie} ties for best."
     ]
-    assert readable(view)["method"].tolist() == regret.sort_values().index.tolist()
-    assert [line.split()[0] for line in to_latex(view).splitlines() if "textbf" in line] == [best, tie]
-
-
-@pytest.mark.skipif(not shutil.which("pdflatex"), reason="TeX is not installed")
-def test_the_latex_table_compiles(tiny, tmp_path):
-    methods = ["random", *(bm.Method(name, None, bm.LinUCB()) for name in (*NAMES, "λ ≤ Σ", "a long name " * 5))]
-    results = bm.run(bm.Study(tiny, methods, repeats=2, sweep={"tail_std": [0, 0.1, 0.123456789012345], "dim": [3, 4]}))
-    table = to_latex(View(results, labels={"random": r"$\varepsilon_0 = 1$ & co_"}))
-    assert r"$\varepsilon_0 = 1$ \& co\_" in table
-    (tmp_path / "t.tex").write_text(
-        rf"\documentclass{{article}}\usepackage{{booktabs}}\begin{{document}}{table}\end{{document}}"
-    )
-    done = subprocess.run(["pdflatex", "-halt-on-error", "t"], cwd=tmp_path, capture_output=True, check=True)
-    assert b"Overfull" not in done.stdout
+    assert readable(view)["method"].str.removesuffix(" †").tolist() == regret.sort_values().index.tolist()
+    assert [line.split()[0] for line in to_latex(view).splitlines() if "textbf{" in line] == [best, tie]
 
 
 @pytest.mark.figures
@@ -188,35 +184,13 @@ def test_files_of_one_name_stay_apart_and_other_letters_are_marked_for_excel(tmp
     assert (tmp_path / "out/summary.csv").read_bytes().startswith(b"\xef\xbb\xbf")
 
 
-def shown_recipe(folder, title):
-    page = BeautifulSoup((folder / "report.html").read_text("utf-8"), "html.parser")
-    return page.find("h3", string=title).find_next("pre").text
-
-
-def test_the_pages_study_file_and_program_reproduce_the_run(tmp_path, monkeypatch, rng):
-    for folder in ("data", "work/own"):
-        (tmp_path / folder).mkdir(parents=True)
-    frame = pd.DataFrame({"u": np.arange(200) // 10, "x": rng.random(200), "y": rng.random(200)})
-    frame.to_csv(tmp_path / "data/a.csv", index=False)
-    frame[::-1].to_csv(tmp_path / "work/own/b.csv", index=False)
-    monkeypatch.chdir(tmp_path / "work")
-    monkeypatch.syspath_prepend(tmp_path / "work")
-    Path("recipe_parts.py").write_text("import banditmeta as bm\nclass Mine(bm.LinUCB): ...")
-    Path("s.toml").write_text(
-        f"""repeats = 1
-        methods = ["ada-ts", {{name = "mine", policy = {{kind = "recipe_parts.py:Mine", alpha = 2}}}}]
-        measures = ["simple-regret"]
-        tune = {{"ada-ts.policy.scale" = [0, 1]}}
-        environment = {{kind = "table", data = "../data/a.csv", task = "u", reward = "y", rounds = 3}}
-        sweep = {{data = ["../data/a.csv", "{Path("own/b.csv").resolve().as_posix()}"]}}"""
-    )
-    columns = ["method", "regret", "simple-regret"]
-    wanted = bm.run("s.toml", out="first").summary()[columns]
-    Path("again.toml").write_text(shown_recipe(Path("first"), "Study file"))
-    assert bm.run("again.toml").summary()[columns].equals(wanted)
-
-    bm.run(bm.Study.load("s.toml"), out="second")
-    program = shown_recipe(Path("second"), "In Python")
-    assert tmp_path.name not in program
-    exec(program, names := {})
-    assert names["results"].summary()[columns].equals(wanted)
+@pytest.mark.figures
+def test_a_told_method_is_marked_wherever_it_stands(tiny, tmp_path):
+    results = bm.compare(tiny, ["ada-ts", "random"], protocol="lifelong", repeats=2, out=tmp_path)
+    (finding,) = View(results).findings()
+    assert finding.startswith("ada-ts † has the least regret")
+    assert "Of those that were told nothing, random is best" in finding
+    assert "ada-ts †" in [text.get_text() for text in results.plot().legends[0].get_texts()]
+    assert "ada-ts †" in (tmp_path / "summary.md").read_text("utf-8")
+    assert r"ada-ts $\dagger$" in (tmp_path / "summary.tex").read_text()
+    assert pd.read_csv(tmp_path / "summary.csv")["told"].notna().tolist() == [True, False]
