@@ -124,7 +124,11 @@ def _axes(chart: Chart, look: Look, names: list[str], legend_rows: int, font: fl
     lowest = LOWEST if is_curves else font * LINE * (lines + 3)
     margins = font * LINE * (2 + legend_rows * (not is_rows))
     usual = margins + rows * (max(min(0.7 * width / columns, 2.8), lowest) if is_curves else 1.15 * lowest)
-    height = max(look.inches[1], margins + rows * lowest * (0.8 if is_curves else 1)) if len(look.inches) > 1 else min(usual, HIGHEST)
+    height = (
+        max(look.inches[1], margins + rows * lowest * (0.8 if is_curves else 1))
+        if len(look.inches) > 1
+        else min(usual, HIGHEST)
+    )
     figure = Figure(figsize=(width, height), layout="constrained")
     grid = figure.subplots(rows, columns, squeeze=False, sharex=True, sharey=True).ravel()
     for spare in range(count, len(grid)):
