@@ -14,6 +14,7 @@ from experiments import (
     league,
     loop,
     movielens,
+    onboarding,
     ratings,
     robustness,
 )
@@ -31,6 +32,7 @@ MODULES = (
     ratings,
     loop,
     fashions,
+    onboarding,
     images,
 )
 EXPERIMENTS = {run.__name__: run for module in MODULES for run in module.EXPERIMENTS}
@@ -61,7 +63,11 @@ def main() -> None:
         if options.quick and not options.data and EXPERIMENTS[name] in (*movielens.EXPERIMENTS, league.league_real):
             print("Skipped: a quick run downloads nothing. Pass --data.")
             continue
-        if not options.tables and EXPERIMENTS[name] in (*ratings.EXPERIMENTS, *fashions.ON_TABLES):
+        if not options.tables and EXPERIMENTS[name] in (
+            *ratings.EXPERIMENTS,
+            *fashions.ON_TABLES,
+            *onboarding.ON_TABLES,
+        ):
             print("Skipped: pass --tables.")
             continue
         try:

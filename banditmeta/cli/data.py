@@ -1,4 +1,4 @@
-"""The commands on a user's own logs: fit, update, recommend and evaluate."""
+"""The commands on a user's own logs: fit, update, recommend, questions and evaluate."""
 
 import warnings
 from pathlib import Path
@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from typer import Argument, Option, Typer
 
 import banditmeta as bm
-from banditmeta._support.files import check_writable
+from banditmeta._support.files import check_writable, write_atomically
 from banditmeta.cli import options as o
 from banditmeta.data.columns import fold
 from banditmeta.io.layout import Layout
@@ -113,6 +113,7 @@ def recommend(
     prior: Annotated[Path, Argument(help="As `fit --item` saved it.")],
     events: Annotated[Path, Argument(help="A file or folder of what users have done, in the logs' columns.")],
     profiles: Annotated[Path | None, Option(help="A table with a row for each user.", metavar="FILE")] = None,
+    stock: Annotated[Path | None, Option(help="A table of the only items to list.", metavar="FILE")] = None,
     top: Annotated[int, Option(help="Items for each user.", min=1)] = 10,
     out: Annotated[Path, Option(help="A .csv or .parquet file.")] = Path("recommendations.csv"),
     policy: Annotated[str, Option(help="A built-in policy; LinUCB and LinTS explore.")] = "BayesGreedy",
@@ -135,13 +136,13 @@ def recommend(
     from banditmeta._support.checks import check_integer, check_jobs
     from banditmeta.cli.output import showing_progress
     from banditmeta.model.prior import items_of
-    from banditmeta.policies.events import read_events
+    from banditmeta.policies.events import read_events, read_stock
     from banditmeta.policies.recommending import Lists, write_recommendations
     from banditmeta.studies.parts import build_rule
 
     loaded = bm.Prior.load(prior)
     rule = build_rule(policy)
-    o.protect_tables({"profiles": profiles}, events=events)
+    o.protect_tables({"profiles": profiles}, events=events, stock=stock)
     check_writable(out)
     check_jobs(jobs)
     check_integer("seed", seed)
@@ -156,13 +157,44 @@ def recommend(
     )
     options |= o.given(names=o.names(names))
     with showing_progress():
+        loaded, in_stock = read_stock(stock, loaded, encoding) if stock else (loaded, None)
         loaded, read = read_events(events, Layout(**columns | options, drop_missing=drop_missing), loaded)
         moment = o.pairs("--context", context) or None
-        lists = Lists(policy=rule, top=top, context=moment, keep_seen=keep_seen, labels=labels)
+        lists = Lists(policy=rule, top=top, context=moment, keep_seen=keep_seen, labels=labels, stock=in_stock)
         rows = write_recommendations(loaded, read, lists, out, jobs=jobs, seed=seed)
     print(f"Wrote {rows:,} recommendations for {len(read.users):,} users to {out}")
     if rows < top * len(read.users):
         print(f"Some users have fewer than {top} items left{'' if keep_seen else '; --keep-seen lists seen ones too'}")
+
+
+@app.command()
+def questions(
+    prior: Annotated[Path, Argument(help="As `fit --item` saved it.")],
+    top: Annotated[int, Option("--top", "-k", help="How many.", min=1)] = 5,
+    among: Annotated[Path | None, Option(help="A table of the only items to ask about.", metavar="FILE")] = None,
+    out: Annotated[Path, Option(help="A .csv file.")] = Path("questions.csv"),
+    encoding: Annotated[str | None, Option(help="The text file's encoding, such as cp1251.")] = None,
+) -> None:
+    """Write the items to ask a new user about, the most telling first."""
+    import pandas as pd
+
+    from banditmeta.io.writing import marked, to_csv
+    from banditmeta.model.prior import items_of
+    from banditmeta.policies.events import read_stock
+
+    loaded = bm.Prior.load(prior)
+    o.protect_tables({}, stock=among)
+    check_writable(out)
+    if out.suffix.lower() != ".csv":
+        raise ValueError(f"--out {out} must end in .csv")
+    loaded, listed = read_stock(among, loaded, encoding) if among else (loaded, None)
+    table = items_of(loaded)
+    ids = bm.BayesGreedy().start(loaded).questions(top, None if listed is None else table.ids[listed])
+    frame = pd.DataFrame({table.name: ids})
+    if table.labels is not None:
+        frame[f"{table.name}_name"] = table.labels[table.positions(ids)]
+    write_atomically(out, marked(to_csv(frame)))
+    print(f"Wrote {len(ids)} questions to {out}")
 
 
 @app.command()
@@ -179,12 +211,16 @@ def evaluate(
         list[Path] | None,
         Option(help="Add a saved prior, played by Hedged or --policy. May be repeated.", metavar="FILE"),
     ] = None,
+    history: Annotated[
+        Path | None, Option(help="Events that the policy did not choose, such as organic purchases.", metavar="FILE")
+    ] = None,
     folds: Annotated[int, Option(help="A task's prior comes from the other folds of tasks.")] = 5,
     seed: o.Seed = 0,
     out: o.Out = None,
 ) -> None:
     """Estimate what each method would have earned, from logs with propensities."""
     from banditmeta.cli.output import show_evaluation, showing_progress
+    from banditmeta.evaluation.history import read_history
     from banditmeta.evaluation.off_policy import USUAL
     from banditmeta.report.names import EVALUATION_FILES, check_folder
 
@@ -201,13 +237,15 @@ def evaluate(
             for path in prior
             for how, played in policies.items()
         ]
-    o.protect_tables(table, logs=logs)
+    o.protect_tables(table, logs=logs, history=history)
     check_folder(out, EVALUATION_FILES)
     chosen = [*(USUAL * (not prior) if methods is None else o.names(methods) or []), *added]
     with showing_progress():
         with warnings.catch_warnings(record=True) as caught:
             data = bm.read_logs(logs, **table)
+            spelling = {name: table[name] for name in ("encoding", "decimal", "drop_missing") if name in table}
+            events = read_history(history, data, **spelling) if history else None
         with warnings.catch_warnings(action="ignore", category=bm.DataWarning):  # They are among the notes.
-            evaluation = bm.evaluate(data, chosen, folds=folds, seed=seed)
+            evaluation = bm.evaluate(data, chosen, folds=folds, seed=seed, history=events)
     evaluation.notes[:0] = [str(warning.message) for warning in caught]
     show_evaluation(evaluation, out)

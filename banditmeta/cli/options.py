@@ -61,7 +61,7 @@ def added_methods(learner: str | None, policies: list[str] | None) -> list["bm.M
     return [bm.Method(type(method.policy).__name__, method.learner, method.policy) for method in added] + alone
 
 
-def protect_tables(options: dict[str, Any], **sources: Path | list[Path]) -> None:
+def protect_tables(options: dict[str, Any], **sources: Path | list[Path] | None) -> None:
     """Find a command's tables before it reads them, so that its output can be checked against them."""
     from banditmeta.io.containers import files_of
 

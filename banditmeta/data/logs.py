@@ -288,15 +288,17 @@ class TaskLogs:
             hashes += np.add.reduceat(np.sin(self.offers.items), self.offers.starts[:-1])[self.offer_codes]
         return [self.reward, np.sin(hashes)]
 
-    def in_time_order(self) -> "TaskLogs":
-        """Tasks go by their ids, and rows by their time. Rows of one time are shuffled, whatever their present order.
+    def in_time_order(self, ties: NDArray[Any] | None = None) -> "TaskLogs":
+        """Tasks go by their ids, and rows by their time. Rows of one time go by `ties`, or else are shuffled.
 
         Without times, the rows keep their order.
         """
         tasks = id_order(self.task_ids)
         key = [np.repeat(np.argsort(tasks), self.counts)]
         rows = np.lexsort(key)
-        if self.time is not None:
+        if self.time is not None and ties is not None:
+            rows = np.lexsort([ties, self.time, *key])
+        elif self.time is not None:
             items = [] if self.item_codes is None else [self.item_codes]
             rows = np.lexsort([*self.contents(), *items, self.time, *key])
             rows = rows[np.lexsort([np.random.default_rng(0).random(self.n_rows), self.time[rows], key[0][rows]])]

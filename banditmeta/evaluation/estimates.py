@@ -11,8 +11,8 @@ from banditmeta.data.logs import TaskLogs
 from banditmeta.evaluation.verdicts import Overlap, Verdict, effective, verdict_on
 
 MEANING = (
-    "The value is the mean reward of choosing one item after each logged history, not of a history that the method "
-    "made itself."
+    "The value is the mean reward of one chosen item, or one slot of a slate, after each logged history. It is not "
+    "that of a history that the method made itself."
 )
 #: The estimator that verdicts rest on: unbiased, and with less error than `ips`.
 MAIN = "doubly-robust"

@@ -14,7 +14,9 @@ from banditmeta.data.logs import TaskLogs
 from banditmeta.data.lots import known_rows
 from banditmeta.data.splits import task_folds
 from banditmeta.evaluation.estimates import Evaluation, Terms
+from banditmeta.evaluation.history import History
 from banditmeta.evaluation.rules import Rule
+from banditmeta.evaluation.slates import in_slots
 from banditmeta.evaluation.walk import Contender, Encoded, Walk
 from banditmeta.learners import Auto
 from banditmeta.learners.items.transformer import learn_features
@@ -22,7 +24,7 @@ from banditmeta.learners.settings import Settings
 from banditmeta.model.likelihoods import Normal, usual_likelihood
 from banditmeta.model.prior import Prior
 from banditmeta.model.recoding import in_terms_of
-from banditmeta.policies import Setting
+from banditmeta.policies import BayesGreedy, Setting
 from banditmeta.simulation.learning import Learning, default_prior
 from banditmeta.simulation.methods import PUBLISHED, SEEN_BEFORE, Method, Oracle, resolve_methods
 from banditmeta.simulation.outcomes import blaming
@@ -38,24 +40,34 @@ NO_TIME = (
 
 
 def evaluate(
-    logs: TaskLogs, methods: Iterable[str | Method] | None = None, *, folds: int = 5, seed: int = 0
+    logs: TaskLogs, methods: Iterable[str | Method] | None = None, *, folds: int = 5, seed: int = 0, history: Any = None
 ) -> Evaluation:
     """Estimate each method's mean reward from logs that have an `item` and a `propensity` column.
 
     A learner's prior comes from the other folds of tasks. A method may also have a fitted `Prior`, or a `Rule` as its
     policy. Each task's rows are walked in order of time: the agent gives its probabilities over the items on offer, in
     the order of their ids, and then learns from the logged row. Rows of one time are all asked for first. So the value
-    is that of choosing one item after the logged history, not of a history that the method made itself.
+    is that of one choice after the logged history, not of a history that the method made itself. For slates, it is the
+    mean over the slots.
+
+    `history` has events that the logging policy did not choose, such as organic purchases: a `TaskLogs`, or a frame or
+    a path with the logs' names for the task, the item, the time and perhaps the reward. An agent learns each of its
+    task's events before its first row of a later time.
     """
     if isinstance(methods, list | tuple) and "published" in methods:
         able = [name for name, entry in PUBLISHED.items() if not entry.refusal("transfer") and name not in methods]
         methods = [method for method in methods if method != "published"] + able
     resolved = resolve_methods(USUAL if methods is None else methods)
     _check(logs, resolved, folds, seed)
-    logs = logs.in_time_order()
+    logs, slots, notes = in_slots(logs)
     rules = {method.name: method.policy.choices(logs) for method in resolved if isinstance(method.policy, Rule)}
     given = {m.name: _given(m, logs) for m in resolved if isinstance(m.learner, Prior) and m.name not in rules}
-    notes = [NO_TIME] * (logs.time is None and logs.n_rows > logs.n_tasks)
+    notes += [NO_TIME] * (logs.time is None and logs.n_rows > logs.n_tasks)
+    events = None if history is None else History(history, logs)
+    if events:
+        notes += events.notes
+        for name, (prior, _) in given.items():
+            events.check_unseen(name, prior)
     terms = {method.name: Terms(*np.empty((2, logs.n_rows))) for method in resolved}
     predicted = np.empty(logs.n_rows)
     # One model of the mean reward serves every method. It scores every item in every row, so it is a quick one.
@@ -68,18 +80,20 @@ def evaluate(
         progress("Walking the logs", number, len(masks))
         train = learn_features(logs.select(~held), Settings(seed=seed))
         encoded = Encoded(encode_like(logs.select(held), train.schema))
+        longest = int(encoded.logs.counts.max() + (events.events.counts.max() if events else 0))
         players = {}
         for method in resolved:
             rng = Seeds(seed, number).rng("policy", method.name)
             if method.name in given:
                 prior, recoded = given[method.name]
-                players[method.name] = _player(method, prior, recoded.select(~held), Encoded(recoded.select(held)), rng)
+                own = Encoded(recoded.select(held))
+                players[method.name] = _player(method, prior, recoded.select(~held), own, longest, rng)
             elif method.name not in rules:
-                players[method.name] = _player(method, _fitted(method, train, notes), train, encoded, rng)
+                players[method.name] = _player(method, _fitted(method, train, notes), train, encoded, longest, rng)
         rows = np.repeat(held, logs.counts)
-        walk = Walk(
-            encoded, Learning().fit(model, train), players, {name: items[rows] for name, items in rules.items()}
-        )
+        setting = Setting(train.dim, encoded.logs.n_tasks, longest, profiles=encoded.logs.profiles)
+        modeller = Separate(BayesGreedy(), Learning().fit(model, train), setting, np.random.default_rng(seed))
+        walk = Walk(encoded, slots[rows], modeller, players, {name: own[rows] for name, own in rules.items()}, events)
         predicted[rows] = walk.predicted
         for name, found in walk.terms.items():
             terms[name].chance[rows], terms[name].direct[rows] = found
@@ -144,10 +158,12 @@ def _fitted(method: Method, train: TaskLogs, notes: list[str]) -> Any:
     return prior
 
 
-def _player(method: Method, prior: Prior, train: TaskLogs, rows: Encoded, rng: np.random.Generator) -> Contender:
+def _player(
+    method: Method, prior: Prior, train: TaskLogs, rows: Encoded, rounds: int, rng: np.random.Generator
+) -> Contender:
     policy: Any = deepcopy(method.policy)
     held = rows.logs
-    setting = Setting(train.dim, held.n_tasks, int(held.counts.max()), train, held.profiles, "transfer")
+    setting = Setting(train.dim, held.n_tasks, rounds, train, held.profiles, "transfer")
     with blaming(policy):
         if shares(policy):
             return Contender(policy, Sharing(policy, prior, setting, rng), rows)

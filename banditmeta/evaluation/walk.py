@@ -9,11 +9,11 @@ from banditmeta._support.checks import Array, Indices, Mask
 from banditmeta.data.batches import similar_tasks
 from banditmeta.data.features import as_arms
 from banditmeta.data.logs import TaskLogs
+from banditmeta.data.times import as_numbers
 from banditmeta.evaluation.estimates import Terms
-from banditmeta.model.prior import Prior
-from banditmeta.policies import BayesGreedy
+from banditmeta.evaluation.history import History
 from banditmeta.simulation.outcomes import blaming
-from banditmeta.simulation.populations import Adapter, usable
+from banditmeta.simulation.populations import Adapter, Separate
 
 #: Tasks are walked together while their arms hold this many numbers.
 AT_ONCE = 2**21
@@ -27,6 +27,8 @@ class Encoded:
         self.logs = logs
         self.schema = logs.schema
         self.positions = logs.schema.items.positions(logs.items.ids)
+        #: Of the rows' own features.
+        self.average = logs.features[:, : self.schema.item_features.start].mean(axis=0)
 
     def arms(self, rows: Indices, items: Indices) -> Array:
         """Some `items` (m, K) in each row's own context. A column that follows the item has each one's usual value.
@@ -44,20 +46,33 @@ class Contender(NamedTuple):
 
 
 class Walk:
-    """Of some held-out tasks. A task's rows of one time are a *slate*: all are asked for before any is learnt from.
+    """Of some held-out tasks. A task's rows of one time are all asked for before any is learnt from.
+
+    Each row is asked for at its one of the `slots`. Before it, agents learn the task's `history` up to its time.
 
     Attributes
     ----------
     predicted : (n,)
-        The `model`'s expected reward for each logged row.
+        The `modeller`'s expected reward for each logged row.
     terms
         Of each player, and of each of the `rules`, which are given as each row's item.
     """
 
-    def __init__(self, rows: Encoded, model: Prior, players: dict[str, Contender], rules: dict[str, Indices]) -> None:
+    def __init__(
+        self,
+        rows: Encoded,
+        slots: Indices,
+        modeller: Separate,
+        players: dict[str, Contender],
+        rules: dict[str, Indices],
+        history: History | None,
+    ) -> None:
         self.rows = rows
         self.logs = rows.logs
-        self.model = model
+        self.slots = slots
+        self.modeller = modeller
+        self.history = history
+        self.events = history.rows_of(self.logs) if history else [np.zeros(0, dtype=int)] * self.logs.n_tasks
         self.players = players
         self.rules = rules
         self.predicted = np.empty(self.logs.n_rows)
@@ -75,6 +90,9 @@ class Walk:
         firsts = np.cumsum(begins)[logs.starts] - 1
         patterns: dict[tuple[int, ...], list[int]] = {}
         for task, span in enumerate(map(slice, firsts, [*firsts[1:], None])):
+            if len(self.events[task]):
+                yield np.array([task]), np.array(sizes[span])
+                continue
             # Tasks whose slates all have one size are alike, however many they have.
             patterns.setdefault(tuple(sizes[span][: 1 if len(set(sizes[span])) == 1 else None]), []).append(task)
         width = len(logs.items.ids) if logs.offers is None else logs.offers.widest
@@ -87,20 +105,35 @@ class Walk:
 
     def _walk(self, tasks: Indices, slates: Indices) -> None:
         logs = self.logs
-        profiles = None if self.model.profile_effect is None or logs.profiles is None else logs.profiles[tasks]
-        self.modeller = BayesGreedy().start_batch(self.model, len(tasks), profiles=profiles)
+        everyone = [Contender(self.modeller.policy, self.modeller, self.rows), *self.players.values()]
+        self.modeller.start(tasks)
         for steps in np.split(np.arange(slates.sum()), np.cumsum(slates)[:-1]):
             # A task that has ended goes through its last row again, and that is not counted.
             slate = logs.starts[tasks] + np.minimum(steps[:, None], logs.counts[tasks] - 1)
+            self._catch_up(tasks, slate[0, 0], everyone)
             for step, rows in zip(steps, slate, strict=True):
                 self._ask(tasks, rows, step < logs.counts[tasks])
             for rows in slate:
-                self.modeller.update(logs.features[rows], usable(self.model, logs.reward[rows]))
-                for policy, population, encoded in self.players.values():
+                for policy, population, encoded in everyone:
                     with blaming(policy):
                         population.update(tasks, encoded.logs.features[rows], logs.reward[rows])
         for player in self.players.values():
             player.population.finish(tasks)
+
+    def _catch_up(self, task: Indices, row: int, everyone: list[Contender]) -> None:
+        """Pass on a lone task's events from before this row's time. One at the same time may be its result."""
+        history, events = self.history, self.events[task[0]]
+        if history is None or self.logs.time is None:
+            return
+        is_due = history.times[events] < as_numbers(self.logs.time[[row]])
+        due, self.events[task[0]] = events[is_due], events[~is_due]
+        if not len(due):
+            return
+        features = {own: history.features(due, own.schema, own.average) for own in {each.rows for each in everyone}}
+        for policy, population, own in everyone:
+            with blaming(policy):
+                rewards = history.rewards[due]
+                population.learn_history(task, features[own], rewards, is_implicit=history.events.is_implicit)
 
     def _offer(self, rows: Indices) -> tuple[Indices, Mask | None]:
         """The items (m, K) in the order of their ids, and which of them are no padding."""
@@ -119,13 +152,16 @@ class Walk:
             encoded: encoded.arms(rows, items)
             for encoded in {self.rows, *(player.rows for player in self.players.values())}
         }
-        expected = self.modeller.predict(arms[self.rows])
+        expected = self.modeller.agents.predict(arms[self.rows])
         logged = np.arange(len(rows)), (items == self.logs.item_codes[rows, None]).argmax(axis=1)
         self.predicted[rows[live]] = expected[logged][live]
         chances: dict[str, Array] = {}
         for name, (policy, population, encoded) in self.players.items():
             with blaming(policy):
-                chances[name] = population.probabilities(tasks, arms[encoded], available)
+                if (slots := self.slots[rows]).any():
+                    chances[name] = population.slot_probabilities(tasks, arms[encoded], available, slots)
+                else:
+                    chances[name] = population.probabilities(tasks, arms[encoded], available)
         for name, chosen in self.rules.items():
             chances[name] = 1.0 * ((items == chosen[rows, None]) & (True if available is None else available))
         for name, chance in chances.items():

@@ -62,6 +62,12 @@ class ItemStatistics:
         """For one task: the numbers of the items whose δ has left its prior."""
         return np.append(self.sites.items, self.item_to_item.items)
 
+    @property
+    def met(self) -> Indices:
+        """For one task: the numbers of the items that it has a row on, or chose by itself."""
+        others = self.item_to_item.items
+        return np.append(self.sites.items, others[self.item_to_item.at(others)[:, 1] > 0])
+
     def _terms(self, items: Indices, first_task: int) -> tuple[Array, Array, tuple[Indices, ...], Array]:
         """The offsets and variances of items (M, K); and which were met, with their γx̄."""
         keys = keys_of(items, first_task)

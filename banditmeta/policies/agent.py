@@ -22,17 +22,20 @@ from banditmeta._support.checks import (
     tell,
 )
 from banditmeta._support.files import FilePath
-from banditmeta.data.items import id_key
 from banditmeta.inference.arms import Arms, arms_for
 from banditmeta.inference.ball import Ball, directions
+from banditmeta.inference.mixture import Mixture
+from banditmeta.inference.posterior import Posterior
 from banditmeta.inference.random_effects import ItemStatistics
 from banditmeta.model.basis import BasisExpansion
 from banditmeta.model.prior import Prior, items_of
 from banditmeta.model.profiles import given_profiles
-from banditmeta.policies.catalogue import CatalogueArms, catalogue_arms, id_list, offered
+from banditmeta.policies.catalogue import CatalogueArms, catalogue_arms, id_list, known_positions, offered
+from banditmeta.policies.questions import questions_for
 from banditmeta.policies.requests import as_rows, checked_rewards, encoded_profiles, encoded_rows
 from banditmeta.policies.saving import write_agent
-from banditmeta.policies.ties import best_of, best_one, chances_of, top_of
+from banditmeta.policies.slates import Rankings
+from banditmeta.policies.ties import best_of, best_one, top_of
 
 
 class Belief(Protocol):
@@ -99,9 +102,13 @@ class ScoringRule(ABC, Generic[B]):
         """A user's subclass may have changed how arms are chosen, so it must say so itself."""
         return is_built_in(self)
 
+    def rankings(self, belief: B, arms: Arms) -> Rankings:
+        """The scores that it may draw. This is right for a rule that draws none."""
+        return Rankings.certain(self.score_arms(belief, arms, np.random.default_rng(0)))
+
     def choice_probabilities(self, belief: B, arms: Arms, available: Mask) -> Array:
-        """The chance that each arm is played, (M, K). This is right for a rule whose scores are not drawn."""
-        return chances_of(np.where(available, self.score_arms(belief, arms, np.random.default_rng(0)), -np.inf))
+        """The chance that each arm is played, (M, K)."""
+        return self.rankings(belief, arms).slot_chances(np.zeros(len(available), dtype=int), available)
 
     def shortlist(
         self, belief: B, catalogue: CatalogueArms, k: int, excluded: Indices, scores: Callable[[Indices], Array]
@@ -231,6 +238,14 @@ class BatchAgent(_Core):
         played = self._read("features", features, self._n_tasks, self._dim)
         self.belief.update(played, checked_rewards(self.prior, "rewards", rewards, self._n_tasks))
 
+    def slot_probabilities(self, arms: Array, available: Mask | None, slots: Indices) -> Array:
+        """For evaluation: `probabilities`, at each task's slot of a slate."""
+        return self.policy.rankings(self.belief, self._offer(arms)).slot_chances(slots, available)
+
+    def learn_implicit(self, features: Array) -> None:
+        """For evaluation: n items that its one task chose by itself, (n, d)."""
+        self.belief.observe_implicit(self._arms(features))
+
     def unclipped_predictions(self, arms: Array) -> Array:
         """For the simulator: `predict`, in which arms beyond the end of a scale keep their order."""
         return self.belief.predict(self._offer(arms))
@@ -295,16 +310,38 @@ class Agent(_Core):
         offer = _some(self._read("arms", arms, "K", self._dim))
         return self.policy.choice_probabilities(self.belief, offer, _mask(None, offer)).reshape(-1)
 
-    def decide(self, arms: Any, floor: float = 0.05) -> tuple[int, float]:
+    @overload
+    def decide(self, arms: Any, floor: float = ..., *, k: None = None) -> tuple[int, float]: ...
+
+    @overload
+    def decide(self, arms: Any, floor: float = ..., *, k: int) -> tuple[Indices, Array]: ...
+
+    def decide(self, arms: Any, floor: float = 0.05, *, k: int | None = None) -> tuple[Any, Any]:
         """The position of an arm to play, and its propensity: the exact chance that it had. Log both.
 
-        With the chance `floor` the arm is uniform, so that any other policy can later be evaluated on the logs.
+        With `k`, the positions (k,) of a slate of distinct arms, and each slot's propensity. That is marginal: the
+        chance that this slot has this arm, whatever the others have.
+
+        With the chance `floor` the choice is uniform, so that any other policy can later be evaluated on the logs.
         """
         check_number("floor", floor, 0, 1)
+        if k is not None:
+            return self.policy.rankings(self.belief, self._enough(arms, k)).with_uniform(floor).slate(k, self.rng)
         chances = self.probabilities(arms)
         chances = (1 - floor) * chances / chances.sum() + floor / len(chances)
         position = int(self.rng.choice(len(chances), p=chances))
         return position, min(float(chances[position]), 1.0)
+
+    def _enough(self, arms: Any, k: int) -> Arms:
+        """Arms that can fill a slate of k."""
+        check_integer("k", k, 1)
+        features, items = encoded_rows(self.prior, arms, "arms", one=False)
+        features = as_array("arms", features, "K", self._dim)
+        if k > len(features):
+            raise ValueError(f"k is {k}, and there are only {len(features)} arms; a slate repeats none")
+        if items is not None and len(np.unique(items)) < len(items):
+            raise ValueError("arms has an item twice, and a slate repeats none; offer each once")
+        return self._arms(features[None], items)
 
     def rank(self, arms: Any, k: int) -> Indices:
         """The positions of the best k arms, or of all if there are fewer, exploring as `choose` does."""
@@ -326,14 +363,36 @@ class Agent(_Core):
         catalogue = catalogue_arms(self.prior, context)
         exclude = id_list("exclude", exclude, table.name)
         if among is None:
-            excluded = table.positions(exclude)
-            if excluded.min(initial=0) < 0:
-                tell(f"exclude has ids that the prior never saw, such as {id_key(exclude[excluded.argmin()])!r}")
-            return list(table.ids[self.best_on(catalogue, k, excluded[excluded >= 0])].tolist())
+            return list(table.ids[self.best_on(catalogue, k, known_positions(table, exclude))].tolist())
         ids, features, items = offered(self.prior, catalogue, among, exclude)
         if not ids:
             return []
         return [ids[at] for at in top_of(self._score(self._arms(features[None], items))[0], k, self.rng)]
+
+    def questions(self, k: int = 5, among: Any = None, *, exclude: Any = (), context: Any = None) -> list[Any]:
+        """The ids of k items to ask the user about, so as to find their best items soon. The most telling is first.
+
+        Give the answers to `update`. Items that the user has met are left out. The options are those of `recommend`.
+        """
+        check_integer("k", k, 1)
+        table, belief = items_of(self.prior), self.belief
+        if not isinstance(belief, Posterior | Mixture):
+            raise ValueError(f"{type(self.policy).__name__} keeps no posterior; ask an agent of BayesGreedy or Hedged")
+        catalogue = catalogue_arms(self.prior, context)
+        exclude = id_list("exclude", exclude, table.name)
+        met = belief.item_statistics()[0].met if self._knows_items else np.zeros(0, dtype=int)
+        excluded = np.append(known_positions(table, exclude), met[(met >= 0) & (met < len(table.ids))])
+        expanded = catalogue.through(belief.expansion)
+        if among is None:
+            chosen = list(table.ids[questions_for(belief, expanded, k, excluded, None)].tolist())
+        else:
+            ids, features, items = offered(self.prior, catalogue, among, exclude)
+            new = np.flatnonzero(~np.isin(items, met))
+            arms = self._arms(features[new], items[new])
+            chosen = [ids[at] for at in new[questions_for(belief, expanded, k, excluded, arms)]] if len(new) else []
+        if len(chosen) < k:
+            tell(f"k is {k}, and only {len(chosen)} items are left to ask about")
+        return chosen
 
     def best_on(self, catalogue: CatalogueArms, k: int, excluded: Indices) -> Indices:
         """`recommend`, in positions among the prior's items."""

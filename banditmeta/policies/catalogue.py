@@ -7,12 +7,12 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from banditmeta._support.checks import Array, Indices
+from banditmeta._support.checks import Array, Indices, tell
 from banditmeta._support.files import naming
 from banditmeta._support.linalg import left_inverse
 from banditmeta.data.columns import names_of
 from banditmeta.data.features import as_arms, compose
-from banditmeta.data.items import ItemTable
+from banditmeta.data.items import ItemTable, id_key
 from banditmeta.model.basis import BasisExpansion
 from banditmeta.model.model import RandomEffects
 from banditmeta.model.prior import Prior, items_of
@@ -94,6 +94,13 @@ def id_list(name: str, ids: Any, column: str) -> Any:
     if isinstance(ids, str | bytes) or not isinstance(ids, Iterable):
         raise ValueError(f"{name} must be a list of item ids, such as [{ids!r}]")
     return np.asarray(ids) if hasattr(ids, "dtype") else list(ids)
+
+
+def known_positions(table: ItemTable, exclude: Any) -> Indices:
+    positions = table.positions(exclude)
+    if positions.min(initial=0) < 0:
+        tell(f"exclude has ids that the prior never saw, such as {id_key(exclude[positions.argmin()])!r}")
+    return positions[positions >= 0]
 
 
 def offered(prior: Prior, catalogue: CatalogueArms, among: Any, exclude: Any) -> tuple[list[Any], Array, Indices]:

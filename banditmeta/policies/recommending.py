@@ -37,6 +37,8 @@ class Lists:
     context: Any = None
     keep_seen: bool = False
     labels: bool = False
+    #: The positions of the only items that may be listed.
+    stock: Indices | None = None
 
 
 def write_recommendations(prior: Prior, events: Events, lists: Lists, out: Path, *, jobs: int, seed: int) -> int:
@@ -107,6 +109,8 @@ def _serve(prior: Prior, events: Events, lists: Lists, seed: list[int]) -> tuple
     assert prior.schema is not None
     catalogue = catalogue_arms(prior, lists.context)
     rng = np.random.default_rng(seed)
+    every = np.arange(len(catalogue.features))
+    absent = every[:0] if lists.stock is None else np.setdiff1d(every, lists.stock)
     best, expected = [], []
     for user, rows in enumerate(map(slice, events.bounds, events.bounds[1:])):
         profile = None if events.profiles is None else events.profiles[user]
@@ -115,6 +119,6 @@ def _serve(prior: Prior, events: Events, lists: Lists, seed: list[int]) -> tuple
         if len(seen):
             X, y = features_of(prior.schema, events.row_features[rows], seen), events.rewards[rows]
             agent.update(*([X[y > 0]] if events.is_implicit else [X, y]))
-        best.append(agent.best_on(catalogue, lists.top, seen[(seen >= 0) & (not lists.keep_seen)]))
+        best.append(agent.best_on(catalogue, lists.top, np.append(absent, seen[(seen >= 0) & (not lists.keep_seen)])))
         expected.append(agent.predict(catalogue.features[best[-1]]))
     return np.array(list(map(len, best))), np.concatenate(best), np.concatenate(expected)

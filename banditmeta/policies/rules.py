@@ -20,7 +20,8 @@ from banditmeta.model.prior import Prior
 from banditmeta.policies.agent import ScoringRule
 from banditmeta.policies.catalogue import CatalogueArms
 from banditmeta.policies.shortlist import shortlist
-from banditmeta.policies.ties import chances_of, win_chances
+from banditmeta.policies.slates import Rankings, thompson_rankings
+from banditmeta.policies.ties import win_chances
 
 Bayesian: TypeAlias = Posterior | Mixture
 
@@ -161,6 +162,9 @@ class LinTS(PosteriorRule):
         wins = (c[:, None] * win_chances(*part.loadings(arms), self.scale, available) for c, part in belief.parts())
         return np.asarray(sum(wins))
 
+    def rankings(self, belief: Bayesian, arms: Arms) -> Rankings:
+        return thompson_rankings(belief, arms, self.scale)
+
 
 @dataclass(frozen=True)
 class EpsilonGreedy(PosteriorRule):
@@ -185,9 +189,8 @@ class EpsilonGreedy(PosteriorRule):
     def direction_on_ball(self, belief: Bayesian, rng: np.random.Generator) -> Array:
         return np.where(rng.random((len(belief.weights), 1)) < self.epsilon, 0.0, belief.weights)
 
-    def choice_probabilities(self, belief: Bayesian, arms: Arms, available: Mask) -> Array:
-        greedy = chances_of(np.where(available, belief.predict(arms), -np.inf))
-        return np.asarray(self.epsilon * available / available.sum(axis=1, keepdims=True) + (1 - self.epsilon) * greedy)
+    def rankings(self, belief: Bayesian, arms: Arms) -> Rankings:
+        return Rankings.certain(belief.predict(arms)).with_uniform(self.epsilon)
 
 
 @dataclass(frozen=True, kw_only=True)

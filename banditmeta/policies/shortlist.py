@@ -38,7 +38,7 @@ def shortlist(
     """The `scores` of items are their upper bounds at `alpha`, or if that is None their expected rewards."""
     if len(catalogue.features) < len(excluded) + ITEMS_EACH * k:
         return None
-    ceilings = _ceilings(belief, alpha, catalogue)
+    ceilings = ceilings_of(belief, alpha, catalogue)
     for statistics in belief.item_statistics()[:1]:  # An item that was met has more than its features tell.
         ceilings[statistics.items[(statistics.items >= 0) & (statistics.items < len(ceilings))]] = np.inf
     ceilings[excluded] = -np.inf
@@ -47,7 +47,7 @@ def shortlist(
     return np.flatnonzero(ceilings >= least - ROUNDING * abs(least))
 
 
-def _ceilings(belief: Posterior | Mixture, alpha: float | None, catalogue: CatalogueArms) -> Array:
+def ceilings_of(belief: Posterior | Mixture, alpha: float | None, catalogue: CatalogueArms) -> Array:
     """For items that the task has not met, (I,)."""
     likelihood = belief.likelihood
     parts = [(float(chance[0]), posterior) for chance, posterior in belief.parts()]

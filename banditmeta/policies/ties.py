@@ -29,13 +29,6 @@ def best_one(scores: Array, rng: np.random.Generator) -> int:
     return best if np.count_nonzero(scores >= top - TIE * abs(top)) == 1 else int(best_of(scores, rng)[0])
 
 
-def chances_of(scores: Array) -> Array:
-    """The chance that `best_of` gives each position, along the last axis."""
-    top = scores.max(axis=-1, keepdims=True)
-    tied = scores >= top - TIE * np.abs(top)
-    return np.asarray(tied / tied.sum(axis=-1, keepdims=True))
-
-
 def top_of(scores: Array, k: int, rng: np.random.Generator) -> Indices:
     """The positions of the k highest of some scores (K,), best first. A score of −∞ is never among them."""
     least = kth_highest(scores, k)
@@ -75,7 +68,7 @@ def _win_chances(arms: Array, deviations: Array, scale: float) -> Array:
     leads = arms[:, -1] >= best[kind] - TIE * np.abs(best[kind])
     wins = np.zeros(len(first))
     rng = np.random.default_rng(1)
-    for part in np.array_split(_normals(width - 1)[:count], 1 + count * len(first) // 2**20):
+    for part in np.array_split(normals(width - 1)[:count], 1 + count * len(first) // 2**20):
         drawn = scale * part @ arms[first, :-1].T + best
         if deviations.any():
             drawn += deviations[first] * rng.standard_normal(drawn.shape, dtype=np.float32)
@@ -84,6 +77,7 @@ def _win_chances(arms: Array, deviations: Array, scale: float) -> Array:
 
 
 @lru_cache(maxsize=8)
-def _normals(k: int) -> Array:
+def normals(k: int) -> Array:
+    """Fixed standard normal draws, (DRAWS, k), in antithetic pairs."""
     half = np.random.default_rng(0).standard_normal((DRAWS // 2, 1, k))
     return np.hstack([half, -half]).reshape(DRAWS, k)

@@ -66,8 +66,20 @@ class Adapter:
         """That each arm is chosen, (m, K). A choice itself is an unbiased estimate of that."""
         return np.asarray(self.choose(tasks, arms, available)[:, None] == np.arange(arms.shape[1]), dtype=float)
 
+    def slot_probabilities(self, tasks: Indices, arms: Array, available: Mask | None, slots: Indices) -> Array:
+        """The same at each task's slot of a slate, counted from 0. The slots before it are filled by choosing."""
+        left = np.ones(arms.shape[:2], dtype=bool) if available is None else available.copy()
+        for slot in range(slots.max()):
+            left[np.arange(len(tasks)), self.choose(tasks, arms, left)] = slots <= slot
+        return self.probabilities(tasks, arms, left)
+
     def update(self, tasks: Indices, features: Array, rewards: Array) -> None:
         raise NotImplementedError
+
+    def learn_history(self, task: Indices, features: Array, rewards: Array, *, is_implicit: bool) -> None:
+        """For one task, (1,): n rows that it did not choose. If they are implicit, the rewards only stand in."""
+        for x, y in zip(features, rewards, strict=True):
+            self.update(task, x[None], y[None])
 
     def end(self, tasks: Indices) -> None:
         """These tasks play no more, though some of their rows may still come."""
@@ -113,6 +125,21 @@ class Separate(Adapter):
         if isinstance(self.agents, Looped) and self.agents.have_probabilities:
             return self.agents.probabilities(arms, available)
         return super().probabilities(tasks, arms, available)
+
+    def slot_probabilities(self, tasks: Indices, arms: Array, available: Mask | None, slots: Indices) -> Array:
+        if self.agents is None:
+            self.start(tasks)
+        if isinstance(self.agents, BatchAgent):
+            return np.asarray(self.agents.slot_probabilities(arms, available, slots))
+        return super().slot_probabilities(tasks, arms, available, slots)
+
+    def learn_history(self, task: Indices, features: Array, rewards: Array, *, is_implicit: bool) -> None:
+        if self.agents is None:
+            self.start(task)
+        if is_implicit and isinstance(self.agents, BatchAgent) and self.prior.model.implicit:
+            self.agents.learn_implicit(features)
+        else:
+            super().learn_history(task, features, rewards, is_implicit=is_implicit)
 
     def update(self, tasks: Indices, features: Array, rewards: Array) -> None:
         self.agents.update(*shown(self.policy, features, usable(self.prior, rewards)))
@@ -207,6 +234,8 @@ class Sharing(Adapter):
         return checked(self.playing.choose(*shown(self.policy, tasks, arms, available)), len(tasks), arms, available)
 
     def update(self, tasks: Indices, features: Array, rewards: Array) -> None:
+        if self.playing is None:
+            self.playing = self._copy()
         self.playing.update(*shown(self.policy, tasks, features, rewards))
 
     def estimates(self, tasks: Indices) -> Array:

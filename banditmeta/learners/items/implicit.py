@@ -93,8 +93,8 @@ def _entries(strengths: csr_array) -> Entries:
 def _table(catalogue: Catalogue, chosen: Indices, fitted: Factorisation, times: csr_array, weight: float) -> ItemTable:
     """An item has its share of the tasks, its popularity, its bias and z = rootᵀ(1, v). Then η = bias + zᵀN(0, I).
 
-    `chosen` has the positions in the catalogue of the factorisation's items. One that nobody chose has the z of its
-    content, and counts as chosen by half a task.
+    `chosen` has the positions in the catalogue of the factorisation's items. A listed item that nobody chose has the z
+    of its content, and counts as chosen by half a task. A new item also has the bias that its content predicts.
     """
     items = fitted.items
     root = _root(fitted)
@@ -104,21 +104,24 @@ def _table(catalogue: Catalogue, chosen: Indices, fitted: Factorisation, times: 
     to_z = to_z @ root
     Z = to_z[0] + catalogue.content @ to_z[1:]
     Z[chosen] = Regressors.of(items.posterior).X @ root
-    counts = np.zeros(len(Z) + 1)
+    counts = np.zeros(len(Z))
     counts[chosen] = items.weights
     shares = counts.clip(UNCHOSEN) / (max(len(fitted.tasks.counts), counts.max()) + 1)
-    average = catalogue.content.mean(axis=0)
-    variances = np.append(np.vecdot(Z, Z), np.sum((to_z[0] + average @ to_z[1:]) ** 2)) + terms.variances
-    first = np.column_stack([shares, np.log1p(counts), biases_of(shares, variances)])
+    biases = biases_of(shares, np.vecdot(Z, Z) + terms.variances[:-1])
+    # The factorisation's regression gives the differences between items, and the fitted items give their level.
+    to_change = fitted.for_average_task(items.from_covariates())[:, 0]
+    to_change[0] = -catalogue.content[chosen].mean(axis=0) @ to_change[1:]
+    constant = np.eye(1, len(to_z))[0]
+    to_share, to_bias = shares[chosen].mean() * (constant + to_change), biases[chosen].mean() * constant + to_change
     return ItemTable(
         catalogue.name,
         catalogue.ids,
         learnt=(ITEM_MEAN, POPULARITY, ITEM_BIAS, *(f"item factor {j + 1}" for j in range(Z.shape[1]))),
-        vectors=np.column_stack([first[:-1], Z]),
+        vectors=np.column_stack([shares, np.log1p(counts), biases, Z]),
         n_slopes=0,
         columns=catalogue.columns,
-        average=average,
-        from_content=np.column_stack([np.eye(len(to_z), 1) * first[-1], to_z]),
+        average=catalogue.content.mean(axis=0),
+        from_content=np.column_stack([to_share, 0 * constant, to_bias, to_z]),
         labels=catalogue.labels,
         implicit=terms,
     )

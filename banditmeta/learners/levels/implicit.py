@@ -10,7 +10,7 @@ import numpy as np
 
 from banditmeta._support.checks import Array, Indices
 from banditmeta.data.features import positions_in
-from banditmeta.data.items import ITEM_BIAS, ITEM_MEAN, POPULARITY, ItemTable
+from banditmeta.data.items import ITEM_BIAS, POPULARITY, ItemTable
 from banditmeta.data.logs import TaskLogs
 from banditmeta.data.times import as_numbers, is_dated
 from banditmeta.inference.arms import Arms
@@ -41,7 +41,7 @@ def with_wandering_shares(prior: Prior, logs: TaskLogs, half_life: float | None,
         return prior
     levels = _levels_of(prior)
     wandering = Wandering(*found, float(times.max()), is_dated(logs.time), levels.precision, levels.natural_mean)
-    levels = _with_choices(replace(levels, wandering=wandering), items, times, strengths, are_new=False)
+    levels = _with_choices(replace(levels, wandering=wandering), _shares(prior), items, times, strengths, are_new=False)
     return with_items_as(prior, items_of(prior), replace(prior.model.random_effects, levels=levels))
 
 
@@ -55,7 +55,7 @@ def with_new_choices(prior: Prior, logs: TaskLogs, settings: Settings, *, were_s
         items = positions_in(prior.schema, logs)
         assert items is not None
         # The scale is that at which the present levels expect all of the clicks.
-        expected = weights * levels.fitted[items]
+        expected = weights * _shares(prior)[items]
         expected *= weights @ logs.reward / (expected @ np.exp(levels.means[items]))
         levels = levels.with_rows(items, _times(logs), expected, weights * logs.reward - expected)
         levels = replace(levels, rows=levels.rows + logs.n_rows)
@@ -63,13 +63,21 @@ def with_new_choices(prior: Prior, logs: TaskLogs, settings: Settings, *, were_s
         logs, strengths = first_choices(logs, settings)
         items = positions_in(prior.schema, logs)
         assert items is not None
-        levels = _with_choices(levels, items, _times(logs), strengths, are_new=True)
+        levels = _with_choices(levels, _shares(prior), items, _times(logs), strengths, are_new=True)
         table, variances = _moved(prior, logs, items, variances, settings)
     return with_items_as(prior, table, RandomEffects(variances, 1.0, levels))
 
 
 def _times(logs: TaskLogs) -> Array | None:
     return None if logs.time is None else as_numbers(logs.time)
+
+
+def _shares(prior: Prior) -> Array:
+    """The share of the tasks that is expected to choose each item, apart from its level, (I,)."""
+    table, effects = items_of(prior), prior.model.random_effects
+    assert effects is not None
+    variances = np.sum(table.vectors[:, FIRST_FACTOR:] ** 2, axis=1) + effects.of(np.arange(len(table.ids)))
+    return prior.model.likelihood.expected_reward(table.vectors[:, table.learnt.index(ITEM_BIAS)], variances)
 
 
 def _levels_of(prior: Prior) -> ItemLevels:
@@ -83,12 +91,12 @@ def _levels_of(prior: Prior) -> ItemLevels:
 
 
 def _with_choices(
-    levels: ItemLevels, items: Indices, times: Array | None, strengths: Array, *, are_new: bool
+    levels: ItemLevels, shares: Array, items: Indices, times: Array | None, strengths: Array, *, are_new: bool
 ) -> ItemLevels:
     """Each choice is observed of its own item, and expected of every item by its share."""
     step = ItemLevels.with_rows if are_new else ItemLevels.with_recent_rows
-    every = np.arange(len(levels.fitted))
-    shares = levels.fitted / levels.fitted.sum()
+    every = np.arange(len(shares))
+    shares = shares / shares.sum()
     levels = step(levels, items, times, 0 * strengths, strengths)
     when = None
     if levels.wandering and times is not None:  # The one time at which they all would have the same discount.
@@ -123,7 +131,8 @@ def _moved(
     centres = np.zeros((len(variances), U.shape[1]))
     np.add.at(centres, negatives, U[others] * (expected / counts[negatives])[:, None])
 
-    scale = np.sqrt(np.average(Z**2, axis=0, weights=table.vectors[:, table.learnt.index(ITEM_MEAN)]))
+    shares = _shares(prior)
+    scale = np.sqrt(np.average(Z**2, axis=0, weights=shares))
     both = np.append(items, negatives)
     X = (U[np.append(owners, others)] - centres[both]) * scale
     # Half of a pair's information is measured at the choice, so that one step cannot overshoot.
@@ -135,7 +144,7 @@ def _moved(
     vectors = table.vectors.copy()
     vectors[touched, FIRST_FACTOR:] += moves[touched] * scale
     total = np.sum(vectors[touched, FIRST_FACTOR:] ** 2, axis=1) + variances[touched]
-    vectors[touched, bias] = biases_of(vectors[touched, table.learnt.index(ITEM_MEAN)], total)
+    vectors[touched, bias] = biases_of(shares[touched], total)
     return replace(table, vectors=vectors), variances
 
 

@@ -1,0 +1,98 @@
+"""Events that no policy chose, such as organic purchases. Agents learn from them, and no estimate counts them."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from banditmeta._support.checks import Array, Indices
+from banditmeta._support.files import naming
+from banditmeta.data.columns import fold
+from banditmeta.data.features import features_of
+from banditmeta.data.items import Ids
+from banditmeta.data.logs import TaskLogs
+from banditmeta.data.lots import known_rows
+from banditmeta.data.schema import Schema
+from banditmeta.data.times import as_numbers, is_dated
+from banditmeta.io.containers import read_table
+from banditmeta.io.frames.recoding import columns_of
+from banditmeta.io.frames.request import Request
+from banditmeta.io.tables import read_logs
+from banditmeta.model.prior import Prior
+
+
+class History:
+    """The `events` of the tasks of some `logs`, which are in order of time.
+
+    An event without a reward is a choice to a prior of implicit feedback. To any other it pays the median of the logs'
+    rewards above zero: 1 for clicks.
+    """
+
+    def __init__(self, events: Any, logs: TaskLogs) -> None:
+        if logs.time is None or logs.are_visits:
+            raise ValueError("with a history, the logs need task (--task) and time (--time), to tell what came first")
+        with naming("history"):
+            self.events = _checked(events if isinstance(events, TaskLogs) else read_history(events, logs), logs)
+        assert self.events.time is not None
+        self.times = as_numbers(self.events.time)
+        self.start = float(as_numbers(logs.time).min())
+        self.rewards = self.events.reward
+        self.notes = []
+        if self.events.is_implicit:
+            paid = logs.reward[logs.reward > 0]
+            self.rewards = self.rewards * (usual := np.quantile(paid, 0.5, method="lower") if len(paid) else 1)
+            self.notes += [f"the history has no rewards, so each of its events pays {usual:g}"] * int(usual != 1)
+        self.tasks = Ids("", self.events.task_ids)
+        if (self.tasks.positions(logs.task_ids) < 0).all():
+            raise ValueError("history: none of its tasks is in the logs; write their ids alike")
+
+    def check_unseen(self, name: str, prior: Prior) -> None:
+        if prior.seen and (self.times[known_rows(self.events, prior.seen.lots)] > self.start).any():
+            raise ValueError(f"{name}: its prior has learnt from history that came after the logs began")
+
+    def rows_of(self, logs: TaskLogs) -> list[Indices]:
+        """For each task, its events before its last logged row."""
+        assert logs.time is not None
+        events, found = self.events, []
+        ends = as_numbers(logs.time)[logs.starts + logs.counts - 1]
+        for task, end in zip(self.tasks.positions(logs.task_ids), ends, strict=True):
+            rows = events.starts[task] + np.arange(events.counts[task] * (task >= 0))
+            found.append(rows[self.times[rows] < end])
+        return found
+
+    def features(self, rows: Indices, schema: Schema, average: Array) -> Array:
+        """Of some events. A column that they lack has its `average` in the logs."""
+        events = self.events
+        assert schema.items is not None and events.items is not None and events.item_codes is not None
+        own = np.tile(average, (len(rows), 1))
+        if schema.columns and len((frame := self._frame).columns):
+            first = int(schema.intercept)
+            own[:, first:] = Request(frame.iloc[rows]).read(schema.columns, average[first:])
+        return features_of(schema, own, schema.items.positions(events.items.ids[events.item_codes[rows]]))
+
+    @cached_property
+    def _frame(self) -> pd.DataFrame:
+        return columns_of(self.events)
+
+
+def read_history(source: Any, logs: TaskLogs, **options: Any) -> TaskLogs:
+    """From a frame or a path, with the logs' names for the task, the item, the time and, if it has one, the reward."""
+    roles = logs.own_schema.roles if logs.own_schema else {}
+    if logs.items is None or not {"task", "time"} <= roles.keys():
+        raise ValueError("the logs need item (--item), task (--task) and time (--time), to tell what came first")
+    is_frame = hasattr(source, "columns")
+    columns = source.columns if is_frame else read_table(source, [logs.items.name], options.get("encoding"))[0].columns
+    named = {part: roles[part] for part in ("task", "time")}
+    named |= {"reward": roles["reward"]} if fold(roles.get("reward")) in map(fold, columns) else {}
+    read: Any = TaskLogs.from_frame if is_frame else read_logs
+    return read(source, **named, item=logs.items.name, features=[], **options)  # type: ignore[no-any-return]
+
+
+def _checked(events: TaskLogs, logs: TaskLogs) -> TaskLogs:
+    assert logs.time is not None
+    if events.items is None or events.time is None or events.are_visits:
+        raise ValueError("it needs the columns task, item and time")
+    if is_dated(events.time) != is_dated(logs.time):
+        raise ValueError("its times and the logs' must both be dates, or both numbers")
+    return events.in_time_order()

@@ -1,0 +1,159 @@
+"""Slates, and events that no policy chose."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import banditmeta as bm
+
+WORTH, LOOKS = np.array([4.0, 3, 2, 1, 0]), np.array([1, 0.5])
+COLUMNS = {"task": "user", "item": "item", "reward": "y", "propensity": "p", "time": "at"}
+SEEN = []
+pytestmark = pytest.mark.filterwarnings("ignore::banditmeta.DataWarning")
+
+
+def value_of(logs, method, **options):
+    return bm.evaluate(logs, [method], folds=2, **options).summary().iloc[-1]
+
+
+@pytest.fixture(scope="module")
+def prior():
+    rng = np.random.default_rng(0)
+    item = rng.integers(5, size=500)
+    frame = pd.DataFrame({"item": item, "y": rng.normal(WORTH[item], 0.1)})
+    return bm.ItemMean().fit(bm.TaskLogs.from_frame(frame, item="item", reward="y"))
+
+
+@pytest.fixture(scope="module")
+def slates(prior):
+    rng = np.random.default_rng(1)
+    agent, rows = bm.BayesGreedy().start(prior, rng=rng), []
+    for visit in range(1200):
+        items, propensities = agent.decide(np.arange(5), 0.7, k=2)
+        y = rng.normal(LOOKS * WORTH[items], 0.1)
+        rows += [(visit // 3, visit, slot, *row) for slot, row in enumerate(zip(items, propensities, y, strict=True))]
+    return pd.DataFrame(rows, columns=["user", "at", "slot", "item", "p", "y"])
+
+
+class Last:
+    """A plug-in that only chooses. It prefers the highest id, and notes what it learns."""
+
+    def start(self, prior, rng=None):
+        SEEN.append([])
+        return LastAgent(SEEN[-1])
+
+
+class LastAgent:
+    def __init__(self, seen):
+        self.seen = seen
+
+    def choose(self, arms):
+        self.seen.append("asked")
+        return len(arms) - 1
+
+    def update(self, features, reward):
+        self.seen.append(reward)
+
+
+def test_the_value_of_a_slate_is_the_mean_over_its_slots(prior, slates):
+    logs = bm.TaskLogs.from_frame(slates.drop(columns="slot"), **COLUMNS)
+    truths = {"greedy": (4 + 1.5) / 2, "last": (0 + 0.5) / 2, "random": 2 * 0.75}
+    methods = [bm.Method("greedy", prior, bm.BayesGreedy()), bm.Method("last", None, Last()), "random"]
+    evaluation = bm.evaluate(logs, methods, folds=2)
+    for row in evaluation.summary().query("estimator == 'doubly-robust'").itertuples():
+        assert row.value == pytest.approx(truths[row.method], abs=0.1)
+    assert any("slate" in note and "file's rows" in note for note in evaluation.notes)
+
+
+def test_a_numeric_context_tells_the_slots_of_shuffled_rows(prior, slates):
+    method = bm.Method("greedy", prior, bm.BayesGreedy())
+    frames = slates, slates.sort_values("item")
+    first, second = (value_of(bm.TaskLogs.from_frame(own, **COLUMNS, context=["slot"]), method) for own in frames)
+    assert first["value"] == pytest.approx(second["value"])
+    assert first["ci_low"] < 2.75 < first["ci_high"]
+
+
+def test_rows_of_one_day_that_repeat_items_are_separate_choices(prior, rng):
+    item = rng.integers(5, size=1800)
+    frame = pd.DataFrame({"user": np.arange(1800) // 3, "at": 0, "item": item, "p": 0.2, "y": WORTH[item]})
+    found = value_of(bm.TaskLogs.from_frame(frame, **COLUMNS), bm.Method("greedy", prior, bm.BayesGreedy()))
+    assert found["value"] == pytest.approx(4, abs=0.05)
+
+
+def test_slates_that_never_explored_cannot_value_another(slates):
+    frame = slates.assign(item=slates["slot"], p=1.0).drop(columns="slot")
+    found = value_of(bm.TaskLogs.from_frame(frame, **COLUMNS), "random")
+    assert found["verdict"] == "unknown"
+    assert np.isnan(found["value"])
+
+
+@pytest.fixture
+def visits():
+    frame = pd.DataFrame({"user": np.repeat(range(6), 2), "at": [10, 20] * 6, "item": [0, 1, 1, 0] * 3, "p": 0.5})
+    return frame.assign(y=np.tile([1.0, 2.0], 6))
+
+
+def test_no_event_reaches_an_agent_before_its_time(visits):
+    history = pd.DataFrame({"user": [0] * 5 + [99], "at": [25, 20, 15, 10, 5, 1], "item": [0, 1, 0, 7, 1, 0]})
+    history["y"] = history["at"]
+    SEEN.clear()
+    value_of(bm.TaskLogs.from_frame(visits, **COLUMNS), bm.Method("spy", None, Last()), history=history)
+    assert sorted(SEEN, key=len) == [["asked", 1, "asked", 2]] * 5 + [[5, "asked", 1, 10, 15, "asked", 2]]
+
+
+def test_organic_purchases_give_a_policy_its_true_value(shop_prior, rng, cli):
+    users, offer = np.arange(1000, 1240), np.arange(3)
+    history = pd.DataFrame({"user": np.repeat(users, 2), "at": "2026-01-01"})
+    history["item"] = history["user"] % 3 + np.tile([6, 9], len(users))
+    frame = pd.DataFrame({"user": users, "at": "2026-01-02", "item": rng.choice(offer, len(users)), "p": 1 / 3})
+    frame["y"] = 1.0 * (frame["item"] == users % 3)
+    logs, method = bm.TaskLogs.from_frame(frame, **COLUMNS), bm.Method("shop", shop_prior, bm.BayesGreedy())
+    assert value_of(logs, method)["ci_high"] < 0.6
+    found = value_of(logs, method, history=bm.TaskLogs.from_frame(history, task="user", item="item", time="at"))
+    assert found["ci_low"] > 0.7
+
+    frame.to_csv("logs.csv", index=False)
+    history.rename(columns=str.upper).to_csv("organic.csv", index=False, sep=";")
+    shop_prior.save("prior.json")
+    flags = [f"--{role}={name}" for role, name in COLUMNS.items()]
+    cli(
+        "evaluate",
+        "logs.csv",
+        *flags,
+        "--prior=prior.json",
+        "--policy=BayesGreedy",
+        "--folds=2",
+        "--history=organic.csv",
+    )
+    assert pd.read_csv("results/evaluation/evaluation.csv")["value"].iloc[-1] == pytest.approx(found["value"])
+
+
+def test_every_named_method_takes_slates_and_a_history(slates):
+    frame = slates[:180].drop(columns="slot")
+    history = frame[::3].assign(at=frame["at"] - 0.5)[["user", "at", "item"]]
+    methods = ["published", "moments", "hedged"]
+    found = bm.evaluate(bm.TaskLogs.from_frame(frame, **COLUMNS), methods, folds=2, history=history)
+    assert len(found.verdicts) > 4
+    assert any("each of its events pays" in note for note in found.notes)
+
+
+def test_a_history_that_cannot_be_placed_in_time_is_refused(visits):
+    logs, events = bm.TaskLogs.from_frame(visits, **COLUMNS), visits[["user", "at", "item"]]
+    untimed = bm.TaskLogs.from_frame(visits.drop(columns="at"), **COLUMNS | {"time": None})
+    cases = [
+        (untimed, events, "time"),
+        (logs, events.drop(columns="at"), "history: .*'at'"),
+        (logs, events.assign(at="2026-01-01"), "both be dates"),
+        (logs, events.assign(user=77), "none of its tasks"),
+    ]
+    for given, history, message in cases:
+        with pytest.raises(ValueError, match=message):
+            bm.evaluate(given, ["random"], history=history)
+
+
+def test_a_prior_that_has_learnt_from_later_history_is_refused(shop, visits):
+    events = shop[0].assign(at=15)
+    history = bm.TaskLogs.from_frame(events, task="user", item="item", time="at")
+    method = bm.Method("leaky", bm.Auto().fit(history), bm.BayesGreedy())
+    with pytest.raises(ValueError, match="after the logs began"):
+        bm.evaluate(bm.TaskLogs.from_frame(visits, **COLUMNS), [method], history=history)
