@@ -25,7 +25,8 @@ def test_a_new_item_starts_from_what_its_content_predicts_and_is_less_sure(with_
     assert agent.predict([200, 201]) == pytest.approx([0.31, 0.31 / np.e**3], rel=0.3)
     best = [item for item in agent.recommend(20) if item != 200]
     assert len(best) == 19
-    assert np.ptp(agent.interval([200])) > np.median(np.ptp(agent.interval(best), axis=1))
+    new, *known = with_new.model.random_effects.of(np.array([200, *best]))
+    assert new > max(known)
 
 
 def test_sales_correct_it_and_sales_as_expected_leave_it(with_new, rng):
