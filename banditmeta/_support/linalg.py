@@ -7,21 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from banditmeta._support.checks import Array
-
-
-def inverse_cholesky(M: Array) -> Array:
-    """R (n, k, k), lower triangular, with RᵀR = M⁻¹ for a stack of positive definite M.
-
-    NumPy has no triangular solve for stacks, and its general inverse takes about twice as long as these k steps.
-    """
-    L = np.linalg.cholesky(M)
-    scale = 1 / np.einsum("nii->ni", L)
-    L *= -scale[:, :, None]
-    R = np.zeros_like(L)
-    for i in range(L.shape[1]):
-        R[:, i : i + 1, :i] = L[:, i : i + 1, :i] @ R[:, :i, :i]
-        R[:, i, i] = scale[:, i]
-    return R
+from banditmeta._support.solves import inverse_cholesky
 
 
 class RidgePosterior(NamedTuple):

@@ -9,7 +9,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 
 from banditmeta._support.checks import Array, Indices, Seed
-from banditmeta._support.linalg import inverse_cholesky
+from banditmeta._support.solves import inverse_cholesky
 from banditmeta.baselines.base import Baseline, Scorer
 from banditmeta.baselines.hierarchical import HierTS
 from banditmeta.baselines.ridges import Ridges, means_and_variances

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import cho_solve, solve_triangular
 
 from banditmeta._support.checks import Array, Indices, as_covariance
-from banditmeta._support.linalg import inverse_cholesky
+from banditmeta._support.solves import inverse_cholesky
 from banditmeta.baselines.ridges import Ridges
 from banditmeta.data.logs import TaskLogs
 from banditmeta.inference.products import outer

@@ -11,7 +11,7 @@ from typing import ClassVar
 import numpy as np
 
 from banditmeta._support.checks import Array, Indices, Seed, check_size
-from banditmeta._support.linalg import inverse_cholesky
+from banditmeta._support.solves import inverse_cholesky
 from banditmeta.baselines.base import Baseline, ScoringPopulation
 from banditmeta.baselines.ridges import means_and_variances
 from banditmeta.inference.products import rewards_under

@@ -3,37 +3,81 @@
 import numpy as np
 
 from banditmeta._support.checks import Array
-from banditmeta.inference.products import outer
+from banditmeta._support.compiled import compiled
 
 
-def condition(matrix: Array, z: Array, reward: Array, sigma: float) -> tuple[Array, Array, Array]:
-    """Condition each task's [S a] on one row, in place. With f = Sᵀz, e = reward − zᵀa and v = fᵀf + σ²:
+@compiled
+def _project(z: Array, matrix: Array, f: Array) -> None:
+    """Write f = zᵀ·matrix."""
+    f.fill(0)
+    for i in range(len(z)):
+        for j in range(len(f)):
+            f[j] += z[i] * matrix[i, j]
+
+
+@compiled
+def _step(matrix: Array, f: Array, shrink: float, move: float, Sf: Array) -> None:
+    """For one task: write `Sf`, and then S −= Sf·fᵀ·shrink and a += Sf·move. The last entry of f is not used."""
+    k = len(f) - 1
+    for i in range(len(matrix)):
+        total = 0.0
+        for j in range(k):
+            total += matrix[i, j] * f[j]
+        Sf[i] = total
+        for j in range(k):
+            matrix[i, j] -= total * shrink * f[j]
+        matrix[i, k] += total * move
+
+
+@compiled
+def condition_one(matrix: Array, z: Array, reward: float, sigma: float, Sf: Array) -> tuple[float, float]:
+    """Condition one task's [S a] on a row, in place (Potter). With f = Sᵀz, e = reward − zᵀa and v = fᵀf + σ²:
 
         a += S f·e/v        S −= S f fᵀ/(v + σ√v)
 
-    Both subtract S f times a number from a column, so they are one outer product. Returns e, v and S f.
+    Writes S f, and returns e and v.
     """
-    f = np.vecmat(z, matrix)
-    error = reward - f[:, -1]
-    f[:, -1] = 0
-    variance = np.vecdot(f, f) + sigma * sigma
-    direction = np.matvec(matrix, f)
-    f /= (variance + sigma * np.sqrt(variance))[:, None]
-    f[:, -1] = -error / variance
-    matrix -= outer(direction, f)
-    return error, variance, direction
+    f = np.empty(matrix.shape[1])
+    _project(z, matrix, f)
+    error, variance = reward - f[-1], sigma * sigma
+    for j in range(len(f) - 1):
+        variance += f[j] * f[j]
+    _step(matrix, f, 1 / (variance + sigma * np.sqrt(variance)), error / variance, Sf)
+    return error, variance
 
 
-def condition_one(matrix: Array, z: Array, reward: float, sigma: float) -> None:
-    """`condition` with no axis of tasks. On Python's floats and with `dot`, it takes half the time."""
-    f = z.dot(matrix)
-    error = reward - f.item(-1)
-    f[-1] = 0
-    variance = f.dot(f).item() + sigma * sigma
-    direction = matrix.dot(f)
-    f *= 1 / (variance + sigma * variance**0.5)
-    f[-1] = -error / variance
-    matrix -= direction[:, None].dot(f[None])
+@compiled
+def condition(matrix: Array, z: Array, reward: Array, sigma: float) -> tuple[Array, Array, Array]:
+    """`condition_one` for each task. Returns e, v and S f."""
+    error, variance, Sf = np.empty(len(z)), np.empty(len(z)), np.empty(z.shape)
+    for t in range(len(z)):
+        error[t], variance[t] = condition_one(matrix[t], z[t], reward[t], sigma, Sf[t])
+    return error, variance, Sf
+
+
+@compiled
+def moments_under(matrix: Array, z: Array) -> tuple[Array, Array]:
+    """zᵀa and ‖Sᵀz‖², (M, K) each, for each task's [S a] and arms z (M, K, d). Arms (1, K, d) are every task's."""
+    M, K, k = len(matrix), z.shape[1], matrix.shape[2] - 1
+    mean, variance, product = np.empty((M, K)), np.empty((M, K)), np.empty((K, k + 1))
+    for t in range(M if K else 0):
+        np.dot(z[t % len(z)], matrix[t], product)
+        for arm in range(K):
+            total = 0.0
+            for j in range(k):
+                total += product[arm, j] * product[arm, j]
+            mean[t, arm], variance[t, arm] = product[arm, k], total
+    return mean, variance
+
+
+@compiled
+def upper_bounds(matrix: Array, z: Array, alpha: float) -> Array:
+    """The mean plus `alpha` standard deviations, (M, K)."""
+    mean, variance = moments_under(matrix, z)
+    for t in range(len(mean)):
+        for arm in range(mean.shape[1]):
+            mean[t, arm] += alpha * np.sqrt(variance[t, arm])
+    return mean
 
 
 def condition_on_many(matrix: Array, z: Array, rewards: Array, noises: Array) -> float:
@@ -55,6 +99,7 @@ def _root_with_identity(A: Array) -> Array:
     return np.asarray(np.linalg.qr(np.vstack([A, np.eye(A.shape[1])]), mode="r"))
 
 
+@compiled
 def match_moments(matrix: Array, f: Array, slope: Array, curvature: Array) -> Array:
     """`condition` for any likelihood, from a row's slope g and curvature κ, and f = Sᵀz with a last entry of 0.
 
@@ -62,11 +107,13 @@ def match_moments(matrix: Array, f: Array, slope: Array, curvature: Array) -> Ar
 
         a += S f·g        S −= S f fᵀ·κ/(1 + √(1 − κ fᵀf))
     """
-    step = f * (curvature / (1 + np.sqrt(np.maximum(1 - curvature * np.vecdot(f, f), 0))))[:, None]
-    step[:, -1] = -slope
-    direction: Array = np.matvec(matrix, f)
-    matrix -= outer(direction, step)
-    return direction
+    Sf = np.empty(matrix.shape[:2])
+    for t in range(len(f)):
+        left = 1.0
+        for entry in f[t]:
+            left -= curvature[t] * entry * entry
+        _step(matrix[t], f[t], curvature[t] / (1 + np.sqrt(max(left, 0.0))), slope[t], Sf[t])
+    return Sf
 
 
 def let_drift(matrix: Array, drift: float) -> None:

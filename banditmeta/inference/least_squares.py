@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 
 from banditmeta._support.checks import Array, check_size
+from banditmeta._support.compiled import compiled
 from banditmeta.inference.arms import Arms
 from banditmeta.inference.intervals import central_interval
-from banditmeta.inference.products import outer, rewards_under
+from banditmeta.inference.products import rewards_under
 from banditmeta.model.model import Model
 
 #: A row opens a new direction if more than this share of its length lies outside the rows before it.
@@ -74,23 +75,39 @@ class LeastSquares:
     def update(self, arms: Arms, rewards: Array) -> None:
         z = arms.features @ self.factor
         error = rewards - np.vecdot(arms.features, self.mean) - np.vecdot(z, self.alpha)
-        f = np.vecmat(z, self.root)
-        v = 1 + np.vecdot(f, f)[:, None]
-        gain = np.matvec(self.root, f) / v
-        step = gain / (1 + 1 / np.sqrt(v))
+        self.alpha += _greville(z, self.root, self.unseen, self.touched) * error[:, None]
 
-        opens = np.flatnonzero(self.touched < z.shape[1])
-        # Projecting twice removes the rounding error that one projection leaves along old directions.
-        unseen = self.unseen[opens]
-        u = np.matvec(unseen, np.matvec(unseen, z[opens]))
-        length = np.vecdot(u, u)
-        is_new = length > NEW_DIRECTION**2 * np.vecdot(z[opens], z[opens])
-        opens, u = opens[is_new], u[is_new]
-        # A new direction fits its row exactly, and leaves the fit of the earlier rows alone.
-        gain[opens] = step[opens] = u / length[is_new, None]
-        self.unseen[opens] -= outer(gain[opens], u)
 
-        self.alpha += gain * error[:, None]
-        self.root -= outer(step, f)
-        self.root[opens, :, self.touched[opens].astype(int)] = gain[opens]
-        self.touched[opens] += 1
+@compiled
+def _greville(z: Array, root: Array, unseen: Array, touched: Array) -> Array:
+    """Take in a row z for each task, in place. Returns the gain (M, rank): how α moves with the row's error."""
+    M, k = z.shape
+    gain = np.empty((M, k))
+    f, u, step = np.empty(k), np.empty(k), np.empty(k)
+    for t in range(M if k else 0):
+        np.dot(z[t], root[t], f)
+        is_new, length = False, 0.0
+        if touched[t] < k:
+            # Projecting twice removes the rounding error that one projection leaves along old directions.
+            np.dot(unseen[t], z[t], step)
+            np.dot(unseen[t], step, u)
+            length = np.dot(u, u)
+            is_new = length > NEW_DIRECTION**2 * np.dot(z[t], z[t])
+        if is_new:  # A new direction fits its row exactly, and leaves the fit of the earlier rows alone.
+            for i in range(k):
+                gain[t, i] = step[i] = u[i] / length
+                for j in range(k):
+                    unseen[t, i, j] -= gain[t, i] * u[j]
+        else:
+            v = 1 + np.dot(f, f)
+            np.dot(root[t], f, u)
+            for i in range(k):
+                gain[t, i] = u[i] / v
+                step[i] = u[i] / (v + np.sqrt(v))
+        for i in range(k):
+            for j in range(k):
+                root[t, i, j] -= step[i] * f[j]
+            if is_new:
+                root[t, i, int(touched[t])] = gain[t, i]
+        touched[t] += is_new
+    return gain

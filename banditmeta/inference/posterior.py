@@ -19,15 +19,15 @@ from banditmeta.inference.conditioning import (
     condition_one,
     let_drift,
     match_moments,
+    moments_under,
+    upper_bounds,
 )
 from banditmeta.inference.intervals import reward_interval
 from banditmeta.inference.products import rewards_under
 from banditmeta.model.likelihoods.normal import log_normal
 from banditmeta.model.model import Component, Model
 
-#: Tasks are worked on in batches whose matrices hold this many numbers, so that they stay in the cache.
-CACHE = 2**18
-#: And whose arms hold this many.
+#: Tasks are worked on in batches whose arms hold this many numbers.
 ARMS_AT_ONCE = 2**19
 ALL = slice(0, None)
 #: A history is taken in this many rows at a time.
@@ -65,9 +65,7 @@ class Posterior:
         self.matrix: Array = start[None].repeat(n_tasks, axis=0)
         #: In thin form, what each task's profile adds to the mean.
         self.shifts: Array | None = None
-        self.root_columns = np.ones(start.shape[1])
-        self.root_columns[-1] = 0
-        self.batch = max(CACHE // start.size, 1)
+        self._Sf = np.empty(len(start))
 
     @property
     def weights(self) -> Array:
@@ -108,19 +106,16 @@ class Posterior:
 
     def moments(self, arms: Arms) -> tuple[Array, Array]:
         """The mean and variance of each arm's η, (M, K) each."""
-        if len(self.matrix) == 1:
+        if len(self.matrix) == 1 or arms.features.size <= ARMS_AT_ONCE:
             return self._moments(arms, ALL)
-        parts = self._parts(min(self.batch, max(ARMS_AT_ONCE // arms.features[0].size, 1)))
+        size = max(ARMS_AT_ONCE // arms.features[0].size, 1)
+        parts = [slice(start, start + size) for start in range(0, len(self.matrix), size)]
         means, variances = zip(*(self._moments(arms[part], part) for part in parts), strict=True)
         return np.concatenate(means), np.concatenate(variances)
 
     def _moments(self, arms: Arms, tasks: slice) -> tuple[Array, Array]:
         z = self._project(arms.features, tasks)
-        matrix = self.matrix[tasks]
-        product = z @ matrix if len(z) > 1 else z[0].dot(matrix[0])[None]  # `dot` has less overhead.
-        # A single BLAS product sums the squares, where a reduction would crawl along each short row.
-        variance = np.square(product).reshape(-1, matrix.shape[2]).dot(self.root_columns)
-        return product[..., -1], variance.reshape(z.shape[:2])
+        return moments_under(self.matrix[tasks], np.ascontiguousarray(z if z.strides[0] else z[:1]))
 
     def means(self, arms: Arms) -> Array:
         """The means alone, which is quicker."""
@@ -155,9 +150,7 @@ class Posterior:
     def upper_bound(self, arms: Arms, alpha: float) -> Array:
         """Each arm's reward if η is `alpha` standard deviations above its mean, or more by experience, (M, K)."""
         if self.is_plain:
-            product = self._project(arms.features)[0].dot(self.matrix[0])
-            plain: Array = np.sqrt((product * product).dot(self.root_columns)) * alpha + product[:, -1]
-            return plain[None]
+            return upper_bounds(self.matrix, np.ascontiguousarray(self._project(arms.features)), float(alpha))
         mean, variance = self.moments(arms)
         width = alpha * self.experience.widening(variance) if self.experience else alpha
         bound = np.sqrt(variance, out=variance)
@@ -180,7 +173,8 @@ class Posterior:
     def update(self, arms: Arms, rewards: Array) -> None:
         """Take in one row for each task."""
         if self.is_plain:
-            condition_one(self.matrix[0], self._project(arms.features)[0], rewards.item(), self.noise)
+            z = np.ascontiguousarray(self._project(arms.features)[0])
+            condition_one(self.matrix[0], z, rewards.item(), self.noise, self._Sf)
         else:
             self.observe(arms, rewards)
 
@@ -188,11 +182,8 @@ class Posterior:
         """Like `update`, and tell each reward's log-likelihood beforehand, (M,)."""
         if not self.likelihood.is_conjugate:
             return self._match(arms.features, rewards, 0, 0, 0)[0]
-        z = self._project(arms.features)
-        error, variance = np.empty((2, len(rewards)))
-        Sf = np.empty_like(z)
-        for part in self._parts():
-            error[part], variance[part], Sf[part] = condition(self.matrix[part], z[part], rewards[part], self.noise)
+        z = np.array(self._project(arms.features), order="C")
+        error, variance, Sf = condition(self.matrix, z, np.array(rewards, dtype=float), self.noise)
         self._move_on(Sf, 0, 1 / variance, self.noise**-2)
         return log_normal(error, variance)
 
@@ -211,9 +202,7 @@ class Posterior:
         f[:, -1] = 0
         variance = np.vecdot(f, f) + extra
         slope, curvature, evidence = self.likelihood.tilt(y, mean, variance, self.noise)
-        Sf = np.empty(self.matrix.shape[:2])
-        for part in self._parts():
-            Sf[part] = match_moments(self.matrix[part], f[part], slope[part], curvature[part])
+        Sf = match_moments(self.matrix, f, slope, curvature)
         curvature = np.maximum(curvature, 0)
         precision = curvature / np.maximum(1 - curvature * variance, np.finfo(float).eps)
         self._move_on(Sf, extra * share, curvature, precision)
@@ -230,8 +219,7 @@ class Posterior:
             taken = Sf @ self._to_prior.T
             self.experience.add(1, curvature * (np.vecdot(taken, taken) + from_effect), precision)
         if self.drift:
-            for part in self._parts():
-                let_drift(self.matrix[part], self.drift)
+            let_drift(self.matrix, self.drift)
             if self.experience:
                 self.experience.sums *= 1 - self.drift**2
 
@@ -262,7 +250,3 @@ class Posterior:
             inverse_diagonal = (1 - np.sum((z @ after) ** 2, axis=1) / noises**2) / noises**2
             self.experience.add(len(rewards), of_w + (noises**2 - self.noise**2) @ inverse_diagonal, self.noise**-2)
         return evidence
-
-    def _parts(self, size: int | None = None) -> list[slice]:
-        size = size or self.batch
-        return [slice(start, start + size) for start in range(0, len(self.matrix), size)]

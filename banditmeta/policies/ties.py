@@ -5,6 +5,7 @@ from functools import lru_cache
 import numpy as np
 
 from banditmeta._support.checks import Array, Indices, Mask
+from banditmeta._support.compiled import compiled
 
 #: Scores this close to the best, relatively, tie with it: BLAS can round identical arms differently.
 TIE = 1e-13
@@ -23,10 +24,21 @@ def best_of(scores: Array, rng: np.random.Generator) -> Indices:
 
 
 def best_one(scores: Array, rng: np.random.Generator) -> int:
-    """`best_of` for one task's scores (1, K), in a third of the time."""
-    best = int(scores.argmax())
-    top = scores.item(best)
-    return best if np.count_nonzero(scores >= top - TIE * abs(top)) == 1 else int(best_of(scores, rng)[0])
+    """`best_of` for one task's scores (1, K), in a tenth of the time."""
+    best = _sole_best(scores)
+    return best if best >= 0 else int(best_of(scores, rng)[0])
+
+
+@compiled
+def _sole_best(scores: Array) -> int:
+    """−1 if another ties with it."""
+    best, top, second = 0, -np.inf, -np.inf
+    for at in range(scores.shape[1]):
+        if scores[0, at] > top:
+            best, top, second = at, scores[0, at], top
+        else:
+            second = max(second, scores[0, at])
+    return best if second < top - TIE * abs(top) else -1
 
 
 def top_of(scores: Array, k: int, rng: np.random.Generator) -> Indices:

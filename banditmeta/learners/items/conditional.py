@@ -15,19 +15,22 @@ long, so the step takes only the precision's diagonal, with a line search. The p
 variance is the inverse of that diagonal.
 """
 
-from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from banditmeta._support.checks import Array, Indices, Mask
-from banditmeta._support.linalg import ridge_posterior
+from banditmeta._support.solves import sparse_regressions
+from banditmeta._support.threads import in_threads
 from banditmeta.data.batches import similar_tasks
 from banditmeta.learners.settings import Settings
 from banditmeta.model.likelihoods import Likelihood
 
 #: A batch has at most this many entries. They share a sample of negatives, of at least as many.
 BATCH_ENTRIES = 256
+#: A thread takes this many entries at a time.
+ENTRIES_AT_ONCE = 512
 TINY = 1e-12
 
 
@@ -75,7 +78,11 @@ class Side:
     ) -> None:
         self.counts = np.bincount(entry, minlength=len(covariates))
         self.weights = np.bincount(entry, weight, len(covariates))
-        self.batches = list(_batches(self.counts, np.argsort(entry, kind="stable"), other, reward, weight))
+        #: The rows, by entry. Those of entry e begin at `starts[e]`.
+        order = np.argsort(entry, kind="stable")
+        self.starts = np.append(0, np.cumsum(self.counts))
+        self.others = other[order].astype(np.int32)
+        self.rewards, self.row_weights = (values[order].astype(np.float32) for values in (reward, weight))
         self.centre = covariates.mean(axis=0)
         self.scale = _scales(covariates)
         self.covariates = (covariates - self.centre) / self.scale
@@ -84,6 +91,19 @@ class Side:
         self.ridge = max(2 * c, 5)
         self.inverse_gram = np.linalg.inv(self.covariates.T @ self.covariates + self.ridge * np.eye(c))
         self.adopt(posterior)
+
+    @cached_property
+    def batches(self) -> list[PaddedRows]:
+        found = []
+        for similar in similar_tasks(self.counts.clip(1), 8):
+            for entries in np.array_split(similar, -(-len(similar) // BATCH_ENTRIES)):
+                steps = np.arange(max(self.counts[entries].max(), 1))
+                exists = steps < self.counts[entries, None]
+                rows = np.minimum(self.starts[entries, None] + steps * exists, len(self.others) - 1)
+                found.append(
+                    PaddedRows(entries, self.others[rows], self.rewards[rows], self.row_weights[rows] * exists)
+                )
+        return found
 
     def adopt(self, posterior: Gaussians) -> None:
         """Take this posterior, and fit the prior to it by ridge regression: the M step."""
@@ -105,24 +125,17 @@ class Side:
 
     def solved(self, other: Regressors, noise2: float) -> tuple[Gaussians, float]:
         """The best such posterior under a normal likelihood, and the rows' weighted sum of expected squared errors."""
-        mean, variance = np.empty((2, *self.prior_mean.shape), dtype=np.float32)
-        squares = 0.0
-        for entries, others, rewards, weights in self.batches:
-            X = other.X.take(others, axis=0)
-            h = weights / np.float32(noise2)
-            from_variance = np.vecmat(h, other.variance.take(others, axis=0))
-            ridge = from_variance + 1 / self.prior_variance
-            centre = self.prior_mean[entries] / self.prior_variance / ridge
-            residuals = rewards - other.offset[others] - np.matvec(X, centre)
-            gradient = np.vecmat(h * residuals, X)
-            X *= ridge[:, None] ** -0.5
-            step = _whitened_solve(X, h, gradient * ridge**-0.5)
-            left = 1 / (1 + np.vecmat(h, X * X))
-            mean[entries] = w = centre + step * ridge**-0.5
-            variance[entries] = left / ridge
-            at_mean = np.vdot(h * residuals, residuals) - np.vdot(step, gradient * ridge**-0.5 + step)
-            squares += float(at_mean + np.sum(1 - left) + np.vdot(from_variance, w**2 + left / ridge))
-        return Gaussians(mean, variance), squares * noise2
+        mean = self.prior_mean.copy()
+        precision = np.tile(1 / self.prior_variance, (len(mean), 1))
+        table = np.column_stack([other.X, other.offset, other.variance]).astype(np.float32, copy=False)
+        rows = self.others, self.rewards, self.row_weights / np.float32(noise2)
+
+        def solve(first: int) -> float:
+            some = slice(first, first + ENTRIES_AT_ONCE)
+            return sparse_regressions(self.starts[first:], *rows, table, mean[some], precision[some])
+
+        squares = sum(in_threads(solve, range(0, len(mean), ENTRIES_AT_ONCE)))
+        return Gaussians(mean, 1 / precision), squares * noise2
 
     def stepped(
         self,
@@ -173,16 +186,6 @@ def sample_by(shares: Array, size: int, rng: np.random.Generator) -> tuple[Indic
     return taken, 1 / chances[taken]
 
 
-def _whitened_solve(Z: Array, h: Array, gradient: Array) -> Array:
-    """(I + ZᵀhZ)⁻¹·gradient. With fewer rows than columns, by Woodbury's identity."""
-    if Z.shape[1] >= Z.shape[2]:
-        R = ridge_posterior(Z, h).root
-        return np.asarray(np.matvec(R, np.vecmat(gradient, R)))
-    A = (Z * np.sqrt(h)[..., None]).mT.astype(float)
-    R = ridge_posterior(A, np.ones(gradient.shape)).root
-    return np.asarray(gradient - np.matvec(A, np.matvec(R, np.vecmat(np.vecmat(gradient, A), R))))
-
-
 def _without_rows(sampled: Indices, others: Indices, m: int) -> Mask:
     """For each entry and each of the `sampled` among m, (t, S): whether the two have no row."""
     places = np.full(m, len(sampled))
@@ -190,17 +193,6 @@ def _without_rows(sampled: Indices, others: Indices, m: int) -> Mask:
     free = np.ones((len(others), len(sampled) + 1), dtype=bool)
     free[np.arange(len(others))[:, None], places[others]] = False
     return free[:, :-1]
-
-
-def _batches(counts: Indices, order: Indices, other: Indices, reward: Array, weight: Array) -> Iterator[PaddedRows]:
-    starts = np.minimum(np.cumsum(counts) - counts, len(order) - 1)
-    for similar in similar_tasks(counts.clip(1), 8):
-        for entries in np.array_split(similar, -(-len(similar) // BATCH_ENTRIES)):
-            steps = np.arange(max(counts[entries].max(), 1))
-            exists = steps < counts[entries, None]
-            rows = order[starts[entries, None] + steps * exists]
-            numbers = (values.astype(np.float32) for values in (reward[rows], weight[rows] * exists))
-            yield PaddedRows(entries, other[rows].astype(np.int32), *numbers)
 
 
 def _scales(covariates: Array) -> Array:

@@ -9,8 +9,8 @@ import numpy as np
 from scipy.cluster.vq import kmeans, vq
 
 from banditmeta._support.checks import Array
-from banditmeta._support.linalg import inverse_cholesky
 from banditmeta._support.progress import progress
+from banditmeta._support.solves import inverse_cholesky
 from banditmeta.learners.mixed_model.fit import Fit
 from banditmeta.learners.mixed_model.marginal import Parameters
 from banditmeta.learners.mixed_model.maximiser import inverse_root

@@ -15,7 +15,7 @@ import numpy as np
 from scipy.optimize import minimize
 
 from banditmeta._support.checks import Array
-from banditmeta._support.linalg import inverse_cholesky
+from banditmeta._support.solves import inverse_cholesky
 from banditmeta.data.batches import padded_rows
 from banditmeta.learners.mixed_model.fit import Fit
 from banditmeta.learners.mixed_model.sites import Cavities, in_users_units

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from banditmeta._support.checks import Array, Mask
-from banditmeta._support.linalg import ridge_posterior
+from banditmeta._support.solves import check_definite, woodbury
 from banditmeta.learners.blocks import Block, Blocks, back_project, project
 from banditmeta.learners.mixed_model.corrections import Correction
 
@@ -61,20 +61,23 @@ class Information(NamedTuple):
 class _Solved(NamedTuple):
     """For one block of t tasks with m rows."""
 
-    #: The diagonal of D⁻¹, (t, m).
+    #: The diagonals of D⁻¹ and of C⁻¹, (t, m).
     inverse_D: Array
-    #: D⁻¹Z and C⁻¹Z, (t, m, k).
-    DZ: Array
-    CZ: Array
-    #: C⁻¹r, (t, m); and ZᵀC⁻¹r, (t, k), which is the posterior mean of α in w = μ + Lα + τε.
-    Cr: Array
+    diagonal: Array
+    #: [C⁻¹r, GZ], (t, m, 1 + k), for G = C⁻¹ − C⁻¹rrᵀC⁻¹.
+    terms: Array
+    #: ZᵀC⁻¹r, (t, k), which is the posterior mean of α in w = μ + Lα + τε.
     alpha: Array
     #: Σ_t log|C| + rᵀC⁻¹r.
     deviance: float
 
-    def diagonal(self) -> Array:
-        """Of C⁻¹."""
-        return np.asarray(self.inverse_D - np.einsum("tmk,tmk->tm", self.CZ, self.DZ))
+    @property
+    def Cr(self) -> Array:
+        return self.terms[..., 0]
+
+    def factors(self, X: Array, L: Array) -> tuple[Array, Array]:
+        """C⁻¹Z and D⁻¹Z, (t, m, k) each."""
+        return self.terms[..., 1:] + self.Cr[..., None] * self.alpha[:, None], project(X, L) * self.inverse_D[..., None]
 
 
 class MarginalLikelihood:
@@ -99,16 +102,11 @@ class MarginalLikelihood:
 
     def _solve(self, block: Block, squared_norms: Array, theta: Parameters) -> _Solved:
         inverse_D = 1 / (theta.sigma2 + theta.tau2 * squared_norms)
-        both = project(block.X, np.column_stack([theta.mean, theta.L]))  # X is read once.
-        r = block.y - both[..., 0]
-        Z = np.ascontiguousarray(both[..., 1:])
-        posterior = ridge_posterior(Z, inverse_D)
-        DZ, CZ = posterior.weighted, posterior.gain
-        alpha = np.vecmat(r, CZ)
-        residual = r - np.matvec(Z, alpha)
-        Cr = inverse_D * residual
-        log_det = posterior.log_det - np.log(inverse_D).sum()
-        return _Solved(inverse_D, DZ, CZ, Cr, alpha, log_det + np.vdot(residual, Cr) + np.vdot(alpha, alpha))
+        terms = project(block.X, np.column_stack([-theta.mean, theta.L]))  # X is read once.
+        terms[..., 0] += block.y
+        alpha, diagonal = np.empty((len(terms), theta.rank)), np.empty_like(inverse_D)
+        check_definite(deviance := woodbury(terms, inverse_D, alpha, diagonal))
+        return _Solved(inverse_D, diagonal, terms, alpha, deviance - np.log(inverse_D).sum())
 
     def loss(self, theta: Parameters) -> tuple[float, Parameters]:
         """The negative log-likelihood, and its gradient. With G = C⁻¹ − C⁻¹rrᵀC⁻¹, each task adds
@@ -128,10 +126,10 @@ class MarginalLikelihood:
         for block, squared_norms in zip(self.blocks, self.squared_norms, strict=True):
             s = self._solve(block, squared_norms, theta)
             deviance += s.deviance
-            diagonal_G = s.diagonal() - s.Cr * s.Cr
+            diagonal_G = s.diagonal - s.Cr * s.Cr
             d_sigma2 += diagonal_G.sum() / 2
             d_tau2 += np.vdot(diagonal_G, squared_norms) / 2
-            both = back_project(block.X, np.dstack([s.Cr, s.CZ - np.einsum("tm,tk->tmk", s.Cr, s.alpha)]))
+            both = back_project(block.X, s.terms)
             d_mean -= both[:, 0]
             d_L += both[:, 1:]
         if self.correction:
@@ -148,11 +146,13 @@ class MarginalLikelihood:
             for block, squared_norms in zip(self.blocks, self.squared_norms, strict=True)
         ]
 
+        factors = [s.factors(block.X, theta.L) for block, s in zip(self.blocks, solved, strict=True)]
+
         def at(shifts: Array) -> Array:
             g = np.empty_like(shifts)
-            for (tasks, X, _), s in zip(self.blocks, solved, strict=True):
+            for (tasks, X, _), s, (CZ, DZ) in zip(self.blocks, solved, factors, strict=True):
                 moved = np.matvec(X, shifts[tasks])
-                g[tasks] = np.vecmat(s.Cr - s.inverse_D * moved + np.matvec(s.CZ, np.vecmat(moved, s.DZ)), X)
+                g[tasks] = np.vecmat(s.Cr - s.inverse_D * moved + np.matvec(CZ, np.vecmat(moved, DZ)), X)
             return g
 
         return at
@@ -182,12 +182,12 @@ class MarginalLikelihood:
         for block, squared_norms in zip(self.blocks, self.squared_norms, strict=True):
             s = self._solve(block, squared_norms, theta)
             weighted = block.X * np.sqrt(s.inverse_D)[..., None]
-            expected += back_project(weighted, weighted) - back_project(s.CZ.mT @ block.X, s.DZ.mT @ block.X)
+            CZ, DZ = s.factors(block.X, theta.L)
+            expected += back_project(weighted, weighted) - back_project(CZ.mT @ block.X, DZ.mT @ block.X)
             g = np.vecmat(s.Cr, block.X)
             observed += g.T @ g
-            diagonal = s.diagonal()
-            tau2 += np.sum((diagonal * squared_norms) ** 2)
-            log_sigma2 += np.sum((diagonal * theta.sigma2) ** 2)
+            tau2 += np.sum((s.diagonal * squared_norms) ** 2)
+            log_sigma2 += np.sum((s.diagonal * theta.sigma2) ** 2)
         curvature_ratio = 1.0
         if self.correction and expected.any():
             observed, curvature_ratio = self.correction.information(expected, observed, T, self.blocks.n_rows)

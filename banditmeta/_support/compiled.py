@@ -1,0 +1,19 @@
+"""Loops that Numba compiles when they are first called. It keeps them on disk, if it may write anywhere."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+#: Sums may be reordered, so that they use vector instructions. NaN and infinity keep their meaning.
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}}
+
+
+def compiled(function: F) -> F:
+    """Indices are not checked. A stored loop is renewed only when its own file changes, so it calls none in another."""
+    try:
+        return cast(F, numba.njit(function, cache=True, **_OPTIONS))
+    except RuntimeError:  # Neither the package's folder nor the user's cache can be written.
+        return cast(F, numba.njit(function, **_OPTIONS))
