@@ -3,7 +3,6 @@ from importlib import import_module
 
 PARTS = [
     "linucb",
-    "products",
     "paths",
     "files",
     "quality",

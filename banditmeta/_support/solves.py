@@ -97,16 +97,44 @@ def woodbury(terms: Array, inverse_D: Array, alpha: Array, diagonal: Array) -> f
 
 
 #: A regression's rows are gathered so many at a time.
-ROWS_AT_ONCE = 256
+ROWS_AT_ONCE = 240
+
+
+@compiled
+def _add_products(columns: Array, count: int, sums: Array) -> None:
+    """To the lower triangle of `sums`, the products of the first `count` entries of each two columns.
+
+    Taken four at a time, they are quicker than BLAS at these sizes. Both arrays have room for three more columns.
+    """
+    for p in range(len(sums)):
+        for q in range(0, p + 1, 4):
+            a = b = c = d = np.float32(0)
+            for i in range(count):
+                a += columns[p, i] * columns[q, i]
+                b += columns[p, i] * columns[q + 1, i]
+                c += columns[p, i] * columns[q + 2, i]
+                d += columns[p, i] * columns[q + 3, i]
+            sums[p, q] += a
+            sums[p, q + 1] += b
+            sums[p, q + 2] += c
+            sums[p, q + 3] += d
 
 
 @compiled
 def sparse_regressions(
-    starts: Indices, others: Indices, y: Array, h: Array, table: Array, mean: Array, precision: Array
+    starts: Indices,
+    others: Indices,
+    y: Array,
+    h: Array,
+    offset: Array,
+    X: Array,
+    variance: Array,
+    mean: Array,
+    precision: Array,
 ) -> float:
     """Regression e has the rows from `starts[e]` to `starts[e + 1]`, each with a reward y and a precision h.
 
-    A row's regressors x are uncertain: `table[others[row]]` is [E x, its offset, Var x], (2k + 1,). `mean` and
+    Its `offset`, and the mean `X` and the `variance` of its regressors x, are those at `others[row]`. `mean` and
     `precision` (n, k) come as the prior's, and are left as the posterior's mean and the diagonal of
 
         A = Σ h·xxᵀ + diag(Σ h·Var x + the prior's precision)
@@ -114,8 +142,7 @@ def sparse_regressions(
     Returns Σ h·E(y − offset − xᵀw)² under the factorised posterior.
     """
     k = mean.shape[1]
-    rows, weighted = np.empty((ROWS_AT_ONCE, k + 1), np.float32), np.empty((ROWS_AT_ONCE, k + 1), np.float32)
-    part, sums = np.empty((k + 1, k + 1), np.float32), np.empty((k + 1, k + 1))
+    columns, sums = np.zeros((k + 4, ROWS_AT_ONCE), np.float32), np.empty((k + 1, k + 4))
     A, R = np.empty((k, k)), np.zeros((k, k))
     from_variance, b, w = np.empty(k, np.float32), np.empty(k), np.empty(k)
     squares = 0.0
@@ -126,16 +153,13 @@ def sparse_regressions(
             count = min(ROWS_AT_ONCE, starts[e + 1] - first)
             for i in range(count):
                 other, weight = others[first + i], h[first + i]
+                root = np.sqrt(weight)
                 for j in range(k):
-                    rows[i, j] = table[other, j]
-                    weighted[i, j] = weight * table[other, j]
-                    from_variance[j] += weight * table[other, k + 1 + j]
-                rows[i, k] = y[first + i] - table[other, k]
-                weighted[i, k] = weight * rows[i, k]
-            np.dot(weighted[:count].T, rows[:count], part)
-            for i in range(k + 1):
-                for j in range(k + 1):
-                    sums[i, j] += part[i, j]
+                    columns[j, i] = root * X[other, j]
+                columns[k, i] = root * (y[first + i] - offset[other])
+                for j in range(k):
+                    from_variance[j] += weight * variance[other, j]
+            _add_products(columns, count, sums)
         for i in range(k):
             sums[i, i] += from_variance[i]
             for j in range(i + 1):

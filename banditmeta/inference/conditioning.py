@@ -80,23 +80,14 @@ def upper_bounds(matrix: Array, z: Array, alpha: float) -> Array:
     return mean
 
 
+@compiled
 def condition_on_many(matrix: Array, z: Array, rewards: Array, noises: Array) -> float:
-    """`condition` for n rows of one task, by one factorisation. Returns their log-likelihood."""
-    k = matrix.shape[1] - 1
-    rows = z @ matrix
-    rows[:, -1] = rewards - rows[:, -1]
-    R = _root_with_identity(rows / noises[:, None])
-    matrix[:, :k] = matrix[:, :k] @ np.linalg.inv(R[:k, :k])
-    matrix[:, k] += matrix[:, :k] @ R[:k, k]
-    log_det = 2 * np.log(np.abs(R.diagonal()[:k])).sum() + np.log(2 * np.pi * noises**2).sum()
-    return float(-(log_det + R[k, k] ** 2 - 1) / 2)
-
-
-def _root_with_identity(A: Array) -> Array:
-    """Triangular R with RᵀR = I + AᵀA. Cholesky is quicker, and QR keeps its accuracy when A dwarfs the identity."""
-    if np.vdot(A, A) < 1e6:
-        return np.linalg.cholesky(A.T @ A + np.eye(A.shape[1])).T
-    return np.asarray(np.linalg.qr(np.vstack([A, np.eye(A.shape[1])]), mode="r"))
+    """`condition_one` for n rows of one task. Returns their log-likelihood."""
+    Sf, deviance = np.empty(len(matrix)), 0.0
+    for row in range(len(z)):
+        error, variance = condition_one(matrix, z[row], rewards[row], noises[row], Sf)
+        deviance += error * error / variance + np.log(2 * np.pi * variance)
+    return -deviance / 2
 
 
 @compiled

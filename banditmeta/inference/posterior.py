@@ -30,8 +30,6 @@ from banditmeta.model.model import Component, Model
 #: Tasks are worked on in batches whose arms hold this many numbers.
 ARMS_AT_ONCE = 2**19
 ALL = slice(0, None)
-#: A history is taken in this many rows at a time.
-ROWS_AT_ONCE = 64
 
 
 class Posterior:
@@ -239,10 +237,7 @@ class Posterior:
     def _all_at_once(self, x: Array, rewards: Array, noises: Array) -> float:
         z = self._project(x[None])[0]
         before = self.matrix[0, :, :-1].copy()
-        evidence = 0.0
-        for start in range(0, len(rewards), ROWS_AT_ONCE):
-            rows = slice(start, start + ROWS_AT_ONCE)
-            evidence += condition_on_many(self.matrix[0], z[rows], rewards[rows], noises[rows])
+        evidence = condition_on_many(self.matrix[0], np.array(z, order="C"), np.array(rewards, dtype=float), noises)
         if self.experience:
             after = self.matrix[0, :, :-1]
             of_w = np.sum((self._to_prior @ before) ** 2) - np.sum((self._to_prior @ after) ** 2)

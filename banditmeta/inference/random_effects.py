@@ -214,9 +214,20 @@ class ItemPosterior(Posterior):
         return condition_on_implicit(self.matrix[0], chosen, negatives, implicit.negative_weights)
 
     def observe_history(self, arms: Arms, rewards: Array) -> float:
-        """Random effects that no two rows share are only more noise, so such rows are taken in at once."""
-        if not (self.takes_rows_at_once and self.statistics.are_all_new(arms.numbers)):
+        """Random effects that no two rows share are only more noise. So each item's first row is taken in at once.
+
+        The rows' order does not matter, and the repeats follow in the same way.
+        """
+        if not self.takes_rows_at_once or (self.experience and not self.statistics.are_all_new(arms.numbers)):
             return self._one_by_one(arms, rewards)
+        evidence, left = 0.0, np.arange(len(rewards))
+        while len(left):
+            first = np.unique(arms.numbers[left], return_index=True)[1]
+            evidence += self._of_distinct_items(arms[left[first]], rewards[left[first]])
+            left = np.delete(left, first)
+        return evidence
+
+    def _of_distinct_items(self, arms: Arms, rewards: Array) -> float:
         x, offset, variance = (term[0] for term in self.statistics.given_w(arms[None]))
         precision = np.full((1, len(rewards)), self.noise**-2)
         self.statistics.add(arms[None], precision, precision * rewards)

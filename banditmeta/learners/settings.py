@@ -105,6 +105,7 @@ class Settings:
     #: the errors that cancel, so with all of it, real factors fade.
     variance_share: float = 0.5
     sweeps: int = 13
+    implicit_sweeps: int = 8
     #: Where a count divides, it counts as this many more.
     pseudo_rows: int = 10
     cross_fitting_folds: int = 10

@@ -5,9 +5,10 @@ import pytest
 from scipy.sparse import csr_array
 from scipy.special import expit
 
-from banditmeta.learners.items.conditional import Gaussians, Regressors, Side, sample_by
+from banditmeta.learners.items.conditional import Gaussians, Regressors, Side
 from banditmeta.learners.items.cooccurrence import residual_cooccurrence
 from banditmeta.learners.items.factorisation import Entries, Factorisation
+from banditmeta.learners.items.negatives import Sampler, stepped
 from banditmeta.learners.items.slopes import Slopes
 from banditmeta.learners.settings import Settings
 from banditmeta.model.likelihoods import Bernoulli, Normal
@@ -44,7 +45,7 @@ def test_steps_with_negatives_end_at_the_penalised_logistic_fit(rng):
     ones = np.ones(Y.sum())
     side = Side(*Y.nonzero(), ones, ones, np.zeros((6, 0)), Gaussians(rng.normal(size=(6, 3)), np.ones((6, 3))))
     for _ in range(60):
-        side.posterior = side.stepped(given, Bernoulli(), np.full(40, 1 / 40), 1, Settings(), rng)
+        side.posterior = stepped(side, given, np.full(40, 1 / 40), 1, Settings(), rng)
     mean, variance = side.posterior
     p = expit(mean @ given.X.T + given.offset)
     unchosen = p * (1 - p) * ~Y
@@ -57,7 +58,7 @@ def test_steps_with_negatives_end_at_the_penalised_logistic_fit(rng):
 def test_a_sample_is_unbiased_and_holds_the_largest(rng):
     shares, totals = np.arange(1, 41) ** -2.0 / np.sum(np.arange(1, 41) ** -2.0), np.zeros(40)
     for _ in range(4000):
-        taken, weights = sample_by(shares, 20, rng)
+        taken, weights = Sampler(shares).sample(20, rng.random())
         assert (taken[0], weights[0]) == (0, 1)
         totals[taken] += weights
     assert totals[:20] / 4000 == pytest.approx(1, rel=0.25)

@@ -42,16 +42,16 @@ def test_online_updates_equal_the_batch_posterior(seed, dim, columns):
 
 
 @pytest.mark.parametrize("policy", DETERMINISTIC, ids=repr)
-@given(**shapes, cache=st.sampled_from([1, 900, 2**19]))
-def test_one_task_and_batched_agents_agree(policy, seed, dim, columns, cache):
+@given(**shapes, at_once=st.sampled_from([1, 90, 2**19]))
+def test_one_task_and_batched_agents_agree(policy, seed, dim, columns, at_once):
     rng = np.random.default_rng(seed)
     prior = random_prior(rng, dim, columns)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(posterior_module, "CACHE", cache)
-        team, agents = policy.start_batch(prior, 5, rng=0), [policy.start(prior, rng=0) for _ in range(5)]
+    team, agents = policy.start_batch(prior, 5, rng=0), [policy.start(prior, rng=0) for _ in range(5)]
     for _ in range(8):
         arms, rewards = rng.standard_normal((5, 4, dim)), rng.standard_normal(5)
-        choices = team.choose(arms)
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(posterior_module, "ARMS_AT_ONCE", at_once)
+            choices = team.choose(arms)
         assert choices.tolist() == [agent.choose(own) for agent, own in zip(agents, arms, strict=True)]
         team.update(arms[np.arange(5), choices], rewards)
         for agent, x, reward in zip(agents, arms[np.arange(5), choices], rewards, strict=True):

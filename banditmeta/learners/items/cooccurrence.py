@@ -8,18 +8,18 @@ co-occurrence* is
 Each item keeps a few neighbours. Its pair with itself counts the tasks that chose it again.
 """
 
-from collections.abc import Iterator
-
 import numpy as np
 from scipy.sparse import csr_array
 
 from banditmeta._support.checks import Array, Indices
+from banditmeta._support.compiled import compiled
 from banditmeta._support.progress import progress
+from banditmeta._support.threads import in_threads
 from banditmeta.learners.items.conditional import Regressors
 from banditmeta.learners.items.factorisation import Factorisation
 
-#: Products of rows that are formed at once.
-AT_ONCE = 4_000_000
+#: Items are taken so many at a time. Each has this many times as many candidates as neighbours.
+AT_ONCE, CANDIDATES = 1024, 3
 
 
 def residual_cooccurrence(fitted: Factorisation, times: csr_array) -> tuple[Indices, Array]:
@@ -39,28 +39,69 @@ def residual_cooccurrence(fitted: Factorisation, times: csr_array) -> tuple[Indi
     terms[:, 0] = np.bincount(times.indices[times.data > 1], minlength=Y.shape[1]) / (
         items.counts + settings.pseudo_rows
     )
-    for j, others, observed in _together(support, Y):
-        cosines = observed / np.sqrt(items.counts[others] + settings.pseudo_rows)
-        likely = np.argsort(-cosines, kind="stable")[: 3 * settings.neighbours]
-        others = others[likely]
-        choosers = support.indices[support.indptr[j] : support.indptr[j + 1]]
-        eta = tasks.posterior.mean[choosers] @ regressors.X[others].T + regressors.offset[others]
-        expected = fitted.likelihood.mean(eta).sum(axis=0)
-        excess = observed[likely] - expected
-        surest = np.argsort(-excess / np.sqrt(expected + 1), kind="stable")[: settings.neighbours]
-        neighbours[j, 1 : 1 + len(surest)] = others[surest]
-        terms[j, 1 : 1 + len(surest)] = excess[surest].clip(0) / (len(choosers) + settings.pseudo_rows)
+    sizes = np.sqrt(items.counts + settings.pseudo_rows)
+    pairs = [np.asarray(part, dtype=np.int64) for part in (support.indptr, support.indices, Y.indptr, Y.indices)]
+
+    def find(first: int) -> None:
+        some = np.arange(first, min(first + AT_ONCE, len(terms)))
+        others, observed = _together(some, *pairs, sizes, CANDIDATES * settings.neighbours)
+        expected = _expected(some, *pairs[:2], others, tasks.posterior.mean, regressors.X, regressors.offset)
+        excess = observed - expected
+        surprise = np.where(observed > 0, excess / np.sqrt(expected + 1), -np.inf)
+        surest = np.arange(len(some))[:, None], np.argsort(-surprise, kind="stable")[:, : settings.neighbours]
+        neighbours[some, 1:] = others[surest]
+        terms[some, 1:] = excess[surest].clip(0) / (np.diff(support.indptr)[some, None] + settings.pseudo_rows)
+
+    progress("Finding items that go together")
+    in_threads(find, range(0, len(terms), AT_ONCE))
     return neighbours, terms
 
 
-def _together(support: csr_array, Y: csr_array) -> Iterator[tuple[int, Indices, Array]]:
-    """Each item, the others that at least two tasks of its `support` chose, and how many did."""
-    work = np.cumsum(support @ np.diff(Y.indptr))
-    for block in np.split(np.arange(len(work)), 1 + np.flatnonzero(np.diff(work // AT_ONCE))):
-        progress("Finding items that go together", int(block[0]), len(work))
-        counts = support[block] @ Y
-        for j, start, stop in zip(block.tolist(), counts.indptr, counts.indptr[1:], strict=False):
-            others = counts.indices[start:stop]
-            observed = counts.data[start:stop]
-            kept = (observed > 1) & (others != j)
-            yield j, others[kept], observed[kept]
+@compiled
+def _together(
+    some: Indices, item_starts: Indices, choosers: Indices, task_starts: Indices, chosen: Indices, sizes: Array, m: int
+) -> tuple[Indices, Array]:
+    """For each of `some` items, the m others with the highest O over their size, and that O, which is at least 2.
+
+    Where there are fewer, the item itself fills in, with an O of 0.
+    """
+    others, observed = np.empty((len(some), m), np.int64), np.zeros((len(some), m))
+    counts, met = np.zeros(len(sizes), np.int32), np.empty(len(sizes) + 1, np.int64)
+    for at, item in enumerate(some):
+        found = 0
+        for task in choosers[item_starts[item] : item_starts[item + 1]]:
+            for other in chosen[task_starts[task] : task_starts[task + 1]]:
+                met[found] = other
+                found += counts[other] == 0
+                counts[other] += 1
+        others[at] = item
+        for other in met[:found]:
+            count, place = counts[other], m
+            counts[other] = 0
+            if count < 2 or other == item:
+                continue
+            while place and count / sizes[other] > observed[at, place - 1] / sizes[others[at, place - 1]]:
+                place -= 1
+                if place + 1 < m:
+                    others[at, place + 1], observed[at, place + 1] = others[at, place], observed[at, place]
+            if place < m:
+                others[at, place], observed[at, place] = other, count
+    return others, observed
+
+
+@compiled
+def _expected(
+    some: Indices, item_starts: Indices, choosers: Indices, others: Indices, W: Array, X: Array, offset: Array
+) -> Array:
+    """E = Σ σ(offset + xᵀw) over each item's choosers, for each of its `others`."""
+    expected = np.zeros(others.shape)
+    for at, item in enumerate(some):
+        for task in choosers[item_starts[item] : item_starts[item + 1]]:
+            for place, other in enumerate(others[at]):
+                if other == item:
+                    break
+                eta = offset[other]
+                for j in range(X.shape[1]):
+                    eta += X[other, j] * W[task, j]
+                expected[at, place] += 1 / (1 + np.exp(-eta))
+    return expected

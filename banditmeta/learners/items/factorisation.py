@@ -18,6 +18,7 @@ from banditmeta._support.checks import Array, Indices, Mask
 from banditmeta._support.progress import progress
 from banditmeta.learners.items.conditional import Gaussians, Regressors, Side
 from banditmeta.learners.items.means import best_shrinkage
+from banditmeta.learners.items.negatives import stepped
 from banditmeta.learners.settings import Settings
 from banditmeta.model.likelihoods import Likelihood
 
@@ -92,7 +93,7 @@ class Factorisation:
         regressors = self._regressors(other.posterior)
         if self.has_negatives:
             shares = self.sampling_shares(other)
-            side.adopt(side.stepped(regressors, self.likelihood, shares, rate, self.settings, self.rng))
+            side.adopt(stepped(side, regressors, shares, rate, self.settings, self.rng))
             return
         posterior, squares = side.solved(regressors, self.noise2)
         side.adopt(posterior)

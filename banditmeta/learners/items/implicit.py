@@ -15,10 +15,11 @@ from banditmeta.data.items import ITEM_BIAS, ITEM_MEAN, POPULARITY, Catalogue, I
 from banditmeta.data.logs import TaskLogs
 from banditmeta.data.schema import Schema
 from banditmeta.data.splits import task_folds
-from banditmeta.learners.items.conditional import Gaussians, Regressors, Side, sample_by
+from banditmeta.learners.items.conditional import Gaussians, Regressors, Side
 from banditmeta.learners.items.cooccurrence import residual_cooccurrence
 from banditmeta.learners.items.factorisation import Entries, Factorisation
 from banditmeta.learners.items.implicit_model import cooccurrence_weight
+from banditmeta.learners.items.negatives import Sampler
 from banditmeta.learners.settings import Settings
 from banditmeta.model.likelihoods import Bernoulli
 
@@ -49,7 +50,7 @@ def learn_implicit(logs: TaskLogs, settings: Settings) -> TaskLogs:
     folds = task_folds(logs.n_tasks, settings.seed, folds=max(5, -(-logs.n_tasks // MOST_HELD_OUT)), enough=1)
     held = folds[0] if logs.n_tasks >= 5 else np.zeros(logs.n_tasks, dtype=bool)
     fitted = Factorisation(_entries(strengths[~held]), profiles[~held], content, Bernoulli(), settings)
-    fitted.sweep([1.0] * settings.sweeps + [0.5] * 2)
+    fitted.sweep([1.0] * settings.implicit_sweeps + [0.5] * 2)
     weight = 0.0
     if held.any():
         trial = replace(logs.own_schema, items=_table(logs.items, chosen, fitted, times[~held], 1.0))
@@ -147,7 +148,8 @@ def _terms(n_items: int, chosen: Indices, fitted: Factorisation, times: csr_arra
     cooccurrence = np.zeros(neighbours.shape)
     neighbours[chosen] = chosen[found]
     cooccurrence[chosen] = found_terms
-    negatives, weights = sample_by(fitted.sampling_shares(fitted.items), fitted.settings.agent_negatives, fitted.rng)
+    sampler = Sampler(fitted.sampling_shares(fitted.items))
+    negatives, weights = sampler.sample(fitted.settings.agent_negatives, fitted.rng.random())
     terms = ImplicitTerms(variances, chosen[negatives], weights, neighbours, cooccurrence)
     return _with_profiles(terms, fitted.tasks, root) if len(fitted.tasks.G) else terms
 
