@@ -18,7 +18,7 @@ MENUS = {
 
 
 def links(lab: Lab) -> None:
-    """Tasks that share three bent directions, at d=10 with 300 past tasks of 30 rows"""
+    """Tasks that share three non-linear directions, at d=10 with 300 past tasks of 30 rows"""
     methods = [bm.Method("auto, held linear", LINEAR, bm.Hedged()), "auto", "oracle"]
     sizes = {"past_tasks": 10, "new_tasks": 5} if lab.quick else {"past_tasks": 300}
     rows = {}

@@ -175,7 +175,7 @@ def sparse_regressions(
                 whitened += R[i, j] * b[j]
             for j in range(i + 1):
                 w[j] += whitened * R[i, j]
-        squares += sums[k, k]
+        squares += float(sums[k, k])
         for i in range(k):
             squares += w[i] * (b[i] - precision[e, i] * w[i] - 2 * sums[k, i]) + sums[i, i] / A[i, i]
             mean[e, i], precision[e, i] = w[i], A[i, i]

@@ -87,7 +87,7 @@ def _greville(z: Array, root: Array, unseen: Array, touched: Array) -> Array:
     for t in range(M if k else 0):
         np.dot(z[t], root[t], f)
         is_new, length = False, 0.0
-        if touched[t] < k:
+        if 0 <= touched[t] < k:
             # Projecting twice removes the rounding error that one projection leaves along old directions.
             np.dot(unseen[t], z[t], step)
             np.dot(unseen[t], step, u)

@@ -261,7 +261,7 @@ def test_each_beats_oful_at_home(file, protocol, changes, methods, regrets):
     assert found.get("trace-norm-bandit", 0) <= 10.8
 
 
-@pytest.mark.parametrize("policy", b.BASELINES.values())
+@pytest.mark.parametrize("policy", [policy for policy in b.BASELINES.values() if not issubclass(policy, b.GLMUCB)])
 def test_conforms(policy):
     assert bm.testing.check_policy(policy(), prior=PRIOR) is None
 

@@ -13,7 +13,7 @@ def test_compare_is_the_library_call(cli, tmp_path):
     )
     wanted, folder = bm.compare(environment, repeats=2, seed=3), tmp_path / "results/gaussian"
     assert status == 0
-    pd.testing.assert_frame_equal(pd.read_csv(folder / "curves.csv"), wanted.curves())
+    pd.testing.assert_frame_equal(pd.read_csv(folder / "curves.csv").drop(columns="told"), wanted.curves())
     assert pd.read_csv(folder / "summary.csv")["regret"].tolist() == pytest.approx(wanted.summary()["regret"].tolist())
     assert all(word in out for word in ("95%", "rank", "subspace", "fit", *wanted.summary()["method"]))
     assert (folder / "regret.png").read_bytes().startswith(b"\x89PNG")
@@ -106,5 +106,5 @@ def test_commands_take_bare_files_skip_other_columns_and_notice_rows_twice(cli, 
     day(90).assign(p=1 / 3, remark=[f"text {n}" for n in range(90)]).to_csv("new.csv", index=False)
     assert cli("update", "prior.json", "new.csv")[::2] == (0, "")
     assert "already learnt" in cli("update", "updated.json", "new.csv", "--out", "twice.json")[2]
-    options = ["--item", "i", "--reward", "y", "--propensity", "p", "--ignore", "remark,u", "--prior", "updated.json"]
-    assert "was updated with these rows" in cli("evaluate", "new.csv", *options)[2]
+    options = ["--item", "i", "--reward", "y", "--propensity", "p", "--ignore", "remark", "--prior", "updated.json"]
+    assert "has learnt from these rows" in cli("evaluate", "new.csv", "--task", "u", *options)[2]

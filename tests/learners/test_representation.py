@@ -158,7 +158,7 @@ def test_the_summary_is_the_best_straight_line_and_may_be_changed(squared):
         assert bm.testing.check_policy(policy, prior=prior) is None
 
 
-def test_priors_and_agents_are_saved_whole_and_serve_with_numpy_alone(squared, hourly, tmp_path):
+def test_priors_and_agents_are_saved_whole_and_serve_without_pandas(squared, hourly, tmp_path):
     for logs, prior in (hourly, (squared[0].logs, squared[1])):
         X, y = logs.features[:9], logs.reward[:9]
         agent = bm.Hedged().start(pickle.loads(pickle.dumps(prior)))
@@ -168,7 +168,7 @@ def test_priors_and_agents_are_saved_whole_and_serve_with_numpy_alone(squared, h
         assert loaded.prior.representation == prior.representation
         assert loaded.scores(X) == pytest.approx(agent.scores(X))
     program = f"import sys, banditmeta; banditmeta.load_agent({str(tmp_path / 'agent.json')!r}).choose([[0.0] * 4])"
-    program += "; print({'scipy', 'pandas'} & set(sys.modules))"
+    program += "; print({'matplotlib', 'pandas'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout == "set()\n"
 
 

@@ -39,7 +39,7 @@ def test_a_new_items_mean_is_the_conjugate_posterior_however_its_rows_are_batche
     updated = prior.updated(logs_of(frame))
     before, spread = expected(prior, ["new"]).item(), updated.model.random_effects.levels.variance
     agent = bm.BayesGreedy().start(prior)
-    row = agent.belief.moments(agent._read("arms", ["new"], 1, prior.dim)[None])[1].item() + agent.belief.noise**2
+    row = agent.belief.moments(agent._read("arms", ["new"], 1, prior.dim))[1].item() + agent.belief.noise**2
     row -= updated.model.random_effects.levels.fitted_variance  # That part is shared by the rows.
     wanted = before + (frame["y"].mean() - before) * spread / (spread + row / 40)
     assert expected(updated, ["new"]) == pytest.approx(wanted, abs=1e-3)

@@ -10,6 +10,7 @@ from banditmeta.simulation.methods import NAMED, Oracle
 def test_the_rewards_level_changes_no_methods_regret(make_ratings, with_ids, regrets):
     ratings = make_ratings(users=60, films=40, each=20)[0]
     names = [name for name, own in NAMED.items() if not isinstance(own.learner, Oracle) and not own.refusal("transfer")]
+    names = [name for name in names if not name.startswith("glm")]  # They take only 0 and 1.
     at_zero, *others = (
         regrets(bm.Table(with_ids(ratings.assign(rating=ratings["rating"] + level))), names, repeats=1)
         for level in (0, 100, -10_000)

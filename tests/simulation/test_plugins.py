@@ -83,11 +83,11 @@ def test_every_learner_runs_with_every_policy(tiny, regrets, protocol):
 def test_broken_plugins_are_named_and_harm_no_other_method(tiny, protocol):
     options = {"protocol": protocol, "repeats": 1}
     broken = [bm.Method(fault, None, Broken(fault)) for fault in FAULTS]
-    broken += [bm.Method("batch", None, BrokenBatch()), bm.Method("learner", SimpleNamespace(fit=repr), bm.Greedy())]
+    broken += [bm.Method("batch", None, BrokenBatch()), bm.Method("learner", SimpleNamespace(fit=abs), bm.Greedy())]
     with pytest.raises(bm.StudyError, match=r"raises failed.*Broken \(test_plugins.py, line \d+\): KeyError") as caught:
         bm.compare(tiny, [*broken, "hedged"], **options)
     results = caught.value.results
-    assert "must return a Prior" in results.failures[-1]
+    assert "learner failed" in results.failures[-1]
     pd.testing.assert_frame_equal(results.curves(), bm.compare(tiny, ["hedged"], **options).curves())
 
 
@@ -125,7 +125,7 @@ def test_check_policy_catches_unseeded_draws_shared_state_and_a_bad_batch():
 @pytest.mark.parametrize(
     ("fit", "message"),
     [
-        (lambda logs: np.eye(logs.dim), "must return a Prior"),
+        (lambda logs: None, "None"),
         (lambda logs: bm.Prior([0], [[1]], 1), "prior of 1 features"),
         (lambda logs: bm.Prior(np.random.default_rng().random(logs.dim), np.eye(logs.dim), 1), "two fits"),
         (lambda logs: bm.Prior(np.zeros(logs.dim), np.linalg.inv(logs.features.T @ logs.features), 1), "all-zero"),

@@ -98,7 +98,7 @@ class Side:
         """The best such posterior under a normal likelihood, and the rows' weighted sum of expected squared errors."""
         mean = self.prior_mean.copy()
         precision = np.tile(1 / self.prior_variance, (len(mean), 1))
-        regressors = [np.ascontiguousarray(part, dtype=np.float32) for part in other]
+        regressors = Regressors(*(np.ascontiguousarray(part, dtype=np.float32) for part in other))
         rows = self.others, self.rewards, self.row_weights / np.float32(noise2)
 
         def solve(first: int) -> float:

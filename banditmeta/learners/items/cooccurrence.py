@@ -40,12 +40,12 @@ def residual_cooccurrence(fitted: Factorisation, times: csr_array) -> tuple[Indi
         items.counts + settings.pseudo_rows
     )
     sizes = np.sqrt(items.counts + settings.pseudo_rows)
-    pairs = [np.asarray(part, dtype=np.int64) for part in (support.indptr, support.indices, Y.indptr, Y.indices)]
+    choosers, chosen = ((matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32)) for matrix in (support, Y))
 
     def find(first: int) -> None:
         some = np.arange(first, min(first + AT_ONCE, len(terms)))
-        others, observed = _together(some, *pairs, sizes, CANDIDATES * settings.neighbours)
-        expected = _expected(some, *pairs[:2], others, tasks.posterior.mean, regressors.X, regressors.offset)
+        others, observed = _together(some, *choosers, *chosen, sizes, CANDIDATES * settings.neighbours)
+        expected = _expected(some, *choosers, others, tasks.posterior.mean, regressors.X, regressors.offset)
         excess = observed - expected
         surprise = np.where(observed > 0, excess / np.sqrt(expected + 1), -np.inf)
         surest = np.arange(len(some))[:, None], np.argsort(-surprise, kind="stable")[:, : settings.neighbours]
