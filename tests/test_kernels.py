@@ -78,3 +78,11 @@ def test_they_run_where_no_cache_can_be_written(tmp_path):
     """Numba has no place for a function without a file, just as for one in a read-only install without a home."""
     program = "from banditmeta._support.compiled import compiled; print(compiled(lambda x: x + 1)(1))"
     assert subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True) == "2\n"
+
+
+@pytest.mark.parametrize(("tasks", "rows", "dim", "rewards"), [(1, 3, 3, 3), (1, 1, 4, 1), (2, 2, 3, 1)])
+def test_rows_of_the_wrong_shape_are_refused_and_change_nothing(tasks, rows, dim, rewards):
+    matrices = np.ones((3, 3, 4))
+    with pytest.raises(ValueError, match="row"):
+        condition(matrices[:tasks], np.ones((rows, dim)), np.ones(rewards), 1.0)
+    assert (matrices == 1).all()

@@ -12,7 +12,8 @@ from banditmeta._support.checks import Array, Indices, Seed
 from banditmeta._support.solves import inverse_cholesky
 from banditmeta.baselines.base import Baseline, Scorer
 from banditmeta.baselines.hierarchical import HierTS
-from banditmeta.baselines.ridges import Ridges, means_and_variances
+from banditmeta.baselines.ridges import Ridges
+from banditmeta.inference.conditioning import means_and_variances
 from banditmeta.inference.products import outer
 from banditmeta.model.prior import Prior
 from banditmeta.policies import Agent, BatchAgent, LinTS, Setting

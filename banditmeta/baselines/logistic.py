@@ -13,7 +13,7 @@ import numpy as np
 from banditmeta._support.checks import Array, Indices, Seed, check_size
 from banditmeta._support.solves import inverse_cholesky
 from banditmeta.baselines.base import Baseline, ScoringPopulation
-from banditmeta.baselines.ridges import means_and_variances
+from banditmeta.inference.conditioning import means_and_variances
 from banditmeta.inference.products import rewards_under
 from banditmeta.model.likelihoods.bernoulli import logistic, softplus
 from banditmeta.model.prior import Prior

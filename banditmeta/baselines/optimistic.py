@@ -7,7 +7,8 @@ import numpy as np
 
 from banditmeta._support.checks import Array, Indices, check_choice
 from banditmeta.baselines.base import Baseline
-from banditmeta.baselines.ridges import Ridges, means_and_variances
+from banditmeta.baselines.ridges import Ridges
+from banditmeta.inference.conditioning import means_and_variances
 from banditmeta.inference.products import outer
 from banditmeta.policies import Setting
 

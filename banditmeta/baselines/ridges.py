@@ -4,7 +4,6 @@ import numpy as np
 
 from banditmeta._support.checks import Array, Indices, check_size
 from banditmeta.inference.conditioning import condition
-from banditmeta.inference.posterior import ARMS_AT_ONCE
 
 
 class Ridges:
@@ -25,18 +24,9 @@ class Ridges:
     def update(self, tasks: Indices, features: Array, rewards: Array) -> tuple[Array, Array]:
         """Returns each prediction's error and variance."""
         matrices = self.of(tasks)
-        error, variance, _ = condition(matrices, features, rewards, self.noise)
+        error, variance, _ = condition(
+            matrices, np.array(features, float, order="C"), np.array(rewards, float), self.noise
+        )
         if matrices.base is not self.matrix:
             self.matrix[tasks] = matrices
         return error, variance
-
-
-def means_and_variances(matrices: Array, arms: Array) -> tuple[Array, Array]:
-    """Of arms (m, K, d) under each task's [S a], (m, K) each. A few tasks are done at a time, to bound the memory."""
-    means, variances = np.empty((2, *arms.shape[:2]))
-    step = max(ARMS_AT_ONCE // arms[0].size, 1)
-    for part in (slice(start, start + step) for start in range(0, len(arms), step)):
-        product = arms[part] @ matrices[part]
-        means[part] = product[..., -1]
-        variances[part] = np.vecdot(product[..., :-1], product[..., :-1])
-    return means, variances

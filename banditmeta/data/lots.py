@@ -2,7 +2,7 @@
 
 A *lot* is the rows of one fit or one update. Each row has a hash of its task, item, time, reward and weight, and a lot
 is known by the sum of those. With times, each of its days is known in the same way. So an export that overlaps an
-earlier one by whole days is recognised too.
+earlier one by whole days is recognised too. Where there is neither item nor time, the features are hashed instead.
 """
 
 from collections.abc import Iterable
@@ -67,6 +67,8 @@ class _Rows:
         ]
         if logs.items is not None:
             columns.append(_hashes(logs.items.ids)[logs.item_codes])
+        elif logs.time is None:  # The sum is the same in any order of the columns, and with any indicators of zero.
+            columns.append(logs.own_features.astype(np.float32).view(np.uint32).sum(axis=1, dtype=np.uint64))
         if not self.are_visits:
             columns.append(np.repeat(_hashes(logs.task_ids), logs.counts))
         hashes = np.zeros(logs.n_rows, dtype=np.uint64)

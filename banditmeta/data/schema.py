@@ -64,14 +64,6 @@ class Schema:
         return [at for at, flag in enumerate(follows) if flag]
 
     @property
-    def item_indicators(self) -> list[int]:
-        """The positions of the features that each stand for one item, as they do when there are few."""
-        start, items = self.item_features.start, self.items
-        return (
-            [start + at for at, name in enumerate(items.learnt) if name.startswith(f"{items.name}=")] if items else []
-        )
-
-    @property
     def task_columns(self) -> list[str]:
         return as_columns(self.roles.get("task", "task"))
 

@@ -25,7 +25,9 @@ def in_slots(logs: TaskLogs) -> tuple[TaskLogs, Indices, list[str]]:
     if 2 * _earlier([*moments, logs.item_codes]).sum() >= earlier @ logs.propensity:
         return logs.in_time_order(), 0 * earlier, [AS_SINGLES]
     positions = {
-        name: values for name, values in _numeric_contexts(logs).items() if not _earlier([*moments, values]).any()
+        name: values
+        for name, values in _numeric_contexts(logs).items()
+        if np.isin(values - values.min(), np.arange(earlier.max() + 1)).all() and not _earlier([*moments, values]).any()
     }
     name = next(iter(positions), None)
     logs = logs.in_time_order(ties=np.arange(logs.n_rows) if name is None else positions[name])
@@ -43,7 +45,7 @@ def _earlier(keys: list[Indices | Array]) -> Indices:
 
 
 def _numeric_contexts(logs: TaskLogs) -> dict[str, Array]:
-    """One of them may be the slot's position."""
+    """One of them may number the slots."""
     schema = logs.own_schema
     if schema is None or schema.crossing is None:
         return {}

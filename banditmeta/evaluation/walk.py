@@ -70,6 +70,7 @@ class Walk:
         self.rows = rows
         self.logs = rows.logs
         self.slots = slots
+        self.has_slates = bool(slots.any())
         self.modeller = modeller
         self.history = history
         self.events = history.rows_of(self.logs) if history else [np.zeros(0, dtype=int)] * self.logs.n_tasks
@@ -158,8 +159,8 @@ class Walk:
         chances: dict[str, Array] = {}
         for name, (policy, population, encoded) in self.players.items():
             with blaming(policy):
-                if (slots := self.slots[rows]).any():
-                    chances[name] = population.slot_probabilities(tasks, arms[encoded], available, slots)
+                if self.has_slates:
+                    chances[name] = population.slot_probabilities(tasks, arms[encoded], available, self.slots[rows])
                 else:
                     chances[name] = population.probabilities(tasks, arms[encoded], available)
         for name, chosen in self.rules.items():

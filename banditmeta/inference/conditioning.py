@@ -37,6 +37,8 @@ def condition_one(matrix: Array, z: Array, reward: float, sigma: float, Sf: Arra
 
     Writes S f, and returns e and v.
     """
+    if len(z) != len(matrix):
+        raise ValueError("a row has another number of features than the belief")
     f = np.empty(matrix.shape[1])
     _project(z, matrix, f)
     error, variance = reward - f[-1], sigma * sigma
@@ -49,10 +51,17 @@ def condition_one(matrix: Array, z: Array, reward: float, sigma: float, Sf: Arra
 @compiled
 def condition(matrix: Array, z: Array, reward: Array, sigma: float) -> tuple[Array, Array, Array]:
     """`condition_one` for each task. Returns e, v and S f."""
+    if not len(matrix) == len(z) == len(reward):
+        raise ValueError("there must be one row and one reward for each task")
     error, variance, Sf = np.empty(len(z)), np.empty(len(z)), np.empty(z.shape)
     for t in range(len(z)):
         error[t], variance[t] = condition_one(matrix[t], z[t], reward[t], sigma, Sf[t])
     return error, variance, Sf
+
+
+def means_and_variances(matrix: Array, z: Array) -> tuple[Array, Array]:
+    """`moments_under`, for arms that may be any view. Tasks that share one array of arms get no copies of it."""
+    return moments_under(np.ascontiguousarray(matrix), np.ascontiguousarray(z if z.strides[0] else z[:1], dtype=float))
 
 
 @compiled
@@ -83,6 +92,8 @@ def upper_bounds(matrix: Array, z: Array, alpha: float) -> Array:
 @compiled
 def condition_on_many(matrix: Array, z: Array, rewards: Array, noises: Array) -> float:
     """`condition_one` for n rows of one task. Returns their log-likelihood."""
+    if not len(z) == len(rewards) == len(noises):
+        raise ValueError("there must be one reward for each row")
     Sf, deviance = np.empty(len(matrix)), 0.0
     for row in range(len(z)):
         error, variance = condition_one(matrix, z[row], rewards[row], noises[row], Sf)

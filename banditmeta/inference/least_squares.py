@@ -82,6 +82,8 @@ class LeastSquares:
 def _greville(z: Array, root: Array, unseen: Array, touched: Array) -> Array:
     """Take in a row z for each task, in place. Returns the gain (M, rank): how α moves with the row's error."""
     M, k = z.shape
+    if len(root) != M:
+        raise ValueError("there must be one row for each task")
     gain = np.empty((M, k))
     f, u, step = np.empty(k), np.empty(k), np.empty(k)
     for t in range(M if k else 0):

@@ -19,7 +19,7 @@ from banditmeta.inference.conditioning import (
     condition_one,
     let_drift,
     match_moments,
-    moments_under,
+    means_and_variances,
     upper_bounds,
 )
 from banditmeta.inference.intervals import reward_interval
@@ -112,8 +112,7 @@ class Posterior:
         return np.concatenate(means), np.concatenate(variances)
 
     def _moments(self, arms: Arms, tasks: slice) -> tuple[Array, Array]:
-        z = self._project(arms.features, tasks)
-        return moments_under(self.matrix[tasks], np.ascontiguousarray(z if z.strides[0] else z[:1]))
+        return means_and_variances(self.matrix[tasks], self._project(arms.features, tasks))
 
     def means(self, arms: Arms) -> Array:
         """The means alone, which is quicker."""

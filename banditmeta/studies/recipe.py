@@ -9,6 +9,7 @@ import glob
 import inspect
 import os
 import re
+import symtable
 import sys
 from collections.abc import Mapping
 from contextlib import suppress
@@ -18,8 +19,10 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 import banditmeta
+from banditmeta._support.checks import is_built_in
 from banditmeta._support.files import dump_document
 from banditmeta.simulation.measures import MEASURES
 from banditmeta.simulation.methods import NAMED, Method
@@ -33,6 +36,8 @@ DATA_PACKAGES = ("numpy", "pandas", "polars", "pyarrow")
 MOST_NUMBERS = 2500
 #: What the definitions of a script are called as a module.
 SCRIPT = "from_script"
+#: What ends the program of a study, and that of a survey.
+CALLS = "results = bm.run(study)", "found = bm.survey(**settings)"
 GAP = "...  # Set it as it was in the run."
 
 
@@ -55,11 +60,11 @@ class Recipe:
         self._from_script: set[str] = set()
 
     def of_study(self, study: object) -> str:
-        return self._program("study = bm.Study", self._arguments(study), "results = bm.run(study)")
+        return self._program("study = bm.Study", self._arguments(study), CALLS[0])
 
     def of_survey(self, settings: Mapping[str, Any]) -> str:
         arguments = [f"{name}={self.code(value, name)}" for name, value in settings.items()]
-        return self._program("settings = dict", arguments, "found = bm.survey(**settings)")
+        return self._program("settings = dict", arguments, CALLS[1])
 
     def _program(self, opening: str, arguments: list[str], call: str) -> str:
         data = [f"{name} = {path!r}" for name, path in self.paths.items()]
@@ -77,7 +82,8 @@ class Recipe:
             is_empty = isinstance(value, Mapping | tuple) and not value
             is_default = value is parameter.default or repr(value) == repr(parameter.default)
             if not is_default and not (is_empty and parameter.default is not parameter.empty):
-                found.append(f"{name}={self.code(value, name)}")
+                is_text = isinstance(value, str) and is_built_in(part) and name not in PATH_SETTINGS
+                found.append(f"{name}={repr(value) if is_text else self.code(value, name)}")
         return found
 
     def code(self, value: Any, name: str = "") -> str:
@@ -90,10 +96,10 @@ class Recipe:
         if isinstance(value, np.ndarray) and value.size <= MOST_NUMBERS:
             self.imports["import numpy as np"] = None
             return f"np.array({self.code(value.tolist())})"
-        value = value.item() if isinstance(value, np.generic) else value
-        if isinstance(value, timedelta):
+        if isinstance(value, timedelta | np.timedelta64):
             self.imports["import datetime"] = None
-            return repr(value)
+            return repr(pd.Timedelta(value).to_pytimedelta())
+        value = value.item() if isinstance(value, np.generic) else value
         if value is None or isinstance(value, str | int | float):
             return f"float({str(value)!r})" if isinstance(value, float) and not np.isfinite(value) else repr(value)
         if isinstance(value, Mapping):
@@ -162,20 +168,24 @@ def _definitions(source: bytes, names: set[str]) -> str:
     kept: list[ast.stmt] = [s for s in statements if isinstance(s, ast.Import | ast.ImportFrom)]
     while needed := [s for s in statements if s not in kept and names & _defined_by(s)]:
         kept += needed
-        names = names.union(*(_names_in(statement, ast.Load) - _names_in(statement, ast.Store) for statement in needed))
+        names = names.union(*map(_globals_read_by, needed))
     return "\n\n".join(ast.unparse(statement) for statement in statements if statement in kept) + "\n"
 
 
 def _defined_by(statement: ast.stmt) -> set[str]:
+    """The names that it sets, or sets a part of, as in `sizes["k"] = 3`."""
     if isinstance(statement, ast.FunctionDef | ast.ClassDef):
         return {statement.name}
-    return (
-        _names_in(statement, ast.Store) if isinstance(statement, ast.Assign | ast.AnnAssign | ast.AugAssign) else set()
-    )
+    if not isinstance(statement, ast.Assign | ast.AnnAssign | ast.AugAssign):
+        return set()
+    targets = statement.targets if isinstance(statement, ast.Assign) else [statement.target]
+    return {node.id for target in targets for node in ast.walk(target) if isinstance(node, ast.Name)}
 
 
-def _names_in(statement: ast.stmt, use: type) -> set[str]:
-    """Those that it reads, or those that it sets. A function sets its parameters."""
-    nodes = list(ast.walk(statement))
-    parameters = {node.arg for node in nodes if isinstance(node, ast.arg) and use is ast.Store}
-    return parameters | {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, use)}
+def _globals_read_by(statement: ast.stmt) -> set[str]:
+    scopes, names = [symtable.symtable(ast.unparse(statement), SCRIPT, "exec")], set[str]()
+    while scopes:
+        scope = scopes.pop()
+        names |= {symbol.get_name() for symbol in scope.get_symbols() if symbol.is_referenced() and symbol.is_global()}
+        scopes += scope.get_children()
+    return names

@@ -17,7 +17,7 @@ from banditmeta._support.checks import tell
 from banditmeta._support.files import FilePath, protect, write_atomically
 from banditmeta.studies.identity import file_digest
 from banditmeta.studies.plugins import run_program
-from banditmeta.studies.recipe import GAP, Recipe
+from banditmeta.studies.recipe import CALLS, GAP, Recipe
 from banditmeta.studies.results import Results
 from banditmeta.studies.store import Manifest
 
@@ -57,12 +57,13 @@ def load_recipe(folder: Path, first: Manifest, data: FilePath | None) -> tuple[d
     if not path.is_file():
         raise ValueError(f"{folder} has no {CODE}/{PROGRAM}, as an earlier release's results lack; see its report.html")
     protect(path, "program")
-    lines = path.read_text("utf-8").splitlines()[:-1]
+    lines = [line for line in path.read_text("utf-8").splitlines() if line.strip() not in CALLS]
     if gaps := [line.partition(" = ")[0] for line in lines if line.endswith(GAP)]:
         raise ValueError(f"the first run had values that could not be written down; set {', '.join(gaps)} in {path}")
     notes = []
-    for name, described in first.origin.get("data", {}).items():
-        place = _found(Path(described["path"]), folder, data)
+    files = first.origin.get("data", {})
+    for name, described in files.items():
+        place = _found(described, folder, data, is_only=len(files) == 1)
         now, before = _checksums(place), described["checksums"]
         changed = [file for file in dict.fromkeys([*before, *now]) if now.get(file) != before.get(file)]
         notes += [f"the data differs from the first run's: {Path(place, file)}" for file in changed[:10]]
@@ -77,12 +78,19 @@ def load_recipe(folder: Path, first: Manifest, data: FilePath | None) -> tuple[d
         sys.dont_write_bytecode = was_caching
 
 
-def _found(path: Path, folder: Path, data: FilePath | None) -> str:
-    """Under its own name in `data`, or as `data` itself; or else where it was, beside the results, or here."""
-    given = [] if data is None else [Path(data).expanduser() / path.name, Path(data).expanduser()]
-    for place in given or [path, folder / path.name, Path(path.name)]:
-        is_alike = place.name == path.name or place.is_file() == bool(path.suffix)
-        if is_alike and (place.exists() or glob.glob(str(place), recursive=True)):  # noqa: PTH207
+def _found(described: dict[str, Any], folder: Path, data: FilePath | None, *, is_only: bool) -> str:
+    """Under its own name in `data`; or as `data`, if that can mean no other; or where it was, beside us, or here."""
+    path = Path(described["path"])
+    places = [path, folder / path.name, Path(path.name)]
+    if data is not None:
+        given = Path(data).expanduser()
+        if not given.exists():
+            raise ValueError(f"data: there is no {given}")
+        is_alike = given.is_file() == ("" in described["checksums"])
+        is_meant = is_alike and (is_only or given.name == path.name or _checksums(str(given)) == described["checksums"])
+        places = [given / path.name, *[given] * is_meant, *places]
+    for place in places:
+        if place.exists() or glob.glob(str(place), recursive=True):  # noqa: PTH207
             return str(place.absolute())
     raise ValueError(f"the data {path.name} is no longer at hand; name the folder that has it with data (--data)")
 

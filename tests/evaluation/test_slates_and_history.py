@@ -67,8 +67,11 @@ def test_the_value_of_a_slate_is_the_mean_over_its_slots(prior, slates):
 
 def test_a_numeric_context_tells_the_slots_of_shuffled_rows(prior, slates):
     method = bm.Method("greedy", prior, bm.BayesGreedy())
+    slates = slates.assign(scroll=np.random.default_rng(0).random(len(slates)))[["scroll", *slates]]
     frames = slates, slates.sort_values("item")
-    first, second = (value_of(bm.TaskLogs.from_frame(own, **COLUMNS, context=["slot"]), method) for own in frames)
+    first, second = (
+        value_of(bm.TaskLogs.from_frame(own, **COLUMNS, context=["scroll", "slot"]), method) for own in frames
+    )
     assert first["value"] == pytest.approx(second["value"])
     assert first["ci_low"] < 2.75 < first["ci_high"]
 

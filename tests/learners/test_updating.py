@@ -191,3 +191,9 @@ def test_purchases_teach_how_well_a_new_item_sells_and_to_whom(rng):
     assert np.divide(*expected(prior.updated(logs_of(shown)), [0, 1])) > 2
     with pytest.raises(ValueError, match="only a prior that Auto fitted to implicit feedback"):
         bm.Popularity().fit(logs(purchases(0))).updated(logs(new))
+
+
+def test_the_same_users_and_clicks_on_other_arms_are_new_rows(rng):
+    task, clicks = np.arange(60) // 6, np.arange(60) % 2
+    first, second = (bm.TaskLogs(task, rng.standard_normal((60, 2)), clicks) for _ in range(2))
+    assert bm.EmpiricalBayes().fit(first).updated(second).seen.rows == 120

@@ -4,6 +4,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+from datetime import timedelta
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ import pytest
 from bs4 import BeautifulSoup
 
 import banditmeta as bm
+from banditmeta.studies.recipe import Recipe
 
 PLUG_IN = """
 import banditmeta as bm
@@ -122,9 +124,12 @@ def test_a_folder_moved_alone_runs_again_and_names_changed_data(tmp_path, frame)
     (home / "script.py").write_text(
         "import banditmeta as bm, banditmeta.report.folder, mine\n"
         "banditmeta.report.folder.drawn = lambda *_: {}\n"
-        "SHARE = 0.3\n"
-        "class Own(bm.EpsilonGreedy): ...\n"
-        "methods = [bm.Method('mine', bm.Pooled(), mine.Mine()), bm.Method('own', None, Own(epsilon=SHARE))]\n"
+        "share = {}\n"
+        "share['own'] = 0.3\n"
+        "class Own:\n"
+        "    def start(self, prior, rng=None): return bm.EpsilonGreedy(share['own']).start(prior, rng=rng)\n"
+        "    def unused(self, share): ...\n"
+        "methods = [bm.Method('mine', bm.Pooled(), mine.Mine()), bm.Method('own', None, Own())]\n"
         "bm.compare(bm.Table('logs.csv', task='u', reward='y', rounds=3), methods, repeats=2, out='out')"
     )
     in_new_process("script.py", cwd=home)
@@ -164,3 +169,17 @@ def test_logs_in_memory_are_asked_for(frame, tmp_path):
     bm.compare(bm.Table(logs, rounds=3), ["random"], repeats=1, out=tmp_path)
     with pytest.raises(ValueError, match="could not be written down; set data_"):
         bm.run(tmp_path)
+
+
+@pytest.mark.parametrize("week", [timedelta(7), pd.Timedelta(days=7), np.timedelta64(7, "D").astype("m8[ns]")])
+def test_a_duration_is_written_as_it_was_meant(week):
+    assert Recipe().code(bm.Auto(half_life=week)) == "bm.Auto(half_life=datetime.timedelta(days=7))"
+
+
+def test_one_of_two_files_may_have_moved_and_a_column_is_no_path(cli, frame):
+    frame.to_csv("logs.csv", index=False)
+    frame.groupby("u")[["x"]].mean().add_prefix("mean ").to_csv("users.csv")
+    Path("y").touch()
+    bm.compare(bm.Table("logs.csv", task="u", reward="y", profiles="users.csv"), ["pooled"], repeats=1, out="out")
+    Path("logs.csv").rename("moved.csv")
+    assert bm.run("out", data="moved.csv").notes[-1] == "the numbers are the same as the first run's"

@@ -128,3 +128,11 @@ def test_a_delay_is_swept_and_costs_regret():
     regret = bm.run(study).summary()["regret"]
     assert regret.is_monotonic_increasing
     assert regret[0] == play(["no-transfer"], study.environment).summary()["regret"][0]
+
+
+def test_a_policy_that_cannot_wait_is_refused_with_its_reason():
+    policy = SpyAgent()
+    policy.refuses = {"delay": "it needs each reward at once"}
+    with pytest.raises(ValueError, match="it needs each reward at once"):
+        play([bm.Method("hasty", None, policy)], delay=1)
+    assert play([bm.Method("hasty", None, policy)], batch=2).outcomes

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from banditmeta._support.checks import Array
+from banditmeta._support.solves import inverse_cholesky
 from banditmeta.data.batches import BATCH
 from banditmeta.data.logs import TaskLogs
 from banditmeta.learners.mixed_model.marginal import Parameters
@@ -110,7 +111,8 @@ def _posteriors(rows: NewRows, root: Array) -> tuple[Array, Array]:
     parts = np.arange(T) // max(32 * BATCH // (k * k + 1), 1)
     for part in range(parts[-1] + 1):
         A, b = marginal.select(parts == part).on_latents(rows.theta._replace(L=root))
-        C = np.linalg.inv(A + np.eye(k))
+        R = inverse_cholesky(A + np.eye(k))
+        C = R.mT @ R
         means.append(np.matvec(C, b))
         covariance += C.sum(axis=0)
     return np.vstack(means), covariance
