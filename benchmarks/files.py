@@ -44,6 +44,11 @@ def purchases(rows: int, users: int, items: int) -> pd.DataFrame:
     return pd.DataFrame({"user": user, "item": np.where(rng.random(rows) < 0.5, item, item // 20 * 20 + user % 20)})
 
 
+def categories() -> pd.DataFrame:
+    drawn = np.random.default_rng(0).integers(500, size=20_000)
+    return orders(len(drawn), 1).assign(kind=[f"kind {chr(97 + n % 26)}{chr(97 + n // 26)}" for n in drawn])
+
+
 def cases() -> Iterator[tuple[str, pd.DataFrame | None, str]]:
     if folder := os.environ.get("BANDITMETA_DATA"):
         fit = f"fit {folder}/ml-1m/ratings.csv.gz {ROLES} --item film"
@@ -54,13 +59,7 @@ def cases() -> Iterator[tuple[str, pd.DataFrame | None, str]]:
             None,
             f"{fit} {tables} --tags genres --ignore title --categorical occupation",
         )
-    few = orders(20_000, 1).assign(
-        kind=lambda own: [
-            f"kind {chr(97 + n % 26)}{chr(97 + n % 500 // 26)}"
-            for n in np.random.default_rng(0).integers(500, size=len(own))
-        ]
-    )
-    yield "`fit`, 20,000 rows with 500 categories", few, "fit logs.csv --task user --reward reward"
+    yield "`fit`, 20,000 rows with 500 categories", categories(), "fit logs.csv --task user --reward reward"
     yield "`fit`, 5 million rows of 14 features", orders(5_000_000), "fit logs.csv --task user --reward reward"
     catalogue_prior(3700).save("served.json")
     yield (

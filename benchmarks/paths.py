@@ -65,6 +65,7 @@ def main() -> None:
         top = lambda agent=agent: agent.recommend(10, exclude=range(50))  # noqa: E731
         plain = lambda w=w: np.argpartition(features @ w, -10)  # noqa: E731
         ratio(f"{name}: the top 10 of 50,000 items", "a product and a partial sort", top, plain, 100)
+        ratio(f"{name}: five questions among them", "the top 10", agent.questions, top, 30)
         rebuild = lambda policy=policy: policy.start(prior).update(X, y)  # noqa: E731
         ratio(f"{name}: starting, with 50 events", "with 50 single updates", rebuild, one_by_one, 100)
 

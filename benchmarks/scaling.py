@@ -1,10 +1,14 @@
 """What ten times the work costs, as a multiple of the time"""
 
+import contextlib
+import tempfile
 from dataclasses import replace
 from functools import partial
 
 import banditmeta as bm
+from benchmarks.files import ROLES, command, ratings
 from benchmarks.measure import fastest, header, row
+from benchmarks.memory import alone
 
 LEARNERS = [
     bm.EmpiricalBayes(),
@@ -15,6 +19,11 @@ LEARNERS = [
     bm.AlternatingLeastSquares(3),
     bm.Pooled(),
     bm.NoTransfer(),
+]
+ON_LOGS = [
+    f"fit logs.csv {ROLES} --item film --ignore p",
+    "recommend prior.json logs.csv",
+    f"evaluate logs.csv {ROLES} --item film --propensity p --methods empirical-bayes --folds 2",
 ]
 
 
@@ -39,3 +48,13 @@ def main() -> None:
             for env in (base, replace(base, new_tasks=2000), replace(base, rounds=500))
         )
         row(protocol, f"{small:.2f}", *(f"{seconds / small:.1f}" for seconds in large))
+
+    print()
+    header("command, from 50,000 rows of 1,000 users", "peak, time", "10× users")
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        found = []
+        for rows in (50_000, 500_000):
+            ratings(rows, rows // 50, 200).assign(p=1 / 200).to_csv("logs.csv", index=False)
+            found.append([alone(command, arguments) for arguments in ON_LOGS])
+        for arguments, *cells in zip(ON_LOGS, *found, strict=True):
+            row(f"`{arguments.split()[0]}`", *cells)
