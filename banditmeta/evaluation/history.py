@@ -46,6 +46,11 @@ class History:
         self.tasks = Ids("", self.events.task_ids)
         if (self.tasks.positions(logs.task_ids) < 0).all():
             raise ValueError("history: none of its tasks is in the logs; write their ids alike")
+        used = np.concatenate(self.rows_of(logs))
+        self.notes.append(f"agents learn {len(used):,} of the history's {len(self.times):,} events: those before a row")
+        assert logs.items is not None and self.events.items is not None
+        if (logs.items.positions(self.events.items.ids) < 0).all():
+            self.notes.append("none of the history's items is in the logs; one that a prior lacks counts as average")
 
     def check_unseen(self, name: str, prior: Prior) -> None:
         if prior.seen and (self.times[known_rows(self.events, prior.seen.lots)] > self.start).any():

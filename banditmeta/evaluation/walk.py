@@ -156,11 +156,12 @@ class Walk:
         expected = self.modeller.agents.predict(arms[self.rows])
         logged = np.arange(len(rows)), (items == self.logs.item_codes[rows, None]).argmax(axis=1)
         self.predicted[rows[live]] = expected[logged][live]
+        slots = np.minimum(self.slots[rows], (items.shape[1] if available is None else available.sum(axis=1)) - 1)
         chances: dict[str, Array] = {}
         for name, (policy, population, encoded) in self.players.items():
             with blaming(policy):
                 if self.has_slates:
-                    chances[name] = population.slot_probabilities(tasks, arms[encoded], available, self.slots[rows])
+                    chances[name] = population.slot_probabilities(tasks, arms[encoded], available, slots)
                 else:
                     chances[name] = population.probabilities(tasks, arms[encoded], available)
         for name, chosen in self.rules.items():

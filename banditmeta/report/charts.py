@@ -188,7 +188,9 @@ class _Charts:
         }
         log_x = numeric and min(values) > 0 and max(values) >= 8 * min(values)
         caption = f"At the last round.{self.bands}"
-        return Chart(file, f"{measure} against {key}", caption, "points", key, measure, panels, log_x)
+        moving = [other for other in pairs if other not in others and len(self.view.names[other]) > 1]
+        label = ", with ".join(dict.fromkeys([key, *moving]))
+        return Chart(file, f"{measure} against {key}", caption, "points", label, measure, panels, log_x)
 
     def _difference(self, ranking: Ranking, name: str) -> Series | None:
         gap = self.view.from_baseline(ranking).get(name)

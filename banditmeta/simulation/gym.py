@@ -51,6 +51,8 @@ class TaskEnv(gymnasium.Env[Array, Any]):
         if self.repeat.ball:
             action = as_array("the action", action, self.repeat.dim)
             action = action / max(float(np.linalg.norm(action)), 1)
+        elif not self.action_space.contains(action):
+            raise ValueError(f"the action must be an arm's position, from 0 to {self.repeat.arms - 1}, not {action!r}")
         rewards, regrets = self.episode.step(checked([action], 1, *self.offer))
         self.rounds_left -= 1
         if self.rounds_left:

@@ -99,6 +99,8 @@ class Method:
     def refusal(self, protocol: str, *, ball: bool = False) -> str | None:
         """Why it cannot play a protocol, or take a "delay" or a "batch", on listed arms or on a `Ball`."""
         refuses = declared(PolicyExtras, self.policy).refuses
+        if isinstance(refuses, list | tuple | set):
+            refuses = dict.fromkeys(map(str, refuses), f"its policy refuses {protocol!r}")
         return self.refusal_of_offer(ball=ball) or (refuses.get(protocol) if isinstance(refuses, Mapping) else None)
 
     def refusal_of_offer(self, *, ball: bool) -> str | None:

@@ -76,6 +76,14 @@ def test_a_numeric_context_tells_the_slots_of_shuffled_rows(prior, slates):
     assert first["ci_low"] < 2.75 < first["ci_high"]
 
 
+@pytest.mark.parametrize("context", [[], ["slot"]])
+@pytest.mark.parametrize("busy", [1, 40, 400])
+def test_several_slates_may_share_a_date(prior, slates, busy, context):
+    frame = slates.assign(at=slates["at"].where(slates["user"] >= busy, 0))
+    logs = bm.TaskLogs.from_frame(frame, **COLUMNS, context=context, ignore=[] if context else ["slot"])
+    assert value_of(logs, bm.Method("greedy", prior, bm.BayesGreedy()))["value"] == pytest.approx(2.75, abs=0.1)
+
+
 def test_rows_of_one_day_that_repeat_items_are_separate_choices(prior, rng):
     item = rng.integers(5, size=1800)
     frame = pd.DataFrame({"user": np.arange(1800) // 3, "at": 0, "item": item, "p": 0.2, "y": WORTH[item]})
@@ -137,6 +145,7 @@ def test_every_named_method_takes_slates_and_a_history(slates):
     methods = ["published", "moments", "hedged"]
     found = bm.evaluate(bm.TaskLogs.from_frame(frame, **COLUMNS), methods, folds=2, history=history)
     assert len(found.verdicts) > 4
+    assert "agents learn 60 of the history's 60 events: those before a row" in found.notes
     assert any("each of its events pays" in note for note in found.notes)
 
 

@@ -136,3 +136,6 @@ def test_a_policy_that_cannot_wait_is_refused_with_its_reason():
     with pytest.raises(ValueError, match="it needs each reward at once"):
         play([bm.Method("hasty", None, policy)], delay=1)
     assert play([bm.Method("hasty", None, policy)], batch=2).outcomes
+    policy.refuses = ["batch"]
+    with pytest.raises(ValueError, match="refuses 'batch'"):
+        play([bm.Method("hasty", None, policy)], batch=2)

@@ -1,6 +1,6 @@
 """From arms, profiles and new items in the user's columns to the numbers that a prior was fitted on."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import replace
 from typing import Any
 
@@ -91,6 +91,9 @@ def encode_context(value: Any, schema: Schema, average: Array) -> Array:
 
 def with_items(table: ItemTable, own_columns: Sequence[Column], items: Any) -> ItemTable:
     """A table that also has the new ones among these items."""
+    if isinstance(items, str | bytes):
+        raise ValueError(f"items must be a frame or a list of ids, such as [{items!r}]")
+    items = sorted(items, key=id_key) if isinstance(items, Set) else items
     named = np.ndim(items) != 1 or not all(np.isscalar(value) for value in items)
     request = Request(items if named else {table.name: list(items)})
     ids = _ids(request, table)
