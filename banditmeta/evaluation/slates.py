@@ -37,7 +37,8 @@ def in_slots(logs: TaskLogs) -> tuple[TaskLogs, Indices, list[str]]:
 def _numbers_slots(values: Array, moments: list[Indices | Array], earlier: Indices) -> bool:
     """Whether each moment's rows have the lowest value, the next whole number, and so on, once for each slate."""
     slots, wanted = values - values.min(), earlier % (np.ptp(values) + 1)
-    return bool(slots.any() and np.array_equal(*(own[np.lexsort([own, *moments])] for own in (slots, wanted))))
+    found, wanted = (own[np.lexsort([own, *moments])] for own in (slots, wanted))
+    return bool(slots.any() and np.array_equal(found, wanted))
 
 
 def _slate_size(logs: TaskLogs, moments: list[Indices | Array], earlier: Indices) -> int:

@@ -236,7 +236,8 @@ def with_fewer_features(candidate: Candidate) -> Candidate:
     # What profiles add is a way of mattering too.
     marginal = sample_of(fit.marginal if fit.effect is None else fit.sites.marginal(), fit.settings)
     theta = fit.optimum.parameters
-    information = marginal.blocks.n_tasks * marginal.information(theta).expected.diagonal()
+    # The cross-validated covariance tells how sure a mean is. The fitted one has absorbed noise, and would flatter it.
+    information = marginal.blocks.n_tasks * marginal.information(fit.parameters).expected.diagonal()
     support = has_mean = theta.mean**2 * information > 2 * np.log(len(information))  # The universal threshold.
     for _, W in lasso_path(balanced(marginal.blocks.less(theta.mean * has_mean)), fit.settings.seed, tol=1e-2):
         support = has_mean | W.any(axis=0)

@@ -41,3 +41,9 @@ def test_bad_settings_are_named(make_logs):
         bm.GroupLasso().solve(make_logs([3], 2))
     with pytest.raises(ValueError, match="support"):
         bm.Gaussian(dim=5, support=6)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_scarce_logs_show_no_means_that_are_not_there(seed):
+    world = bm.Gaussian(dim=80, support=6, rank=6, past_tasks=20, past_rounds=25).sample(seed)
+    assert len(bm.Auto().fit(world.logs).diagnostics["support"]) <= 9
