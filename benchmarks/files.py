@@ -13,8 +13,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from banditmeta.cli import main as run
-from benchmarks.measure import header, row
-from benchmarks.memory import alone
+from benchmarks.measure import alone, header, row
 from benchmarks.paths import catalogue_prior, orders
 
 ROLES = "--task user --reward rating"

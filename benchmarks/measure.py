@@ -1,8 +1,12 @@
 """Timing and printing."""
 
+import re
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
 from time import perf_counter
-from typing import TypeVar
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 
@@ -15,6 +19,18 @@ def fastest(work: Callable[[], T], repeats: int = 3) -> tuple[float, T]:
         result = work()
         times.append(perf_counter() - start)
     return min(times), result
+
+
+def _measured(work: Callable[..., Any], *arguments: Any) -> str:
+    seconds = fastest(lambda: work(*arguments), 1)[0]
+    # Unlike getrusage, this does not inherit the peak of the parent process.
+    peak = 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
+    return f"{peak / 1e9:.2f} GB, {seconds:.0f} s"
+
+
+def alone(work: Callable[..., Any], *arguments: Any) -> str:
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(_measured, work, *arguments).result()
 
 
 def row(*cells: object) -> None:

@@ -1,10 +1,6 @@
 """Peak memory of a whole process, the data included (Linux only)"""
 
-import re
 import tempfile
-from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
@@ -12,20 +8,8 @@ import numpy as np
 import pandas as pd
 
 import banditmeta as bm
-from benchmarks.measure import fastest, header, row
+from benchmarks.measure import alone, header, row
 from benchmarks.scaling import LEARNERS, label
-
-
-def _measured(work: Callable[..., Any], *arguments: Any) -> str:
-    seconds = fastest(lambda: work(*arguments), 1)[0]
-    # Unlike getrusage, this does not inherit the peak of the parent process.
-    peak = 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
-    return f"{peak / 1e9:.2f} GB, {seconds:.0f} s"
-
-
-def alone(work: Callable[..., Any], *arguments: Any) -> str:
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        return pool.submit(_measured, work, *arguments).result()
 
 
 def fit_million(learner: Any, lopsided: bool) -> None:

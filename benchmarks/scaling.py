@@ -7,8 +7,7 @@ from functools import partial
 
 import banditmeta as bm
 from benchmarks.files import ROLES, command, ratings
-from benchmarks.measure import fastest, header, row
-from benchmarks.memory import alone
+from benchmarks.measure import alone, fastest, header, row
 
 LEARNERS = [
     bm.EmpiricalBayes(),

@@ -1,8 +1,10 @@
 import argparse
+import warnings
 from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
+from banditmeta import DataWarning
 from experiments import (
     bandits,
     curves,
@@ -71,7 +73,8 @@ def main() -> None:
             print("Skipped: pass --tables.")
             continue
         try:
-            with threadpool_limits(1):
+            # The notes on each of thousands of fits and requests would bury the tables.
+            with threadpool_limits(1), warnings.catch_warnings(action="ignore", category=DataWarning):
                 EXPERIMENTS[name](Lab(name, out, options.quick, options.data, options.jobs, options.tables))
         except ValueError as error:
             raise SystemExit(f"{name}: {error}") from None
