@@ -8,7 +8,6 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 import banditmeta as bm
-from banditmeta.report.figures import named_figure
 from banditmeta.report.style import NAMED
 from experiments.lab import Lab, by_method, named, show
 
@@ -69,7 +68,7 @@ def concurrent(lab: Lab) -> None:
 def lifelong(lab: Lab) -> None:
     """Lifelong regret by order of arrival"""
     results = lab.study("lifelong")
-    lab.save(named_figure(results, "arrival"))
+    lab.save(results.plot("arrival"))
     regret = results.tasks().pivot_table("regret", "task", "method", sort=False)
     show(pd.DataFrame({"first 10 tasks": regret[:10].mean(), "last 50 tasks": regret[-50:].mean()}))
 
