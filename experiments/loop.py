@@ -66,7 +66,8 @@ def _cases(rng: np.random.Generator, saved: bm.Prior) -> dict[str, tuple[bm.Task
 
 def verdicts(lab: Lab) -> None:
     """Of 100 draws of 3,200 clicks or misses: how many doubly robust intervals cover the truth, and false verdicts"""
-    saved = bm.Pooled().fit(_logs(_visits(np.random.default_rng(1000), RATES)[0]))
+    past = _visits(np.random.default_rng(1000), RATES)[0]
+    saved = bm.Pooled().fit(_logs(past.assign(at=past["at"] - len(past))))  # From before the logs that are evaluated.
     covered: dict[str, int] = {}
     false = 0
     with warnings.catch_warnings(action="ignore", category=bm.DataWarning):
