@@ -24,16 +24,6 @@ class RidgePosterior(NamedTuple):
     root: Array
     weighted: Array
 
-    @property
-    def gain(self) -> Array:
-        """ΛZRRᵀ, (t, m, k). The posterior mean is gainᵀr."""
-        return self.weighted @ (self.root @ self.root.mT).astype(self.weighted.dtype, copy=False)
-
-    @property
-    def log_det(self) -> float:
-        """Σ_t log|I + ZᵀΛZ|."""
-        return -2 * float(np.log(np.einsum("tii->ti", self.root)).sum())
-
 
 def ridge_posterior(Z: Array, precision: Array) -> RidgePosterior:
     """For Z (t, m, k) and the diagonal of Λ (t, m)."""

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
 
-from banditmeta._support.checks import Array, Indices, Mask, Seed, as_generator, check_integer, check_number
+from banditmeta._support.checks import Array, Indices, Mask, Seed, as_generator, check_flag, check_integer, check_number
 from banditmeta._support.linalg import for_each_task
 from banditmeta._support.optional import declared
 from banditmeta.baselines.briefing import facts, over_profiles
@@ -36,8 +36,7 @@ class Published(ABC):
             if name in NOT_NUMBERS or (value is None and (name in FACTS or field.default is None)):
                 continue
             if isinstance(field.default, bool):
-                if not isinstance(value, bool):
-                    raise ValueError(f"{name} must be true or false, not {value!r}")
+                check_flag(name, value)
             elif name in WHOLE_NUMBERS:
                 check_integer(name, value, 1)
             else:

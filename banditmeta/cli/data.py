@@ -10,7 +10,7 @@ import banditmeta as bm
 from banditmeta._support.files import check_writable, write_atomically
 from banditmeta.cli import options as o
 from banditmeta.data.columns import fold
-from banditmeta.io.layout import Layout
+from banditmeta.io.layout import Layout, reading_options
 
 app = Typer()
 
@@ -50,14 +50,14 @@ def fit(
     if data.is_implicit:
         with showing_progress():
             found = held_out_lists(data, learners | {"popularity": bm.Popularity()}, seed)
-        show_lists(found, data)
+        show_lists(found)
         return
     learners |= {"item-mean": bm.ItemMean()} if data.items else {}
     with showing_progress():
         errors = held_out_errors(
             data, learners | {"pooled": bm.Pooled(), "no-transfer": bm.NoTransfer()}, seed, prior.dim
         )
-    show_errors(errors, data)
+    show_errors(errors)
 
 
 @app.command()
@@ -101,11 +101,7 @@ def _as_fitted(prior: "bm.Prior", paths: list[Path], given: dict[str, Any]) -> d
     facts = schema.items.columns if schema.items else ()  # The logs may hold an item's facts.
     known = set(map(fold, [*used, *(column.name for column in (*facts, *schema.profile))]))
     options["ignore"] = [str(name) for name in header if fold(name) and fold(name) not in known]
-    options["categorical"] = [column.name for column in schema.columns if column.categories and not column.tags]
-    options["tags"] = [column.name for column in schema.columns if column.tags or column.length]
-    # As a context, no column is mistaken for a fact of the item in a few rows.
-    options["context"] = [column.name for column in schema.columns] if schema.items else []
-    return options
+    return options | reading_options(schema.columns, has_items=bool(schema.items))
 
 
 @app.command()

@@ -15,7 +15,6 @@ from rich.table import Table
 from banditmeta._support.progress import COMMAND, LISTENER
 from banditmeta.data.columns import Column
 from banditmeta.data.logs import TaskLogs
-from banditmeta.data.splits import forward_split
 from banditmeta.evaluation.estimates import Evaluation
 from banditmeta.evaluation.findings import Findings, choices
 from banditmeta.evaluation.held_out import MOST_SHOTS
@@ -138,25 +137,25 @@ def show_update(before: Prior, after: Prior, rows: TaskLogs, path: Path) -> None
     print(f"Saved the prior to {path}")
 
 
-def _whom(logs: TaskLogs) -> str:
-    return "a new task after a cut in time" if forward_split(logs, 0) else "a new task"
+def _whom(table: pd.DataFrame) -> str:
+    return "a new task after a cut in time" if table.attrs["is_after_a_cut"] else "a new task"
 
 
-def show_lists(found: pd.DataFrame | None, logs: TaskLogs) -> None:
+def show_lists(found: pd.DataFrame | None) -> None:
     if found is None:
         print(ONE_TASK)
         return
-    print(f"\nThe top 10 of {_whom(logs)}, against what it did choose, by the number of its items that were known:")
+    print(f"\nThe top 10 of {_whom(found)}, against what it did choose, by the number of its items that were known:")
     table = found.map("{:.3f}".format).reset_index().astype(str)
     _show_table(table, [name != "model" for name in table])
     print("Precision is the share of the list that it chose, and recall the share of its choices on the list. NDCG")
     print("also rewards early places. Coverage is the share of the catalogue on anyone's list.")
 
 
-def show_errors(errors: pd.DataFrame | None, logs: TaskLogs) -> None:
+def show_errors(errors: pd.DataFrame | None) -> None:
     if errors is None:
         print(ONE_TASK)
         return
     when = f"before and after half its rows (at most {MOST_SHOTS})"
-    print(f"\nHeld-out error (root mean square) on {_whom(logs)}, {when}:")
+    print(f"\nHeld-out error (root mean square) on {_whom(errors)}, {when}:")
     _show_table(errors.map("{:.4g}".format).reset_index(names="model"), [False, True, True])

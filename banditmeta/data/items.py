@@ -1,6 +1,7 @@
 """Items by id: what a table says of them, and the vectors that were learnt for them."""
 
 import csv
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -35,6 +36,13 @@ def canonical(key: str) -> str:
     if point and whole.removeprefix("-").isdecimal() and not zeros.strip("0"):
         return whole
     return key if key.isascii() else normalize("NFC", key)
+
+
+def whole_number(key: str) -> int | None:
+    """The number that an id spells, if that loses nothing and 64 bits hold it: 7 or −7, but not 007."""
+    if not re.fullmatch("0|-?[1-9][0-9]{0,19}", key):
+        return None
+    return int(key) if -(2**63) <= int(key) < 2**64 else None
 
 
 def id_columns(names: Sequence[str], ids: NDArray[Any]) -> dict[str, NDArray[Any]]:

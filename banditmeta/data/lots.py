@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from banditmeta._support.checks import Array, Mask
-from banditmeta.data.items import canonical, id_key
+from banditmeta.data.items import canonical, id_key, whole_number
 from banditmeta.data.logs import TaskLogs
 from banditmeta.data.times import as_numbers, is_dated
 
@@ -96,8 +96,8 @@ def _hashes(ids: NDArray[Any]) -> NDArray[np.uint64]:
 
 
 def _hash(key: str) -> int:
-    if key.isascii() and key.isdecimal() and len(key) < 19:
-        return int(key)
+    if (number := whole_number(key)) is not None:
+        return number % 2**64
     return int.from_bytes(blake2b(key.encode(errors="replace"), digest_size=8).digest())
 
 

@@ -12,6 +12,7 @@ from banditmeta._support.checks import (
     as_covariance,
     as_generator,
     check_choice,
+    check_flag,
     check_integer,
     check_limit,
     check_number,
@@ -151,8 +152,7 @@ class Gaussian:
         check_number("degrees", self.degrees, 1, strict=True)
         check_number("drift", self.drift, 0, 1)
         check_number("level", 0 if self.level is None else self.level, -1e12, 1e12)
-        if not isinstance(self.fixed_arms, bool):
-            raise ValueError(f"fixed_arms must be true or false, not {self.fixed_arms!r}")
+        check_flag("fixed_arms", self.fixed_arms)
         if self.arm_law == "independent" and self.arms != self.dim:
             raise ValueError(f"independent arms have a feature each: set dim to {self.arms}, or arms to {self.dim}")
         if self.correlation and np.ndim(self.feature_cov) == 2:

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtrit
 
 from banditmeta._support.checks import Array
 from banditmeta.data.logs import TaskLogs
 from banditmeta.evaluation.verdicts import Overlap, Verdict, effective, verdict_on
+from banditmeta.simulation.intervals import mean_interval
 
 MEANING = (
     "The value is the mean reward of one chosen item, or one slot of a slate, after each logged history. It is not "
@@ -123,5 +123,6 @@ def _disagreement(snips: tuple[float, Array], robust: tuple[float, Array]) -> li
 
 
 def _half_width(errors: Array, miss: float = 0.05) -> float:
-    T = len(errors)
-    return float(stdtrit(T - 1, 1 - miss / 2) * np.sqrt(errors @ errors * T / (T - 1)))
+    """From each task's part of an estimate's error."""
+    mean, _, high = mean_interval(len(errors) * errors, miss=miss)
+    return float(high - mean)

@@ -24,8 +24,8 @@ MOST_ROWS = 200_000
 def held_out_errors(logs: TaskLogs, learners: dict[str, Learner], seed: int, dim: int) -> pd.DataFrame | None:
     """Each learner's root mean squared error on held-out tasks, before and after a few of their rows.
 
-    With times they come after a cut. Every task counts the same, unless rows have weights. `dim` is the number of
-    features in a fit. None if there is only one task.
+    With times they come after a cut, and in order. Every task counts the same, unless rows have weights. `dim` is
+    the number of features in a fit. None if there is only one task.
     """
     if logs.n_tasks < 2:
         return None
@@ -40,12 +40,15 @@ def held_out_errors(logs: TaskLogs, learners: dict[str, Learner], seed: int, dim
     for number, (past, new) in enumerate(splits):
         progress("Checking on held-out tasks", number, len(splits))
         train = learn_features(past.select(past.some_tasks(MOST_ROWS, seed=seed)), Settings(seed=seed))
-        test = encode_like(new.select(new.some_tasks(MOST_ROWS, seed=seed)).shuffled(seed), train.schema)
+        new = new.select(new.some_tasks(MOST_ROWS, seed=seed))
+        test = encode_like(new.in_time_order() if forward else new.shuffled(seed), train.schema)
         weights.append(np.ones(test.n_tasks) if test.weight is None else np.add.reduceat(test.weight, test.starts))
         for name, learner in learners.items():
             errors[name].append(task_errors(refit(learner, train, None), test))
     rows = {name: np.average(np.hstack(parts), 1, np.hstack(weights)) ** 0.5 for name, parts in errors.items()}
-    return pd.DataFrame.from_dict(rows, orient="index", columns=["before", "after"])
+    table = pd.DataFrame.from_dict(rows, orient="index", columns=["before", "after"])
+    table.attrs["is_after_a_cut"] = bool(forward)
+    return table
 
 
 def task_errors(prior: Prior, logs: TaskLogs) -> Array:

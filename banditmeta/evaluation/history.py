@@ -18,6 +18,7 @@ from banditmeta.data.times import as_numbers, is_dated
 from banditmeta.io.containers import read_table
 from banditmeta.io.frames.recoding import columns_of
 from banditmeta.io.frames.request import Request
+from banditmeta.io.layout import reading_options
 from banditmeta.io.tables import read_logs
 from banditmeta.model.prior import Prior
 
@@ -59,10 +60,10 @@ class History:
     def rows_of(self, logs: TaskLogs) -> list[Indices]:
         """For each task, its events before its last logged row."""
         assert logs.time is not None
-        events, found = self.events, []
+        starts, counts, found = self.events.starts, self.events.counts, []
         ends = as_numbers(logs.time)[logs.starts + logs.counts - 1]
         for task, end in zip(self.tasks.positions(logs.task_ids), ends, strict=True):
-            rows = events.starts[task] + np.arange(events.counts[task] * (task >= 0))
+            rows = starts[task] + np.arange(counts[task] * (task >= 0))
             found.append(rows[self.times[rows] < end])
         return found
 
@@ -82,16 +83,20 @@ class History:
 
 
 def read_history(source: Any, logs: TaskLogs, **options: Any) -> TaskLogs:
-    """From a frame or a path, with the logs' names for the task, the item, the time and, if it has one, the reward."""
+    """From a frame or a path, with the logs' names for the task, the item, the time and any other columns."""
     roles = logs.own_schema.roles if logs.own_schema else {}
     if logs.items is None or not {"task", "time"} <= roles.keys():
         raise ValueError("the logs need item (--item), task (--task) and time (--time), to tell what came first")
     is_frame = hasattr(source, "columns")
     columns = source.columns if is_frame else read_table(source, [logs.items.name], options.get("encoding"))[0].columns
-    named = {part: roles[part] for part in ("task", "time")}
+    named: dict[str, Any] = {part: roles[part] for part in ("task", "time")}
     named |= {"reward": roles["reward"]} if fold(roles.get("reward")) in map(fold, columns) else {}
     read: Any = TaskLogs.from_frame if is_frame else read_logs
-    return read(source, **named, item=logs.items.name, features=[], **options)  # type: ignore[no-any-return]
+    # Logs without rewards have no contexts.
+    known = logs.own_schema.columns if logs.own_schema and "reward" in named else ()
+    own = [column for column in known if fold(column.name) in map(fold, columns)]
+    named |= reading_options(own, has_items=True) | {"features": [column.name for column in own]}
+    return read(source, **named, item=logs.items.name, **options)  # type: ignore[no-any-return]
 
 
 def _checked(events: TaskLogs, logs: TaskLogs) -> TaskLogs:

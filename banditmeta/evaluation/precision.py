@@ -108,4 +108,6 @@ def held_out_lists(logs: TaskLogs, learners: dict[str, Learner], seed: int) -> p
             if found.coverage:
                 rows[events, name] = [*np.mean(found[:3], axis=1), found.coverage / len(logs.items.ids)]
     columns = ["precision", "recall", "NDCG", "coverage"]
-    return pd.DataFrame(list(rows.values()), pd.MultiIndex.from_tuples(rows, names=["known", "model"]), columns)
+    table = pd.DataFrame(list(rows.values()), pd.MultiIndex.from_tuples(rows, names=["known", "model"]), columns)
+    table.attrs["is_after_a_cut"] = bool(forward)
+    return table

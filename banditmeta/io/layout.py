@@ -7,7 +7,8 @@ from math import isfinite
 from numbers import Real
 from typing import Any, Literal
 
-from banditmeta.data.columns import as_columns, fold
+from banditmeta._support.checks import check_flag
+from banditmeta.data.columns import Column, as_columns, fold
 
 #: What an option holds. The command line shows these words, and they tell study files how to read the value.
 COLUMN, COLUMNS, KEY, FILE, FLAG, NUMBER = "COL", "A,B", "COL[,COL]", "FILE", "", "X"
@@ -106,10 +107,20 @@ class Layout:
             value = getattr(self, name)
             if option.metadata["holds"] == COLUMNS and isinstance(value, str):
                 raise ValueError(f"{name} must be a list of column names, such as [{value!r}]")
-            if option.metadata["holds"] == FLAG and not isinstance(value, bool):
-                raise ValueError(f"{name} must be true or false, not {value!r}")
+            if option.metadata["holds"] == FLAG:
+                check_flag(name, value)
         if self.decimal not in (None, ".", ","):
             raise ValueError(f"unknown decimal mark {self.decimal!r}; choose from . and ,")
 
 
 OPTIONS = {option.name: option for option in fields(Layout)}
+
+
+def reading_options(columns: Sequence[Column], *, has_items: bool) -> dict[str, list[str]]:
+    """Those under which these columns of earlier logs are read in the same way again."""
+    return {
+        "categorical": [column.name for column in columns if column.categories and not column.tags],
+        "tags": [column.name for column in columns if column.tags or column.length],
+        # As a context, no column is mistaken for a fact of the item in a few rows.
+        "context": [column.name for column in columns if has_items],
+    }

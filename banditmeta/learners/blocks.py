@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from banditmeta._support.checks import Array, Indices, Mask
+from banditmeta._support.linalg import whitening
 from banditmeta._support.threads import in_threads
 from banditmeta.data.batches import BATCH, similar_tasks
 from banditmeta.data.logs import TaskLogs
@@ -110,9 +111,8 @@ class Blocks:
 
     @cached_property
     def _inverse_moment(self) -> Array:
-        scale = np.sqrt(np.where(self._moment.diagonal() > 0, self._moment.diagonal(), 1))
-        scales = np.outer(scale, scale)
-        return np.asarray(np.linalg.pinv(self._moment / scales, hermitian=True, rtol=1e-11) / scales)
+        root = whitening(self._moment)
+        return root @ root.T
 
     def select(self, keep: Mask) -> "Blocks":
         position = np.cumsum(keep) - 1

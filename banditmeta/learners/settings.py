@@ -55,6 +55,12 @@ class Settings:
     #: In standard errors, the held-out gain that counts; see `significance`.
     margin: float = 1.0
     selection_folds: int = 3
+    #: The gain that leaves no doubt, so that the remaining folds are spared.
+    sure_margin: float = 3.0
+    #: The share that the shrinkage's own error may add to the fit's. It decides how many folds are needed.
+    shrinkage_error: float = 0.1
+    #: Neither rule ends a cross-validation before it has held out so many tasks.
+    fewest_held_out: int = 60
     #: The z-score of the test for non-linearity from which a basis expansion is tried. Its tail is heavy.
     least_z: float = 5.0
 

@@ -17,15 +17,12 @@ from msgspec import Struct
 
 from banditmeta._support.checks import Array
 from banditmeta._support.linalg import whitening
+from banditmeta.model.likelihoods.bernoulli import softplus
 
 #: Rows that are mapped at once, to stay in the cache.
 ROWS_AT_ONCE = 2048
 #: A combination of basis functions is dropped if it adds less than this share of their mean square.
 LEAST_SHARE = 1e-6
-
-
-def softplus(z: Array) -> Array:
-    return np.asarray(np.maximum(z, 0) + np.log(1 + np.exp(-np.minimum(np.abs(z), 40))))
 
 
 #: The last two have the mean 0 and a variance of about 1 for a standard normal z.

@@ -409,6 +409,19 @@ class Agent(_Core):
         every[excluded] = -np.inf
         return top_of(every, k, self.rng)
 
+    def predict_items(self, catalogue: CatalogueArms, positions: Indices) -> Array:
+        """`predict`, by positions among the prior's items."""
+        features = catalogue.through(self.belief.expansion).features[positions]
+        return self._predict(Arms(features[None], positions[None])).reshape(-1)
+
+    def learn_items(self, features: Array, items: Indices | None, rewards: Any) -> None:
+        """`update` for n encoded rows, with their items' numbers if those are known."""
+        if rewards is not None:
+            rewards = checked_rewards(self.prior, "reward", rewards, len(features))
+            self.belief.observe_history(self._arms(features, items), rewards)
+        elif len(features):
+            self.belief.observe_implicit(self._arms(features, items))
+
     def update(self, features: Any, reward: Any = None) -> None:
         """Learn that an arm paid a reward, or that n arms paid n rewards, oldest first.
 
@@ -416,21 +429,23 @@ class Agent(_Core):
         rewards of 0 and 1, they were shown to the user.
         """
         if reward is None:
-            self._learn_implicit(features)
+            self._check_implicit()
+            if len(rows := as_rows(features)):
+                self.learn_items(*self._encoded("items", rows), None)
         elif isinstance(reward, float) or not np.ndim(reward):
             is_sound = isinstance(reward, float) and self._lowest <= float(reward) <= self._highest
             y = np.array([reward]) if is_sound else checked_rewards(self.prior, "reward", reward)[None]
             self.belief.update(self._read("features", features, self._dim), y)
         elif len(reward) or len(features):
-            played = self._read("features", features, "n", self._dim)[0]
-            self.belief.observe_history(played, checked_rewards(self.prior, "reward", reward, len(played.features)))
+            self.learn_items(*self._encoded("features", features), reward)
 
-    def _learn_implicit(self, items: Any) -> None:
+    def _check_implicit(self) -> None:
         if self.prior.schema is None or not self.prior.schema.is_implicit:
             raise ValueError("reward is missing; only a prior of logs without a reward, or with liked, can do without")
-        rows = as_rows(items)
-        if len(rows):
-            self.belief.observe_implicit(self._read("items", rows, "n", self._dim)[0])
+
+    def _encoded(self, name: str, rows: Any) -> tuple[Array, Indices | None]:
+        features, items = encoded_rows(self.prior, rows, name, one=False)
+        return as_array(name, features, "n", self._dim), items
 
     def save(self, path: FilePath) -> None:
         """Write the agent and its generator's state as versioned JSON, atomically. See `load_agent`."""

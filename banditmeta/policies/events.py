@@ -1,5 +1,6 @@
 """What users have done, who they are and what is in stock, read in the terms of a prior that is to serve them."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -27,7 +28,7 @@ from banditmeta.model.prior import Prior, items_of
 
 @dataclass(frozen=True)
 class Events:
-    """User u's events are the rows from `bounds[u]` to `bounds[u + 1]`. An item that the prior lacks is at −1.
+    """User u's events are the rows from `bounds[u]` to `bounds[u + 1]`. `items` has the `ItemTable.numbers`.
 
     If they `is_implicit`, a reward of 1 marks an item that the user chose, and a 0 one that they rated too low.
     """
@@ -58,6 +59,7 @@ def read_events(path: Path, layout: Layout, prior: Prior) -> tuple[Prior, Events
     with naming(path):
         for name in layout.task_columns:
             header.find(name)
+        _check_single_events(header, schema.roles, layout)
         roles = {part: header.find(name) for part, name in layout.roles.items()}
         users = np.zeros(0, dtype=object)
         counts = np.zeros(0, dtype=int)
@@ -73,7 +75,7 @@ def read_events(path: Path, layout: Layout, prior: Prior) -> tuple[Prior, Events
             rewards = rows.by_row["reward"][rows.order]
             prior = _with_new_items(prior, header, rows, layout)
             known = items_of(prior).positions(rows.item_ids)
-            items = known[rows.by_row["item_codes"][rows.order]]
+            items = items_of(prior).numbers(rows.item_ids, known)[rows.by_row["item_codes"][rows.order]]
             row_features = np.ones((len(rewards), int(schema.intercept)))
             if schema.columns:
                 row_features = own_features(Request(_typed(header, schema.columns, layout.decimal)[rows.kept]), schema)[
@@ -81,9 +83,9 @@ def read_events(path: Path, layout: Layout, prior: Prior) -> tuple[Prior, Events
                 ]
             if (known < 0).any():
                 example = id_key(rows.item_ids[known.argmin()])
+                count = np.sum(items >= len(items_of(prior).ids))
                 tell(
-                    f"{np.sum(items < 0):,} events have an item that the prior never saw, such as {example!r}; "
-                    "it counts as average"
+                    f"{count:,} events have an item that the prior never saw, such as {example!r}; it counts as average"
                 )
     profiles = None
     if layout.profiles is not None:
@@ -93,6 +95,14 @@ def read_events(path: Path, layout: Layout, prior: Prior) -> tuple[Prior, Events
     bounds = np.cumsum(np.pad(counts, (1, len(users) - len(counts))))
     rewards = rewards if layout.liked is None else 1.0 * (rewards >= layout.liked)
     return prior, Events(users, bounds, items, row_features, rewards, profiles, layout.is_implicit)
+
+
+def _check_single_events(header: Header, roles: Mapping[str, Any], layout: Layout) -> None:
+    """An agent learns from one reward at a time."""
+    if fold(roles.get("trials")) in header.positions:
+        raise ValueError(f"its rows are totals over {roles['trials']!r}; give a row for each trial instead")
+    if fold(roles.get("weight")) in header.positions and not layout.is_implicit:
+        tell(f"each event counts once, whatever its {roles['weight']!r}")
 
 
 def _with_new_items(prior: Prior, header: Header, rows: Rows, layout: Layout) -> Prior:

@@ -15,7 +15,7 @@ from banditmeta._support.checks import Array, Indices
 from banditmeta._support.files import replacing
 from banditmeta._support.progress import progress
 from banditmeta.data.features import features_of
-from banditmeta.data.items import id_columns, id_key
+from banditmeta.data.items import id_columns, id_key, whole_number
 from banditmeta.io.writing import BYTE_ORDER_MARK, to_csv
 from banditmeta.model.prior import Prior, items_of
 from banditmeta.policies.catalogue import catalogue_arms
@@ -99,7 +99,7 @@ def _frames(prior: Prior, events: Events, lists: Lists, jobs: int, seed: int) ->
 def _one_type(ids: Any) -> Any:
     """Whole numbers if that loses nothing, as with 7 but not 007, and otherwise text."""
     keys = list(map(id_key, ids.tolist()))
-    if all(key.removeprefix("-").isdecimal() and len(key) < 19 and key == str(int(key)) for key in keys):
+    if all(number is not None and number < 2**63 for number in map(whole_number, keys)):
         return np.array(keys, dtype=np.int64)
     return pd.array(keys, dtype="string")
 
@@ -115,10 +115,11 @@ def _serve(prior: Prior, events: Events, lists: Lists, seed: list[int]) -> tuple
     for user, rows in enumerate(map(slice, events.bounds, events.bounds[1:])):
         profile = None if events.profiles is None else events.profiles[user]
         agent = lists.policy.start(prior, rng=rng, profile=profile)
-        seen = events.items[rows]
-        if len(seen):
-            X, y = features_of(prior.schema, events.row_features[rows], seen), events.rewards[rows]
-            agent.update(*([X[y > 0]] if events.is_implicit else [X, y]))
-        best.append(agent.best_on(catalogue, lists.top, np.append(absent, seen[(seen >= 0) & (not lists.keep_seen)])))
-        expected.append(agent.predict(catalogue.features[best[-1]]))
+        items, y = events.items[rows], events.rewards[rows]
+        is_known = items < len(every)
+        if len(items):
+            X = features_of(prior.schema, events.row_features[rows], np.where(is_known, items, -1))
+            agent.learn_items(*((X[y > 0], items[y > 0], None) if events.is_implicit else (X, items, y)))
+        best.append(agent.best_on(catalogue, lists.top, np.append(absent, items[is_known & (not lists.keep_seen)])))
+        expected.append(agent.predict_items(catalogue, best[-1]))
     return np.array(list(map(len, best))), np.concatenate(best), np.concatenate(expected)

@@ -8,6 +8,7 @@ import pandas as pd
 
 from banditmeta.evaluation.estimates import MAIN, MEANING, Evaluation
 from banditmeta.io.writing import to_csv
+from banditmeta.report import numbers
 from banditmeta.report.origin import recipe
 from banditmeta.report.view import listing
 from banditmeta.studies.identity import package_versions
@@ -37,13 +38,13 @@ class Appraisal:
         self.summary = summary.sort_values("method", key=lambda names: names.map(place), kind="stable")
         self.meaning = MEANING + " Every item is taken to have been on offer." * (not evaluation.has_offers)
         width = (summary["ci_high"] - summary["ci_low"]).median()
-        self.decimals = int(np.clip(2 - np.floor(np.log10(width)), 0, 12)) if width > 0 else 3
+        self.decimals = numbers.decimals_for(width) if width > 0 else 3
 
     def _number(self, value: float) -> str:
-        return "" if np.isnan(value) else f"{value:.{self.decimals}f}"
+        return numbers.number(value, self.decimals)
 
     def _span(self, low: float, high: float) -> str:
-        return "" if np.isnan(low) else f"{self._number(low)} to {self._number(high)}"
+        return numbers.span(low, high, self.decimals)
 
     def table(self) -> pd.DataFrame:
         rows = [

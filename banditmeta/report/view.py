@@ -10,6 +10,7 @@ import numpy as np
 
 from banditmeta._support.checks import check_choice
 from banditmeta.data.columns import as_columns
+from banditmeta.report import numbers
 from banditmeta.report.origin import told_apart
 from banditmeta.simulation.methods import PUBLISHED
 from banditmeta.simulation.outcomes import Outcome
@@ -100,7 +101,7 @@ class View:
         for measure in ("regret", *results.measures):
             means = [abs(total(runs, measure)[0]) for ranking in self.rankings for runs in ranking.runs.values()]
             least = min((mean for mean in means if mean > 0), default=1)
-            self.decimals[measure] = int(np.clip(2 - np.floor(np.log10(least)), 0, 12))
+            self.decimals[measure] = numbers.decimals_for(least)
 
     def _rank(self, setting: StoredPoint, methods: Sequence[str]) -> Ranking | None:
         runs = {name: outcomes for name, outcomes in self.results.runs(setting).items() if name in methods}
@@ -117,10 +118,10 @@ class View:
         return self.labels.get(method, method) + " †" * (method in self.told)
 
     def number(self, value: float, measure: str | None = None) -> str:
-        return "" if np.isnan(value) else f"{value + 0:.{self.decimals[measure or self.objective]}f}"
+        return numbers.number(value, self.decimals[measure or self.objective])
 
     def span(self, low: float, high: float, measure: str | None = None) -> str:
-        return "" if np.isnan(low) else f"{self.number(low, measure)} to {self.number(high, measure)}"
+        return numbers.span(low, high, self.decimals[measure or self.objective])
 
     def from_baseline(self, ranking: Ranking) -> dict[str, tuple[float, ...]]:
         """Each other method's difference, with its interval and its p-values."""

@@ -49,14 +49,16 @@ def shared_variance(repeats: Sequence[Contributions | None]) -> tuple[Array | fl
     return np.maximum(products, 0) * bool(shared) / (len(found) * (len(found) - 1)), max(shared - 1, 1)
 
 
-def mean_interval(values: Array, shared: tuple[Array | float, int] = (0.0, 1)) -> tuple[Array, Array, Array]:
-    """The mean over repeats (axis 0) and its 95% Student's t interval, which is NaN for one repeat.
+def mean_interval(
+    values: Array, shared: tuple[Array | float, int] = (0.0, 1), miss: float = 0.05
+) -> tuple[Array, Array, Array]:
+    """The mean over repeats (axis 0) and its Student's t interval, which is NaN for one repeat.
 
-    `shared` is the repeats' `shared_variance`.
+    `shared` is the repeats' `shared_variance`, and `miss` the chance that the interval misses.
     """
     mean = values.mean(axis=0)
     error, degrees = _standard_error(values, shared)
-    half = stdtrit(degrees, 0.975) * error
+    half = stdtrit(degrees, 1 - miss / 2) * error
     return mean, mean - half, mean + half
 
 

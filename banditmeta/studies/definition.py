@@ -7,7 +7,7 @@ from math import prod
 from pathlib import Path
 from typing import Any
 
-from banditmeta._support.checks import check_choice, check_integer, is_built_in
+from banditmeta._support.checks import check_choice, check_flag, check_integer, is_built_in
 from banditmeta._support.files import FilePath, naming
 from banditmeta._support.optional import declared
 from banditmeta.environments import Environment, MovieLens
@@ -113,8 +113,7 @@ class Study:
         object.__setattr__(self, "sweep", dict(starmap(_swept, self.sweep.items())))
         keys = self.swept_keys
         _checked(Feedback(self.delay, self.batch))
-        if not isinstance(self.traces, bool):
-            raise ValueError(f"traces must be true or false, not {self.traces!r}")
+        check_flag("traces", self.traces)
         object.__setattr__(self, "measures", named_measures(self.measures))
         if self.objective != "regret" and not (isinstance(self.objective, str) and self.objective in self.measures):
             ((name, measure),) = named_measures([self.objective]).items()

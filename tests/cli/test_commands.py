@@ -108,3 +108,40 @@ def test_commands_take_bare_files_skip_other_columns_and_notice_rows_twice(cli, 
     assert "already learnt" in cli("update", "updated.json", "new.csv", "--out", "twice.json")[2]
     options = ["--item", "i", "--reward", "y", "--propensity", "p", "--ignore", "remark", "--prior", "updated.json"]
     assert "has learnt from these rows" in cli("evaluate", "new.csv", "--task", "u", *options)[2]
+
+
+def test_recommend_tells_apart_items_that_share_a_vector(cli, film_prior):
+    prior = film_prior.with_items(["n1", "n2"])
+    prior.save("prior.json")
+    events = pd.DataFrame({"user": 1, "film": ["n2", "n2", "unknown", "other"], "rating": [6.0, 6.5, 1, 2]})
+    events.to_csv("events.csv", index=False)
+    assert cli("recommend", "prior.json", "events.csv", "--keep-seen", "--top", 62)[0] == 0
+    found, agent = pd.read_csv("recommendations.csv"), bm.BayesGreedy().start(prior)
+    with pytest.warns(bm.DataWarning, match="never saw"):
+        agent.update(events["film"], events["rating"])
+    assert found["expected_reward"].tolist() == pytest.approx(agent.predict(found["film"]))
+    assert agent.predict(["n2"]) > agent.predict(["n1"])
+
+
+def test_recommend_refuses_events_that_are_totals(cli, rng):
+    frame = pd.DataFrame({"user": np.arange(60) // 3, "ad": np.arange(60) % 3, "shown": 20})
+    frame.assign(clicks=rng.binomial(20, 0.2, 60)).to_csv("logs.csv", index=False)
+    assert (
+        cli(
+            "fit",
+            "logs.csv",
+            "--task",
+            "user",
+            "--item",
+            "ad",
+            "--reward",
+            "clicks",
+            "--trials",
+            "shown",
+            "--learner",
+            "pooled",
+        )[0]
+        == 0
+    )
+    status, _, errors = cli("recommend", "prior.json", "logs.csv")
+    assert status and "totals over 'shown'" in errors

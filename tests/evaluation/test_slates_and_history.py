@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import banditmeta as bm
+from banditmeta.evaluation.history import History
 
 WORTH, LOOKS = np.array([4.0, 3, 2, 1, 0]), np.array([1, 0.5])
 COLUMNS = {"task": "user", "item": "item", "reward": "y", "propensity": "p", "time": "at"}
@@ -169,3 +170,16 @@ def test_a_prior_that_has_learnt_from_later_history_is_refused(shop, visits):
     method = bm.Method("leaky", bm.Auto().fit(history), bm.BayesGreedy())
     with pytest.raises(ValueError, match="after the logs began"):
         bm.evaluate(bm.TaskLogs.from_frame(visits, **COLUMNS), [method], history=history)
+
+
+@pytest.mark.parametrize("weather", [["rain"] * 2, ["sun", "rain"]])
+def test_a_history_with_rewards_keeps_its_context(rng, weather):
+    frame = pd.DataFrame({"user": np.arange(40) // 4, "item": rng.integers(3, size=40), "at": np.arange(40) + 10})
+    frame = frame.assign(sky=rng.choice(["rain", "sun"], 40), y=rng.random(40))
+    logs = bm.TaskLogs.from_frame(frame, task="user", item="item", reward="y", time="at", context=["sky"])
+    events = pd.DataFrame({"user": 0, "item": [1, 2], "at": [1, 2], "sky": weather, "y": [0.5, 0.7]})
+    schema = bm.Pooled().fit(logs).schema
+    features = History(events, logs).features(np.arange(2), schema, logs.own_features.mean(axis=0))
+    for name in ("rain", "sun"):
+        column = features[:, [name in own for own in schema.feature_names].index(True)]
+        assert column.tolist() == [sky == name for sky in weather]

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import banditmeta as bm
+from banditmeta.data.lots import known_rows, lots_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::banditmeta.DataWarning")
 
@@ -197,3 +198,13 @@ def test_the_same_users_and_clicks_on_other_arms_are_new_rows(rng):
     task, clicks = np.arange(60) // 6, np.arange(60) % 2
     first, second = (bm.TaskLogs(task, rng.standard_normal((60, 2)), clicks) for _ in range(2))
     assert bm.EmpiricalBayes().fit(first).updated(second).seen.rows == 120
+
+
+@pytest.mark.parametrize("user", [-1, 1234567890123456789, 7])
+def test_rows_are_recognised_whether_their_ids_came_as_numbers_or_as_text(user):
+    frame = pd.DataFrame({"user": user, "item": np.arange(20), "y": np.linspace(0, 1, 20)})
+    numbers, text = (
+        bm.TaskLogs.from_frame(own, task="user", item="item", reward="y")
+        for own in (frame, frame.astype({"user": str}))
+    )
+    assert known_rows(text, lots_of(numbers)).all()

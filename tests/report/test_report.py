@@ -194,3 +194,13 @@ def test_a_told_method_is_marked_wherever_it_stands(tiny, tmp_path):
     assert "ada-ts †" in (tmp_path / "summary.md").read_text("utf-8")
     assert r"ada-ts $\dagger$" in (tmp_path / "summary.tex").read_text()
     assert pd.read_csv(tmp_path / "summary.csv")["told"].notna().tolist() == [True, False]
+
+
+def test_after_a_cut_a_task_learns_from_its_first_rows_alone(rng):
+    """Only a task's first ten rows are alike, so they teach nothing of the others unless the rows are shuffled."""
+    user, step = np.divmod(np.arange(4000), 20)
+    y = rng.normal(size=(200, 2))[user, step // 10] + rng.normal(0, 0.1, 4000)
+    frame = pd.DataFrame({"user": user, "at": np.arange(4000), "x": rng.normal(size=4000), "y": y})
+    logs = bm.TaskLogs.from_frame(frame, task="user", reward="y", time="at")
+    errors = held_out_errors(logs, {"learned": bm.EmpiricalBayes()}, 0, logs.dim)
+    assert errors.attrs["is_after_a_cut"] and errors["after"].item() > errors["before"].item()

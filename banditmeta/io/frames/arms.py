@@ -10,7 +10,7 @@ import pandas as pd
 from banditmeta._support.checks import Array, Indices, suggest, tell
 from banditmeta.data.columns import Column, fold
 from banditmeta.data.features import compose
-from banditmeta.data.items import ItemTable, id_array, id_key
+from banditmeta.data.items import ItemTable, id_array, id_key, whole_number
 from banditmeta.data.schema import Schema
 from banditmeta.io.frames import cells
 from banditmeta.io.frames.request import Request
@@ -106,7 +106,7 @@ def with_items(table: ItemTable, own_columns: Sequence[Column], items: Any) -> I
         tell(f"the new items lack {', '.join(map(repr, absent))}, which counts as the average")
     new: Indices = np.flatnonzero(table.positions(ids) < 0)
     whole = table.ids.dtype.kind == "i"
-    added = [int(key) if whole and key.isdecimal() and key == str(int(key)) else key for key in keys[new]]
+    added = [int(key) if whole and whole_number(key) is not None else key for key in keys[new]]
     vectors = table.unrated(request.read(table.columns, table.average)[new])
     if table.usual is not None:
         usual = request.read([column for column in own_columns if column.follows_item], table.usual.mean(axis=0))

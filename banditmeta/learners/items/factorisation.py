@@ -17,7 +17,7 @@ from scipy.sparse.linalg import svds
 from banditmeta._support.checks import Array, Indices, Mask
 from banditmeta._support.progress import progress
 from banditmeta.learners.items.conditional import Gaussians, Regressors, Side
-from banditmeta.learners.items.means import best_shrinkage
+from banditmeta.learners.items.means import best_shrinkage, shrunk_means
 from banditmeta.learners.items.negatives import stepped
 from banditmeta.learners.settings import Settings
 from banditmeta.model.likelihoods import Likelihood
@@ -183,8 +183,8 @@ class Factorisation:
         else:
             counts = np.bincount(rows.item, rows.weight).astype(float)
             shrinkage = best_shrinkage(rows.item, rows.reward, rows.weight, counts)
-            b = _shrunk_means(rows.item, rows.reward, rows.weight, shrinkage)
-            c = _shrunk_means(rows.task, rows.reward - b[rows.item], rows.weight, settings.pseudo_rows)
+            b = shrunk_means(rows.item, rows.reward, rows.weight, shrinkage)
+            c = shrunk_means(rows.task, rows.reward - b[rows.item], rows.weight, settings.pseudo_rows)
             c *= with_several > 0  # Tasks of one item each cannot show their own biases, which then stay at zero.
             residuals = rows.reward - b[rows.item] - c[rows.task]
             _, V = self._singular_vectors(rows, per_item, residuals, k if residuals.any() else 0)
@@ -208,7 +208,3 @@ class Factorisation:
         matrix = csr_array((scaled, (rows.task, rows.item)), shape=(len(per_task), len(per_item)))
         U, sizes, Vt = svds(matrix, k, tol=0.1, v0=self.rng.standard_normal(min(matrix.shape)))
         return (U * left[:, None])[:, ::-1], (Vt.T * sizes * right[:, None])[:, ::-1]
-
-
-def _shrunk_means(entry: Indices, values: Array, weight: Array, pseudo_rows: float) -> Array:
-    return np.asarray(np.bincount(entry, weight * values) / (np.bincount(entry, weight) + pseudo_rows))

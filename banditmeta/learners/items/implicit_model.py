@@ -80,7 +80,7 @@ def _discounted_gains(belief: ItemPosterior, arms: Arms, history: Indices, other
     """Of the top of the list, for each weight. The term is linear in it, so one belief of weight 1 serves all."""
     belief.observe_implicit(arms[history])
     item_to_item = belief.statistics.item_to_item
-    likely = np.argpartition(-arms.features @ belief.weights[0], min(RANKED, len(arms.features) - 1))[:RANKED]
+    likely = np.argpartition(arms.features @ -belief.weights[0], min(RANKED, len(arms.features) - 1))[:RANKED]
     ranked = np.setdiff1d(np.append(likely, item_to_item.items), history)
     mean, variance = belief.moments(arms[None, ranked])
     # This ranks as E σ(η) does, by MacKay's approximation.

@@ -74,3 +74,8 @@ def usual_values(catalogue: Catalogue, item: Indices, schema: Schema, features: 
             values[counts == 0] = catalogue.content[counts == 0, content_names.index(name)]
         usual.append(values)
     return np.column_stack(usual)
+
+
+def shrunk_means(entry: Indices, values: Array, weight: Array, pseudo_rows: float, count: int = 0) -> Array:
+    """For each of at least `count` entries, its rows' weighted mean, as if it had so many more rows of zero."""
+    return np.asarray(np.bincount(entry, weight * values, count) / (np.bincount(entry, weight, count) + pseudo_rows))

@@ -15,7 +15,7 @@ from banditmeta._support.checks import Array, Indices
 from banditmeta.data.logs import TaskLogs
 from banditmeta.data.splits import task_folds
 from banditmeta.data.times import as_numbers, periods_of
-from banditmeta.learners.items.means import best_shrinkage
+from banditmeta.learners.items.means import best_shrinkage, shrunk_means
 from banditmeta.learners.settings import Settings
 from banditmeta.learners.significance import is_clear_gain
 from banditmeta.model.likelihoods import usual_likelihood
@@ -78,8 +78,7 @@ def cross_fitted_periods(logs: TaskLogs, weight: Array, settings: Settings) -> A
         return period_effects(item, period, weight / noise2, weight * y / noise2, prior_precision, settings)[period]
 
     def errors(residuals: Array, weight: Array) -> Array:
-        means = np.bincount(item, weight * residuals, n_items) / (np.bincount(item, weight, n_items) + shrinkage)
-        return np.asarray(residuals - means[item])
+        return np.asarray(residuals - shrunk_means(item, residuals, weight, shrinkage)[item])
 
     if not effects(weight).any():
         return None

@@ -13,7 +13,7 @@ from banditmeta.data.items import ITEM_BIAS, ITEM_MEAN, POPULARITY, ItemTable
 from banditmeta.data.logs import TaskLogs
 from banditmeta.data.schema import Crossing
 from banditmeta.learners.items.factorisation import Entries, Factorisation
-from banditmeta.learners.items.means import best_shrinkage, mean_from_content
+from banditmeta.learners.items.means import best_shrinkage, mean_from_content, shrunk_means
 from banditmeta.learners.items.slopes import Slopes
 from banditmeta.learners.settings import Settings
 from banditmeta.model.likelihoods import Bernoulli, Normal
@@ -157,7 +157,7 @@ class ItemVectors:
         """Each item's rows and shrunk mean, and the map from [1, shown content] that gives an unrated item's."""
         n_items = len(self.catalogue.ids)
         counts = np.bincount(self.item, self.weight * rows, n_items).astype(float)
-        means = np.bincount(self.item, self.weight * rows * self.reward, n_items) / (counts + self.shrinkage)
+        means = shrunk_means(self.item, self.reward, self.weight * rows, self.shrinkage, n_items)
         affine = mean_from_content(self.shown_content[counts > 0], means[counts > 0])
         means[counts == 0] = affine[0] + self.shown_content[counts == 0] @ affine[1:]
         return counts, means, affine

@@ -12,8 +12,7 @@ from banditmeta._support.checks import Array
 from banditmeta._support.progress import progress
 from banditmeta._support.solves import inverse_cholesky
 from banditmeta.learners.mixed_model.fit import Fit
-from banditmeta.learners.mixed_model.marginal import Parameters
-from banditmeta.learners.mixed_model.maximiser import inverse_root
+from banditmeta.learners.mixed_model.marginal import Parameters, inverse_root
 from banditmeta.learners.mixed_model.shrinkage import least_tau2
 from banditmeta.learners.settings import Settings
 

@@ -64,14 +64,18 @@ class CurvatureCorrection(NamedTuple):
         slopes = self.excess * delta
         return float(slopes @ delta / 2), 2 * self.X.T @ (slopes[:, None] * Z), float(slopes @ squared_norms)
 
-    def information(self, expected: Array, observed: Array, tasks: int, rows: int) -> tuple[Array, float]:
-        """From the sums over tasks: the `observed` one as it should be, and the ratio of curvatures; see `Information`.
+    def observed(self, total: Array, rows: int) -> Array:
+        """The tasks' total observed information, as it should be; see `Information`."""
+        return total
+
+    def curvature_ratio(self, expected: Array, rows: float) -> float:
+        """From a task's expected information and its rows.
 
         Let Σ grow by δ along a direction u in which xᵀu is standard normal, and a task has the information a. The
-        sites' information about δ is T·a²/2. The correction adds Var (xᵀu)² = 2 for each unit of excess.
+        sites' information about δ is a²/2 for each task. The correction adds Var (xᵀu)² = 2 for each unit of excess.
         """
-        a = np.trace(expected) / tasks / np.mean(np.sum(self.X**2, axis=1))
-        return observed, 1 + 4 * rows * self.excess.sum() / (tasks * a**2)
+        a = np.trace(expected) / np.mean(np.sum(self.X**2, axis=1))
+        return float(1 + 4 * rows * self.excess.sum() / a**2)
 
 
 class Overdispersion(NamedTuple):
@@ -98,8 +102,11 @@ class Overdispersion(NamedTuple):
         trace = float(np.trace(self.G))
         return float(np.vdot(L, self.G @ L)) + tau2 * trace, 2 * self.G @ L, trace
 
-    def information(self, expected: Array, observed: Array, tasks: int, rows: int) -> tuple[Array, float]:
-        return _positive_part(observed - 2 * rows * self.G), 1.0
+    def observed(self, total: Array, rows: int) -> Array:
+        return _positive_part(total - 2 * rows * self.G)
+
+    def curvature_ratio(self, expected: Array, rows: float) -> float:
+        return 1.0
 
 
 def _positive_part(matrix: Array) -> Array:

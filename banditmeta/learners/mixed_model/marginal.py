@@ -10,6 +10,7 @@ Its rows are rotated so that D is diagonal. Woodbury's identity then leaves one 
 """
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,9 @@ from banditmeta._support.checks import Array, Mask
 from banditmeta._support.solves import check_definite, woodbury
 from banditmeta.learners.blocks import Block, Blocks, back_project, project
 from banditmeta.learners.mixed_model.corrections import Correction
+
+#: A direction with less than this share of the most information has none.
+UNTOUCHED = 1e-12
 
 
 class Parameters(NamedTuple):
@@ -43,19 +47,65 @@ class Parameters(NamedTuple):
         return self.L @ self.L.T + self.tau2 * np.eye(len(self.mean))
 
 
-class Information(NamedTuple):
-    """Two estimates of a task's Fisher information about μ, (d, d), which are equal if the model is right.
+class Information:
+    """The logs' Fisher information at `theta`. Its matrices are costly, and so are made only when needed.
 
-    `expected` is the tasks' mean of XᵀC⁻¹X. `observed` is that of the outer product of their scores, XᵀC⁻¹r.
-    `tau2` and `log_sigma2` are roughly all the logs' information about those.
+    Attributes
+    ----------
+    tau2, log_sigma2
+        Roughly all the logs' information about those.
+    expected, observed : (d, d)
+        Two estimates of a task's information about μ, which are equal if the model is right. One is the tasks' mean of
+        XᵀC⁻¹X, and the other that of the outer product of their scores, XᵀC⁻¹r.
+    curvature_ratio
+        The true information about L, over that of the sites alone. It is 1 without a correction.
     """
 
-    expected: Array
-    observed: Array
-    tau2: float
-    log_sigma2: float
-    #: The true information about L, over that of the sites alone. It is 1 without a correction.
-    curvature_ratio: float
+    def __init__(self, marginal: "MarginalLikelihood", theta: Parameters) -> None:
+        self.theta = theta
+        self._blocks = marginal.blocks
+        self._correction = marginal.correction
+        self._solved = marginal.solved(theta)
+        diagonals = [s.diagonal for s in self._solved]
+        in_tau2 = sum(np.sum((C * norms) ** 2) for C, norms in zip(diagonals, marginal.squared_norms, strict=True))
+        in_sigma2 = marginal.spare_rows + sum(np.sum((C * theta.sigma2) ** 2) for C in diagonals)
+        self.tau2 = max(float(in_tau2) / 2, 1.0)
+        self.log_sigma2 = max(float(in_sigma2) / 2, 1.0)
+
+    @cached_property
+    def expected(self) -> Array:
+        total = np.zeros((self._blocks.dim,) * 2)
+        for (_, X, _), s in zip(self._blocks, self._solved, strict=True):
+            weighted = X * np.sqrt(s.inverse_D)[..., None]
+            CZ, DZ = s.factors(X, self.theta.L)
+            total += back_project(weighted, weighted) - back_project(CZ.mT @ X, DZ.mT @ X)
+        return total / self._blocks.n_tasks
+
+    @cached_property
+    def whitening(self) -> Array:
+        """expected^−½."""
+        return inverse_root(self.expected)
+
+    @cached_property
+    def observed(self) -> Array:
+        scores = np.vstack([np.vecmat(s.Cr, X) for (_, X, _), s in zip(self._blocks, self._solved, strict=True)])
+        total: Array = scores.T @ scores
+        if self._correction and self.expected.any():
+            total = self._correction.observed(total, self._blocks.n_rows)
+        return total / self._blocks.n_tasks
+
+    @cached_property
+    def curvature_ratio(self) -> float:
+        if not self._correction or not self.expected.any():
+            return 1.0
+        return self._correction.curvature_ratio(self.expected, self._blocks.n_rows / self._blocks.n_tasks)
+
+
+def inverse_root(matrix: Array) -> Array:
+    """The symmetric matrix^−½, and zero along directions that the data do not touch."""
+    values, vectors = np.linalg.eigh(matrix)
+    keep = values > UNTOUCHED * values.max(initial=0)
+    return np.asarray(vectors[:, keep] / np.sqrt(values[keep]) @ vectors[:, keep].T)
 
 
 class _Solved(NamedTuple):
@@ -91,7 +141,7 @@ class MarginalLikelihood:
         # Rows that the rotation removed are pure noise. Rows of padding count against them.
         self.spare_rows = float(blocks.observations.sum()) - sum(block.y.size for block in blocks)
         self.leftover = float(blocks.leftover.sum())
-        self._last: tuple[Parameters, Information] | None = None
+        self._last: Information | None = None
 
     def select(self, tasks: Mask) -> "MarginalLikelihood":
         return MarginalLikelihood(self.blocks.select(tasks), self.correction)
@@ -107,6 +157,9 @@ class MarginalLikelihood:
         alpha, diagonal = np.empty((len(terms), theta.rank)), np.empty_like(inverse_D)
         check_definite(deviance := woodbury(terms, inverse_D, alpha, diagonal))
         return _Solved(inverse_D, diagonal, terms, alpha, deviance - np.log(inverse_D).sum())
+
+    def solved(self, theta: Parameters) -> list[_Solved]:
+        return [self._solve(*pair, theta) for pair in zip(self.blocks, self.squared_norms, strict=True)]
 
     def loss(self, theta: Parameters) -> tuple[float, Parameters]:
         """The negative log-likelihood, and its gradient. With G = C⁻¹ − C⁻¹rrᵀC⁻¹, each task adds
@@ -141,11 +194,7 @@ class MarginalLikelihood:
 
     def scores(self, theta: Parameters) -> Callable[[Array], Array]:
         """A function from a shift s of each task's mean, (T, d), to each task's score XᵀC⁻¹(r − Xs), (T, d)."""
-        solved = [
-            self._solve(block, squared_norms, theta)
-            for block, squared_norms in zip(self.blocks, self.squared_norms, strict=True)
-        ]
-
+        solved = self.solved(theta)
         factors = [s.factors(block.X, theta.L) for block, s in zip(self.blocks, solved, strict=True)]
 
         def at(shifts: Array) -> Array:
@@ -169,26 +218,6 @@ class MarginalLikelihood:
         return A, b
 
     def information(self, theta: Parameters) -> Information:
-        if self._last is None or self._last[0] is not theta:
-            self._last = theta, self._information(theta)
-        return self._last[1]
-
-    def _information(self, theta: Parameters) -> Information:
-        d, T = self.blocks.dim, self.blocks.n_tasks
-        expected = np.zeros((d, d))
-        observed: Array = np.zeros((d, d))
-        tau2 = 0.0
-        log_sigma2 = float(self.spare_rows)
-        for block, squared_norms in zip(self.blocks, self.squared_norms, strict=True):
-            s = self._solve(block, squared_norms, theta)
-            weighted = block.X * np.sqrt(s.inverse_D)[..., None]
-            CZ, DZ = s.factors(block.X, theta.L)
-            expected += back_project(weighted, weighted) - back_project(CZ.mT @ block.X, DZ.mT @ block.X)
-            g = np.vecmat(s.Cr, block.X)
-            observed += g.T @ g
-            tau2 += np.sum((s.diagonal * squared_norms) ** 2)
-            log_sigma2 += np.sum((s.diagonal * theta.sigma2) ** 2)
-        curvature_ratio = 1.0
-        if self.correction and expected.any():
-            observed, curvature_ratio = self.correction.information(expected, observed, T, self.blocks.n_rows)
-        return Information(expected / T, observed / T, max(tau2 / 2, 1.0), max(log_sigma2 / 2, 1.0), curvature_ratio)
+        if self._last is None or self._last.theta is not theta:
+            self._last = Information(self, theta)
+        return self._last

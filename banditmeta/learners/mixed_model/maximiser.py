@@ -7,7 +7,7 @@ import numpy as np
 from scipy.optimize import Bounds, minimize
 
 from banditmeta._support.checks import Array
-from banditmeta.learners.mixed_model.marginal import Information, MarginalLikelihood, Parameters
+from banditmeta.learners.mixed_model.marginal import Information, MarginalLikelihood, Parameters, inverse_root
 from banditmeta.learners.scaler import MIN_NOISE
 
 #: L-BFGS gets a fresh preconditioner after this many steps, up to this many times.
@@ -35,13 +35,6 @@ def vague(d: int) -> Parameters:
 def free_parameters(d: int, k: int) -> int:
     """Of a (d, k) factor, which counts only up to rotation."""
     return d * k - k * (k - 1) // 2
-
-
-def inverse_root(matrix: Array) -> Array:
-    """The symmetric matrix^−½, and zero along directions that the data do not touch."""
-    values, vectors = np.linalg.eigh(matrix)
-    keep = values > values.max(initial=0) / HUGE
-    return np.asarray(vectors[:, keep] / np.sqrt(values[keep]) @ vectors[:, keep].T)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -132,12 +125,16 @@ class _Preconditioner:
         self.size = 2 + start.mean.size + start.L.size
         self.tau2 = info.tau2**-0.5
         self.log_sigma2 = info.log_sigma2**-0.5
-        self.mean = np.zeros_like(info.expected)
+        d, k = start.L.shape
+        self.mean: Array = np.zeros((d, d))
+        self.left: Array = np.zeros((d, d))
+        self.right: Array = np.zeros((k, k))
         if maximiser.mean_precision is not None:
             self.mean = inverse_root(T * info.expected + np.diag(maximiser.mean_precision))
-        self.left = inverse_root(T * info.expected * info.curvature_ratio)
-        # The ridge stands for the curvature that a vanishing column still has.
-        self.right = inverse_root(start.L.T @ info.expected @ start.L + np.eye(start.rank) / np.sqrt(T))
+        if k:
+            self.left = info.whitening / np.sqrt(T * info.curvature_ratio)
+            # The ridge stands for the curvature that a vanishing column still has.
+            self.right = inverse_root(start.L.T @ info.expected @ start.L + np.eye(k) / np.sqrt(T))
 
     def parameters(self, point: Array) -> Parameters:
         start = self.start

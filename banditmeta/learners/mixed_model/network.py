@@ -13,11 +13,12 @@ from typing import NamedTuple
 import numpy as np
 
 from banditmeta._support.checks import Array, Indices
-from banditmeta._support.linalg import ridge_posterior
 from banditmeta._support.progress import progress
+from banditmeta._support.solves import woodbury
 from banditmeta.data.splits import task_folds
 from banditmeta.learners.settings import Settings
-from banditmeta.model.basis import Network, softplus
+from banditmeta.model.basis import Network
+from banditmeta.model.likelihoods.bernoulli import softplus
 
 ROWS_IN_A_BATCH = 1000
 #: At most one task in this many is held out. They are scored every this many steps, until this many bring no gain.
@@ -56,7 +57,7 @@ class Layers(NamedTuple):
 
 
 def loss_and_gradient(layers: Layers, batch: TaskRows) -> tuple[float, Layers]:
-    """The negative log-likelihood of a row, but for a constant. K⁻¹F is the gain of α's posterior."""
+    """The negative log-likelihood of a row, but for a constant. Its gradient in F and m comes from `woodbury`."""
     T, n, d = batch.inputs.shape
     k = layers.outputs.shape[1] - 1
     noise2 = np.exp(layers.log_noise2)
@@ -65,17 +66,15 @@ def loss_and_gradient(layers: Layers, batch: TaskRows) -> tuple[float, Layers]:
     hidden = len(layers.biases)
     feed = layers.feed(inputs)
     out = (feed @ layers.outputs).reshape(T, n, k + 1) * batch.roots[..., None]
-    F, error = out[..., :k], batch.residuals * batch.roots - out[..., k]
-    posterior = ridge_posterior(F, np.full_like(error, 1 / noise2))
-    gain = posterior.gain
-    alpha = np.vecmat(error, gain)
-    a = (error - np.matvec(F, alpha)) / noise2
-    loss = np.vdot(error, a) + posterior.log_det + count * layers.log_noise2
+    terms = np.dstack([batch.residuals * batch.roots - out[..., k], out[..., :k]]).astype(float)
+    diagonal = np.empty((T, n))
+    loss = woodbury(terms, np.full((T, n), 1 / float(noise2)), np.empty((T, k)), diagonal) + count * layers.log_noise2
+    a = terms[..., 0]
 
-    by_out = np.dstack([gain - a[..., None] * alpha[:, None], -a]) * batch.roots[..., None] / count
+    by_out = (np.dstack([terms[..., 1:], -a]) * batch.roots[..., None] / count).astype(out.dtype)
     by_out = by_out.reshape(T * n, k + 1)
     by_sums = by_out @ layers.outputs[:hidden].T * (1 - np.exp(-feed[:, :hidden]))  # Softplus's slope.
-    by_noise = count - np.vdot(gain, F) - noise2 * np.vdot(a, a)
+    by_noise = noise2 * float(np.sum(diagonal - a**2, where=batch.roots != 0))
     gradient = Layers(inputs.T @ by_sums, by_sums.sum(axis=0), feed.T @ by_out, by_noise / (2 * count))
     return float(loss / (2 * count)), gradient
 

@@ -9,7 +9,7 @@ import numpy as np
 from banditmeta._support.checks import Array
 from banditmeta._support.progress import progress
 from banditmeta.learners.mixed_model.marginal import MarginalLikelihood, Parameters
-from banditmeta.learners.mixed_model.maximiser import Maximiser, Optimum, inverse_root
+from banditmeta.learners.mixed_model.maximiser import Maximiser, Optimum
 from banditmeta.learners.settings import Settings
 
 #: The score test is right to within about this factor. A closer call takes a fit.
@@ -110,7 +110,7 @@ class _Search:
         that is foreseen for the first.
         """
         info = self.marginal.information(theta)
-        whiten = inverse_root(info.expected)
+        whiten = info.whitening
         ratios, vectors = np.linalg.eigh(whiten @ info.observed @ whiten)
         ratios = np.maximum(ratios[::-1], LEAST_RATIO)
         gains = self.gain(ratios) / info.curvature_ratio

@@ -65,7 +65,7 @@ class ForwardSelection:
             self.best = step(self.best)
 
     def _wins(self, name: str, step: Extension, margin: float) -> bool:
-        """A step that is clearly behind after a fold is spared the others."""
+        """A step that is clearly behind after a fold, or surely ahead, is spared the others."""
         settings = self.settings
         proposals = []
         old = new = np.zeros(0)
@@ -82,10 +82,12 @@ class ForwardSelection:
             new = np.append(new, new_losses)
             if is_clear_gain(new - old, settings.margin):
                 return False
+            if len(old) >= settings.fewest_held_out and is_clear_gain(old - new, settings.sure_margin):
+                break
         if not is_clear_gain(old - new, margin):
             return False
         self.steps.append(step)
-        self.by_fold = {number: (proposal, len(self.steps)) for number, proposal in enumerate(proposals)}
+        self.by_fold |= {number: (proposal, len(self.steps)) for number, proposal in enumerate(proposals)}
         self.gains[name] = float(np.log(old.sum() / max(new.sum(), old.sum() * np.finfo(float).eps)) / 2)
         return True
 

@@ -1,7 +1,7 @@
 """Cross-validated shrinkage, so that the prior also covers the error in its own estimate.
 
-μ and L are refitted without each fold of tasks. Four numbers (a, b, τ², σ²) then maximise the marginal likelihood of
-the held-out tasks under
+μ and L are refitted without one fold of tasks after another. Four numbers (a, b, τ², σ²) then maximise the marginal
+likelihood of the held-out tasks under
 
     w ~ N(a·μ, b²·LLᵀ + τ²I)        noise ~ N(0, σ²)        a, b ~ Beta(2, 1)
 
@@ -15,8 +15,8 @@ from scipy.optimize import Bounds, minimize
 
 from banditmeta._support.checks import Array
 from banditmeta.data.splits import task_folds
-from banditmeta.learners.mixed_model.marginal import MarginalLikelihood, Parameters
-from banditmeta.learners.mixed_model.maximiser import MOST_NOISE, Maximiser, fit_isotropic, inverse_root
+from banditmeta.learners.mixed_model.marginal import MarginalLikelihood, Parameters, inverse_root
+from banditmeta.learners.mixed_model.maximiser import MOST_NOISE, Maximiser, fit_isotropic, free_parameters
 from banditmeta.learners.mixed_model.rank import search_rank
 from banditmeta.learners.settings import Settings
 
@@ -43,7 +43,7 @@ def shrunk(
     blocks = whole.blocks
     floor = least_tau2(whole, theta.sigma2, settings)
     shrinks = intercept == 0
-    masks = task_folds(blocks.n_tasks, settings.seed, enough=settings.sample_tasks)
+    masks = task_folds(blocks.n_tasks, settings.seed, enough=_tasks_to_hold_out(blocks.n_tasks, theta, settings))
     if not masks:  # One task cannot separate shared weights from individual ones: halve μ, and refit σ.
         sigma2 = fit_isotropic(whole).parameters.sigma2 if maximise.free_sigma else theta.sigma2
         tau2 = max(theta.tau2 + float(theta.mean @ theta.mean) / blocks.dim, floor)
@@ -57,7 +57,7 @@ def shrunk(
     noises = [maximise.least_noise, MOST_NOISE] if maximise.free_sigma else [np.sqrt(theta.sigma2)] * 2
     lower = np.array([1e-3, 1e-3, np.log(floor), 2 * np.log(noises[0])])
     upper = np.array([1, 1, 2 * np.log(MOST_NOISE), 2 * np.log(noises[1])])
-    steps = 1 / np.sqrt(_curvature(folds, np.exp(start[2])))
+    steps = 1 / np.sqrt(_curvature(whole, theta, folds, np.exp(start[2])))
 
     def adjusted(fitted: Parameters, point: Array) -> Parameters:
         a, b, log_tau2, log_sigma2 = point * steps
@@ -86,6 +86,16 @@ def shrunk(
     return adjusted(theta, result.x)
 
 
+def _tasks_to_hold_out(n_tasks: int, theta: Parameters, settings: Settings) -> int:
+    """Enough that the four numbers add only a small share to the fit's own error.
+
+    Estimating p parameters from T tasks costs a new task about p/2T in log-likelihood.
+    """
+    parameters = len(theta.mean) + free_parameters(*theta.L.shape)
+    enough = 4 / settings.shrinkage_error * n_tasks / parameters
+    return int(np.clip(enough, settings.fewest_held_out, settings.sample_tasks))
+
+
 def _error_of_mean(whole: MarginalLikelihood, maximise: Maximiser, theta: Parameters) -> float:
     """The τ² that adds as much to the variance of a typical arm's η as μ's posterior does."""
     information = whole.blocks.n_tasks * whole.information(theta).expected
@@ -104,13 +114,16 @@ def _refitted(others: MarginalLikelihood, maximise: Maximiser, theta: Parameters
     return search_rank(others, maximise, start, theta.rank, settings).parameters
 
 
-def _curvature(folds: list[tuple[MarginalLikelihood, Parameters]], tau2: float) -> Array:
+def _curvature(
+    whole: MarginalLikelihood, theta: Parameters, folds: list[tuple[MarginalLikelihood, Parameters]], tau2: float
+) -> Array:
     """Roughly the second derivatives of the held-out loss in a, b, log τ² and log σ²."""
     total = np.ones(4)
+    expected = whole.information(theta).expected
     for held_out, fitted in folds:
         info = held_out.information(fitted._replace(tau2=tau2))
         T = held_out.blocks.n_tasks
-        in_a = T * fitted.mean @ info.expected @ fitted.mean
-        in_b = 2 * T * np.sum((fitted.L.T @ info.expected @ fitted.L) ** 2)
+        in_a = T * fitted.mean @ expected @ fitted.mean
+        in_b = 2 * T * np.sum((fitted.L.T @ expected @ fitted.L) ** 2)
         total += np.array([in_a, in_b, info.tau2 * tau2**2, info.log_sigma2])
     return total

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from banditmeta._support.checks import Array, as_covariance, check_integer, check_number, check_rank
+from banditmeta._support.linalg import whitening
 
 
 def checked_pair(task_cov: ArrayLike, feature_cov: ArrayLike) -> tuple[Array, Array]:
@@ -19,11 +20,8 @@ def roots(feature_cov: Array) -> tuple[Array, Array]:
     Risks are the same for every choice of root. This one is taken on a unit diagonal, so that a feature of
     small scale is not mistaken for a singular direction.
     """
-    scale = np.sqrt(np.maximum(np.diag(feature_cov), 0))[:, None]
-    scale[scale == 0] = 1
-    values, vectors = np.linalg.eigh(feature_cov / scale / scale.T)
-    keep = values > 1e-11 * values[-1]
-    return vectors[:, keep] * np.sqrt(values[keep]) * scale, vectors[:, keep] / np.sqrt(values[keep]) / scale
+    inverse = whitening(feature_cov)
+    return feature_cov @ inverse, inverse
 
 
 def canonical_covariance(task_cov: ArrayLike, feature_cov: ArrayLike) -> Array:

@@ -16,8 +16,8 @@ def logistic(eta: Array) -> Array:
 
 
 def softplus(eta: Array) -> Array:
-    """log(1 + e^η), written so that nothing overflows. `logaddexp` takes three times as long."""
-    return np.asarray(np.maximum(eta, 0) + np.log(1 + np.exp(-np.abs(eta))))
+    """log(1 + e^η), written so that nothing overflows or underflows. `logaddexp` takes three times as long."""
+    return np.asarray(np.maximum(eta, 0) + np.log(1 + np.exp(-np.minimum(np.abs(eta), 40))))
 
 
 @dataclass(frozen=True)
