@@ -7,7 +7,6 @@ from math import isfinite
 from numbers import Real
 from typing import Any, Literal
 
-from banditmeta._support.checks import check_flag
 from banditmeta.data.columns import Column, as_columns, fold
 
 #: What an option holds. The command line shows these words, and they tell study files how to read the value.
@@ -107,8 +106,8 @@ class Layout:
             value = getattr(self, name)
             if option.metadata["holds"] == COLUMNS and isinstance(value, str):
                 raise ValueError(f"{name} must be a list of column names, such as [{value!r}]")
-            if option.metadata["holds"] == FLAG:
-                check_flag(name, value)
+            if option.metadata["holds"] == FLAG and not isinstance(value, bool):  # `checks` would load NumPy.
+                raise ValueError(f"{name} must be true or false, not {value!r}")
         if self.decimal not in (None, ".", ","):
             raise ValueError(f"unknown decimal mark {self.decimal!r}; choose from . and ,")
 
