@@ -58,7 +58,7 @@ class Settings:
     #: The gain that leaves no doubt, so that the remaining folds are spared.
     sure_margin: float = 3.0
     #: The share that the shrinkage's own error may add to the fit's. It decides how many folds are needed.
-    shrinkage_error: float = 0.1
+    shrinkage_error: float = 0.05
     #: Neither rule ends a cross-validation before it has held out so many tasks.
     fewest_held_out: int = 60
     #: The z-score of the test for non-linearity from which a basis expansion is tried. Its tail is heavy.

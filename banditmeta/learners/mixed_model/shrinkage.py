@@ -89,10 +89,10 @@ def shrunk(
 def _tasks_to_hold_out(n_tasks: int, theta: Parameters, settings: Settings) -> int:
     """Enough that the four numbers add only a small share to the fit's own error.
 
-    Estimating p parameters from T tasks costs a new task about p/2T in log-likelihood.
+    Estimating p parameters from T tasks costs a new task about p/2T in log-likelihood. Only those of L count, since
+    they have paid their penalty. μ may be mostly noise, which the shrinkage is there to find.
     """
-    parameters = len(theta.mean) + free_parameters(*theta.L.shape)
-    enough = 4 / settings.shrinkage_error * n_tasks / parameters
+    enough = 4 / settings.shrinkage_error * n_tasks / max(free_parameters(*theta.L.shape), 1)
     return int(np.clip(enough, settings.fewest_held_out, settings.sample_tasks))
 
 
