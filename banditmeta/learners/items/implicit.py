@@ -9,7 +9,7 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.special import logit
 
-from banditmeta._support.checks import Array, Indices
+from banditmeta._support.checks import Array, Indices, Mask
 from banditmeta.data.features import features_of
 from banditmeta.data.items import ITEM_BIAS, ITEM_MEAN, POPULARITY, Catalogue, ImplicitTerms, ItemTable
 from banditmeta.data.logs import TaskLogs
@@ -36,37 +36,49 @@ UNCHOSEN = 0.5
 def learn_implicit(logs: TaskLogs, settings: Settings) -> TaskLogs:
     """Rows of 0 and 1 with the learnt features: those of a policy that showed items in proportion to popularity."""
     assert logs.items is not None and logs.item_codes is not None and logs.own_schema is not None
-    chosen, columns = np.unique(logs.item_codes, return_inverse=True)
-    times = csr_array(
-        (np.ones(logs.n_rows, dtype=np.float32), (logs.owners.astype(np.int32), columns.astype(np.int32)))
-    )
-    first, strength = first_choices(logs, settings)
-    assert first.item_codes is not None
-    pairs = first.owners.astype(np.int32), np.searchsorted(chosen, first.item_codes).astype(np.int32)
-    strengths = csr_array((strength.astype(np.float32), pairs))
+    chosen, times, strengths = _matrices(logs, settings)
     profiles = np.zeros((logs.n_tasks, 0)) if logs.profiles is None else logs.profiles
-    content = logs.items.content[chosen]
+    catalogue, own_schema = logs.items, logs.own_schema
+    content = catalogue.content[chosen]
 
-    folds = task_folds(logs.n_tasks, settings.seed, folds=max(5, -(-logs.n_tasks // MOST_HELD_OUT)), enough=1)
-    held = folds[0] if logs.n_tasks >= 5 else np.zeros(logs.n_tasks, dtype=bool)
-    fitted = Factorisation(_entries(strengths[~held]), profiles[~held], content, Bernoulli(), settings)
-    fitted.sweep([1.0] * settings.implicit_sweeps + [0.5] * 2)
-    weight = 0.0
-    if held.any():
-        trial = replace(logs.own_schema, items=_table(logs.items, chosen, fitted, times[~held], 1.0))
-        weight = cooccurrence_weight(trial, logs.select(held), settings)
-        tasks = Gaussians(
-            *(np.tile(row, (logs.n_tasks, 1)) for row in (fitted.tasks.intercept, fitted.tasks.prior_variance))
-        )
+    def first_fit(strengths: csr_array, profiles: Array) -> Factorisation:
+        fitted = Factorisation(_entries(strengths), profiles, content, Bernoulli(), settings)
+        fitted.sweep([1.0] * settings.implicit_sweeps + [0.5] * 2)
+        return fitted
+
+    def without(held: Mask) -> tuple[tuple[Gaussians, Gaussians], float]:
+        """A start for all the tasks and for the items, and the weight that is best for the `held` tasks."""
+        fitted = first_fit(strengths[~held], profiles[~held])
+        trial = replace(own_schema, items=_table(catalogue, chosen, fitted, times[~held], 1.0))
+        prior = fitted.tasks.intercept, fitted.tasks.prior_variance
+        tasks = Gaussians(*(np.tile(row.astype(np.float32), (logs.n_tasks, 1)) for row in prior))
         tasks.mean[~held], tasks.variance[~held] = fitted.tasks.posterior
-        fitted = Factorisation(
-            _entries(strengths), profiles, content, Bernoulli(), settings, (tasks, fitted.items.posterior)
-        )
+        return (tasks, fitted.items.posterior), cooccurrence_weight(trial, logs.select(held), settings)
+
+    if logs.n_tasks < 5:
+        fitted, weight = first_fit(strengths, profiles), 0.0
+    else:
+        folds = max(5, -(-logs.n_tasks // MOST_HELD_OUT))
+        start, weight = without(task_folds(logs.n_tasks, settings.seed, folds=folds, enough=1)[0])
+        fitted = Factorisation(_entries(strengths), profiles, content, Bernoulli(), settings, start)
+        del start
         for _ in range(2):  # The new tasks are fitted before any item hears of them.
             fitted.update(fitted.tasks, fitted.items, 1)
     fitted.sweep([1.0] * 2 + [0.5] * 3)
-    schema = replace(logs.own_schema, items=_table(logs.items, chosen, fitted, times, weight))
+    schema = replace(own_schema, items=_table(catalogue, chosen, fitted, times, weight))
     return _shown(logs, times.sign(), chosen, schema, settings)
+
+
+def _matrices(logs: TaskLogs, settings: Settings) -> tuple[Indices, csr_array, csr_array]:
+    """The items that were chosen; and for tasks by those, each pair's number of rows and its strength."""
+    assert logs.item_codes is not None
+    chosen, columns = np.unique(logs.item_codes, return_inverse=True)
+    rows = logs.owners.astype(np.int32), columns.astype(np.int32)
+    times = csr_array((np.ones(logs.n_rows, dtype=np.float32), rows))
+    first, strength = first_choices(logs, settings)
+    assert first.item_codes is not None
+    pairs = first.owners.astype(np.int32), np.searchsorted(chosen, first.item_codes).astype(np.int32)
+    return chosen, times, csr_array((strength.astype(np.float32), pairs))
 
 
 def first_choices(logs: TaskLogs, settings: Settings) -> tuple[TaskLogs, Array]:
