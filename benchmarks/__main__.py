@@ -5,6 +5,7 @@ PARTS = [
     "linucb",
     "paths",
     "files",
+    "growth",
     "quality",
     "choices",
     "trace_norm",

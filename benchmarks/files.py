@@ -14,7 +14,7 @@ import pyarrow.csv
 
 from banditmeta.cli import main as run
 from benchmarks.measure import alone, header, row
-from benchmarks.paths import catalogue_prior, orders
+from benchmarks.paths import orders
 
 ROLES = "--task user --reward rating"
 
@@ -60,17 +60,13 @@ def cases() -> Iterator[tuple[str, pd.DataFrame | None, str]]:
         )
     yield "`fit`, 20,000 rows with 500 categories", categories(), "fit logs.csv --task user --reward reward"
     yield "`fit`, 5 million rows of 14 features", orders(5_000_000), "fit logs.csv --task user --reward reward"
-    catalogue_prior(3700).save("served.json")
-    yield (
-        "`recommend`, 100,000 users with 50 events, 3,700 films",
-        ratings(5_000_000, 100_000, 3700),
-        "recommend served.json logs.csv",
-    )
     bought = purchases(10_000_000, 400_000, 100_000)
     yield "`fit`, 10 million purchases of 100,000 items", bought, "fit logs.csv --task user --item item"
-    for share in (10, 1):
-        frame = ratings(32_000_000 // share, 200_000 // share, 85_000)
-        yield f"`fit`, {len(frame) / 1e6:g} million ratings of 85,000 films", frame, f"fit logs.csv {ROLES} --item film"
+    yield (
+        "`fit`, 32 million ratings of 85,000 films",
+        ratings(32_000_000, 200_000, 85_000),
+        f"fit logs.csv {ROLES} --item film",
+    )
 
 
 def main() -> None:
