@@ -165,3 +165,16 @@ def test_noise_that_varies_by_arm_is_not_taken_for_drift():
     for number in range(4):
         logs = bm.RandomWorld(number=number, logs="a hundred tasks", **axes).sample(0).logs
         assert drift.fit_drift(fit_population(logs, Normal(), Settings()), None).drift < 0.05
+
+
+def test_fewer_folds_of_shrinkage_cost_a_new_task_next_to_nothing():
+    world = bm.Gaussian(dim=40, rank=4, past_tasks=300, past_rounds=15)
+    logs = world.sample(0).logs
+    past, new = logs.select(np.arange(200)), logs.select(np.arange(200, 300))
+    losses = []
+    for settings in (Settings(), Settings(fewest_held_out=200)):
+        prior = bm.Auto().fit_with(settings, past)
+        laws = [(X @ prior.mean, X @ prior.covariance @ X.T + prior.noise**2 * np.eye(15), y) for X, y in new.by_task()]
+        losses.append(-np.mean([multivariate_normal.logpdf(y, mean, covariance) for mean, covariance, y in laws]))
+    assert losses[0] != losses[1]
+    assert losses[0] == pytest.approx(losses[1], abs=0.03)
