@@ -71,7 +71,7 @@ def write_with_page(folder: Path, files: dict[str, bytes], page: Page) -> list[s
 def _shown(view: View, frame: pd.DataFrame) -> pd.DataFrame:
     frame = frame[frame["method"].isin(view.methods)]
     labels = {key: frame[key].map(view.names[key]) for key in view.results.sweep}
-    return frame.assign(**labels, told=frame["method"].map(view.told).fillna(""))
+    return frame.assign(**labels, told=[view.told.get(method, "") for method in frame["method"]])
 
 
 def _page(view: View, table: pd.DataFrame, charts: list[Chart]) -> Page:
