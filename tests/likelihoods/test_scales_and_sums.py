@@ -30,7 +30,7 @@ def test_the_expected_reward_averages_over_the_belief(family):
 def test_ordinal_chances_and_thresholds_are_those_of_statsmodels(rng):
     eta = rng.standard_normal(3000)
     y = Ordinal().draw(eta, rng.standard_normal(3000), 1.0)
-    peer = OrderedModel(y, np.zeros((3000, 0)), offset=eta, distr="logit", hasconst=False)
+    peer = OrderedModel(y, None, offset=eta, distr="logit")
     found = peer.fit(method="bfgs", disp=False).params
     thresholds = peer.transform_threshold_params(found)[1:-1]
     assert Ordinal(thresholds=tuple(thresholds)).log_density(y, eta, 1.0) == pytest.approx(peer.loglikeobs(found))
