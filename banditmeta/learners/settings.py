@@ -96,7 +96,7 @@ class Settings:
     #: Up to this many items each get an indicator, in the place of factors.
     few_items: int = 30
     #: Content of up to this many columns is among the features itself, besides steering the factors.
-    narrow_content: int = 64
+    narrow_content: int = 32
     #: A context is crossed with indicators, or else with factors and content, up to this many features.
     most_indicator_crosses: int = 150
     most_crosses: int = 40
