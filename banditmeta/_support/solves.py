@@ -1,12 +1,22 @@
 """Many small linear systems, one after another, so that each stays in the processor's cache."""
 
+from math import isfinite
+
 import numpy as np
 
 from banditmeta._support.checks import Array, Indices
-from banditmeta._support.compiled import compiled
+from banditmeta._support.compiled import compiled, subroutine
+from banditmeta._support.multiply import add_product, multiply
+
+#: Tasks are taken together until their features are so many numbers.
+NUMBERS_AT_ONCE = 2048
+#: A regression's rows are gathered so many at a time.
+ROWS_AT_ONCE = 128
+#: The numbers of single precision in the widest vector registers.
+LANES = 16
 
 
-@compiled
+@subroutine
 def _invert(M: Array, R: Array) -> float:
     """Write the lower triangle of R = L⁻¹, for M = LLᵀ. Returns log|M|, which is NaN unless M is positive definite.
 
@@ -47,7 +57,7 @@ def inverse_cholesky(M: Array) -> Array:
 
 
 def check_definite(log_det: float) -> None:
-    if not np.isfinite(log_det):
+    if not isfinite(log_det):
         raise np.linalg.LinAlgError("a matrix is not positive definite")
 
 
@@ -55,69 +65,77 @@ def check_definite(log_det: float) -> None:
 def woodbury(terms: Array, inverse_D: Array, alpha: Array, diagonal: Array) -> float:
     """For t problems with C = D + ZZᵀ, and M = I + ZᵀD⁻¹Z. Returns Σ log|M| + rᵀC⁻¹r.
 
-    `terms` (t, m, 1 + k) comes as [r, Z], and is left as [C⁻¹r, C⁻¹Z − C⁻¹r·αᵀ], where C⁻¹Z = D⁻¹ZM⁻¹.
-    Also written are α = ZᵀC⁻¹r, (t, k), and the `diagonal` of C⁻¹, (t, m).
+    `terms` (t, m, 1 + k) comes as [r, Z], and is left as [C⁻¹r, GZ] for G = C⁻¹ − C⁻¹rrᵀC⁻¹. Also written are
+    α = M⁻¹ZᵀD⁻¹r, (t, k), and the `diagonal` of G, (t, m). By Woodbury's identity,
+
+        [C⁻¹r, GZ] = D⁻¹[r, Z]·P        P = (1, −α)(1, −α)ᵀ + diag(0, M⁻¹)
     """
     _, m, width = terms.shape
     k = width - 1
-    Z, DZ, CZ = np.empty((m, k)), np.empty((m, k)), np.empty((m, k))
+    weighted, P = np.empty((m, width)), np.empty((width, width))
     M, R = np.empty((k, k)), np.zeros((k, k))
     total = 0.0
     for t in range(len(terms)):
         for i in range(m):
+            for j in range(width):
+                weighted[i, j] = inverse_D[t, i] * terms[t, i, j]
+        multiply(weighted.T, terms[t], P)
+        for i in range(k):
+            for j in range(i + 1):
+                M[i, j] = P[1 + i, 1 + j] + (i == j)
+        total += _invert(M, R)
+        multiply(R.T, R, M)
+        for i in range(k):
+            entry = 0.0
             for j in range(k):
-                Z[i, j] = terms[t, i, 1 + j]
-                DZ[i, j] = inverse_D[t, i] * Z[i, j]
-        if k:
-            np.dot(DZ.T, Z, M)
+                entry += M[i, j] * P[0, 1 + j]
+            alpha[t, i] = entry
+            total += entry * entry
+        P[0, 0] = 1
+        for i in range(k):
+            P[0, 1 + i] = P[1 + i, 0] = -alpha[t, i]
             for j in range(k):
-                M[j, j] += 1
-            total += _invert(M, R)
-            np.dot(R.T, R, M)
-            np.dot(DZ, M, CZ)
-        for j in range(k):
-            alpha[t, j] = 0
+                P[1 + i, 1 + j] = M[i, j] + alpha[t, i] * alpha[t, j]
+        multiply(weighted, P, terms[t])
         for i in range(m):
-            for j in range(k):
-                alpha[t, j] += terms[t, i, 0] * CZ[i, j]
-        for j in range(k):
-            total += alpha[t, j] ** 2
-        for i in range(m):
-            residual, diagonal[t, i] = terms[t, i, 0], inverse_D[t, i]
-            explained = 0.0
-            for j in range(k):
-                residual -= Z[i, j] * alpha[t, j]
-                explained += CZ[i, j] * DZ[i, j]
-            diagonal[t, i] -= explained
-            terms[t, i, 0] = Cr = inverse_D[t, i] * residual
-            total += residual * Cr
-            for j in range(k):
-                terms[t, i, 1 + j] = CZ[i, j] - Cr * alpha[t, j]
+            entry = inverse_D[t, i]
+            for j in range(width):
+                entry -= terms[t, i, j] * weighted[i, j]
+            diagonal[t, i] = entry
+            total += terms[t, i, 0] ** 2 / inverse_D[t, i]
     return total
 
 
-#: A regression's rows are gathered so many at a time.
-ROWS_AT_ONCE = 240
-
-
 @compiled
-def _add_products(columns: Array, count: int, sums: Array) -> None:
-    """To the lower triangle of `sums`, the products of the first `count` entries of each two columns.
+def woodbury_on_features(
+    X: Array, y: Array, weights: Array, inverse_D: Array
+) -> tuple[float, Array, Array, Array, Array]:
+    """`woodbury` for [r, Z] = [y, 0] + X·weights, with X (t, m, d). It fetches X from memory only once.
 
-    Taken four at a time, they are quicker than BLAS at these sizes. Both arrays have room for three more columns.
+    Returns its sum, `terms`, α and `diagonal`; and Σ termsᵀX, (1 + k, d).
     """
-    for p in range(len(sums)):
-        for q in range(0, p + 1, 4):
-            a = b = c = d = np.float32(0)
-            for i in range(count):
-                a += columns[p, i] * columns[q, i]
-                b += columns[p, i] * columns[q + 1, i]
-                c += columns[p, i] * columns[q + 2, i]
-                d += columns[p, i] * columns[q + 3, i]
-            sums[p, q] += a
-            sums[p, q + 1] += b
-            sums[p, q + 2] += c
-            sums[p, q + 3] += d
+    (n, m, d), width = X.shape, weights.shape[1]
+    terms, alpha, diagonal = np.empty((n, m, width)), np.empty((n, width - 1)), np.empty((n, m))
+    flat_X, flat_terms = X.reshape(n * m, d), terms.reshape(n * m, width)
+    total, sums = 0.0, np.zeros((width, d))
+    step = 1 + NUMBERS_AT_ONCE // max(m * d, 1)
+    for first in range(0, n, step):
+        last = min(first + step, n)
+        rows, own = flat_X[first * m : last * m], flat_terms[first * m : last * m]
+        multiply(rows, weights, own)
+        for t in range(first, last):
+            for i in range(m):
+                terms[t, i, 0] += y[t, i]
+        total += woodbury(terms[first:last], inverse_D[first:last], alpha[first:last], diagonal[first:last])
+        add_product(own.T, rows, sums)
+    return total, terms, alpha, diagonal, sums
+
+
+def padded(X: Array) -> Array:
+    """In single precision, and with at least one more column: zeros, up to a whole number of vector registers."""
+    wider = np.zeros((len(X), (X.shape[1] // LANES + 1) * LANES), np.float32)
+    wider[:, : X.shape[1]] = X
+    return wider
 
 
 @compiled
@@ -134,17 +152,18 @@ def sparse_regressions(
 ) -> float:
     """Regression e has the rows from `starts[e]` to `starts[e + 1]`, each with a reward y and a precision h.
 
-    Its `offset`, and the mean `X` and the `variance` of its regressors x, are those at `others[row]`. `mean` and
-    `precision` (n, k) come as the prior's, and are left as the posterior's mean and the diagonal of
+    Its `offset`, and the mean `X` and the `variance` of its regressors x, are those at `others[row]`, `padded`.
+    `mean` and `precision` (n, k) come as the prior's, and are left as the posterior's mean and the diagonal of
 
         A = Σ h·xxᵀ + diag(Σ h·Var x + the prior's precision)
 
     Returns Σ h·E(y − offset − xᵀw)² under the factorised posterior.
     """
-    k = mean.shape[1]
-    columns, sums = np.zeros((k + 4, ROWS_AT_ONCE), np.float32), np.empty((k + 1, k + 4))
+    k, width = mean.shape[1], X.shape[1]
+    rows = np.empty((ROWS_AT_ONCE, width), np.float32)
+    part, sums = np.empty((k + 1, width), np.float32), np.empty((k + 1, width))
     A, R = np.empty((k, k)), np.zeros((k, k))
-    from_variance, b, w = np.empty(k, np.float32), np.empty(k), np.empty(k)
+    from_variance, b, w = np.empty(width, np.float32), np.empty(k), np.empty(k)
     squares = 0.0
     for e in range(len(mean)):
         sums.fill(0)
@@ -152,14 +171,17 @@ def sparse_regressions(
         for first in range(starts[e], starts[e + 1], ROWS_AT_ONCE):
             count = min(ROWS_AT_ONCE, starts[e + 1] - first)
             for i in range(count):
-                other, weight = others[first + i], h[first + i]
+                other, weight = np.uint32(others[first + i]), h[first + i]
                 root = np.sqrt(weight)
-                for j in range(k):
-                    columns[j, i] = root * X[other, j]
-                columns[k, i] = root * (y[first + i] - offset[other])
-                for j in range(k):
+                for j in range(width):
+                    rows[i, j] = root * X[other, j]
+                rows[i, k] = root * (y[first + i] - offset[other])
+                for j in range(width):
                     from_variance[j] += weight * variance[other, j]
-            _add_products(columns, count, sums)
+            multiply(rows[:count, : k + 1].T, rows[:count], part)
+            for i in range(k + 1):
+                for j in range(width):
+                    sums[i, j] += part[i, j]
         for i in range(k):
             sums[i, i] += from_variance[i]
             for j in range(i + 1):

@@ -63,7 +63,6 @@ class Posterior:
         self.matrix: Array = start[None].repeat(n_tasks, axis=0)
         #: In thin form, what each task's profile adds to the mean.
         self.shifts: Array | None = None
-        self._Sf = np.empty(len(start))
 
     @property
     def weights(self) -> Array:
@@ -170,8 +169,7 @@ class Posterior:
     def update(self, arms: Arms, rewards: Array) -> None:
         """Take in one row for each task."""
         if self.is_plain:
-            z = np.ascontiguousarray(self._project(arms.features)[0])
-            condition_one(self.matrix[0], z, rewards.item(), self.noise, self._Sf)
+            condition_one(self.matrix, np.ascontiguousarray(self._project(arms.features)), rewards.item(), self.noise)
         else:
             self.observe(arms, rewards)
 
@@ -236,7 +234,7 @@ class Posterior:
     def _all_at_once(self, x: Array, rewards: Array, noises: Array) -> float:
         z = self._project(x[None])[0]
         before = self.matrix[0, :, :-1].copy()
-        evidence = condition_on_many(self.matrix[0], np.array(z, order="C"), np.array(rewards, dtype=float), noises)
+        evidence = condition_on_many(self.matrix, np.array(z[None], order="C"), np.array(rewards[None], dtype=float), noises[None]).item()
         if self.experience:
             after = self.matrix[0, :, :-1]
             of_w = np.sum((self._to_prior @ before) ** 2) - np.sum((self._to_prior @ after) ** 2)

@@ -19,7 +19,7 @@ from typing import NamedTuple
 import numpy as np
 
 from banditmeta._support.checks import Array, Indices, Mask
-from banditmeta._support.solves import sparse_regressions
+from banditmeta._support.solves import padded, sparse_regressions
 from banditmeta._support.threads import in_threads
 
 #: A thread takes this many entries at a time.
@@ -98,7 +98,7 @@ class Side:
         """The best such posterior under a normal likelihood, and the rows' weighted sum of expected squared errors."""
         mean = self.prior_mean.copy()
         precision = np.tile(1 / self.prior_variance, (len(mean), 1))
-        regressors = Regressors(*(np.ascontiguousarray(part, dtype=np.float32) for part in other))
+        regressors = other.offset.astype(np.float32), padded(other.X), padded(other.variance)
         rows = self.others, self.rewards, self.row_weights / np.float32(noise2)
 
         def solve(first: int) -> float:

@@ -11,12 +11,13 @@ Its rows are rotated so that D is diagonal. Woodbury's identity then leaves one 
 
 from collections.abc import Callable
 from functools import cached_property
+from math import log, pi
 from typing import NamedTuple
 
 import numpy as np
 
 from banditmeta._support.checks import Array, Mask
-from banditmeta._support.solves import check_definite, woodbury
+from banditmeta._support.solves import check_definite, woodbury_on_features
 from banditmeta.learners.blocks import Block, Blocks, back_project, project
 from banditmeta.learners.mixed_model.corrections import Correction
 
@@ -66,7 +67,7 @@ class Information:
         self._blocks = marginal.blocks
         self._correction = marginal.correction
         self._solved = marginal.solved(theta)
-        diagonals = [s.diagonal for s in self._solved]
+        diagonals = [s.diagonal + s.Cr**2 for s in self._solved]
         in_tau2 = sum(np.sum((C * norms) ** 2) for C, norms in zip(diagonals, marginal.squared_norms, strict=True))
         in_sigma2 = marginal.spare_rows + sum(np.sum((C * theta.sigma2) ** 2) for C in diagonals)
         self.tau2 = max(float(in_tau2) / 2, 1.0)
@@ -111,15 +112,17 @@ def inverse_root(matrix: Array) -> Array:
 class _Solved(NamedTuple):
     """For one block of t tasks with m rows."""
 
-    #: The diagonals of D⁻¹ and of C⁻¹, (t, m).
+    #: The diagonals of D⁻¹ and of G = C⁻¹ − C⁻¹rrᵀC⁻¹, (t, m).
     inverse_D: Array
     diagonal: Array
-    #: [C⁻¹r, GZ], (t, m, 1 + k), for G = C⁻¹ − C⁻¹rrᵀC⁻¹.
+    #: [C⁻¹r, GZ], (t, m, 1 + k).
     terms: Array
     #: ZᵀC⁻¹r, (t, k), which is the posterior mean of α in w = μ + Lα + τε.
     alpha: Array
     #: Σ_t log|C| + rᵀC⁻¹r.
     deviance: float
+    #: Σ_t termsᵀX, (1 + k, d).
+    sums: Array
 
     @property
     def Cr(self) -> Array:
@@ -138,8 +141,9 @@ class MarginalLikelihood:
         self.correction = correction
         #: The diagonal of XXᵀ, for each block.
         self.squared_norms = [np.einsum("tmd,tmd->tm", block.X, block.X) for block in blocks]
+        self.observations = float(blocks.observations.sum())
         # Rows that the rotation removed are pure noise. Rows of padding count against them.
-        self.spare_rows = float(blocks.observations.sum()) - sum(block.y.size for block in blocks)
+        self.spare_rows = self.observations - sum(block.y.size for block in blocks)
         self.leftover = float(blocks.leftover.sum())
         self._last: Information | None = None
 
@@ -150,16 +154,16 @@ class MarginalLikelihood:
         """Of what is left when each task's mean is μ plus its row of `shifts` (T, d)."""
         return MarginalLikelihood(self.blocks.less(shifts), self.correction) if shifts.any() else self
 
-    def _solve(self, block: Block, squared_norms: Array, theta: Parameters) -> _Solved:
-        inverse_D = 1 / (theta.sigma2 + theta.tau2 * squared_norms)
-        terms = project(block.X, np.column_stack([-theta.mean, theta.L]))  # X is read once.
-        terms[..., 0] += block.y
-        alpha, diagonal = np.empty((len(terms), theta.rank)), np.empty_like(inverse_D)
-        check_definite(deviance := woodbury(terms, inverse_D, alpha, diagonal))
-        return _Solved(inverse_D, diagonal, terms, alpha, deviance - np.log(inverse_D).sum())
-
     def solved(self, theta: Parameters) -> list[_Solved]:
-        return [self._solve(*pair, theta) for pair in zip(self.blocks, self.squared_norms, strict=True)]
+        weights = np.empty((len(theta.mean), 1 + theta.rank))
+        weights[:, 0], weights[:, 1:] = -theta.mean, theta.L
+        solved = []
+        for (_, X, y), squared_norms in zip(self.blocks, self.squared_norms, strict=True):
+            inverse_D = 1 / (theta.sigma2 + theta.tau2 * squared_norms)
+            deviance, terms, alpha, diagonal, sums = woodbury_on_features(X, y, weights, inverse_D)
+            check_definite(deviance)
+            solved.append(_Solved(inverse_D, diagonal, terms, alpha, deviance - np.log(inverse_D).sum(), sums))
+        return solved
 
     def loss(self, theta: Parameters) -> tuple[float, Parameters]:
         """The negative log-likelihood, and its gradient. With G = C⁻¹ − C⁻¹rrᵀC⁻¹, each task adds
@@ -167,24 +171,16 @@ class MarginalLikelihood:
         ∂μ = −XᵀC⁻¹r        ∂L = XᵀGZ        ∂τ² = tr(GXXᵀ)/2        ∂σ² = tr(G)/2
         """
         sigma2 = theta.sigma2
-        deviance = (
-            self.blocks.observations.sum() * np.log(2 * np.pi)
-            + self.spare_rows * np.log(sigma2)
-            + self.leftover / sigma2
-        )
-        d_mean = np.zeros_like(theta.mean)
-        d_L = np.zeros_like(theta.L)
+        deviance = self.observations * log(2 * pi) + self.spare_rows * log(sigma2) + self.leftover / sigma2
+        sums = np.zeros((1 + theta.rank, len(theta.mean)))
         d_tau2 = 0.0
         d_sigma2 = (self.spare_rows - self.leftover / sigma2) / sigma2 / 2
-        for block, squared_norms in zip(self.blocks, self.squared_norms, strict=True):
-            s = self._solve(block, squared_norms, theta)
+        for s, squared_norms in zip(self.solved(theta), self.squared_norms, strict=True):
             deviance += s.deviance
-            diagonal_G = s.diagonal - s.Cr * s.Cr
-            d_sigma2 += diagonal_G.sum() / 2
-            d_tau2 += np.vdot(diagonal_G, squared_norms) / 2
-            both = back_project(block.X, s.terms)
-            d_mean -= both[:, 0]
-            d_L += both[:, 1:]
+            d_sigma2 += s.diagonal.sum() / 2
+            d_tau2 += np.vdot(s.diagonal, squared_norms) / 2
+            sums += s.sums
+        d_mean, d_L = -sums[0], sums[1:].T
         if self.correction:
             added, in_L, in_tau2 = self.correction.loss(theta.L, theta.tau2)
             deviance += 2 * self.blocks.n_rows * added

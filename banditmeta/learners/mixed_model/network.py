@@ -74,7 +74,7 @@ def loss_and_gradient(layers: Layers, batch: TaskRows) -> tuple[float, Layers]:
     by_out = (np.dstack([terms[..., 1:], -a]) * batch.roots[..., None] / count).astype(out.dtype)
     by_out = by_out.reshape(T * n, k + 1)
     by_sums = by_out @ layers.outputs[:hidden].T * (1 - np.exp(-feed[:, :hidden]))  # Softplus's slope.
-    by_noise = noise2 * float(np.sum(diagonal - a**2, where=batch.roots != 0))
+    by_noise = noise2 * float(np.sum(diagonal, where=batch.roots != 0))
     gradient = Layers(inputs.T @ by_sums, by_sums.sum(axis=0), feed.T @ by_out, by_noise / (2 * count))
     return float(loss / (2 * count)), gradient
 
