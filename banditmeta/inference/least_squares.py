@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from banditmeta._support.checks import Array, check_size
-from banditmeta._support.compiled import compiled
+from banditmeta._support.compiled import compiled, subroutine
+from banditmeta._support.multiply import add_product, multiply
 from banditmeta.inference.arms import Arms
 from banditmeta.inference.intervals import central_interval
 from banditmeta.inference.products import rewards_under
@@ -84,32 +85,35 @@ def _greville(z: Array, root: Array, unseen: Array, touched: Array) -> Array:
     M, k = z.shape
     if len(root) != M:
         raise ValueError("there must be one row for each task")
-    gain = np.empty((M, k))
-    f, u, step = np.empty(k), np.empty(k), np.empty(k)
-    for t in range(M if k else 0):
-        np.dot(z[t], root[t], f)
-        is_new, length = False, 0.0
+    gain, f, u, step = np.empty((M, k)), np.empty((1, k)), np.empty((1, k)), np.empty((1, k))
+    for t in range(M):
+        multiply(z[t : t + 1], root[t], f)
+        is_new = False
         if 0 <= touched[t] < k:
             # Projecting twice removes the rounding error that one projection leaves along old directions.
-            np.dot(unseen[t], z[t], step)
-            np.dot(unseen[t], step, u)
-            length = np.dot(u, u)
-            is_new = length > NEW_DIRECTION**2 * np.dot(z[t], z[t])
+            multiply(z[t : t + 1], unseen[t], step)
+            multiply(step, unseen[t], u)
+            is_new = _squares(u) > NEW_DIRECTION**2 * _squares(z[t : t + 1])
         if is_new:  # A new direction fits its row exactly, and leaves the fit of the earlier rows alone.
-            for i in range(k):
-                gain[t, i] = step[i] = u[i] / length
-                for j in range(k):
-                    unseen[t, i, j] -= gain[t, i] * u[j]
+            to_gain = to_step = 1 / _squares(u)
         else:
-            v = 1 + np.dot(f, f)
-            np.dot(root[t], f, u)
-            for i in range(k):
-                gain[t, i] = u[i] / v
-                step[i] = u[i] / (v + np.sqrt(v))
+            multiply(root[t], f.T, u.reshape(k, 1))
+            v = 1 + _squares(f)
+            to_gain, to_step = 1 / v, 1 / (v + np.sqrt(v))
         for i in range(k):
-            for j in range(k):
-                root[t, i, j] -= step[i] * f[j]
-            if is_new:
+            gain[t, i], step[0, i] = to_gain * u[0, i], -to_step * u[0, i]
+        add_product(step.T, f, root[t])
+        if is_new:
+            add_product(step.T, u, unseen[t])
+            for i in range(k):
                 root[t, i, int(touched[t])] = gain[t, i]
-        touched[t] += is_new
+            touched[t] += 1
     return gain
+
+
+@subroutine
+def _squares(row: Array) -> float:
+    total = 0.0
+    for j in range(row.shape[1]):
+        total += row[0, j] * row[0, j]
+    return total
