@@ -66,20 +66,22 @@ class _Product:
         self.adds = adds
 
     def write(self, width: int) -> None:
-        """Cover C's columns with strips of this width while they are over half full, then of half of it, and so on."""
+        with cgutils.for_range_slice(self.builder, INDEX(0), self.C.rows, INDEX(ROWS)) as (i, _):
+            self._rows(i, width)
+        self.builder.ret_void()
+
+    def _rows(self, i: Any, width: int) -> None:
+        """Cover them with tiles of this width while those are over half full, then of half of it, and so on."""
         builder, C = self.builder, self.C
         done = INDEX(0)
         while width:
             fits = builder.icmp_signed(">=", C.columns, INDEX(width))
             stop = builder.select(fits, builder.sub(C.columns, INDEX(width // 2)), done)
             count = builder.sdiv(builder.add(builder.sub(stop, done), INDEX(width - 1)), INDEX(width))
-            with cgutils.for_range(builder, count) as strip:
-                j = builder.add(done, builder.mul(strip.index, INDEX(width)))
-                with cgutils.for_range_slice(builder, INDEX(0), C.rows, INDEX(ROWS)) as (i, _):
-                    self._tile(i, j, width)
+            with cgutils.for_range(builder, count) as tile:
+                self._tile(i, builder.add(done, builder.mul(tile.index, INDEX(width))), width)
             done = self._least(builder.add(done, builder.mul(count, INDEX(width))), C.columns)
             width //= 2
-        builder.ret_void()
 
     def _tile(self, i: Any, j: Any, width: int) -> None:
         """C[i : i + ROWS, j : j + width]. At C's edges the tile repeats the last row, or moves left."""

@@ -19,10 +19,9 @@ def _step(matrix: Array, t: int, f: Array, shrink: float, move: float, Sf: Array
         for j in range(width):
             total += matrix[t, i, j] * f[0, j]
         Sf[t, i] = total
-    for j in range(width):
-        f[0, j] *= -shrink
-    f[0, width - 1] = move
-    add_product(Sf[t : t + 1].T, f, matrix[t])
+        for j in range(width):
+            matrix[t, i, j] -= total * shrink * f[0, j]
+        matrix[t, i, width - 1] += total * move
 
 
 @subroutine

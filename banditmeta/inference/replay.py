@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from banditmeta._support.checks import Array, Indices, Mask
+from banditmeta._support.solves import inverse_cholesky
 from banditmeta.data.batches import padded_rows, similar_tasks
 from banditmeta.data.logs import TaskLogs
 from banditmeta.inference.arms import Arms, arms_for
@@ -77,11 +78,32 @@ def _arms(belief: Any, logs: TaskLogs) -> Arms:
 
 def prequential_errors(model: Model, logs: TaskLogs, most_rows: int) -> Array:
     """Each reward less its prediction from its task's earlier rows, (n,). It is 0 after a task's first `most_rows`."""
-    errors = np.zeros(logs.n_rows)
+    predicted = logs.reward.copy()
+    is_normal = model.likelihood.is_conjugate and len(model.components) == 1 and not model.drift
+    if is_normal and not model.random_effects and logs.dim > min(logs.counts.max(), most_rows):
+        for tasks in similar_tasks(np.minimum(logs.counts, most_rows), logs.dim):
+            rows, mask = padded_rows(logs, tasks, most_rows)
+            predicted[rows[mask]] = _predictions_from_covariance(model, logs, tasks, rows)[mask]
+    else:
+        for step in replay(model, logs, first_rows(logs, most_rows)):
+            rows, exists = step.upcoming
+            if exists.any():
+                predicted[rows[exists]] = step.belief.predict(step.arms[rows, None])[exists, 0]
     bounds = model.likelihood.bounds
-    for step in replay(model, logs, first_rows(logs, most_rows)):
-        rows, exists = step.upcoming
-        if exists.any():
-            predicted = step.belief.predict(step.arms[rows, None])[:, 0]
-            errors[rows[exists]] = (logs.reward[rows].clip(*bounds) - predicted.clip(*bounds))[exists]
-    return errors
+    return np.asarray(logs.reward.clip(*bounds) - predicted.clip(*bounds))
+
+
+def _predictions_from_covariance(model: Model, logs: TaskLogs, tasks: Indices, rows: Indices) -> Array:
+    """The same predictions for jointly normal rows (m, n). It is quicker where they are fewer than the features.
+
+    If the rows' residuals r have the covariance LLᵀ, row i's error is L_ii·(L⁻¹r)_i.
+    """
+    (prior,) = model.components
+    X = arms_for(model.expansion, None, logs.features[rows]).features
+    y = logs.reward[rows].clip(*model.likelihood.bounds)
+    mean = prior.mean
+    if logs.profiles is not None and prior.profile_effect is not None:
+        mean = mean + prior.shifts(logs.profiles[tasks])
+    Z = np.tensordot(X, prior.factor, 1)
+    R = inverse_cholesky(Z @ Z.mT + prior.noise**2 * np.eye(rows.shape[1]))
+    return np.asarray(y - np.matvec(R, y - np.matvec(X, mean)) / np.einsum("mii->mi", R))

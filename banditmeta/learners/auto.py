@@ -243,4 +243,7 @@ def with_fewer_features(candidate: Candidate) -> Candidate:
         support = has_mean | W.any(axis=0)
         if np.count_nonzero(support & ~is_intercept) > most:
             return candidate
-    return candidate.with_support(support | is_intercept) if (support & ~is_intercept).any() else candidate
+    if not (support & ~is_intercept).any():
+        return candidate
+    proposal = candidate.with_support(support | is_intercept)
+    return candidate if proposal.fit.is_far_behind(fit) else proposal

@@ -13,6 +13,7 @@ from scipy.sparse import csr_array
 
 from banditmeta._support.checks import Array, Indices
 from banditmeta._support.compiled import compiled
+from banditmeta._support.multiply import multiply
 from banditmeta._support.progress import progress
 from banditmeta._support.threads import in_threads
 from banditmeta.learners.items.conditional import Regressors
@@ -20,6 +21,8 @@ from banditmeta.learners.items.factorisation import Factorisation
 
 #: Items are taken so many at a time. Each has this many times as many candidates as neighbours.
 AT_ONCE, CANDIDATES = 1024, 3
+#: Their choosers are taken so many at a time.
+CHOOSERS_AT_ONCE = 4096
 
 
 def residual_cooccurrence(fitted: Factorisation, times: csr_array) -> tuple[Indices, Array]:
@@ -42,10 +45,13 @@ def residual_cooccurrence(fitted: Factorisation, times: csr_array) -> tuple[Indi
     sizes = np.sqrt(items.counts + settings.pseudo_rows)
     choosers, chosen = ((matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32)) for matrix in (support, Y))
 
+    W = np.column_stack([tasks.posterior.mean, np.ones(len(tasks.counts), np.float32)])
+    X = np.column_stack([regressors.X, regressors.offset])
+
     def find(first: int) -> None:
         some = np.arange(first, min(first + AT_ONCE, len(terms)))
         others, observed = _together(some, *choosers, *chosen, sizes, CANDIDATES * settings.neighbours)
-        expected = _expected(some, *choosers, others, tasks.posterior.mean, regressors.X, regressors.offset)
+        expected = _expected(support.indptr[first : some[-1] + 2], choosers[1], others, W, X)
         excess = observed - expected
         surprise = np.where(observed > 0, excess / np.sqrt(expected + 1), -np.inf)
         surest = np.arange(len(some))[:, None], np.argsort(-surprise, kind="stable")[:, : settings.neighbours]
@@ -89,19 +95,28 @@ def _together(
     return others, observed
 
 
-@compiled
-def _expected(
-    some: Indices, item_starts: Indices, choosers: Indices, others: Indices, W: Array, X: Array, offset: Array
-) -> Array:
-    """E = Σ σ(offset + xᵀw) over each item's choosers, for each of its `others`."""
+def _expected(starts: Indices, choosers: Indices, others: Indices, W: Array, X: Array) -> Array:
+    """E = Σ σ(xᵀw) over each item's choosers, for each of its `others`. NumPy's exponential is the quicker one."""
     expected = np.zeros(others.shape)
-    for at, item in enumerate(some):
-        for task in choosers[item_starts[item] : item_starts[item + 1]]:
-            for place, other in enumerate(others[at]):
-                if other == item:
-                    break
-                eta = offset[other]
-                for j in range(X.shape[1]):
-                    eta += X[other, j] * W[task, j]
-                expected[at, place] += 1 / (1 + np.exp(-eta))
+    items = np.repeat(np.arange(len(others)), np.diff(starts))
+    choosers = choosers[starts[0] : starts[-1]]
+    for first in range(0, len(items), CHOOSERS_AT_ONCE):
+        some = slice(first, first + CHOOSERS_AT_ONCE)
+        runs = np.flatnonzero(np.diff(items[some], prepend=-1))
+        own = items[some][runs]
+        eta = _products(np.append(runs, len(items[some])), W[choosers[some]], others[own], X)
+        with np.errstate(over="ignore"):
+            expected[own] += np.add.reduceat(1 / (1 + np.exp(-eta)), runs)
     return expected
+
+
+@compiled
+def _products(starts: Indices, W: Array, others: Indices, X: Array) -> Array:
+    """For each run of W's rows, their products with its own rows of X."""
+    products, columns = np.empty((len(W), others.shape[1]), W.dtype), np.empty((X.shape[1], others.shape[1]), X.dtype)
+    for run in range(len(others)):
+        for place in range(others.shape[1]):
+            for j in range(X.shape[1]):
+                columns[j, place] = X[others[run, place], j]
+        multiply(W[starts[run] : starts[run + 1]], columns, products[starts[run] : starts[run + 1]])
+    return products

@@ -87,15 +87,21 @@ def _row_sums(
 ) -> tuple[Array, Array]:
     """For each entry, Σ slope·x and Σ curvature over its rows. Writes each row's curvature."""
     gradient, total = np.zeros_like(w), np.zeros(len(w), np.float32)
+    one = np.float32(1)
     for e in range(len(w)):
-        for row in range(starts[entries[e]], starts[entries[e] + 1]):
-            other = others[row]
+        first, last = starts[entries[e]], starts[entries[e] + 1]
+        # In a loop of their own, the rows' fetches from memory overlap.
+        for row in range(first, last):
+            other = np.uint32(others[row])
             eta = offset[other]
             for j in range(w.shape[1]):
                 eta += X[other, j] * w[e, j]
-            p = 1 / (1 + np.exp(-eta))
-            slope = np.float32(weights[row] * (rewards[row] - p))
-            curvatures[row] = weights[row] * p * (1 - p)
+            curvatures[row] = eta
+        for row in range(first, last):
+            other = np.uint32(others[row])
+            p = one / (one + np.exp(-curvatures[row]))
+            slope = weights[row] * (rewards[row] - p)
+            curvatures[row] = weights[row] * p * (one - p)
             total[e] += curvatures[row]
             for j in range(w.shape[1]):
                 gradient[e, j] += slope * X[other, j]

@@ -23,7 +23,7 @@ from banditmeta.learners.mixed_model.marginal import MarginalLikelihood, Paramet
 from banditmeta.learners.mixed_model.maximiser import Maximiser, Optimum, fit_isotropic, free_parameters, vague
 from banditmeta.learners.mixed_model.profiles import profile_effect, profile_shifts
 from banditmeta.learners.mixed_model.random_effects import ItemVariances
-from banditmeta.learners.mixed_model.rank import most_directions, prune_rank, sample_of, search_rank
+from banditmeta.learners.mixed_model.rank import SLACK, most_directions, prune_rank, sample_of, search_rank
 from banditmeta.learners.mixed_model.shrinkage import least_variance, shrunk
 from banditmeta.learners.mixed_model.sites import Sites, in_users_units, with_mean_reward_of
 from banditmeta.learners.scaler import Scaler
@@ -101,6 +101,17 @@ class Fit:
         cavities = self.sites.cavities(self.parameters, self.shifts, np.flatnonzero(tasks))
         rows = np.flatnonzero(tasks[self.logs.owners])
         return in_users_units(self.scaler, rows, cavities.of(rows), self.parameters.sigma2)
+
+    def is_far_behind(self, larger: "Fit") -> bool:
+        """Whether a fit of the same rows with more parameters gains so much for each that no held-out task is needed.
+
+        Only normal rows have a likelihood that compares.
+        """
+        if not self.likelihood.is_conjugate:
+            return False
+        losses = [fit.optimum.loss - fit.sites.log_jacobian() for fit in (self, larger)]
+        counts = [fit.scaler.dim + free_parameters(*fit.parameters.L.shape) for fit in (self, larger)]
+        return losses[0] - losses[1] > SLACK * self.settings.penalty_per_parameter * abs(counts[1] - counts[0])
 
     def diagnostics(self) -> dict[str, Any]:
         """`log_likelihood` is that of Gaussian rows, and so is left out for any others."""

@@ -66,6 +66,7 @@ class Information:
         self.theta = theta
         self._blocks = marginal.blocks
         self._correction = marginal.correction
+        self._lender = marginal.lenders.get(theta.rank)
         self._solved = marginal.solved(theta)
         diagonals = [s.diagonal + s.Cr**2 for s in self._solved]
         in_tau2 = sum(np.sum((C * norms) ** 2) for C, norms in zip(diagonals, marginal.squared_norms, strict=True))
@@ -75,17 +76,21 @@ class Information:
 
     @cached_property
     def expected(self) -> Array:
+        if self._lender:
+            return self._lender.expected
         total = np.zeros((self._blocks.dim,) * 2)
         for (_, X, _), s in zip(self._blocks, self._solved, strict=True):
             weighted = X * np.sqrt(s.inverse_D)[..., None]
-            CZ, DZ = s.factors(X, self.theta.L)
-            total += back_project(weighted, weighted) - back_project(CZ.mT @ X, DZ.mT @ X)
+            total += back_project(weighted, weighted)
+            if self.theta.rank:
+                CZ, DZ = s.factors(X, self.theta.L)
+                total -= back_project(CZ.mT @ X, DZ.mT @ X)
         return total / self._blocks.n_tasks
 
     @cached_property
     def whitening(self) -> Array:
         """expected^−½."""
-        return inverse_root(self.expected)
+        return self._lender.whitening if self._lender else inverse_root(self.expected)
 
     @cached_property
     def observed(self) -> Array:
@@ -145,6 +150,8 @@ class MarginalLikelihood:
         # Rows that the rotation removed are pure noise. Rows of padding count against them.
         self.spare_rows = self.observations - sum(block.y.size for block in blocks)
         self.leftover = float(blocks.leftover.sum())
+        #: By rank: the information of more tasks, whose expected one stands in for that of these. It holds no reward.
+        self.lenders: dict[int, Information] = {}
         self._last: Information | None = None
 
     def select(self, tasks: Mask) -> "MarginalLikelihood":

@@ -10,10 +10,12 @@ where a fit would lose its ranking or its subspace. This is the only place where
 μ and L enters the prior. Scarce logs may not show that uncertainty, so τ² is at least μ's posterior variance.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 from scipy.optimize import Bounds, minimize
 
-from banditmeta._support.checks import Array
+from banditmeta._support.checks import Array, Mask
 from banditmeta.data.splits import task_folds
 from banditmeta.learners.mixed_model.marginal import MarginalLikelihood, Parameters, inverse_root
 from banditmeta.learners.mixed_model.maximiser import MOST_NOISE, Maximiser, fit_isotropic, free_parameters
@@ -48,8 +50,9 @@ def shrunk(
         sigma2 = fit_isotropic(whole).parameters.sigma2 if maximise.free_sigma else theta.sigma2
         tau2 = max(theta.tau2 + float(theta.mean @ theta.mean) / blocks.dim, floor)
         return Parameters(np.where(shrinks, 1 / 2, 1) * theta.mean, theta.L, tau2, sigma2)
+    expected = whole.information(theta).expected
     floor = max(floor, _error_of_mean(whole, maximise, theta))
-    folds = [(whole.select(held), _refitted(whole.select(~held), maximise, theta, settings)) for held in masks]
+    folds = list(zip(map(whole.select, masks), _refitted(whole, masks, maximise, theta, settings), strict=True))
 
     # The search is over (a, b, log τ², log σ²), in standard errors. τ starts from about the error in μ and L.
     error = (theta.rank + 1) * theta.sigma2 / max(blocks.total_weight, 1)
@@ -57,7 +60,7 @@ def shrunk(
     noises = [maximise.least_noise, MOST_NOISE] if maximise.free_sigma else [np.sqrt(theta.sigma2)] * 2
     lower = np.array([1e-3, 1e-3, np.log(floor), 2 * np.log(noises[0])])
     upper = np.array([1, 1, 2 * np.log(MOST_NOISE), 2 * np.log(noises[1])])
-    steps = 1 / np.sqrt(_curvature(whole, theta, folds, np.exp(start[2])))
+    steps = 1 / np.sqrt(_curvature(expected, folds, np.exp(start[2])))
 
     def adjusted(fitted: Parameters, point: Array) -> Parameters:
         a, b, log_tau2, log_sigma2 = point * steps
@@ -104,22 +107,26 @@ def _error_of_mean(whole: MarginalLikelihood, maximise: Maximiser, theta: Parame
     return float(np.vdot(root, moment @ root) / (np.trace(moment) or 1))
 
 
-def _refitted(others: MarginalLikelihood, maximise: Maximiser, theta: Parameters, settings: Settings) -> Parameters:
-    """At the rank of `theta`, but without its directions.
+def _refitted(
+    whole: MarginalLikelihood, masks: list[Mask], maximise: Maximiser, theta: Parameters, settings: Settings
+) -> Iterator[Parameters]:
+    """Without each mask's tasks: at the rank of `theta`, but without its directions.
 
     Scarce logs have many optima. From the whole's L, a fit would stay in one that remembers the held-out tasks.
     """
     isotropic = np.vdot(theta.L, theta.L) / len(theta.L)
     start = theta._replace(L=theta.L[:, :0], tau2=theta.tau2 + isotropic)
-    return search_rank(others, maximise, start, theta.rank, settings).parameters
+    lenders = {theta.rank: whole.information(theta)}
+    lenders.setdefault(0, whole.information(start))
+    for held in masks:
+        others = whole.select(~held)
+        others.lenders = lenders
+        yield search_rank(others, maximise, start, theta.rank, settings).parameters
 
 
-def _curvature(
-    whole: MarginalLikelihood, theta: Parameters, folds: list[tuple[MarginalLikelihood, Parameters]], tau2: float
-) -> Array:
+def _curvature(expected: Array, folds: list[tuple[MarginalLikelihood, Parameters]], tau2: float) -> Array:
     """Roughly the second derivatives of the held-out loss in a, b, log τ² and log σ²."""
     total = np.ones(4)
-    expected = whole.information(theta).expected
     for held_out, fitted in folds:
         info = held_out.information(fitted._replace(tau2=tau2))
         T = held_out.blocks.n_tasks
