@@ -1,5 +1,6 @@
 """The compiled loops, against NumPy's general routines."""
 
+import itertools
 import subprocess
 import sys
 
@@ -7,8 +8,36 @@ import numpy as np
 import pytest
 from scipy.stats import multivariate_normal
 
-from banditmeta._support.solves import ROWS_AT_ONCE, inverse_cholesky, sparse_regressions, woodbury
+from banditmeta._support.compiled import compiled
+from banditmeta._support.multiply import add_product, multiply
+from banditmeta._support.solves import (
+    ROWS_AT_ONCE,
+    inverse_cholesky,
+    padded,
+    sparse_regressions,
+    woodbury,
+    woodbury_on_features,
+)
 from banditmeta.inference.conditioning import condition, condition_on_many, moments_under, upper_bounds
+
+
+def both_products(A, B, written, added):
+    multiply(A, B, written)
+    add_product(A, B, added)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_products_of_every_small_shape_are_right_and_touch_nothing_else(rng, dtype):
+    products = compiled(both_products)
+    for m, depth, n in itertools.product([0, 2, 5, 11], [0, 3], range(70)):
+        # Whole numbers, so that every sum is exact. All are views inside larger arrays.
+        A, B, before = (rng.integers(-9, 9, (80, 80)).astype(dtype) for _ in range(3))
+        A, B, inside = A[:depth, :m].T, B[:depth, :n], np.s_[1 : 1 + m, 1 : 1 + n]
+        found, wanted = np.array([before, before]), np.array([before, before])
+        products(A, B, found[0][inside], found[1][inside])
+        wanted[0][inside] = A @ B
+        wanted[1][inside] += A @ B
+        assert (found == wanted).all(), (m, depth, n)
 
 
 @pytest.mark.parametrize("k", [0, 1, 3, 21])
@@ -34,12 +63,21 @@ def test_woodbury(rng, m, k):
         inverse = np.linalg.inv(np.diag(D[t]) + Z @ Z.T)
         Cr = inverse @ r
         assert terms[t] == pytest.approx(np.column_stack([Cr, (inverse - np.outer(Cr, Cr)) @ Z]))
-        assert (alpha[t], diagonal[t]) == (pytest.approx(Cr @ Z), pytest.approx(inverse.diagonal()))
+        assert (alpha[t], diagonal[t]) == (pytest.approx(Cr @ Z), pytest.approx(inverse.diagonal() - Cr**2))
         total -= r @ Cr - np.linalg.slogdet(inverse)[1]
     assert total == pytest.approx(0, abs=1e-9)
 
 
-@pytest.mark.parametrize("k", [1, 4, 6])
+def test_woodbury_on_more_features_than_are_taken_at_once(rng):
+    X, y, weights = rng.standard_normal((50, 7, 20)), rng.standard_normal((50, 7)), rng.standard_normal((20, 3))
+    inverse_D = rng.uniform(0.5, 2, y.shape)
+    terms, alpha, diagonal = X @ weights + y[..., None] * [1, 0, 0], np.empty((50, 2)), np.empty(y.shape)
+    wanted = woodbury(terms, inverse_D, alpha, diagonal), terms, alpha, diagonal, np.einsum("tmk,tmd->kd", terms, X)
+    for found, right in zip(woodbury_on_features(X, y, weights, inverse_D), wanted, strict=True):
+        assert found == pytest.approx(right)
+
+
+@pytest.mark.parametrize("k", [1, 4, 16])
 def test_regressions_of_no_rows_and_of_very_many(rng, k):
     starts = np.cumsum([0, 0, 1, 2 * ROWS_AT_ONCE + 3])
     others = rng.integers(50, size=starts[-1], dtype=np.int32)
@@ -47,7 +85,7 @@ def test_regressions_of_no_rows_and_of_very_many(rng, k):
     X, variance = rng.random((2, 50, k), dtype=np.float32)
     offset = rng.random(50, dtype=np.float32)
     mean, precision = np.ones((3, k), dtype=np.float32), np.full((3, k), 2, dtype=np.float32)
-    sparse_regressions(starts, others, y, h, offset, X, variance, mean, precision)
+    sparse_regressions(starts, others, y, h, offset, padded(X), padded(variance), mean, precision)
     for e, rows in enumerate(map(slice, starts, starts[1:])):
         x = X[others[rows]].astype(float)
         A = x.T * h[rows] @ x + np.diag(2 + h[rows] @ variance[others[rows]])
@@ -64,8 +102,8 @@ def test_conditioning_is_bayes_rule(rng, k):
     wanted = X @ (mean + gain @ (y - X @ mean)), np.diag(X @ (covariance - gain @ X @ covariance) @ X.T)
 
     matrices = np.array([start, start])
-    assert condition_on_many(matrices[0], X, y, np.full(7, 0.5)) == pytest.approx(
-        multivariate_normal(X @ mean, C).logpdf(y)
+    assert condition_on_many(matrices[:1], X[None], y[None], np.full((1, 7), 0.5)) == pytest.approx(
+        [multivariate_normal(X @ mean, C).logpdf(y)]
     )
     for row in range(7):
         condition(matrices[1:], X[[row]], y[[row]], 0.5)

@@ -38,7 +38,10 @@ def _call(context: Any, builder: Any, signature: Any, values: Any, *, adds: bool
     arguments = []
     for kind, value in zip(signature.args, values, strict=True):
         array = context.make_array(kind)(context, builder, value)
-        arguments += [array.data, *(n for part in (array.shape, array.strides) for n in cgutils.unpack_tuple(builder, part))]
+        arguments += [
+            array.data,
+            *(n for part in (array.shape, array.strides) for n in cgutils.unpack_tuple(builder, part)),
+        ]
     kind = ir.FunctionType(ir.VoidType(), [argument.type for argument in arguments])
     function = cgutils.get_or_insert_function(builder.module, kind, f"banditmeta_product_{dtype}_{adds}")
     if function.is_declaration:

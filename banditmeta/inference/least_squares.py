@@ -67,11 +67,11 @@ class LeastSquares:
         return central_interval(np.ones((1, len(self.alpha))), *moments, self.prior.noise, level, self.bounds)
 
     def observe_history(self, arms: Arms, rewards: Array) -> None:
-        for row in range(len(rewards)):
-            self.update(arms[[row]], rewards[[row]])
+        for row, y in enumerate(rewards.T):
+            self.update(arms[:, row], y)
 
     def observe_implicit(self, arms: Arms) -> None:
-        self.observe_history(arms, np.ones(len(arms.features)))
+        self.observe_history(arms[None], np.ones((1, len(arms.features))))
 
     def update(self, arms: Arms, rewards: Array) -> None:
         z = arms.features @ self.factor

@@ -80,8 +80,8 @@ class Mixture:
     def observe(self, arms: Arms, rewards: Array) -> Array:
         return self._weigh(lambda posterior: posterior.observe(arms, rewards))
 
-    def observe_history(self, arms: Arms, rewards: Array) -> float:
-        return self._weigh(lambda posterior: posterior.observe_history(arms, rewards)).item()
+    def observe_history(self, arms: Arms, rewards: Array) -> Array:
+        return self._weigh(lambda posterior: posterior.observe_history(arms, rewards))
 
     def observe_implicit(self, arms: Arms) -> float:
         return self._weigh(lambda posterior: posterior.observe_implicit(arms)).item()

@@ -96,7 +96,7 @@ class Posterior:
     def _project(self, x: Array, tasks: slice = ALL) -> Array:
         if self.projection is None:
             return x
-        z: Array = x.reshape(-1, x.shape[-1]).dot(self.projection).reshape(*x.shape[:-1], -1)
+        z: Array = x.reshape(-1, x.shape[-1]).dot(self.projection).reshape(*x.shape[:-1], self.projection.shape[1])
         if self.shifts is not None:
             z[..., -1] += np.einsum("m...d,md->m...", x, self.shifts[tasks])
         return z
@@ -218,27 +218,28 @@ class Posterior:
             if self.experience:
                 self.experience.sums *= 1 - self.drift**2
 
-    def observe_history(self, arms: Arms, rewards: Array) -> float:
-        """For one task: take in n rows, and tell their log-likelihood."""
+    def observe_history(self, arms: Arms, rewards: Array) -> Array:
+        """Take in n rows of each task, (M, n), and tell their log-likelihood, (M,)."""
         if not self.takes_rows_at_once:
             return self._one_by_one(arms, rewards)
-        return self._all_at_once(arms.features, rewards, np.full(len(rewards), self.noise))
+        return self._all_at_once(arms.features, rewards, np.full(rewards.shape, self.noise))
 
     def observe_implicit(self, arms: Arms) -> float:
         """For one task: n items that it chose by itself. Without implicit terms, each is a reward of 1."""
-        return self.observe_history(arms, np.ones(len(arms.features)))
+        return self.observe_history(arms[None], np.ones((1, len(arms.features)))).item()
 
-    def _one_by_one(self, arms: Arms, rewards: Array) -> float:
-        return sum(self.observe(arms[[row]], rewards[[row]]).item() for row in range(len(rewards)))
+    def _one_by_one(self, arms: Arms, rewards: Array) -> Array:
+        return sum((self.observe(arms[:, row], y) for row, y in enumerate(rewards.T)), np.zeros(len(rewards)))
 
-    def _all_at_once(self, x: Array, rewards: Array, noises: Array) -> float:
-        z = self._project(x[None])[0]
-        before = self.matrix[0, :, :-1].copy()
-        evidence = condition_on_many(self.matrix, np.array(z[None], order="C"), np.array(rewards[None], dtype=float), noises[None]).item()
-        if self.experience:
-            after = self.matrix[0, :, :-1]
-            of_w = np.sum((self._to_prior @ before) ** 2) - np.sum((self._to_prior @ after) ** 2)
+    def _all_at_once(self, x: Array, rewards: Array, noises: Array) -> Array:
+        z = np.array(self._project(x), order="C")
+        before = self._to_prior @ self.matrix[:, :, :-1] if self.experience else None
+        evidence = condition_on_many(self.matrix, z, np.array(rewards, dtype=float, order="C"), noises)
+        if self.experience and before is not None:
+            after = self.matrix[:, :, :-1]
+            of_w = np.sum(before**2 - (self._to_prior @ after) ** 2, axis=(1, 2))
             # A random effect's part is s²·(C⁻¹)_ii, for the rows' covariance C.
-            inverse_diagonal = (1 - np.sum((z @ after) ** 2, axis=1) / noises**2) / noises**2
-            self.experience.add(len(rewards), of_w + (noises**2 - self.noise**2) @ inverse_diagonal, self.noise**-2)
+            inverse_diagonal = (1 - np.sum((z @ after) ** 2, axis=2) / noises**2) / noises**2
+            of_effects = np.vecdot(noises**2 - self.noise**2, inverse_diagonal)
+            self.experience.add(rewards.shape[1], of_w + of_effects, self.noise**-2)
         return evidence

@@ -23,7 +23,7 @@ from banditmeta.inference.implicit_feedback import condition_on_implicit
 from banditmeta.inference.least_squares import LeastSquares
 from banditmeta.inference.posterior import Posterior
 from banditmeta.inference.products import rewards_under
-from banditmeta.inference.sparse import SparseSums, keys_of
+from banditmeta.inference.sparse import SparseSums, keys_of, pairs_of
 from banditmeta.model.model import Component, ImplicitFeedback, Model, RandomEffects
 from banditmeta.model.summary import link_slope
 
@@ -58,9 +58,9 @@ class ItemStatistics:
         self.item_to_item = SparseSums(2)
 
     @property
-    def items(self) -> Indices:
-        """For one task: the numbers of the items whose δ has left its prior."""
-        return np.append(self.sites.items, self.item_to_item.items)
+    def moved(self) -> tuple[Indices, Indices]:
+        """The tasks and the items' numbers of each δ that has left its prior."""
+        return pairs_of(np.append(self.sites.items, self.item_to_item.items))
 
     @property
     def met(self) -> Indices:
@@ -99,8 +99,8 @@ class ItemStatistics:
         return rewards_under(weights, arms.features) + offset, variance
 
     def are_all_new(self, items: Indices) -> bool:
-        """For one task: whether no item among these (n,) was met before, or is there twice."""
-        return len(np.unique(np.append(self.sites.items, items))) == len(self.sites.items) + len(items)
+        """Whether no task has met any of its items (M, n) before, or has one twice."""
+        return len(np.unique(np.append(self.sites.items, keys_of(items)))) == len(self.sites.items) + items.size
 
     def add(self, arms: Arms, precision: Array, natural_mean: Array) -> None:
         """Take in a site for each of the arms (M, K)."""
@@ -213,25 +213,33 @@ class ItemPosterior(Posterior):
         chosen, negatives = (self._project(x[None])[0] @ self.matrix[0] for x in (new.features, implicit.negatives))
         return condition_on_implicit(self.matrix[0], chosen, negatives, implicit.negative_weights)
 
-    def observe_history(self, arms: Arms, rewards: Array) -> float:
+    def observe_history(self, arms: Arms, rewards: Array) -> Array:
         """Random effects that no two rows share are only more noise. So each item's first row is taken in at once.
 
         The rows' order does not matter, and the repeats follow in the same way.
         """
         if not self.takes_rows_at_once or (self.experience and not self.statistics.are_all_new(arms.numbers)):
             return self._one_by_one(arms, rewards)
-        evidence, left = 0.0, np.arange(len(rewards))
-        while len(left):
-            first = np.unique(arms.numbers[left], return_index=True)[1]
-            evidence += self._of_distinct_items(arms[left[first]], rewards[left[first]])
-            left = np.delete(left, first)
-        return evidence
+        tasks = np.arange(len(rewards))[:, None]
+        parts = [(arms[tasks, rows], rewards[tasks, rows]) for rows in _without_repeats(arms.numbers)]
+        return np.asarray(sum(self._of_distinct_items(*part) for part in parts))
 
-    def _of_distinct_items(self, arms: Arms, rewards: Array) -> float:
-        x, offset, variance = (term[0] for term in self.statistics.given_w(arms[None]))
-        precision = np.full((1, len(rewards)), self.noise**-2)
-        self.statistics.add(arms[None], precision, precision * rewards)
+    def _of_distinct_items(self, arms: Arms, rewards: Array) -> Array:
+        x, offset, variance = self.statistics.given_w(arms)
+        precision = np.full(rewards.shape, self.noise**-2)
+        self.statistics.add(arms, precision, precision * rewards)
         return self._all_at_once(x, rewards - offset, np.sqrt(self.noise**2 + variance))
+
+
+def _without_repeats(items: Indices) -> list[Indices]:
+    """The positions of each task's items (M, n), in parts (M, ·) in which no task has an item twice."""
+    by_item = np.argsort(items, kind="stable")
+    ordered = np.take_along_axis(items, by_item, axis=1)
+    places = np.arange(items.shape[1])
+    is_first = np.diff(ordered, prepend=ordered[:, :1]) != 0
+    earlier = places - np.maximum.accumulate(places * is_first, axis=1)  # The task's rows on the same item.
+    rows = np.take_along_axis(by_item, np.argsort(earlier, kind="stable"), axis=1)
+    return np.split(rows, 1 + np.flatnonzero(np.diff(np.sort(earlier)).any(axis=0)), axis=1)
 
 
 class ItemLeastSquares(LeastSquares):

@@ -13,6 +13,12 @@ def keys_of(items: Indices, first_task: int = 0) -> Indices:
     return 2 * MOST_NUMBER * (first_task + np.arange(len(items)))[:, None] + items
 
 
+def pairs_of(keys: Indices) -> tuple[Indices, Indices]:
+    """The tasks and the items' numbers of some keys."""
+    tasks, shifted = np.divmod(keys + MOST_NUMBER, 2 * MOST_NUMBER)
+    return tasks, shifted - MOST_NUMBER
+
+
 class SparseSums:
     """The first row of `sums` is zeros, for every key that has none of its own."""
 
@@ -24,7 +30,7 @@ class SparseSums:
 
     @property
     def items(self) -> Indices:
-        """For one task: the numbers of its items."""
+        """The keys. For one task, those are the numbers of its items."""
         return self.keys[:-1]
 
     def find(self, keys: Indices) -> Indices:

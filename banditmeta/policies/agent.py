@@ -1,7 +1,6 @@
 """Agents: a scoring rule and a belief, behind input checks, for one task or for many in step."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass
 from math import isfinite
 from typing import Any, Generic, Protocol, TypeVar, overload
@@ -34,8 +33,9 @@ from banditmeta.policies.catalogue import CatalogueArms, catalogue_arms, id_list
 from banditmeta.policies.questions import questions_for
 from banditmeta.policies.requests import as_rows, checked_rewards, encoded_profiles, encoded_rows
 from banditmeta.policies.saving import write_agent
+from banditmeta.policies.shortlist import Pairs, Scores
 from banditmeta.policies.slates import Rankings
-from banditmeta.policies.ties import best_of, best_one, top_of
+from banditmeta.policies.ties import best_of, best_one, top_of, top_of_each
 
 
 class Belief(Protocol):
@@ -53,7 +53,7 @@ class Belief(Protocol):
         """Take in one row for each task."""
 
     def observe_history(self, arms: Arms, rewards: Array) -> object:
-        """For one task: take in n rows."""
+        """Take in n rows of each task."""
 
     def observe_implicit(self, arms: Arms) -> object:
         """For one task: take in n items that it chose by itself."""
@@ -110,10 +110,8 @@ class ScoringRule(ABC, Generic[B]):
         """The chance that each arm is played, (M, K)."""
         return self.rankings(belief, arms).slot_chances(np.zeros(len(available), dtype=int), available)
 
-    def shortlist(
-        self, belief: B, catalogue: CatalogueArms, k: int, excluded: Indices, scores: Callable[[Indices], Array]
-    ) -> Indices | None:
-        """For one task: items among which the best k must be, if that can be told from the `scores` of a few."""
+    def shortlist(self, belief: B, catalogue: CatalogueArms, k: int, excluded: Pairs, scores: Scores) -> Indices | None:
+        """Items among which each task's best k must be, if that can be told from the `scores` of a few."""
         return None
 
     def start(self, prior: Prior, *, rng: Seed = None, profile: Any = None) -> "Agent":
@@ -177,6 +175,21 @@ class _Core:
         if level == 1:
             raise ValueError("level must be below 1, such as 0.9")
         return self.belief.interval(arms, level) if arms.features.size else np.zeros((*arms.features.shape[:2], 2))
+
+    def best_on(self, catalogue: CatalogueArms, k: int, excluded: Pairs) -> Indices:
+        """Each task's best k positions among the prior's items, (M, ·). A list that has too few ends with −1."""
+        catalogue = catalogue.through(self.belief.expansion)
+
+        def scores(items: Indices) -> Array:
+            return np.where(items < 0, -np.inf, self._score(catalogue.at(items)))
+
+        few = self.policy.shortlist(self.belief, catalogue, k, excluded, scores)
+        if few is not None:
+            best = top_of_each(scores(few), k, self.rng)
+            return np.where(best < 0, -1, np.take_along_axis(few, best, axis=1))
+        every = self._score(catalogue.offered_to(self._n_tasks))
+        every[excluded] = -np.inf
+        return top_of_each(every, k, self.rng)
 
 
 def _some(arms: Arms) -> Arms:
@@ -242,21 +255,21 @@ class BatchAgent(_Core):
         """For evaluation: `probabilities`, at each task's slot of a slate."""
         return self.policy.rankings(self.belief, self._offer(arms)).slot_chances(slots, available)
 
-    def learn_implicit(self, features: Array) -> None:
-        """For evaluation: n items that its one task chose by itself, (n, d)."""
-        self.belief.observe_implicit(self._arms(features))
+    def learn_implicit(self, features: Array, items: Indices | None = None) -> None:
+        """n items that its one task chose by itself, (n, d), with their numbers if those are known."""
+        self.belief.observe_implicit(self._arms(features, items))
+
+    def predict_items(self, catalogue: CatalogueArms, positions: Indices) -> Array:
+        """`predict`, by positions (M, K) among the prior's items."""
+        return self._predict(catalogue.through(self.belief.expansion).at(positions))
 
     def unclipped_predictions(self, arms: Array) -> Array:
         """For the simulator: `predict`, in which arms beyond the end of a scale keep their order."""
         return self.belief.predict(self._offer(arms))
 
-    def replay(self, features: Array, rewards: Array) -> None:
-        """For the simulator: n rows of each task, (M, n, d) and (M, n)."""
-        if self._n_tasks == 1:
-            self.belief.observe_history(self._arms(features[0]), rewards[0])
-            return
-        for x, y in zip(features.swapaxes(0, 1), rewards.T, strict=True):
-            self.belief.update(self._arms(x), y)
+    def replay(self, features: Array, rewards: Array, items: Indices | None = None) -> None:
+        """n rows of each task, (M, n, d) and (M, n), with their items' numbers if those are known."""
+        self.belief.observe_history(self._arms(features, items), rewards)
 
 
 class Agent(_Core):
@@ -363,7 +376,9 @@ class Agent(_Core):
         catalogue = catalogue_arms(self.prior, context)
         exclude = id_list("exclude", exclude, table.name)
         if among is None:
-            return list(table.ids[self.best_on(catalogue, k, known_positions(table, exclude))].tolist())
+            excluded = known_positions(table, exclude)
+            (best,) = self.best_on(catalogue, k, (0 * excluded, excluded))
+            return list(table.ids[best[best >= 0]].tolist())
         ids, features, items = offered(self.prior, catalogue, among, exclude)
         if not ids:
             return []
@@ -394,34 +409,6 @@ class Agent(_Core):
             tell(f"k is {k}, and only {len(chosen)} items are left to ask about")
         return chosen
 
-    def best_on(self, catalogue: CatalogueArms, k: int, excluded: Indices) -> Indices:
-        """`recommend`, in positions among the prior's items."""
-        catalogue = catalogue.through(self.belief.expansion)
-        arms = Arms(catalogue.features, np.arange(len(catalogue.features)))
-
-        def scores(items: Indices) -> Array:
-            return np.asarray(self._score(arms[None, items])[0])
-
-        few = self.policy.shortlist(self.belief, catalogue, k, excluded, scores)
-        if few is not None:
-            return few[top_of(scores(few), k, self.rng)]
-        every = self._score(arms[None])[0]
-        every[excluded] = -np.inf
-        return top_of(every, k, self.rng)
-
-    def predict_items(self, catalogue: CatalogueArms, positions: Indices) -> Array:
-        """`predict`, by positions among the prior's items."""
-        features = catalogue.through(self.belief.expansion).features[positions]
-        return self._predict(Arms(features[None], positions[None])).reshape(-1)
-
-    def learn_items(self, features: Array, items: Indices | None, rewards: Any) -> None:
-        """`update` for n encoded rows, with their items' numbers if those are known."""
-        if rewards is not None:
-            rewards = checked_rewards(self.prior, "reward", rewards, len(features))
-            self.belief.observe_history(self._arms(features, items), rewards)
-        elif len(features):
-            self.belief.observe_implicit(self._arms(features, items))
-
     def update(self, features: Any, reward: Any = None) -> None:
         """Learn that an arm paid a reward, or that n arms paid n rewards, oldest first.
 
@@ -431,21 +418,24 @@ class Agent(_Core):
         if reward is None:
             self._check_implicit()
             if len(rows := as_rows(features)):
-                self.learn_items(*self._encoded("items", rows), None)
+                self.belief.observe_implicit(self._rows("items", rows))
         elif isinstance(reward, float) or not np.ndim(reward):
             is_sound = isinstance(reward, float) and self._lowest <= float(reward) <= self._highest
             y = np.array([reward]) if is_sound else checked_rewards(self.prior, "reward", reward)[None]
             self.belief.update(self._read("features", features, self._dim), y)
         elif len(reward) or len(features):
-            self.learn_items(*self._encoded("features", features), reward)
+            arms = self._rows("features", features)
+            self.belief.observe_history(
+                arms[None], checked_rewards(self.prior, "reward", reward, len(arms.features))[None]
+            )
 
     def _check_implicit(self) -> None:
         if self.prior.schema is None or not self.prior.schema.is_implicit:
             raise ValueError("reward is missing; only a prior of logs without a reward, or with liked, can do without")
 
-    def _encoded(self, name: str, rows: Any) -> tuple[Array, Indices | None]:
+    def _rows(self, name: str, rows: Any) -> Arms:
         features, items = encoded_rows(self.prior, rows, name, one=False)
-        return as_array(name, features, "n", self._dim), items
+        return self._arms(as_array(name, features, "n", self._dim), items)
 
     def save(self, path: FilePath) -> None:
         """Write the agent and its generator's state as versioned JSON, atomically. See `load_agent`."""

@@ -13,6 +13,7 @@ from banditmeta._support.linalg import left_inverse
 from banditmeta.data.columns import names_of
 from banditmeta.data.features import as_arms, compose
 from banditmeta.data.items import ItemTable, id_key
+from banditmeta.inference.arms import Arms
 from banditmeta.model.basis import BasisExpansion
 from banditmeta.model.model import RandomEffects
 from banditmeta.model.prior import Prior, items_of
@@ -37,10 +38,18 @@ class CatalogueArms:
             self._expanded[expansion] = CatalogueArms(expansion(self.features))
         return self._expanded[expansion] if expansion else self
 
+    def at(self, positions: Indices) -> Arms:
+        return Arms(self.features[positions], positions)
+
+    def offered_to(self, n_tasks: int) -> Arms:
+        """All items for each task, without a copy."""
+        shape = n_tasks, *self.features.shape
+        return Arms(np.broadcast_to(self.features, shape), np.broadcast_to(np.arange(shape[1]), shape[:2]))
+
     @cached_property
     def columns(self) -> Array:
-        """The features, (d, I)."""
-        return np.ascontiguousarray(self.features.T, dtype=np.float32)
+        """The features and then a 1, (d + 1, I)."""
+        return np.ascontiguousarray(np.vstack([self.features.T, np.ones(len(self.features))]), dtype=np.float32)
 
     @cached_property
     def largest(self) -> Array:

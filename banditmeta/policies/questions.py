@@ -22,7 +22,7 @@ def questions_for(
 ) -> Indices:
     """Positions in `among` (K, d). Without it, in the catalogue: of the targets, and of as many of the widest items."""
     every = Arms(catalogue.features, np.arange(len(catalogue.features)))
-    likely = _highest(ceilings_of(belief, ALPHA, catalogue), excluded, TARGETS)
+    likely = _highest(ceilings_of(belief, ALPHA, catalogue)[0], excluded, TARGETS)
     if not len(likely):
         likely = every.numbers[:TARGETS]
     targets = linearised(belief, every[None, likely]).loadings[0]

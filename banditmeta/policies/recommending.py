@@ -20,12 +20,15 @@ from banditmeta.io.writing import BYTE_ORDER_MARK, to_csv
 from banditmeta.model.prior import Prior, items_of
 from banditmeta.policies.catalogue import catalogue_arms
 from banditmeta.policies.events import Events
+from banditmeta.policies.requests import checked_rewards
 
 if TYPE_CHECKING:
     from banditmeta.policies import ScoringRule
 
 #: A chunk of work has at most this many users, and gives at most this many rows.
-USERS, ROWS = 2000, 200_000
+USERS, ROWS = 20_000, 200_000
+#: Users are served together until their scores, events and beliefs are so many numbers.
+NUMBERS_AT_ONCE = 2**20
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -111,15 +114,38 @@ def _serve(prior: Prior, events: Events, lists: Lists, seed: list[int]) -> tuple
     rng = np.random.default_rng(seed)
     every = np.arange(len(catalogue.features))
     absent = every[:0] if lists.stock is None else np.setdiff1d(every, lists.stock)
-    best, expected = [], []
-    for user, rows in enumerate(map(slice, events.bounds, events.bounds[1:])):
-        profile = None if events.profiles is None else events.profiles[user]
-        agent = lists.policy.start(prior, rng=rng, profile=profile)
+    best = np.full((len(events.users), min(lists.top, len(every))), -1)
+    expected = np.zeros(best.shape)
+    for users, rows in _in_step(events, prior):
+        profiles = None if events.profiles is None else events.profiles[users]
+        agent = lists.policy.start_batch(prior, len(users), rng=rng, profiles=profiles)
         items, y = events.items[rows], events.rewards[rows]
         is_known = items < len(every)
-        if len(items):
-            X = features_of(prior.schema, events.row_features[rows], np.where(is_known, items, -1))
-            agent.learn_items(*((X[y > 0], items[y > 0], None) if events.is_implicit else (X, items, y)))
-        best.append(agent.best_on(catalogue, lists.top, np.append(absent, items[is_known & (not lists.keep_seen)])))
-        expected.append(agent.predict_items(catalogue, best[-1]))
-    return np.array(list(map(len, best))), np.concatenate(best), np.concatenate(expected)
+        if rows.size:
+            X = features_of(prior.schema, events.row_features[rows.ravel()], np.where(is_known, items, -1).ravel())
+            if not events.is_implicit:
+                agent.replay(X.reshape(*rows.shape, -1), checked_rewards(prior, "reward", y, *y.shape), items)
+            elif y.any():
+                agent.learn_implicit(X[y[0] > 0], items[y > 0])
+        is_left_out = np.pad(is_known & (not lists.keep_seen), [(0, 0), (0, len(absent))], constant_values=True)
+        items = np.hstack([items, np.tile(absent, (len(users), 1))])
+        found = agent.best_on(catalogue, lists.top, (is_left_out.nonzero()[0], items[is_left_out]))
+        best[users, : found.shape[1]] = found
+        expected[users, : found.shape[1]] = agent.predict_items(catalogue, found)
+    return np.count_nonzero(best >= 0, axis=1), best[best >= 0], expected[best >= 0]
+
+
+def _in_step(events: Events, prior: Prior) -> Iterator[tuple[Indices, Indices]]:
+    """Users (m,) whom one agent can serve, and their events' rows (m, n).
+
+    They have as many events, and lack the same fields of their profiles. Implicit feedback is learnt one at a time.
+    """
+    counts = np.diff(events.bounds)
+    kinds = counts[:, None] if events.profiles is None else np.column_stack([counts, np.isnan(events.profiles)])
+    for alike in pd.DataFrame(kinds).groupby(list(range(kinds.shape[1]))).indices.values():
+        n = counts[alike[0]]
+        numbers = len(items_of(prior).ids) + (n + prior.dim) * prior.dim
+        size = 1 if events.is_implicit and n else max(NUMBERS_AT_ONCE // numbers, 1)
+        for start in range(0, len(alike), size):
+            users = alike[start : start + size]
+            yield users, events.bounds[users, None] + np.arange(n)

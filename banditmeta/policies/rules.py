@@ -1,6 +1,5 @@
 """The built-in policies: each is a belief, and a few lines that score arms from it."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
@@ -19,7 +18,7 @@ from banditmeta.inference.random_effects import ItemLeastSquares
 from banditmeta.model.prior import Prior
 from banditmeta.policies.agent import ScoringRule
 from banditmeta.policies.catalogue import CatalogueArms
-from banditmeta.policies.shortlist import shortlist
+from banditmeta.policies.shortlist import Pairs, Scores, shortlist
 from banditmeta.policies.slates import Rankings, thompson_rankings
 from banditmeta.policies.ties import win_chances
 
@@ -74,7 +73,7 @@ class BayesGreedy(PosteriorRule):
         return belief.predict(arms)
 
     def shortlist(
-        self, belief: Bayesian, catalogue: CatalogueArms, k: int, excluded: Indices, scores: Callable[[Indices], Array]
+        self, belief: Bayesian, catalogue: CatalogueArms, k: int, excluded: Pairs, scores: Scores
     ) -> Indices | None:
         return shortlist(belief, None, catalogue, k, excluded, scores)
 
@@ -110,7 +109,7 @@ class _Optimistic(PosteriorRule):
         return most_optimistic(belief, self._alpha, rng)
 
     def shortlist(
-        self, belief: Bayesian, catalogue: CatalogueArms, k: int, excluded: Indices, scores: Callable[[Indices], Array]
+        self, belief: Bayesian, catalogue: CatalogueArms, k: int, excluded: Pairs, scores: Scores
     ) -> Indices | None:
         return shortlist(belief, self._alpha, catalogue, k, excluded, scores)
 

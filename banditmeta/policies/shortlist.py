@@ -5,6 +5,7 @@ single precision. Only items whose ceiling reaches the k-th best score of a few 
 """
 
 from collections.abc import Callable
+from typing import TypeAlias
 
 import numpy as np
 
@@ -23,87 +24,99 @@ ITEMS_EACH = 20
 ROUNDING = 1e-5
 #: A non-linear link is replaced by a staircase above it, of so many steps.
 STAIRS = 512
-#: One item in so many tells roughly where the highest ceilings begin, without a partial sort of all.
+#: The highest ceiling of each so many items tells where the highest of all begin, without a partial sort of all.
 STRIDE = 16
+
+#: Some tasks, and for each a position in the catalogue.
+Pairs: TypeAlias = tuple[Indices, Indices]
+#: From positions in the catalogue (M, K) to their scores. A position of −1 is padding, and scores −∞.
+Scores: TypeAlias = Callable[[Indices], Array]
 
 
 def shortlist(
-    belief: Posterior | Mixture,
-    alpha: float | None,
-    catalogue: CatalogueArms,
-    k: int,
-    excluded: Indices,
-    scores: Callable[[Indices], Array],
+    belief: Posterior | Mixture, alpha: float | None, catalogue: CatalogueArms, k: int, excluded: Pairs, scores: Scores
 ) -> Indices | None:
-    """The `scores` of items are their upper bounds at `alpha`, or if that is None their expected rewards."""
-    if len(catalogue.features) < len(excluded) + ITEMS_EACH * k:
+    """Positions (M, ·), padded with −1. The `scores` are upper bounds at `alpha`, or for None expected rewards."""
+    count = len(catalogue.features)
+    if count < np.bincount(excluded[0]).max(initial=0) + ITEMS_EACH * k:
         return None
     ceilings = ceilings_of(belief, alpha, catalogue)
-    for statistics in belief.item_statistics()[:1]:  # An item that was met has more than its features tell.
-        ceilings[statistics.items[(statistics.items >= 0) & (statistics.items < len(ceilings))]] = np.inf
     ceilings[excluded] = -np.inf
-    likely = np.flatnonzero(ceilings >= kth_highest(ceilings[::STRIDE], k))
-    least = kth_highest(scores(likely[ceilings[likely] > -np.inf]), k)
-    return np.flatnonzero(ceilings >= least - ROUNDING * abs(least))
+    highest = ceilings[:, : count // STRIDE * STRIDE].reshape(len(ceilings), STRIDE, -1).max(axis=1)
+    # Bonuses have loose ceilings, so more items are needed to find a good k-th score.
+    likely = min(k * (STRIDE if alpha else 1), max(k, highest.shape[1] // 4))
+    least = kth_highest(scores(_reaching(ceilings, kth_highest(highest, likely))), k)
+    for statistics in belief.item_statistics()[:1]:  # An item that was met has more than its features tell.
+        tasks, items = statistics.moved
+        is_listed = (items >= 0) & (items < count)
+        ceilings[tasks[is_listed], items[is_listed]] = np.inf
+        ceilings[excluded] = -np.inf
+    return _reaching(ceilings, least - ROUNDING * np.abs(least))
+
+
+def _reaching(ceilings: Array, least: Array) -> Indices:
+    """The positions of each task's ceilings that are not −∞, and reach its `least` (M, 1)."""
+    least = np.maximum(least, np.finfo(ceilings.dtype).min).astype(ceilings.dtype)
+    tasks, items = np.divmod(np.flatnonzero(ceilings >= least), ceilings.shape[1])
+    counts = np.bincount(tasks, minlength=len(ceilings))
+    positions = np.full((len(counts), max(counts.max(), 1)), -1)
+    positions[np.arange(positions.shape[1]) < counts[:, None]] = items
+    return positions
 
 
 def ceilings_of(belief: Posterior | Mixture, alpha: float | None, catalogue: CatalogueArms) -> Array:
-    """For items that the task has not met, (I,)."""
+    """For items that a task has not met, (M, I)."""
     likelihood = belief.likelihood
-    parts = [(float(chance[0]), posterior) for chance, posterior in belief.parts()]
+    parts = [(chance[:, None].astype(np.float32), posterior) for chance, posterior in belief.parts()]
     levels = _from_levels(parts[0][1], alpha, len(catalogue.features))
     if likelihood.is_linear:
-        total = _means(belief.weights, catalogue)[0]
-        total += levels
+        total = _means(belief.weights, catalogue, levels)
         for chance, posterior in parts if alpha else ():
             total += _bonuses(posterior, chance * (alpha or 0), catalogue)
-        return np.asarray(total)
+        return total
 
-    total = np.zeros(len(catalogue.features), dtype=np.float32)
-    for (chance, posterior), eta in zip(
-        parts, _means(np.vstack([posterior.weights for _, posterior in parts]), catalogue), strict=True
-    ):
-        eta += levels
+    def ceiling(posterior: Posterior) -> Array:
+        eta = _means(posterior.weights, catalogue, levels)
         if alpha is None:
-            total += chance * _staircase(likelihood, eta, float(_variances(posterior, catalogue).max() ** 0.5))
-        else:
-            total += chance * _staircase(likelihood, eta + _bonuses(posterior, alpha, catalogue), 0)
-    return total
+            return _staircase(likelihood, eta, float(_variances(posterior, catalogue).max() ** 0.5))
+        return _staircase(likelihood, eta + _bonuses(posterior, alpha, catalogue), 0)
+
+    return np.asarray(sum(chance * ceiling(posterior) for chance, posterior in parts))
 
 
-def _from_levels(belief: Posterior, alpha: float | None, count: int) -> Array | float:
-    """At least what its level adds to each item's η."""
+def _from_levels(belief: Posterior, alpha: float | None, count: int) -> Array | None:
+    """At least what its level adds to each item's η, (M, I)."""
     if not isinstance(belief, ItemPosterior) or not belief.statistics.effects.levels:
-        return 0.0
+        return None
     every = np.arange(count)
-    added = belief.statistics.effects.means(every) + belief.shared_bonuses(every[None], alpha or 0)[0]
+    added = belief.statistics.effects.means(every) + belief.shared_bonuses(every[None], alpha or 0)
     return np.asarray(added + ROUNDING * np.abs(added), dtype=np.float32)
 
 
-def _means(weights: Array, catalogue: CatalogueArms) -> Array:
-    """At least xᵀw, (C, I), for weights (C, d)."""
+def _means(weights: Array, catalogue: CatalogueArms, levels: Array | None) -> Array:
+    """At least xᵀw and the `levels`, (M, I), for weights (M, d)."""
     slack = ROUNDING * np.abs(weights) @ catalogue.largest
-    means = weights.astype(np.float32) @ catalogue.columns
-    means += slack.astype(np.float32)[:, None]
-    return np.asarray(means)
+    means = np.column_stack([weights, slack]).astype(np.float32) @ catalogue.columns
+    return np.asarray(means if levels is None else means + levels)
 
 
 def _variances(belief: Posterior, catalogue: CatalogueArms) -> Array:
-    """At least each item's, (I,). If the posterior's root is the prior's times T, then ‖T‖₂² bounds their ratio."""
+    """At least each item's, (M, I). If the posterior's root is the prior's times T, then ‖T‖₂² bounds their ratio."""
     before, inverse = catalogue.under(belief.root)
-    T = inverse @ belief.roots[0]
-    variances = before * np.float32((1 + ROUNDING) * np.linalg.eigvalsh(T.T @ T).max(initial=0))
+    T = inverse @ belief.roots
+    ratios = (1 + ROUNDING) * np.linalg.eigvalsh(T.mT @ T).max(axis=1, initial=0, keepdims=True)
+    variances = before * ratios.astype(np.float32)
     for statistics in belief.item_statistics():
         variances += catalogue.variances_of(statistics.effects)
     return np.asarray(variances)
 
 
-def _bonuses(belief: Posterior, alpha: float, catalogue: CatalogueArms) -> Array:
-    """At least each item's, (I,)."""
+def _bonuses(belief: Posterior, alpha: Array | float, catalogue: CatalogueArms) -> Array:
+    """At least each item's, (M, I)."""
     variances = _variances(belief, catalogue)
-    widest = belief.experience.widening(np.full((1, 1), float(variances.max()))).item() if belief.experience else 1
+    widest = belief.experience.widening(variances.max(axis=1, keepdims=True)) if belief.experience else 1
     bonuses = np.sqrt(variances, out=variances)
-    bonuses *= (1 + ROUNDING) * alpha * widest
+    bonuses *= np.asarray((1 + ROUNDING) * alpha * widest, dtype=np.float32)
     return np.asarray(bonuses)
 
 

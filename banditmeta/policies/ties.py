@@ -43,7 +43,7 @@ def _sole_best(scores: Array) -> int:
 
 def top_of(scores: Array, k: int, rng: np.random.Generator) -> Indices:
     """The positions of the k highest of some scores (K,), best first. A score of −∞ is never among them."""
-    least = kth_highest(scores, k)
+    least = kth_highest(scores, k).item()
     near = np.flatnonzero(scores >= least - TIE * abs(least) if least > -np.inf else scores > least)
     near = near[np.argsort(-scores[near], kind="stable")]
     tied = -np.diff(scores[near]) <= TIE * np.abs(scores[near][1:])
@@ -52,8 +52,26 @@ def top_of(scores: Array, k: int, rng: np.random.Generator) -> Indices:
     return near[:k]
 
 
-def kth_highest(scores: Array, k: int) -> float:
-    return float(np.partition(scores, -k)[-k]) if k <= len(scores) else -np.inf
+def top_of_each(scores: Array, k: int, rng: np.random.Generator) -> Indices:
+    """`top_of` for each row of scores (M, K), as (M, min(k, K)). A row that has too few ends with −1."""
+    count = min(k + 1, scores.shape[1])
+    tasks = np.arange(len(scores))[:, None]
+    near = np.argpartition(scores, -count)[:, -count:]
+    near = near[tasks, np.argsort(-scores[tasks, near])]
+    highest = scores[tasks, near]
+    best = np.where(highest > -np.inf, near, -1)
+    tied = (best[:, 1:] >= 0) & (highest[:, 1:] >= highest[:, :-1] - TIE * np.abs(highest[:, :-1]))
+    for task in np.flatnonzero(tied.any(axis=1)):
+        drawn = top_of(scores[task], k, rng)
+        best[task, : len(drawn)] = drawn
+    return best[:, :k]
+
+
+def kth_highest(scores: Array, k: int) -> Array:
+    """Along the last axis, which is kept. It is −∞ if there are fewer."""
+    if k > scores.shape[-1]:
+        return np.full((*scores.shape[:-1], 1), -np.inf)
+    return np.partition(scores, -k)[..., -k, None]
 
 
 def win_chances(loadings: Array, deviations: Array, scale: float, available: Mask) -> Array:

@@ -18,7 +18,7 @@ import numpy as np
 
 from banditmeta._support.checks import Array, Mask
 from banditmeta._support.solves import check_definite, woodbury_on_features
-from banditmeta.learners.blocks import Block, Blocks, back_project, project
+from banditmeta.learners.blocks import Blocks, back_project, project
 from banditmeta.learners.mixed_model.corrections import Correction
 
 #: A direction with less than this share of the most information has none.
