@@ -13,7 +13,10 @@ _OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"reassoc", "con
 
 
 def compiled(function: F) -> F:
-    """Indices are not checked. A stored loop is renewed only when its own file changes, so it calls none in another."""
+    """Indices are not checked. A stored loop is renewed only when its own file changes, so it calls none in another.
+
+    `multiply` is the exception: after changing it, delete the `.nbi` files.
+    """
     try:
         return cast(F, numba.njit(function, cache=True, nogil=True, no_cfunc_wrapper=True, **_OPTIONS))
     except RuntimeError:  # Neither the package's folder nor the user's cache can be written.

@@ -20,13 +20,13 @@ ROWS = 5
 INDEX = cgutils.intp_t
 
 
-@intrinsic
+@intrinsic  # type: ignore[untyped-decorator]
 def multiply(_: Any, A: Any, B: Any, C: Any) -> Any:
     """Write C = A·B, for matrices of one type. A may be any view; the rows of B and of C must be contiguous."""
     return types.none(A, B, C), partial(_call, adds=False)
 
 
-@intrinsic
+@intrinsic  # type: ignore[untyped-decorator]
 def add_product(_: Any, A: Any, B: Any, C: Any) -> Any:
     """The same for C += A·B."""
     return types.none(A, B, C), partial(_call, adds=True)

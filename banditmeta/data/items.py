@@ -73,14 +73,13 @@ class Ids:
         return {canonical(key): position for key, position in exact.items()} | exact
 
     @cached_property
-    def order(self) -> Indices:
-        """The positions, from the lowest id to the highest."""
-        return np.argsort(self.ids if self.ids.dtype != object else self.ids.astype(str), kind="stable")
+    def _sorter(self) -> Indices:
+        return np.argsort(self.ids, kind="stable")
 
     def positions(self, ids: Iterable[Any]) -> Indices:
         """Where each id is, or −1."""
         if isinstance(ids, np.ndarray) and ids.dtype.kind == self.ids.dtype.kind == "i" and len(self.ids):
-            found = self.order[np.searchsorted(self.ids, ids, sorter=self.order).clip(max=len(self.ids) - 1)]
+            found = self._sorter[np.searchsorted(self.ids, ids, sorter=self._sorter).clip(max=len(self.ids) - 1)]
             return np.where(self.ids[found] == ids, found, -1)
         keys = map(id_key, ids.tolist() if isinstance(ids, np.ndarray) else ids)
         find = self._index.get

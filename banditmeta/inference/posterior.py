@@ -170,6 +170,8 @@ class Posterior:
         """Take in one row for each task."""
         if self.is_plain:
             condition_one(self.matrix, np.ascontiguousarray(self._project(arms.features)), rewards.item(), self.noise)
+        elif self.takes_rows_at_once and not self.experience and not self.item_statistics():
+            self._condition(arms, rewards)
         else:
             self.observe(arms, rewards)
 
@@ -177,10 +179,13 @@ class Posterior:
         """Like `update`, and tell each reward's log-likelihood beforehand, (M,)."""
         if not self.likelihood.is_conjugate:
             return self._match(arms.features, rewards, 0, 0, 0)[0]
-        z = np.array(self._project(arms.features), order="C")
-        error, variance, Sf = condition(self.matrix, z, np.array(rewards, dtype=float), self.noise)
+        error, variance, Sf = self._condition(arms, rewards)
         self._move_on(Sf, 0, 1 / variance, self.noise**-2)
         return log_normal(error, variance)
+
+    def _condition(self, arms: Arms, rewards: Array) -> tuple[Array, Array, Array]:
+        z = np.array(self._project(arms.features), order="C")
+        return condition(self.matrix, z, np.array(rewards, dtype=float), self.noise)
 
     def _match(
         self, x: Array, y: Array, offset: Array | float, extra: Array | float, share: Array | float

@@ -31,5 +31,5 @@ def to_csv(frame: pd.DataFrame, *, header: bool = True) -> str:
         return to_csv(frame[:0], header=header) + rows.getvalue().decode()
     for at, dtype in enumerate(frame.dtypes):
         if dtype.kind == "O":
-            named.isetitem(at, frame.iloc[:, at].map(inert))
+            named.isetitem(at, frame.iloc[:, at].map(inert).array)
     return named.to_csv(index=False, header=header, lineterminator="\n")

@@ -4,10 +4,12 @@ from typing import Any
 
 from banditmeta._support.files import FilePath
 from banditmeta.inference.ball import Ball
-from banditmeta.policies.agent import Agent, BatchAgent, ScoringRule
+from banditmeta.policies.agent import Agent
+from banditmeta.policies.batch import BatchAgent
 from banditmeta.policies.interface import Policy, Population, Setting, SharingPolicy
 from banditmeta.policies.rules import BayesGreedy, EpsilonGreedy, Greedy, Hedged, LinTS, LinUCB, OptimalDesign, Uniform
 from banditmeta.policies.saving import read_agent
+from banditmeta.policies.scoring import ScoringRule
 
 __all__ = [
     "Agent", "Ball", "BatchAgent", "BayesGreedy", "EpsilonGreedy", "Greedy", "Hedged", "LinTS", "LinUCB",

@@ -1,278 +1,36 @@
-"""Agents: a scoring rule and a belief, behind input checks, for one task or for many in step."""
+"""The agent of one task."""
 
-from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from math import isfinite
-from typing import Any, Generic, Protocol, TypeVar, overload
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from banditmeta._support.checks import (
     Array,
     Indices,
-    Mask,
     Seed,
     as_array,
-    as_generator,
     check_integer,
     check_number,
-    is_built_in,
     tell,
 )
 from banditmeta._support.files import FilePath
-from banditmeta.inference.arms import Arms, arms_for
-from banditmeta.inference.ball import Ball, directions
+from banditmeta.inference.arms import Arms
+from banditmeta.inference.ball import Ball
 from banditmeta.inference.mixture import Mixture
 from banditmeta.inference.posterior import Posterior
-from banditmeta.inference.random_effects import ItemStatistics
-from banditmeta.model.basis import BasisExpansion
 from banditmeta.model.prior import Prior, items_of
-from banditmeta.model.profiles import given_profiles
-from banditmeta.policies.catalogue import CatalogueArms, catalogue_arms, id_list, known_positions, offered
+from banditmeta.policies.catalogue import catalogue_arms, id_list, known_positions, offered
+from banditmeta.policies.core import AgentCore, availability, nonempty
 from banditmeta.policies.questions import questions_for
-from banditmeta.policies.requests import as_rows, checked_rewards, encoded_profiles, encoded_rows
+from banditmeta.policies.requests import as_rows, checked_rewards, encoded_rows
 from banditmeta.policies.saving import write_agent
-from banditmeta.policies.shortlist import Pairs, Scores
-from banditmeta.policies.slates import Rankings
-from banditmeta.policies.ties import best_of, best_one, top_of, top_of_each
+from banditmeta.policies.ties import best_one, top_of
+
+if TYPE_CHECKING:
+    from banditmeta.policies.scoring import ScoringRule
 
 
-class Belief(Protocol):
-    """What the agents of M tasks have learnt so far."""
-
-    @property
-    def expansion(self) -> BasisExpansion | None:
-        """The map whose features it takes, if any."""
-
-    @property
-    def weights(self) -> Array:
-        """The estimates of w, (M, d)."""
-
-    def update(self, arms: Arms, rewards: Array) -> object:
-        """Take in one row for each task."""
-
-    def observe_history(self, arms: Arms, rewards: Array) -> object:
-        """Take in n rows of each task."""
-
-    def observe_implicit(self, arms: Arms) -> object:
-        """For one task: take in n items that it chose by itself."""
-
-    def predict(self, arms: Arms) -> Array:
-        """The expected rewards (M, K)."""
-
-    def interval(self, arms: Arms, level: float) -> Array:
-        """Where those lie with the chance `level`, (M, K, 2)."""
-
-    def item_statistics(self) -> list[ItemStatistics]:
-        """What it remembers of single items, if it has random effects."""
-
-    def personalise(self, profiles: Array) -> None:
-        """Before any row, move each task's mean to that of its profile, (M, p)."""
-
-    def state(self) -> dict[str, Array]:
-        """The arrays that change, themselves and not copies: an agent is saved and restored through them."""
-
-
-_FLOAT = np.dtype(float)
-B = TypeVar("B", bound=Belief)
-
-
-@dataclass(frozen=True)
-class ScoringRule(ABC, Generic[B]):
-    """A built-in policy: a belief and a way to score arms, written once for M tasks."""
-
-    @abstractmethod
-    def new_belief(self, prior: Prior, n_tasks: int) -> B: ...
-
-    @abstractmethod
-    def score_arms(self, belief: B, arms: Arms, rng: np.random.Generator) -> Array:
-        """The scores (M, K). The highest is played, and ties are broken at random."""
-
-    def draw_for_task(self, belief: B, rng: np.random.Generator) -> None:
-        """Draw whatever a task keeps for good."""
-        return
-
-    def direction_on_ball(self, belief: B, rng: np.random.Generator) -> Array:
-        """Vectors (M, d) whose directions are played. This is right for a greedy rule."""
-        return belief.weights
-
-    @property
-    def plays_ball(self) -> bool:
-        """A user's subclass may have changed how arms are chosen, so it must say so itself."""
-        return is_built_in(self)
-
-    def rankings(self, belief: B, arms: Arms) -> Rankings:
-        """The scores that it may draw. This is right for a rule that draws none."""
-        return Rankings.certain(self.score_arms(belief, arms, np.random.default_rng(0)))
-
-    def choice_probabilities(self, belief: B, arms: Arms, available: Mask) -> Array:
-        """The chance that each arm is played, (M, K)."""
-        return self.rankings(belief, arms).slot_chances(np.zeros(len(available), dtype=int), available)
-
-    def shortlist(self, belief: B, catalogue: CatalogueArms, k: int, excluded: Pairs, scores: Scores) -> Indices | None:
-        """Items among which each task's best k must be, if that can be told from the `scores` of a few."""
-        return None
-
-    def start(self, prior: Prior, *, rng: Seed = None, profile: Any = None) -> "Agent":
-        """An agent for one new task. `profile` has its fields by name; a missing one is integrated out."""
-        return Agent(self, prior, rng, profile)
-
-    def start_batch(self, prior: Prior, n_tasks: int, *, rng: Seed = None, profiles: Any = None) -> "BatchAgent":
-        """An agent that plays `n_tasks` separate tasks in step. `profiles` has a row for each."""
-        return BatchAgent(self, prior, n_tasks, rng, profiles)
-
-
-class _Core:
-    def __init__(self, policy: ScoringRule[Any], prior: Prior, n_tasks: int, rng: Seed, profiles: Any = None) -> None:
-        if not isinstance(prior, Prior):
-            raise ValueError(f"prior must be a Prior, such as a learner's fit(logs), not {type(prior).__name__}")
-        check_integer("n_tasks", n_tasks, 1)
-        self.policy = policy
-        self.prior = prior
-        self._dim = prior.dim
-        self._n_tasks = n_tasks
-        self._bounds = prior.model.likelihood.bounds
-        self.rng = as_generator(rng)
-        self.profiles = encoded_profiles(prior, profiles, n_tasks)
-        model, filled = given_profiles(prior.model, self.profiles)
-        self.belief: Belief = policy.new_belief(prior if model is prior.model else prior.with_model(model), n_tasks)
-        policy.draw_for_task(self.belief, self.rng)
-        if filled is not None:
-            self.belief.personalise(filled)
-        self._knows_items = bool(self.belief.item_statistics())
-        self._takes_arms_as_they_are = isinstance(self, Agent) and not self._knows_items and not self.belief.expansion
-
-    def _read(self, name: str, value: Any, *shape: int | str) -> Arms:
-        """Arms in any form, as the belief takes them. One task's get the leading axis of tasks."""
-        items = None
-        if type(value) is not np.ndarray or value.ndim != len(shape) or value.dtype is not _FLOAT:
-            value, items = encoded_rows(self.prior, value, name, one=len(shape) == 1)
-        elif self._takes_arms_as_they_are and value.shape[-1] == self._dim and isfinite(np.vdot(value, value)):
-            return Arms(value[None])
-        features = as_array(name, value, *shape)
-        return self._arms(features[None] if isinstance(self, Agent) else features, items)
-
-    def _arms(self, features: Array, items: Indices | None = None) -> Arms:
-        return arms_for(self.belief.expansion, self.prior.schema if self._knows_items else None, features, items)
-
-    def _score(self, arms: Arms) -> Array:
-        return self.policy.score_arms(self.belief, _some(arms), self.rng)
-
-    def _actions(self, ball: Ball) -> Array:
-        if self._knows_items:
-            raise ValueError("a prior with item ids chooses among items, and not on a Ball")
-        if ball.dim != self._dim:
-            raise ValueError(f"the Ball has {ball.dim} features, and the prior {self._dim}")
-        return directions(self.policy.direction_on_ball(self.belief, self.rng)[:, : self._dim], self.rng)
-
-    def _predict(self, arms: Arms) -> Array:
-        expected = self.belief.predict(arms) if arms.features.size else np.zeros(arms.features.shape[:2])
-        return expected.clip(*self._bounds)  # A linear model, as `Greedy`'s always is, may leave them.
-
-    def _interval(self, arms: Arms, level: float) -> Array:
-        check_number("level", level, 0, 1, strict=True)
-        if level == 1:
-            raise ValueError("level must be below 1, such as 0.9")
-        return self.belief.interval(arms, level) if arms.features.size else np.zeros((*arms.features.shape[:2], 2))
-
-    def best_on(self, catalogue: CatalogueArms, k: int, excluded: Pairs) -> Indices:
-        """Each task's best k positions among the prior's items, (M, ·). A list that has too few ends with −1."""
-        catalogue = catalogue.through(self.belief.expansion)
-
-        def scores(items: Indices) -> Array:
-            return np.where(items < 0, -np.inf, self._score(catalogue.at(items)))
-
-        few = self.policy.shortlist(self.belief, catalogue, k, excluded, scores)
-        if few is not None:
-            best = top_of_each(scores(few), k, self.rng)
-            return np.where(best < 0, -1, np.take_along_axis(few, best, axis=1))
-        every = self._score(catalogue.offered_to(self._n_tasks))
-        every[excluded] = -np.inf
-        return top_of_each(every, k, self.rng)
-
-
-def _some(arms: Arms) -> Arms:
-    if not arms.features.shape[1]:
-        raise ValueError("arms is empty: there is nothing to choose from")
-    return arms
-
-
-def _mask(available: ArrayLike | None, arms: Arms) -> Mask:
-    shape = arms.features.shape[:2]
-    mask = np.ones(shape, dtype=bool) if available is None else np.asarray(available)
-    if mask.dtype != bool or mask.shape != shape:
-        raise ValueError(f"available must be booleans of shape {shape}")
-    offered = mask.any(axis=1)
-    if not offered.all():
-        raise ValueError(f"available leaves task {offered.argmin()} with no arm")
-    return mask
-
-
-class BatchAgent(_Core):
-    """Plays M tasks in step. The tasks share nothing but their prior."""
-
-    @property
-    def weights(self) -> Array:
-        """The current estimates of w, (M, d). Under a basis expansion, those of its linear part."""
-        return self.belief.weights[:, : self._dim]
-
-    def _offer(self, arms: ArrayLike) -> Arms:
-        return self._arms(as_array("arms", arms, self._n_tasks, "K", self._dim))
-
-    def scores(self, arms: ArrayLike) -> Array:
-        """The policy's scores (M, K) for `arms` (M, K, d). A randomised policy draws afresh."""
-        return self._score(self._offer(arms))
-
-    def predict(self, arms: ArrayLike) -> Array:
-        """The expected rewards (M, K) of `arms` (M, K, d)."""
-        return self._predict(self._offer(arms))
-
-    def interval(self, arms: ArrayLike, level: float = 0.9) -> Array:
-        """Where they lie with the chance `level`, (M, K, 2)."""
-        return self._interval(self._offer(arms), level)
-
-    def probabilities(self, arms: ArrayLike, available: ArrayLike | None = None) -> Array:
-        """The chance (M, K) that `choose` returns each of `arms` (M, K, d)."""
-        offer = _some(self._offer(arms))
-        return self.policy.choice_probabilities(self.belief, offer, _mask(available, offer))
-
-    def choose(self, arms: ArrayLike | Ball, available: ArrayLike | None = None) -> Any:
-        """Each task's arm (M,) among `arms` (M, K, d), within `available` (M, K); or on a `Ball`, its vector (M, d)."""
-        if isinstance(arms, Ball):
-            return self._actions(arms)
-        offer = self._offer(arms)
-        if available is None:
-            return best_of(self._score(offer), self.rng)
-        return best_of(np.where(_mask(available, offer), self._score(offer), -np.inf), self.rng)
-
-    def update(self, features: ArrayLike, rewards: ArrayLike) -> None:
-        """Learn from one row for each task: `features` (M, d) and `rewards` (M,)."""
-        played = self._read("features", features, self._n_tasks, self._dim)
-        self.belief.update(played, checked_rewards(self.prior, "rewards", rewards, self._n_tasks))
-
-    def slot_probabilities(self, arms: Array, available: Mask | None, slots: Indices) -> Array:
-        """For evaluation: `probabilities`, at each task's slot of a slate."""
-        return self.policy.rankings(self.belief, self._offer(arms)).slot_chances(slots, available)
-
-    def learn_implicit(self, features: Array, items: Indices | None = None) -> None:
-        """n items that its one task chose by itself, (n, d), with their numbers if those are known."""
-        self.belief.observe_implicit(self._arms(features, items))
-
-    def predict_items(self, catalogue: CatalogueArms, positions: Indices) -> Array:
-        """`predict`, by positions (M, K) among the prior's items."""
-        return self._predict(catalogue.through(self.belief.expansion).at(positions))
-
-    def unclipped_predictions(self, arms: Array) -> Array:
-        """For the simulator: `predict`, in which arms beyond the end of a scale keep their order."""
-        return self.belief.predict(self._offer(arms))
-
-    def replay(self, features: Array, rewards: Array, items: Indices | None = None) -> None:
-        """n rows of each task, (M, n, d) and (M, n), with their items' numbers if those are known."""
-        self.belief.observe_history(self._arms(features, items), rewards)
-
-
-class Agent(_Core):
+class Agent(AgentCore):
     """Plays one task.
 
     Arms are an array (K, d). If the prior has a schema they may also be a frame or a list of dicts in the user's
@@ -280,7 +38,9 @@ class Agent(_Core):
     Bad input raises and leaves the agent as it was.
     """
 
-    def __init__(self, policy: ScoringRule[Any], prior: Prior, rng: Seed, profile: Any = None) -> None:
+    _is_batch = False
+
+    def __init__(self, policy: "ScoringRule[Any]", prior: Prior, rng: Seed, profile: Any = None) -> None:
         super().__init__(policy, prior, 1, rng, profile)
         # A reward between these needs no other check. It can also be squared.
         self._lowest, self._highest = np.clip(self._bounds, -1e150, 1e150).tolist()
@@ -304,7 +64,7 @@ class Agent(_Core):
         """The position of the arm to play; K may change from round to round. On a `Ball`, the vector (d,) to play."""
         if isinstance(arms, Ball):
             return self._actions(arms).reshape(-1)
-        offer = _some(self._read("arms", arms, "K", self._dim))
+        offer = nonempty(self._read("arms", arms, "K", self._dim))
         return best_one(self.policy.score_arms(self.belief, offer, self.rng), self.rng)
 
     def predict(self, arms: Any) -> Array:
@@ -320,8 +80,8 @@ class Agent(_Core):
 
         It is exact, except for Thompson sampling: that is sampled, and is never zero for an arm that can win.
         """
-        offer = _some(self._read("arms", arms, "K", self._dim))
-        return self.policy.choice_probabilities(self.belief, offer, _mask(None, offer)).reshape(-1)
+        offer = nonempty(self._read("arms", arms, "K", self._dim))
+        return self.policy.choice_probabilities(self.belief, offer, availability(None, offer)).reshape(-1)
 
     @overload
     def decide(self, arms: Any, floor: float = ..., *, k: None = None) -> tuple[int, float]: ...

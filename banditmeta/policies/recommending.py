@@ -147,5 +147,5 @@ def _in_step(events: Events, prior: Prior) -> Iterator[tuple[Indices, Indices]]:
         numbers = len(items_of(prior).ids) + (n + prior.dim) * prior.dim
         size = 1 if events.is_implicit and n else max(NUMBERS_AT_ONCE // numbers, 1)
         for start in range(0, len(alike), size):
-            users = alike[start : start + size]
+            users = np.asarray(alike[start : start + size])
             yield users, events.bounds[users, None] + np.arange(n)

@@ -16,11 +16,11 @@ from banditmeta.inference.mixture import Mixture, belief_of
 from banditmeta.inference.posterior import Posterior
 from banditmeta.inference.random_effects import ItemLeastSquares
 from banditmeta.model.prior import Prior
-from banditmeta.policies.agent import ScoringRule
 from banditmeta.policies.catalogue import CatalogueArms
+from banditmeta.policies.scoring import ScoringRule
 from banditmeta.policies.shortlist import Pairs, Scores, shortlist
-from banditmeta.policies.slates import Rankings, thompson_rankings
-from banditmeta.policies.ties import win_chances
+from banditmeta.policies.slates import Rankings
+from banditmeta.policies.thompson import thompson_rankings, win_chances
 
 Bayesian: TypeAlias = Posterior | Mixture
 
@@ -158,8 +158,7 @@ class LinTS(PosteriorRule):
         return belief.drawn_weights(rng, self.scale)
 
     def choice_probabilities(self, belief: Bayesian, arms: Arms, available: Mask) -> Array:
-        wins = (c[:, None] * win_chances(*part.loadings(arms), self.scale, available) for c, part in belief.parts())
-        return np.asarray(sum(wins))
+        return win_chances(belief, arms, self.scale, available)
 
     def rankings(self, belief: Bayesian, arms: Arms) -> Rankings:
         return thompson_rankings(belief, arms, self.scale)

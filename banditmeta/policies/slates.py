@@ -11,13 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from banditmeta._support.checks import Array, Indices, Mask
-from banditmeta.inference.arms import Arms
-from banditmeta.inference.mixture import Mixture
-from banditmeta.inference.posterior import Posterior
-from banditmeta.policies.ties import TIE, normals, top_of
-
-#: Thompson sampling draws among so many sets of scores, or fewer if those would hold more numbers than the second.
-DRAWS, MOST_NUMBERS = 1000, 4_000_000
+from banditmeta.policies.ties import TIE, top_of
 
 
 class Rankings(NamedTuple):
@@ -49,17 +43,3 @@ class Rankings(NamedTuple):
         positions = top_of(scores[rng.choice(len(chances), p=chances)], k, rng)
         propensities = [self.slot_chances(np.array([slot]))[0, at] for slot, at in enumerate(positions)]
         return positions, np.minimum(propensities, 1.0)
-
-
-def thompson_rankings(belief: Posterior | Mixture, arms: Arms, scale: float) -> Rankings:
-    """Each arm's η under fixed draws from each component, so that the chances depend on the belief alone."""
-    K = arms.features.shape[1]
-    count = int(np.clip(MOST_NUMBERS // K, DRAWS // 10, DRAWS))
-    own = scale * np.random.default_rng(1).standard_normal((count, K), dtype=np.float32)
-    scores, chances = [], []
-    for chance, posterior in belief.parts():
-        loadings, deviations = posterior.loadings(arms)
-        draws = np.column_stack([scale * normals(loadings.shape[2] - 1)[:count], np.ones(count)])
-        scores.append(draws @ loadings.mT + own * deviations[:, None])
-        chances.append(np.repeat(chance[:, None] / count, count, axis=1))
-    return Rankings(np.hstack(scores), np.hstack(chances))

@@ -19,8 +19,9 @@ def first(logs):
     return Candidate.of(fit_population(logs, Normal(), Settings()))
 
 
-def test_the_scores_are_those_of_an_agent_that_predicts_and_then_learns(make_logs):
-    logs, prior = make_logs([1, 5, 6, 20], 3), bm.Prior([1, 0, 0], np.eye(3), 0.5)
+@pytest.mark.parametrize("dim", [3, 30])
+def test_the_scores_are_those_of_an_agent_that_predicts_and_then_learns(make_logs, dim):
+    logs, prior = make_logs([1, 5, 6, 20], dim), bm.Prior(np.eye(dim)[0], np.tri(dim), 0.5)
     errors = []
     for X, rewards in logs.by_task():
         agent = bm.BayesGreedy().start(prior)
@@ -124,3 +125,11 @@ def test_a_prior_of_scarce_logs_predicts_new_tasks_about_as_well_as_one_without_
         errors.append([np.mean(prequential_errors(prior.model, logs.select(~is_past), 100) ** 2) for prior in priors])
     learnt, without_directions = np.mean(errors, axis=0)
     assert learnt < 1.05 * without_directions
+
+
+def test_a_fit_on_too_few_features_is_far_behind_and_one_on_enough_is_not():
+    logs = bm.Gaussian(dim=12, rank=2, support=4, past_tasks=80).sample(0).logs
+    whole = first(logs)
+    matters = np.argsort(-whole.fit.parameters.covariance.diagonal())
+    enough, too_few = (whole.with_support(np.isin(range(12), matters[:count])).fit for count in (4, 2))
+    assert (enough.is_far_behind(whole.fit), too_few.is_far_behind(whole.fit)) == (False, True)

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
@@ -10,6 +11,9 @@ import banditmeta as bm
 from banditmeta.data.items import ItemTable
 from banditmeta.model.likelihoods import StudentT
 from banditmeta.model.model import RandomEffects
+from banditmeta.policies.events import Events
+from banditmeta.policies.recommending import Lists, write_recommendations
+from banditmeta.policies.ties import top_of_each
 
 SHARE = 0.6
 
@@ -105,3 +109,31 @@ def test_a_shortlist_misses_no_item(policy, likelihood, rng):
         agent.update(X[rng.integers(20, size=rows)], np.ones(rows))
         best = np.argsort(-agent.scores(X))
         assert agent.recommend(5, exclude=best[:2]) == best[2:7].tolist()
+
+
+@pytest.mark.parametrize("policy", [bm.BayesGreedy(), bm.LinUCB(), bm.Hedged(), bm.Greedy()], ids=repr)
+@pytest.mark.parametrize("likelihood", ["gaussian", "bernoulli"])
+@pytest.mark.parametrize(("keep_seen", "in_stock"), [(False, 300), (True, 150), (False, 6)])
+def test_users_who_are_served_in_step_get_their_own_lists(policy, likelihood, keep_seen, in_stock, rng, tmp_path):
+    """Many have as many events, with repeats in different places. A small stock leaves lists of uneven length."""
+    X, _, prior = item_prior(rng, 300, likelihood=likelihood)
+    bounds = np.cumsum([0, *rng.choice([0, 2, 7], 15)])
+    items, y = rng.integers(9, size=bounds[-1]), 1.0 * rng.integers(2, size=bounds[-1])
+    events = Events(np.arange(15), bounds, items, np.ones((len(y), 1)), y, None, is_implicit=False)
+    lists = Lists(policy=policy, top=4, keep_seen=keep_seen, stock=np.arange(in_stock))
+    write_recommendations(prior, events, lists, tmp_path / "lists.csv", jobs=1, seed=0)
+    found = pd.read_csv(tmp_path / "lists.csv")
+    for user, rows in enumerate(map(slice, bounds, bounds[1:])):
+        agent, own = policy.start(prior), found[found["user"] == user]
+        for item, reward in zip(items[rows], y[rows], strict=True):
+            agent.update(item, reward)
+        ranked = np.argsort(-agent.scores(X[:in_stock]))
+        assert own["film"].tolist() == [item for item in ranked if keep_seen or item not in items[rows]][:4]
+        assert own["expected_reward"].to_numpy(float) == pytest.approx(agent.predict(X)[own["film"]])
+
+
+def test_each_users_ties_are_broken_at_random_and_a_short_list_is_padded(rng):
+    best = top_of_each(np.array([[1, 3, 1, 1, 0]] * 300 + [[-np.inf, 2, -np.inf, -np.inf, -np.inf]]), 2, rng)
+    assert (best[:, 0] == 1).all()
+    assert best[-1, 1] == -1
+    assert np.bincount(best[:-1, 1]) == pytest.approx([100, 0, 100, 100], abs=25)

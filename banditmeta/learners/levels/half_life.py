@@ -12,6 +12,7 @@ import numpy as np
 from banditmeta._support.checks import Array, Indices
 from banditmeta.data.times import periods_of
 from banditmeta.learners.settings import Settings
+from banditmeta.learners.significance import is_clear_gain
 from banditmeta.model.levels import level_means
 
 #: The half-lives that are tried, as shares of the logs' span.
@@ -49,23 +50,21 @@ def choose_wandering(
     variances = unit * VARIANCES
     if not half_lives.all():
         return None
-    gains, squares = _forward_gains(rows, half_lives, variances, is_ratio, settings)
-    h, w = np.unravel_index(gains.argmax(), gains.shape)
-    if gains[h, w] > settings.time_margin * np.sqrt(squares[h, w]):
+    gains = _forward_gains(rows, half_lives, variances, is_ratio, settings)
+    h, w = np.unravel_index(gains.sum(axis=2).argmax(), gains.shape[:2])
+    if is_clear_gain(gains[h, w], settings.time_margin):
         return float(half_lives[h]), float(variances[w])
     return None if given is None else (given, unit * USUAL[is_ratio])
 
 
-def _forward_gains(
-    rows: Evidence, half_lives: Array, variances: Array, is_ratio: bool, settings: Settings
-) -> tuple[Array, Array]:
-    """Over each item in each block: the sums of the gain in log-likelihood and of its square, (half-lives, W) each."""
+def _forward_gains(rows: Evidence, half_lives: Array, variances: Array, is_ratio: bool, settings: Settings) -> Array:
+    """The gain in log-likelihood of each item in each block, (half-lives, W, ·)."""
     count = int(rows.items.max()) + 1
     block = periods_of(rows.times, settings.forward_blocks)
     order = np.argsort(block, kind="stable")
     rates = np.append(0, np.log(2) / half_lives)[:, None]  # The first sums are never discounted.
     sums = np.zeros((2, len(rates), count))
-    gains, squares = np.zeros((2, len(half_lives), len(variances)))
+    gains: list[Array] = [np.zeros((len(half_lives), len(variances), 0))]
     before = rows.times.min()
     for at in np.split(order, np.cumsum(np.bincount(block))[:-1]):
         now = rows.times[at].max()
@@ -74,12 +73,10 @@ def _forward_gains(
         totals = [np.bincount(cells, (discounts * values[at]).ravel(), sums[0].size) for values in rows[2:]]
         new = np.array(totals, dtype=float).reshape(sums.shape)
         if sums.any():
-            gain = (_choices_gain if is_ratio else _rewards_gain)(sums, new[:, 0], variances[:, None])
-            gains += gain.sum(axis=-1)
-            squares += np.vecdot(gain, gain)
+            gains.append((_choices_gain if is_ratio else _rewards_gain)(sums, new[:, 0], variances[:, None]))
         sums = sums * np.exp(rates * (before - now)) + new
         before = now
-    return gains, squares
+    return np.concatenate(gains, axis=2)
 
 
 def _rewards_gain(past: Array, block: Array, variances: Array) -> Array:

@@ -1,0 +1,122 @@
+"""What both kinds of agent are made of: a scoring rule and a belief, behind input checks."""
+
+from math import isfinite
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from banditmeta._support.checks import (
+    Array,
+    Indices,
+    Mask,
+    Seed,
+    as_array,
+    as_generator,
+    check_integer,
+    check_number,
+)
+from banditmeta.inference.arms import Arms, arms_for
+from banditmeta.inference.ball import Ball, directions
+from banditmeta.inference.belief import Belief
+from banditmeta.model.prior import Prior
+from banditmeta.model.profiles import given_profiles
+from banditmeta.policies.catalogue import CatalogueArms
+from banditmeta.policies.requests import encoded_profiles, encoded_rows
+from banditmeta.policies.shortlist import Pairs
+from banditmeta.policies.ties import top_of_each
+
+if TYPE_CHECKING:
+    from banditmeta.policies.scoring import ScoringRule
+
+
+_FLOAT = np.dtype(float)
+
+
+class AgentCore:
+    #: Whether arms come with a leading axis of tasks.
+    _is_batch = True
+
+    def __init__(self, policy: "ScoringRule[Any]", prior: Prior, n_tasks: int, rng: Seed, profiles: Any = None) -> None:
+        if not isinstance(prior, Prior):
+            raise ValueError(f"prior must be a Prior, such as a learner's fit(logs), not {type(prior).__name__}")
+        check_integer("n_tasks", n_tasks, 1)
+        self.policy = policy
+        self.prior = prior
+        self._dim = prior.dim
+        self._n_tasks = n_tasks
+        self._bounds = prior.model.likelihood.bounds
+        self.rng = as_generator(rng)
+        self.profiles = encoded_profiles(prior, profiles, n_tasks)
+        model, filled = given_profiles(prior.model, self.profiles)
+        self.belief: Belief = policy.new_belief(prior if model is prior.model else prior.with_model(model), n_tasks)
+        policy.draw_for_task(self.belief, self.rng)
+        if filled is not None:
+            self.belief.personalise(filled)
+        self._knows_items = bool(self.belief.item_statistics())
+        self._takes_arms_as_they_are = not self._is_batch and not self._knows_items and not self.belief.expansion
+
+    def _read(self, name: str, value: Any, *shape: int | str) -> Arms:
+        """Arms in any form, as the belief takes them. One task's get the leading axis of tasks."""
+        items = None
+        if type(value) is not np.ndarray or value.ndim != len(shape) or value.dtype is not _FLOAT:
+            value, items = encoded_rows(self.prior, value, name, one=len(shape) == 1)
+        elif self._takes_arms_as_they_are and value.shape[-1] == self._dim and isfinite(np.vdot(value, value)):
+            return Arms(value[None])
+        features = as_array(name, value, *shape)
+        return self._arms(features if self._is_batch else features[None], items)
+
+    def _arms(self, features: Array, items: Indices | None = None) -> Arms:
+        return arms_for(self.belief.expansion, self.prior.schema if self._knows_items else None, features, items)
+
+    def _score(self, arms: Arms) -> Array:
+        return self.policy.score_arms(self.belief, nonempty(arms), self.rng)
+
+    def _actions(self, ball: Ball) -> Array:
+        if self._knows_items:
+            raise ValueError("a prior with item ids chooses among items, and not on a Ball")
+        if ball.dim != self._dim:
+            raise ValueError(f"the Ball has {ball.dim} features, and the prior {self._dim}")
+        return directions(self.policy.direction_on_ball(self.belief, self.rng)[:, : self._dim], self.rng)
+
+    def _predict(self, arms: Arms) -> Array:
+        expected = self.belief.predict(arms) if arms.features.size else np.zeros(arms.features.shape[:2])
+        return expected.clip(*self._bounds)  # A linear model, as `Greedy`'s always is, may leave them.
+
+    def _interval(self, arms: Arms, level: float) -> Array:
+        check_number("level", level, 0, 1, strict=True)
+        if level == 1:
+            raise ValueError("level must be below 1, such as 0.9")
+        return self.belief.interval(arms, level) if arms.features.size else np.zeros((*arms.features.shape[:2], 2))
+
+    def best_on(self, catalogue: CatalogueArms, k: int, excluded: Pairs) -> Indices:
+        """Each task's best k positions among the prior's items, (M, ·). A list that has too few ends with −1."""
+        catalogue = catalogue.through(self.belief.expansion)
+
+        def scores(items: Indices) -> Array:
+            return np.where(items < 0, -np.inf, self._score(catalogue.at(items)))
+
+        few = self.policy.shortlist(self.belief, catalogue, k, excluded, scores)
+        if few is not None:
+            best = top_of_each(scores(few), k, self.rng)
+            return np.where(best < 0, -1, np.take_along_axis(few, best, axis=1))
+        every = self._score(catalogue.offered_to(self._n_tasks))
+        every[excluded] = -np.inf
+        return top_of_each(every, k, self.rng)
+
+
+def nonempty(arms: Arms) -> Arms:
+    if not arms.features.shape[1]:
+        raise ValueError("arms is empty: there is nothing to choose from")
+    return arms
+
+
+def availability(available: ArrayLike | None, arms: Arms) -> Mask:
+    shape = arms.features.shape[:2]
+    mask = np.ones(shape, dtype=bool) if available is None else np.asarray(available)
+    if mask.dtype != bool or mask.shape != shape:
+        raise ValueError(f"available must be booleans of shape {shape}")
+    offered = mask.any(axis=1)
+    if not offered.all():
+        raise ValueError(f"available leaves task {offered.argmin()} with no arm")
+    return mask

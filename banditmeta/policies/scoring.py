@@ -1,0 +1,70 @@
+"""What the built-in policies have in common."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+from banditmeta._support.checks import (
+    Array,
+    Indices,
+    Mask,
+    Seed,
+    is_built_in,
+)
+from banditmeta.inference.arms import Arms
+from banditmeta.inference.belief import Belief
+from banditmeta.model.prior import Prior
+from banditmeta.policies.agent import Agent
+from banditmeta.policies.batch import BatchAgent
+from banditmeta.policies.catalogue import CatalogueArms
+from banditmeta.policies.shortlist import Pairs, Scores
+from banditmeta.policies.slates import Rankings
+
+B = TypeVar("B", bound=Belief)
+
+
+@dataclass(frozen=True)
+class ScoringRule(ABC, Generic[B]):
+    """A built-in policy: a belief and a way to score arms, written once for M tasks."""
+
+    @abstractmethod
+    def new_belief(self, prior: Prior, n_tasks: int) -> B: ...
+
+    @abstractmethod
+    def score_arms(self, belief: B, arms: Arms, rng: np.random.Generator) -> Array:
+        """The scores (M, K). The highest is played, and ties are broken at random."""
+
+    def draw_for_task(self, belief: B, rng: np.random.Generator) -> None:
+        """Draw whatever a task keeps for good."""
+        return
+
+    def direction_on_ball(self, belief: B, rng: np.random.Generator) -> Array:
+        """Vectors (M, d) whose directions are played. This is right for a greedy rule."""
+        return belief.weights
+
+    @property
+    def plays_ball(self) -> bool:
+        """A user's subclass may have changed how arms are chosen, so it must say so itself."""
+        return is_built_in(self)
+
+    def rankings(self, belief: B, arms: Arms) -> Rankings:
+        """The scores that it may draw. This is right for a rule that draws none."""
+        return Rankings.certain(self.score_arms(belief, arms, np.random.default_rng(0)))
+
+    def choice_probabilities(self, belief: B, arms: Arms, available: Mask) -> Array:
+        """The chance that each arm is played, (M, K)."""
+        return self.rankings(belief, arms).slot_chances(np.zeros(len(available), dtype=int), available)
+
+    def shortlist(self, belief: B, catalogue: CatalogueArms, k: int, excluded: Pairs, scores: Scores) -> Indices | None:
+        """Items among which each task's best k must be, if that can be told from the `scores` of a few."""
+        return None
+
+    def start(self, prior: Prior, *, rng: Seed = None, profile: Any = None) -> Agent:
+        """An agent for one new task. `profile` has its fields by name; a missing one is integrated out."""
+        return Agent(self, prior, rng, profile)
+
+    def start_batch(self, prior: Prior, n_tasks: int, *, rng: Seed = None, profiles: Any = None) -> BatchAgent:
+        """An agent that plays `n_tasks` separate tasks in step. `profiles` has a row for each."""
+        return BatchAgent(self, prior, n_tasks, rng, profiles)
