@@ -53,7 +53,7 @@ def id_columns(names: Sequence[str], ids: NDArray[Any]) -> dict[str, NDArray[Any
 
 
 def id_order(ids: NDArray[Any]) -> Indices:
-    """An order that depends on the ids alone, and is the same whether they came as numbers or as text."""
+    """The order of a fit. Unlike `Ids.order`, it is the same whether the ids came as numbers or as text."""
     if ids.dtype.kind in "iu" and ids.min() >= 0:
         return np.argsort(ids)
     keys = [id_key(value).removesuffix(".0") for value in ids.tolist()]
@@ -73,13 +73,14 @@ class Ids:
         return {canonical(key): position for key, position in exact.items()} | exact
 
     @cached_property
-    def _sorter(self) -> Indices:
-        return np.argsort(self.ids, kind="stable")
+    def order(self) -> Indices:
+        """The positions as a user would sort them: numbers by size, and text by the alphabet."""
+        return np.argsort(self.ids if self.ids.dtype != object else self.ids.astype(str), kind="stable")
 
     def positions(self, ids: Iterable[Any]) -> Indices:
         """Where each id is, or −1."""
         if isinstance(ids, np.ndarray) and ids.dtype.kind == self.ids.dtype.kind == "i" and len(self.ids):
-            found = self._sorter[np.searchsorted(self.ids, ids, sorter=self._sorter).clip(max=len(self.ids) - 1)]
+            found = self.order[np.searchsorted(self.ids, ids, sorter=self.order).clip(max=len(self.ids) - 1)]
             return np.where(self.ids[found] == ids, found, -1)
         keys = map(id_key, ids.tolist() if isinstance(ids, np.ndarray) else ids)
         find = self._index.get

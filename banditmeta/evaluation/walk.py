@@ -8,7 +8,6 @@ import numpy as np
 from banditmeta._support.checks import Array, Indices, Mask
 from banditmeta.data.batches import similar_tasks
 from banditmeta.data.features import as_arms
-from banditmeta.data.items import id_order
 from banditmeta.data.logs import TaskLogs
 from banditmeta.data.times import as_numbers
 from banditmeta.evaluation.estimates import Terms
@@ -70,8 +69,6 @@ class Walk:
     ) -> None:
         self.rows = rows
         self.logs = rows.logs
-        assert rows.logs.items is not None
-        self.by_id = id_order(rows.logs.items.ids)
         self.slots = slots
         self.has_slates = bool(slots.any())
         self.modeller = modeller
@@ -142,10 +139,11 @@ class Walk:
     def _offer(self, rows: Indices) -> tuple[Indices, Mask | None]:
         """The items (m, K) in the order of their ids, and which of them are no padding."""
         logs = self.logs
+        assert logs.items is not None
         if logs.offers is None or logs.offer_codes is None:
-            return np.tile(self.by_id, (len(rows), 1)), None
+            return np.tile(logs.items.order, (len(rows), 1)), None
         items, available = logs.offers.padded(logs.offer_codes[rows])
-        places = np.argsort(self.by_id)[items] + len(self.by_id) * ~available
+        places = np.argsort(logs.items.order)[items] + len(logs.items.ids) * ~available
         return np.take_along_axis(items, places.argsort(axis=1), axis=1), None if available.all() else available
 
     def _ask(self, tasks: Indices, rows: Indices, live: Mask) -> None:
