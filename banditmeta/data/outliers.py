@@ -51,8 +51,10 @@ def without_outliers(logs: TaskLogs) -> TaskLogs:
     schema = logs.own_schema
     X = logs.own_features[:, : schema.item_features.start if schema else None]
     # A quick bound: no outlier holds most of a column's variation, unless its range is many deviations.
-    squares = np.einsum("nd,nd->d", X, X) - X.sum(axis=0) ** 2 / len(X)
-    for at in np.flatnonzero(np.ptp(X, axis=0) ** 2 * 2 * (1 + len(X) // RARITY) > squares).tolist():
+    sums, squares, low, high = X.sum(axis=0), np.einsum("nd,nd->d", X, X), X.min(axis=0), X.max(axis=0)
+    is_wide = (high - low) ** 2 * 2 * (1 + len(X) // RARITY) > squares - sums**2 / len(X)
+    is_flag = (low == 0) & (high == 1) & (sums == squares)
+    for at in np.flatnonzero(is_wide & ~is_flag).tolist():
         values = X[:, at]
         if (rows := outliers(values)).any() and np.count_nonzero(values) >= FEWEST_VALUES:
             name = repr(schema.feature_names[at]) if schema else at

@@ -104,7 +104,9 @@ def test_shrinkage_finds_the_scales_that_held_out_tasks_like_best(make_logs, mon
     logs = bm.TaskLogs(base.task, base.features, base.reward + base.features[:, 0])
     given = Parameters(np.array([3.0, 0, 0]), np.array([[0], [4.0], [1]]), 0.3, 0.2)
     blocks = Blocks.stack(logs, orthogonal=True)
-    monkeypatch.setattr("banditmeta.learners.mixed_model.shrinkage._refitted", lambda _, masks, *__: [given] * len(masks))
+    monkeypatch.setattr(
+        "banditmeta.learners.mixed_model.shrinkage._refitted", lambda _, masks, *__: [given] * len(masks)
+    )
     found = shrunk(MarginalLikelihood(blocks), module.Maximiser(), given, np.zeros(3), Settings())
 
     def loss(p):

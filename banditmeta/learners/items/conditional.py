@@ -81,8 +81,13 @@ class Side:
         mean, variance = self.posterior = Gaussians(*(part.astype(np.float32, copy=False) for part in posterior))
         self.intercept = mean.mean(axis=0, dtype=float)
         self.G = self.inverse_gram @ (self.covariates.T @ mean)
-        self.prior_mean = (self.intercept + self.covariates @ self.G).astype(np.float32)
-        squares = np.sum((mean - self.prior_mean) ** 2 + variance, axis=0) + self.ridge * np.sum(self.G**2, axis=0)
+        self.prior_mean = np.broadcast_to(self.intercept.astype(np.float32), mean.shape)
+        if self.G.size:
+            self.prior_mean = self.prior_mean + (self.covariates @ self.G).astype(np.float32)
+        squares = variance.sum(axis=0) + self.ridge * np.sum(self.G**2, axis=0)
+        for first in range(0, len(mean), ENTRIES_AT_ONCE):
+            some = slice(first, first + ENTRIES_AT_ONCE)
+            squares += np.sum((mean[some] - self.prior_mean[some]) ** 2, axis=0)
         self.prior_variance = (squares / len(mean) + TINY).astype(np.float32)
 
     def from_covariates(self) -> Array:

@@ -28,16 +28,17 @@ class Sampler:
         """At most `size`, with weights that make a sum over them unbiased if `start` is uniform from 0 to 1."""
         if len(self.shares) <= size:
             return np.arange(len(self.shares)), np.ones(len(self.shares))
-        taken = np.unique(np.searchsorted(self.cumulative[:-1], (start + np.arange(size)) / size, "right"))
+        drawn = np.searchsorted(self.cumulative[:-1], (start + np.arange(size)) / size, "right")
+        taken = drawn[np.diff(drawn, prepend=-1) > 0]
         return taken, 1 / np.minimum(self.shares[taken] * size, 1)
 
 
 def stepped(
     side: Side, other: Regressors, shares: Array, rate: float, settings: Settings, rng: np.random.Generator
 ) -> Gaussians:
-    """The direction is gradient/diag(precision), and the step along it is `rate` times Newton's."""
-    mean, variance = (part.copy() for part in side.posterior)
-    sampler, k = Sampler(shares), mean.shape[1]
+    """In place. The direction is gradient/diag(precision), and the step along it is `rate` times Newton's."""
+    mean, variance = side.posterior
+    sampler = Sampler(shares)
     rows = side.starts, side.others, other.X
     row_curvatures = np.empty_like(side.rewards)
 
@@ -45,17 +46,17 @@ def stepped(
         entries, start = batch
         size = max(settings.negatives_per_row * int(side.counts[entries].max()), BATCH_ENTRIES)
         sampled, weights = sampler.sample(size, start)
-        w, X = mean[entries], other.X[sampled]
+        w, X = mean[entries], other.X.take(sampled, axis=0)
         gradient, of_rows = _row_sums(entries, *rows, other.offset, side.rewards, side.row_weights, w, row_curvatures)
-        p = w @ -X.T
+        p = -w @ X.T
         p -= other.offset[sampled]
         with np.errstate(over="ignore"):
             np.exp(p, out=p)
         h, of_negatives = _negative_terms(entries, side.starts, side.others, sampled, weights.astype(np.float32), p)
         # In the precision, the negatives stand in for the rows too.
-        sums = h @ np.hstack([other.variance[sampled], X**2]) * (1 + of_rows / (of_negatives + TINY))[:, None]
-        ridge = sums[:, :k] + 1 / side.prior_variance
-        precision = sums[:, k:] + ridge
+        scale = (1 + of_rows / (of_negatives + TINY))[:, None]
+        ridge = h @ other.variance.take(sampled, axis=0) * scale + 1 / side.prior_variance
+        precision = h @ np.square(X) * scale + ridge
         gradient += side.prior_mean[entries] / side.prior_variance - ridge * w - p @ X
 
         direction = gradient / precision
@@ -90,8 +91,7 @@ def _row_sums(
     one = np.float32(1)
     for e in range(len(w)):
         first, last = starts[entries[e]], starts[entries[e] + 1]
-        # In a loop of their own, the rows' fetches from memory overlap.
-        for row in range(first, last):
+        for row in range(first, last):  # In a loop of their own, the rows' fetches from memory overlap.
             other = np.uint32(others[row])
             eta = offset[other]
             for j in range(w.shape[1]):

@@ -9,6 +9,7 @@ Its rows are rotated so that D is diagonal. Woodbury's identity then leaves one 
     C⁻¹ = D⁻¹ − D⁻¹Z M⁻¹ ZᵀD⁻¹        log|C| = log|D| + log|M|
 """
 
+from collections import deque
 from collections.abc import Callable
 from functools import cached_property
 from math import log, pi
@@ -152,7 +153,8 @@ class MarginalLikelihood:
         self.leftover = float(blocks.leftover.sum())
         #: By rank: the information of more tasks, whose expected one stands in for that of these. It holds no reward.
         self.lenders: dict[int, Information] = {}
-        self._last: Information | None = None
+        #: A search comes back to its best point after each trial.
+        self._latest = deque[Information](maxlen=2)
 
     def select(self, tasks: Mask) -> "MarginalLikelihood":
         return MarginalLikelihood(self.blocks.select(tasks), self.correction)
@@ -221,6 +223,7 @@ class MarginalLikelihood:
         return A, b
 
     def information(self, theta: Parameters) -> Information:
-        if self._last is None or self._last.theta is not theta:
-            self._last = Information(self, theta)
-        return self._last
+        found = next((info for info in self._latest if info.theta is theta), None)
+        if found is None:
+            self._latest.append(found := Information(self, theta))
+        return found

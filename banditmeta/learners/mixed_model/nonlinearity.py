@@ -73,7 +73,9 @@ class Residuals:
 
     def _z_of(self, term: Spline) -> float:
         """A term with partners is tested by its products alone."""
-        line = _orthonormal(np.column_stack([np.ones(len(self.X)), self.X[:, term.column]]))
+        line = np.ones((len(self.X), 2))
+        line[:, 1] = self.X[:, term.column] - self.X[:, term.column].mean()
+        line /= np.linalg.norm(line, axis=0)
         basis = term.basis(self.X)
         if not term.partners:
             return self.z(basis, line)

@@ -16,9 +16,11 @@ def possible_splines(X: Array, schema: Schema | None, count: int) -> Iterator[Sp
     """For each of a row's own features that takes more than two values in the rows X, with this many knots."""
     columns = X[:, : schema.item_features.start] if schema else X
     crossing = schema.crossing if schema else None
-    for column, values in enumerate(columns.T):
-        distinct = np.unique(values)
-        knots = np.unique(np.quantile(values, np.linspace(0, 1, count))) if len(distinct) > count else distinct
+    ordered = np.sort(columns.T)
+    quantiles = np.quantile(ordered, np.linspace(0, 1, count), axis=1).T
+    for column, values in enumerate(ordered):
+        distinct = values[np.append(True, values[1:] > values[:-1])]
+        knots = np.unique(quantiles[column]) if len(distinct) > count else distinct
         if len(distinct) > 2:
             yield Spline(column, knots)
         if len(distinct) > 2 and crossing and crossing.partners and column in crossing.context:
