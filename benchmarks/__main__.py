@@ -8,6 +8,7 @@ PARTS = [
     "growth",
     "quality",
     "choices",
+    "fits",
     "trace_norm",
     "mixed_model",
     "scaling",
