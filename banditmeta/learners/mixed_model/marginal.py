@@ -67,7 +67,7 @@ class Information:
         self.theta = theta
         self._blocks = marginal.blocks
         self._correction = marginal.correction
-        self._lender = marginal.lenders.get(theta.rank)
+        self._shared = marginal.shared
         self._solved = marginal.solved(theta)
         diagonals = [s.diagonal + s.Cr**2 for s in self._solved]
         in_tau2 = sum(np.sum((C * norms) ** 2) for C, norms in zip(diagonals, marginal.squared_norms, strict=True))
@@ -77,8 +77,8 @@ class Information:
 
     @cached_property
     def expected(self) -> Array:
-        if self._lender:
-            return self._lender.expected
+        if self._shared:
+            return self._shared.expected
         total = np.zeros((self._blocks.dim,) * 2)
         for (_, X, _), s in zip(self._blocks, self._solved, strict=True):
             weighted = X * np.sqrt(s.inverse_D)[..., None]
@@ -91,7 +91,7 @@ class Information:
     @cached_property
     def whitening(self) -> Array:
         """expected^−½."""
-        return self._lender.whitening if self._lender else inverse_root(self.expected)
+        return inverse_root(self.expected)
 
     @cached_property
     def observed(self) -> Array:
@@ -151,8 +151,8 @@ class MarginalLikelihood:
         # Rows that the rotation removed are pure noise. Rows of padding count against them.
         self.spare_rows = self.observations - sum(block.y.size for block in blocks)
         self.leftover = float(blocks.leftover.sum())
-        #: By rank: the information of more tasks, whose expected one stands in for that of these. It holds no reward.
-        self.lenders: dict[int, Information] = {}
+        #: The information of more tasks, whose `expected` then stands in for that of these.
+        self.shared: Information | None = None
         #: A search comes back to its best point after each trial.
         self._latest = deque[Information](maxlen=2)
 

@@ -116,11 +116,11 @@ def _refitted(
     """
     isotropic = np.vdot(theta.L, theta.L) / len(theta.L)
     start = theta._replace(L=theta.L[:, :0], tau2=theta.tau2 + isotropic)
-    lenders = {theta.rank: whole.information(theta)}
-    lenders.setdefault(0, whole.information(start))
+    # At rank 0 there is one optimum, and the information only scales the search. So the folds share it.
+    shared = None if theta.rank else whole.information(theta)
     for held in masks:
         others = whole.select(~held)
-        others.lenders = lenders
+        others.shared = shared
         yield search_rank(others, maximise, start, theta.rank, settings).parameters
 
 
