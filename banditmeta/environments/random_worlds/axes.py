@@ -53,18 +53,27 @@ class RandomWorld:
     ----------
     number, seed : int
     offer : "fresh", "fixed", "fixed with context" or "item ids"
+        New arms in each round; fixed ones; those with a column that changes; or bare ids with hidden features, from a
+        catalogue of ten times the arms with skewed popularity.
     arms, dim, rounds : int
-        The arms in a round, the features (a constant among them), and the rounds of a new task.
+        The arms in a round, the features (a constant among them), and the rounds of a new task. They are drawn from 5
+        and 30; from 5, 20, 50 and 100; and from 20, 50, 200 and 1,000.
     features : "standard", "correlated" or "mixed units"
+        Mixed units span four powers of ten, and are not centred.
     tasks : "low rank", "clustered", "sparse", "unrelated" or "alike"
     mean : "shared" or "none"
+        A shared mean is half of the signal. Tasks that are alike always have one.
     change : "none", "drift" or "strangers"
         Tasks change as they play; or a quarter of the new tasks are unlike any past one.
     signal : "weak" or "strong"
+        About 0.6 or 1.5 times the noise.
     rewards : "normal", "heavy tails", "uneven noise", "stars", "clicks", "rare clicks", "counts" or "revenue"
+        Clicks come at about 25%, and rare ones at about 1%. Revenue is mostly zero.
     logs : "a dozen tasks", "a hundred tasks" or "many short tasks"
+        Of 60 rows each; of 40; or 1,000 tasks of 5.
     lengths : "even" or "uneven"
     logging : "uniform" or "adaptive"
+        Adaptive logs follow each task's rewards four times in five.
     shape : "straight", "curved" or "crossed"
         Every other feature counts by a curve of itself, or by its product with the next one.
     time : "still", "drifting items" or "moving traffic"
