@@ -19,6 +19,7 @@ from banditmeta._support.solves import (
     woodbury_on_features,
 )
 from banditmeta.inference.conditioning import condition, condition_on_many, moments_under, upper_bounds
+from banditmeta.learners.weighting.interpolator import nearly_shortest_fit
 
 
 def both_products(A, B, written, added):
@@ -124,3 +125,9 @@ def test_rows_of_the_wrong_shape_are_refused_and_change_nothing(tasks, rows, dim
     with pytest.raises(ValueError, match="row"):
         condition(matrices[:tasks], np.ones((rows, dim)), np.ones(rewards), 1.0)
     assert (matrices == 1).all()
+
+
+@pytest.mark.parametrize("directions", [0, 2, 5, 9])
+def test_a_vanishing_ridge_is_the_pseudo_inverse(rng, directions):
+    Z, y = rng.standard_normal((4, 5, directions)), rng.standard_normal((4, 5))
+    assert nearly_shortest_fit(Z, y) == pytest.approx(np.matvec(np.linalg.pinv(Z), y), rel=1e-3, abs=1e-3)

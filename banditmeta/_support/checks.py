@@ -106,7 +106,7 @@ def as_array(name: str, value: object, *shape: int | str) -> Array:
         array = np.asarray(value)
         if array.dtype.char == "O" and hasattr(value, "toarray"):  # A sparse matrix.
             array = value.toarray()
-        if array.dtype.char != "d":
+        if array.dtype != np.float64:
             if array.dtype.kind not in "biufO":
                 raise TypeError
             array = array.astype(np.float64)

@@ -184,7 +184,7 @@ class Posterior:
         return log_normal(error, variance)
 
     def _condition(self, arms: Arms, rewards: Array) -> tuple[Array, Array, Array]:
-        z = np.array(self._project(arms.features), order="C")
+        z = np.array(self._project(arms.features), dtype=float, order="C")
         return condition(self.matrix, z, np.array(rewards, dtype=float), self.noise)
 
     def _match(
@@ -237,7 +237,7 @@ class Posterior:
         return sum((self.observe(arms[:, row], y) for row, y in enumerate(rewards.T)), np.zeros(len(rewards)))
 
     def _all_at_once(self, x: Array, rewards: Array, noises: Array) -> Array:
-        z = np.array(self._project(x), order="C")
+        z = np.array(self._project(x), dtype=float, order="C")
         before = self._to_prior @ self.matrix[:, :, :-1] if self.experience else None
         evidence = condition_on_many(self.matrix, z, np.array(rewards, dtype=float, order="C"), noises)
         if self.experience and before is not None:

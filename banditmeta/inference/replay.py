@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from banditmeta._support.checks import Array, Indices, Mask
-from banditmeta._support.solves import inverse_cholesky
 from banditmeta.data.batches import padded_rows, similar_tasks
 from banditmeta.data.logs import TaskLogs
 from banditmeta.inference.arms import Arms, arms_for
@@ -105,5 +104,10 @@ def _predictions_from_covariance(model: Model, logs: TaskLogs, tasks: Indices, r
     if logs.profiles is not None and prior.profile_effect is not None:
         mean = mean + prior.shifts(logs.profiles[tasks])
     Z = np.tensordot(X, prior.factor, 1)
-    R = inverse_cholesky(Z @ Z.mT + prior.noise**2 * np.eye(rows.shape[1]))
-    return np.asarray(y - np.matvec(R, y - np.matvec(X, mean)) / np.einsum("mii->mi", R))
+    noise = np.broadcast_to(prior.noise * np.eye(rows.shape[1]), (*rows.shape, rows.shape[1]))
+    # To form ZZᵀ would lose the noise beside a huge feature.
+    L = np.asarray(np.linalg.qr(np.dstack([Z, noise]).mT, mode="r")).mT
+    whitened = y - np.matvec(X, mean)
+    for i in range(rows.shape[1]):
+        whitened[:, i] = (whitened[:, i] - np.vecdot(L[:, i, :i], whitened[:, :i])) / L[:, i, i]
+    return np.asarray(y - whitened * np.einsum("mii->mi", L))

@@ -16,7 +16,6 @@ from numpy.typing import ArrayLike
 from scipy.optimize import brentq
 
 from banditmeta._support.checks import Array, Indices, as_array, check_integer, check_number, check_rank
-from banditmeta._support.linalg import ridge_posterior
 from banditmeta.data.logs import TaskLogs
 from banditmeta.data.splits import task_folds
 from banditmeta.learners.blocks import project
@@ -26,6 +25,7 @@ from banditmeta.learners.items.transformer import learn_features
 from banditmeta.learners.scaler import feature_moment, root_mean_square
 from banditmeta.learners.settings import Settings
 from banditmeta.learners.weighting.covariances import Reduction, reduction
+from banditmeta.learners.weighting.interpolator import nearly_shortest_fit
 from banditmeta.learners.weighting.theory import risk_of_theta, risk_of_weights
 from banditmeta.model.prior import Prior, Seen
 
@@ -33,8 +33,6 @@ from banditmeta.model.prior import Prior, Seen
 FEWEST_HELD_OUT, MOST_TRAINED = 5, 5000
 #: Each R is scored on the same few-shot problems: this many, with this many test rows each.
 PROBLEMS, TEST_ROWS = 300, 20
-#: A ridge that is this share of the features' squares changes nothing but rounding.
-VANISHING = 1e-11
 
 
 @dataclass(frozen=True)
@@ -132,11 +130,7 @@ class EigenWeighting:
 
         def error(directions: int) -> float:
             Z = project(X, weighted(whole.keep(directions), shots))
-            # The interpolator as the limit of ridge regression, α = Zᵀ(ZZᵀ + εI)⁻¹y, which is far quicker than an SVD.
-            seen = Z[:, :shots].mT
-            ridge = VANISHING * np.sum(seen**2, axis=(1, 2))[:, None]
-            root, scaled = ridge_posterior(seen, 1 / np.where(ridge > 0, ridge, 1))
-            alpha = np.matvec(scaled, np.matvec(root, np.vecmat(y[:, :shots], root)))
+            alpha = nearly_shortest_fit(Z[:, :shots], y[:, :shots])
             return float(np.mean((y[:, shots:] - np.matvec(Z[:, shots:], alpha)) ** 2))
 
         return min(candidate_directions(whole, shots), key=error)

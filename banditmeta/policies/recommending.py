@@ -18,7 +18,7 @@ from banditmeta.data.features import features_of
 from banditmeta.data.items import id_columns, id_key, whole_number
 from banditmeta.io.writing import BYTE_ORDER_MARK, to_csv
 from banditmeta.model.prior import Prior, items_of
-from banditmeta.policies.catalogue import catalogue_arms
+from banditmeta.policies.catalogue import CatalogueArms, catalogue_arms
 from banditmeta.policies.events import Events
 from banditmeta.policies.requests import checked_rewards
 
@@ -27,8 +27,8 @@ if TYPE_CHECKING:
 
 #: A chunk of work has at most this many users, and gives at most this many rows.
 USERS, ROWS = 20_000, 200_000
-#: Users are served together until their scores, events and beliefs are so many numbers.
-NUMBERS_AT_ONCE = 2**20
+#: Users are served together until their beliefs, their events and a catalogue for each are so many numbers.
+NUMBERS_AT_ONCE = 2**23
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -116,7 +116,7 @@ def _serve(prior: Prior, events: Events, lists: Lists, seed: list[int]) -> tuple
     absent = every[:0] if lists.stock is None else np.setdiff1d(every, lists.stock)
     best = np.full((len(events.users), min(lists.top, len(every))), -1)
     expected = np.zeros(best.shape)
-    for users, rows in _in_step(events, prior):
+    for users, rows in _in_step(events, prior, lists.policy, catalogue):
         profiles = None if events.profiles is None else events.profiles[users]
         agent = lists.policy.start_batch(prior, len(users), rng=rng, profiles=profiles)
         items, y = events.items[rows], events.rewards[rows]
@@ -135,16 +135,21 @@ def _serve(prior: Prior, events: Events, lists: Lists, seed: list[int]) -> tuple
     return np.count_nonzero(best >= 0, axis=1), best[best >= 0], expected[best >= 0]
 
 
-def _in_step(events: Events, prior: Prior) -> Iterator[tuple[Indices, Indices]]:
+def _in_step(
+    events: Events, prior: Prior, policy: "ScoringRule[Any]", catalogue: CatalogueArms
+) -> Iterator[tuple[Indices, Indices]]:
     """Users (m,) whom one agent can serve, and their events' rows (m, n).
 
     They have as many events, and lack the same fields of their profiles. Implicit feedback is learnt one at a time.
     """
+    belief = policy.new_belief(prior, 1)
+    n_items, dim = catalogue.through(belief.expansion).features.shape
+    held = sum(array.size for array in belief.state().values())
     counts = np.diff(events.bounds)
     kinds = counts[:, None] if events.profiles is None else np.column_stack([counts, np.isnan(events.profiles)])
     for alike in pd.DataFrame(kinds).groupby(list(range(kinds.shape[1]))).indices.values():
         n = counts[alike[0]]
-        numbers = len(items_of(prior).ids) + (n + prior.dim) * prior.dim
+        numbers = held + (n_items + n * (1 + len(belief.item_statistics()))) * dim
         size = 1 if events.is_implicit and n else max(NUMBERS_AT_ONCE // numbers, 1)
         for start in range(0, len(alike), size):
             users = np.asarray(alike[start : start + size])

@@ -19,16 +19,19 @@ def first(logs):
     return Candidate.of(fit_population(logs, Normal(), Settings()))
 
 
-@pytest.mark.parametrize("dim", [3, 30])
-def test_the_scores_are_those_of_an_agent_that_predicts_and_then_learns(make_logs, dim):
+@pytest.mark.parametrize(("dim", "size"), [(3, 1), (30, 1), (30, 1e9)])
+def test_the_scores_are_those_of_an_agent_that_predicts_and_then_learns(make_logs, dim, size):
     logs, prior = make_logs([1, 5, 6, 20], dim), bm.Prior(np.eye(dim)[0], np.tri(dim), 0.5)
+    features = logs.features.copy()
+    features[logs.owners == 1, -1] = size  # One task may have a placeholder in a column.
+    logs = logs.with_features(features, None)
     errors = []
     for X, rewards in logs.by_task():
         agent = bm.BayesGreedy().start(prior)
         for x, y in zip(X, rewards, strict=True):
             errors.append(y - agent.predict([x]).item())
             agent.update(x, y)
-    assert prequential_errors(prior.model, logs, 100) == pytest.approx(errors)
+    assert prequential_errors(prior.model, logs, 100) == pytest.approx(errors, abs=1e-5)
 
 
 def test_an_amount_counts_less_the_more_is_expected_of_it():

@@ -1,6 +1,7 @@
 import io
 import runpy
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -8,6 +9,9 @@ import pytest
 
 import banditmeta as bm
 from banditmeta.io.writing import to_csv
+from banditmeta.policies.catalogue import catalogue_arms
+from banditmeta.policies.events import Events
+from banditmeta.policies.recommending import _in_step
 
 
 @pytest.fixture(scope="module")
@@ -149,3 +153,18 @@ def test_a_long_table_of_numbers_is_written_in_full(rng):
     assert text.startswith(f"'=user,reward\n{2**62},\n")
     found = pd.read_csv(io.StringIO(text), float_precision="round_trip").set_axis(frame.columns, axis=1)
     pd.testing.assert_frame_equal(found, pd.concat([frame, frame], ignore_index=True), check_exact=True)
+
+
+def test_users_with_large_beliefs_are_served_a_few_at_a_time(film_prior):
+    wide = SimpleNamespace(expansion=None, state=lambda: {"posterior": np.empty(2**21)}, item_statistics=list)
+    events = Events(np.arange(7), np.zeros(8, dtype=int), *np.zeros((3, 0)), None, is_implicit=False)
+    batches = _in_step(
+        events, film_prior, SimpleNamespace(new_belief=lambda *_: wide), catalogue_arms(film_prior, None)
+    )
+    assert [len(users) for users, _ in batches] == [3, 3, 1]
+
+
+def test_numbers_of_the_other_byte_order_are_read():
+    agent = bm.LinUCB().start(bm.Prior([0, 0], np.eye(2), 1))
+    agent.update(np.eye(2, dtype=">f8"), np.array([2, 4], dtype=">f8"))
+    assert agent.scores(np.eye(2, dtype=">f8")) == pytest.approx(np.array([1, 2]) + 0.5 * 0.5**0.5)
