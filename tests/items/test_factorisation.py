@@ -125,3 +125,10 @@ def test_slopes_are_recovered_from_the_rows_that_are_given(rng):
     assert slopes.noise2 == pytest.approx(0.25, rel=0.1)
     assert (found[1:] - truth[1:]) * [1, 10] == pytest.approx(0, abs=0.15)
     assert found[0] == pytest.approx(slopes.from_covariates()[0], abs=1e-5)
+
+
+def test_a_side_keeps_each_entrys_vector_in_one_piece(rng):
+    """Singular vectors come by columns, and `take` would copy such an array whole for every batch."""
+    by_columns = rng.random((4, 3)).T
+    side = Side(np.arange(3), np.zeros(3), np.ones(3), np.ones(3), np.zeros((3, 0)), Gaussians(by_columns, by_columns))
+    assert [part.flags.c_contiguous for part in side.posterior] == [True, True]

@@ -78,7 +78,7 @@ class Side:
 
     def adopt(self, posterior: Gaussians) -> None:
         """Take this posterior, and fit the prior to it by ridge regression: the M step."""
-        mean, variance = self.posterior = Gaussians(*(part.astype(np.float32, copy=False) for part in posterior))
+        mean, variance = self.posterior = Gaussians(*(np.ascontiguousarray(part, np.float32) for part in posterior))
         self.intercept = mean.mean(axis=0, dtype=float)
         self.G = self.inverse_gram @ (self.covariates.T @ mean)
         self.prior_mean = np.broadcast_to(self.intercept.astype(np.float32), mean.shape)
