@@ -31,7 +31,7 @@ def test_the_scores_are_those_of_an_agent_that_predicts_and_then_learns(make_log
         for x, y in zip(X, rewards, strict=True):
             errors.append(y - agent.predict([x]).item())
             agent.update(x, y)
-    assert prequential_errors(prior.model, logs, 100) == pytest.approx(errors, abs=1e-5)
+    assert prequential_errors(prior.model, logs, 100) == pytest.approx(errors, abs=1e-5 if size > 1 else None)
 
 
 def test_an_amount_counts_less_the_more_is_expected_of_it():

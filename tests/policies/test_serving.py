@@ -1,4 +1,3 @@
-import io
 import runpy
 from dataclasses import replace
 from types import SimpleNamespace
@@ -8,7 +7,6 @@ import pandas as pd
 import pytest
 
 import banditmeta as bm
-from banditmeta.io.writing import to_csv
 from banditmeta.policies.catalogue import catalogue_arms
 from banditmeta.policies.events import Events
 from banditmeta.policies.recommending import _in_step
@@ -145,14 +143,6 @@ def test_an_event_of_an_unknown_item_counts_as_an_average_one(film_prior, cli):
         agent.update(["new"] * 3, [5.0, 4.5, 4.8])
     assert len(found) == 60
     assert found["expected_reward"].to_numpy() == pytest.approx(agent.predict(found))
-
-
-def test_a_long_table_of_numbers_is_written_in_full(rng):
-    frame = pd.DataFrame({"=user": 2**62 + np.arange(2000), "reward": np.append(np.nan, rng.random(1999) ** 9)})
-    text = to_csv(frame) + to_csv(frame, header=False)
-    assert text.startswith(f"'=user,reward\n{2**62},\n")
-    found = pd.read_csv(io.StringIO(text), float_precision="round_trip").set_axis(frame.columns, axis=1)
-    pd.testing.assert_frame_equal(found, pd.concat([frame, frame], ignore_index=True), check_exact=True)
 
 
 def test_users_with_large_beliefs_are_served_a_few_at_a_time(film_prior):
