@@ -4,7 +4,7 @@ BIN = $(VENV)/bin
 # A MovieLens 100K folder or zip. Without one, the official archive is downloaded.
 DATA ?= $(if $(BANDITMETA_DATA),$(BANDITMETA_DATA)/ml-100k)
 
-.PHONY: demo test floors lint experiments benchmarks mutants
+.PHONY: demo test test-without-jit test-bounds floors lint experiments benchmarks mutants
 
 demo: $(VENV)/.base
 	$(BIN)/banditmeta compare --jobs -1
@@ -13,6 +13,14 @@ demo: $(VENV)/.base
 
 test: $(VENV)/.dev
 	$(BIN)/pytest -n auto --maxprocesses 4
+
+# The numerical tests, with the compiled loops run as plain Python; and compiled with every index checked.
+NUMERICAL = tests/test_kernels.py tests/policies tests/items tests/implicit tests/likelihoods tests/mixed_model
+test-without-jit: $(VENV)/.dev
+	NUMBA_DISABLE_JIT=1 $(BIN)/pytest -n auto --maxprocesses 4 $(or $(ARGS),$(NUMERICAL))
+
+test-bounds: $(VENV)/.dev
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -n auto --maxprocesses 4 $(or $(ARGS),$(NUMERICAL))
 
 # The tests, with each dependency at the oldest version that pyproject.toml allows.
 floors: $(VENV)/.dev

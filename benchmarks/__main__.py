@@ -14,6 +14,7 @@ PARTS = [
     "scaling",
     "memory",
     "commands",
+    "before",
 ]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description="Print Markdown tables of speed and memory.")

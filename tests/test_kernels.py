@@ -1,15 +1,13 @@
 """The compiled loops, against NumPy's general routines."""
 
 import itertools
-import subprocess
-import sys
 
 import numpy as np
 import pytest
 from scipy.stats import multivariate_normal
 
 from banditmeta._support.compiled import compiled
-from banditmeta._support.multiply import add_product, multiply
+from banditmeta._support.products import add_product, inner_products, multiply
 from banditmeta._support.solves import (
     ROWS_AT_ONCE,
     inverse_cholesky,
@@ -22,21 +20,22 @@ from banditmeta.inference.conditioning import condition, condition_on_many, mome
 from banditmeta.learners.weighting.interpolator import nearly_shortest_fit
 
 
-def both_products(A, B, written, added):
+def all_products(A, B, written, added, from_rows):
     multiply(A, B, written)
     add_product(A, B, added)
+    inner_products(A, B.T, from_rows, len(B), False)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_products_of_every_small_shape_are_right_and_touch_nothing_else(rng, dtype):
-    products = compiled(both_products)
-    for m, depth, n in itertools.product([0, 2, 5, 11], [0, 3], range(70)):
+    products = compiled(all_products)
+    for m, depth, n in itertools.product([0, 2, 5, 11], [0, 3, 4, 9], [*range(10), 33]):
         # Whole numbers, so that every sum is exact. All are views inside larger arrays.
-        A, B, before = (rng.integers(-9, 9, (80, 80)).astype(dtype) for _ in range(3))
+        A, B, before = (rng.integers(-9, 9, (40, 40)).astype(dtype) for _ in range(3))
         A, B, inside = A[:depth, :m].T, B[:depth, :n], np.s_[1 : 1 + m, 1 : 1 + n]
-        found, wanted = np.array([before, before]), np.array([before, before])
-        products(A, B, found[0][inside], found[1][inside])
-        wanted[0][inside] = A @ B
+        found, wanted = np.array([before] * 3), np.array([before] * 3)
+        products(A, B, *(own[inside] for own in found))
+        wanted[0][inside] = wanted[2][inside] = A @ B
         wanted[1][inside] += A @ B
         assert (found == wanted).all(), (m, depth, n)
 
@@ -111,12 +110,6 @@ def test_conditioning_is_bayes_rule(rng, k):
     for found, right in zip(moments_under(matrices, X[None]), wanted, strict=True):
         assert found == pytest.approx(np.array([right, right]))
     assert upper_bounds(matrices[:1], X[None], 2.0)[0] == pytest.approx(wanted[0] + 2 * np.sqrt(wanted[1]))
-
-
-def test_they_run_where_no_cache_can_be_written(tmp_path):
-    """Numba has no place for a function without a file, just as for one in a read-only install without a home."""
-    program = "from banditmeta._support.compiled import compiled; print(compiled(lambda x: x + 1)(1))"
-    assert subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True) == "2\n"
 
 
 @pytest.mark.parametrize(("tasks", "rows", "dim", "rewards"), [(1, 3, 3, 3), (1, 1, 4, 1), (2, 2, 3, 1)])

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 import zipfile
@@ -53,3 +54,34 @@ def test_every_file_is_there_and_workers_can_play_an_environment_of_code(shell, 
     files = [path for folder in ("examples", "environments") for path in (root / folder).glob("*.[pt]*")]
     assert {path.stem.replace("_", "-") for path in files} <= set(listed)
     assert "pooled" in shell(f"banditmeta compare --env clusters --methods pooled {SMALL} --repeats 2 --jobs 2")
+
+
+def test_an_upgrade_runs_the_new_kernels(root, tmp_path):
+    """The two wheels differ in a loop that kernels of other files call. pip leaves the cache where it is."""
+    source, site = tmp_path / "source", tmp_path / "site-packages"
+    shutil.copytree(root / "banditmeta", source / "banditmeta", ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("pyproject.toml", "README.md"):
+        shutil.copy(root / name, source)
+    loops = source / "banditmeta/_support/products.py"
+    right = loops.read_text("utf-8")
+    program = (
+        "import numpy as np; from banditmeta.inference.conditioning import moments_under\n"
+        "mean, _ = moments_under(np.full((1, 1, 2), 3.0), np.full((1, 1, 1), 2.0))\n"
+        "print(mean.item(), moments_under.stats.cache_hits)"
+    )
+    variables = {name: value for name, value in os.environ.items() if not name.startswith("NUMBA")}
+
+    def run():
+        options = {"cwd": tmp_path, "env": variables | {"PYTHONPATH": str(site)}, "text": True}
+        number, hits = subprocess.check_output([sys.executable, "-c", program], **options).split(maxsplit=1)
+        return float(number), hits.strip() != "Counter()"
+
+    found = []
+    for text in (right.replace("C[i, j] = 0", "C[i, j] = 1"), right):
+        loops.write_text(text, "utf-8")
+        (wheel,) = WheelBuilder(str(source)).build(directory=str(tmp_path), versions=["standard"])
+        zipfile.ZipFile(wheel).extractall(site)
+        for bytecode in site.rglob("*.pyc"):  # pip compiles those anew.
+            bytecode.unlink()
+        found += [run(), run()]
+    assert found == [(7, False), (7, True), (6, False), (6, True)]

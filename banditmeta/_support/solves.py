@@ -6,7 +6,7 @@ import numpy as np
 
 from banditmeta._support.checks import Array, Indices
 from banditmeta._support.compiled import compiled, subroutine
-from banditmeta._support.multiply import add_product, multiply
+from banditmeta._support.products import add_product, inner_products, multiply
 
 #: Tasks are taken together until their features are so many numbers.
 NUMBERS_AT_ONCE = 2048
@@ -73,13 +73,15 @@ def woodbury(terms: Array, inverse_D: Array, alpha: Array, diagonal: Array) -> f
     _, m, width = terms.shape
     k = width - 1
     weighted, P = np.empty((m, width)), np.empty((width, width))
+    columns, weighted_columns = np.empty((width, m)), np.empty((width, m))
     M, R = np.empty((k, k)), np.zeros((k, k))
     total = 0.0
     for t in range(len(terms)):
         for i in range(m):
             for j in range(width):
-                weighted[i, j] = inverse_D[t, i] * terms[t, i, j]
-        multiply(weighted.T, terms[t], P)
+                columns[j, i] = terms[t, i, j]
+                weighted[i, j] = weighted_columns[j, i] = inverse_D[t, i] * terms[t, i, j]
+        inner_products(weighted_columns, columns, P, m, True)
         for i in range(k):
             for j in range(i + 1):
                 M[i, j] = P[1 + i, 1 + j] + (i == j)
@@ -88,7 +90,7 @@ def woodbury(terms: Array, inverse_D: Array, alpha: Array, diagonal: Array) -> f
         for i in range(k):
             entry = 0.0
             for j in range(k):
-                entry += M[i, j] * P[0, 1 + j]
+                entry += M[i, j] * P[1 + j, 0]
             alpha[t, i] = entry
             total += entry * entry
         P[0, 0] = 1
@@ -96,7 +98,7 @@ def woodbury(terms: Array, inverse_D: Array, alpha: Array, diagonal: Array) -> f
             P[0, 1 + i] = P[1 + i, 0] = -alpha[t, i]
             for j in range(k):
                 P[1 + i, 1 + j] = M[i, j] + alpha[t, i] * alpha[t, j]
-        multiply(weighted, P, terms[t])
+        inner_products(weighted, P, terms[t], width, False)
         for i in range(m):
             entry = inverse_D[t, i]
             for j in range(width):
@@ -117,12 +119,13 @@ def woodbury_on_features(
     (n, m, d), width = X.shape, weights.shape[1]
     terms, alpha, diagonal = np.empty((n, m, width)), np.empty((n, width - 1)), np.empty((n, m))
     flat_X, flat_terms = X.reshape(n * m, d), terms.reshape(n * m, width)
+    weight_columns = weights.T.copy()
     total, sums = 0.0, np.zeros((width, d))
     step = 1 + NUMBERS_AT_ONCE // max(m * d, 1)
     for first in range(0, n, step):
         last = min(first + step, n)
         rows, own = flat_X[first * m : last * m], flat_terms[first * m : last * m]
-        multiply(rows, weights, own)
+        inner_products(rows, weight_columns, own, d, False)
         for t in range(first, last):
             for i in range(m):
                 terms[t, i, 0] += y[t, i]
@@ -160,8 +163,8 @@ def sparse_regressions(
     Returns Σ h·E(y − offset − xᵀw)² under the factorised posterior.
     """
     k, width = mean.shape[1], X.shape[1]
-    rows = np.empty((ROWS_AT_ONCE, width), np.float32)
-    part, sums = np.empty((k + 1, width), np.float32), np.empty((k + 1, width))
+    rows, columns = np.empty((ROWS_AT_ONCE, width), np.float32), np.empty((k + 1, ROWS_AT_ONCE), np.float32)
+    part, sums = np.empty((k + 1, k + 1), np.float32), np.empty((k + 1, k + 1))
     A, R = np.empty((k, k)), np.zeros((k, k))
     from_variance, b, w = np.empty(width, np.float32), np.empty(k), np.empty(k)
     squares = 0.0
@@ -178,9 +181,15 @@ def sparse_regressions(
                 rows[i, k] = root * (y[first + i] - offset[other])
                 for j in range(width):
                     from_variance[j] += weight * variance[other, j]
-            multiply(rows[:count, : k + 1].T, rows[:count], part)
+            depth = -(-count // LANES) * LANES  # Zeros fill the last vector register.
+            for j in range(k + 1):
+                for i in range(count):
+                    columns[j, i] = rows[i, j]
+                for i in range(count, depth):
+                    columns[j, i] = 0
+            inner_products(columns, columns, part, depth, True)
             for i in range(k + 1):
-                for j in range(width):
+                for j in range(i + 1):
                     sums[i, j] += part[i, j]
         for i in range(k):
             sums[i, i] += from_variance[i]

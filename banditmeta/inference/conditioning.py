@@ -4,7 +4,7 @@ import numpy as np
 
 from banditmeta._support.checks import Array
 from banditmeta._support.compiled import compiled, subroutine
-from banditmeta._support.multiply import multiply
+from banditmeta._support.products import multiply
 
 #: A task's arms are scored so many at a time, to stay in the cache.
 ARMS_AT_ONCE = 40

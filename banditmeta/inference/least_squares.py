@@ -6,7 +6,7 @@ import numpy as np
 
 from banditmeta._support.checks import Array, check_size
 from banditmeta._support.compiled import compiled, subroutine
-from banditmeta._support.multiply import add_product, multiply
+from banditmeta._support.products import add_product, multiply
 from banditmeta.inference.arms import Arms
 from banditmeta.inference.intervals import central_interval
 from banditmeta.inference.products import rewards_under

@@ -116,3 +116,9 @@ def test_shrinkage_finds_the_scales_that_held_out_tasks_like_best(make_logs, mon
     assert np.sum(task_folds(20, 0), axis=0).tolist() == [1] * 20
     best = minimize(loss, [0.5] * 4, bounds=[(0.01, 1), (0.01, 1), (0.01, 9), (0.01, 9)])
     assert loss([found.mean[0] / 3, found.L[1, 0] / 4, found.tau2, found.sigma2]) == pytest.approx(best.fun, abs=0.01)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_logs_without_noise_give_the_subspace(seed):
+    world = bm.Gaussian(dim=6, rank=2, noise=0, past_tasks=30, past_rounds=10).sample(seed)
+    assert bm.EmpiricalBayes().fit(world.logs).subspace_error(world.true_prior) < 1e-4

@@ -13,7 +13,7 @@ from scipy.sparse import csr_array
 
 from banditmeta._support.checks import Array, Indices
 from banditmeta._support.compiled import compiled
-from banditmeta._support.multiply import multiply
+from banditmeta._support.products import multiply
 from banditmeta._support.progress import progress
 from banditmeta._support.threads import in_threads
 from banditmeta.learners.items.conditional import Regressors

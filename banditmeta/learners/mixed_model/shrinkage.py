@@ -132,5 +132,6 @@ def _curvature(expected: Array, folds: list[tuple[MarginalLikelihood, Parameters
         T = held_out.blocks.n_tasks
         in_a = T * fitted.mean @ expected @ fitted.mean
         in_b = 2 * T * np.sum((fitted.L.T @ expected @ fitted.L) ** 2)
-        total += np.array([in_a, in_b, info.tau2 * tau2**2, info.log_sigma2])
+        # Without noise, the information is a difference of huge numbers, and rounding may leave it below zero.
+        total += np.abs(np.array([in_a, in_b, info.tau2 * tau2**2, info.log_sigma2]))
     return total
