@@ -12,6 +12,8 @@ const DASHES = { "-": "solid", "--": "dash", ":": "dot", "-.": "dashdot" };
 // Plotly reads tags and entities in any text, and %{...} in a template.
 const inert = (text) => String(text).replace(/[&<>%]/g, (sign) => `&#${sign.charCodeAt(0)};`);
 const cssValue = (name) => getComputedStyle(document.documentElement).getPropertyValue(name).trim();
+// A longer name would push the values off a phone's screen.
+const shortLabel = (name) => inert(looks.get(name).label.replace(/^(.{23}).{2,}/u, "$1…"));
 const rounded = (value) => String(Number(value?.toPrecision(4)));
 
 function element(parent, tag, text = "") {
@@ -45,7 +47,7 @@ function curveTraces(chart, name, series) {
     mode: "none", fill: "toself", fillcolor: colour(name, Math.min(0.15, 0.7 / (looks.size - hidden.size))), hoverinfo: "skip",
   };
   const line = {
-    x, y, name: inert(looks.get(name).label), mode: chart.kind === "points" || x.length === 1 ? "lines+markers" : "lines",
+    x, y, name: shortLabel(name), mode: chart.kind === "points" || x.length === 1 ? "lines+markers" : "lines",
     line: { color: colour(name), dash: DASHES[looks.get(name).linestyle], width: 2 },
     text: y.map((_, at) => described(series, at)), hovertemplate: "%{text}",
   };
@@ -58,8 +60,8 @@ function rowTraces(row, name, series) {
     x: [start, high[at]], y: [row, row], mode: "lines", line: { color: colour(name), width: at ? 9 : 2 }, hoverinfo: "skip",
   }));
   const marker = { color: low.length > 1 ? cssValue("--page") : colour(name), size: 8, line: { color: cssValue("--text"), width: 1 } };
-  const text = [`${inert(looks.get(name).label)}: ${described(series, 0)}`];
-  return [...bars, { x: y, y: [row], mode: "markers", marker, text, hovertemplate: "%{text}<extra></extra>" }];
+  const text = [described(series, 0)];
+  return [...bars, { x: y, y: [row], name: shortLabel(name), mode: "markers", marker, text, hovertemplate: "%{text}<extra></extra>" }];
 }
 
 function valueTrace(values, beside, name, series) {
@@ -68,7 +70,7 @@ function valueTrace(values, beside, name, series) {
   return {
     x: y, y: x.map((value) => values.indexOf(value) + beside), mode: "markers", marker: { color: colour(name), size: 8 },
     error_x: { array: reach(high), arrayminus: reach(low), color: colour(name), width: 0 },
-    text: y.map((_, at) => `${inert(looks.get(name).label)}: ${described(series, at)}`), hovertemplate: "%{text}<extra></extra>",
+    text: y.map((_, at) => `${shortLabel(name)}: ${described(series, at)}`), hovertemplate: "%{text}<extra></extra>",
   };
 }
 
@@ -98,9 +100,9 @@ function drawPanel(chart, panel, plot) {
   let traces;
   if (chart.kind === "rows") {
     traces = shown.flatMap(([name, series]) => rowTraces(rows.indexOf(name), name, series));
-    const ticktext = rows.map((name) => inert(looks.get(name).label.replace(/^(.{23}).{2,}/u, "$1…")));
+    const ticktext = rows.map(shortLabel);
     Object.assign(layout.yaxis, { tickvals: [...rows.keys()], ticktext, range: [rows.length - 0.5, -0.5], showgrid: false, zeroline: false });
-    Object.assign(layout, { height: 90 + 24 * rows.length, hovermode: "y" });
+    Object.assign(layout, { height: 90 + 24 * rows.length, hovermode: "y unified" });
     layout.xaxis.range = sharedRange(chart);
   } else if (chart.kind === "values") {
     const values = [...new Set(panel.flatMap(([, [x]]) => x))];
@@ -113,7 +115,8 @@ function drawPanel(chart, panel, plot) {
     const values = panel[0][1][0];
     layout.xaxis.type = typeof values[0] === "string" ? "category" : chart.log_x ? "log" : "linear";
     if (chart.file.startsWith("sweep") && layout.xaxis.type !== "category" && values.length <= 8) layout.xaxis.tickvals = values;
-    Object.assign(layout, { height: chart.shown.length > 1 ? 300 : 380, hovermode: "x unified" });
+    const height = Math.max(chart.shown.length > 1 ? 300 : 380, 70 + 20 * shown.length);  // The label has a line for each.
+    Object.assign(layout, { height, hovermode: "x unified", hoverdistance: -1 });
     layout.yaxis.range = sharedRange(chart);
   }
   layout.width = isPrinting ? 620 : plot.clientWidth;
@@ -143,7 +146,7 @@ function moveHover(event, chart, plot) {
 
 function addPlot(chart, parent) {
   const plot = Object.assign(element(parent, "div"), { tabIndex: 0, role: "group" });
-  plot.legend = Object.assign(element(parent, "p"), { className: "legend" });
+  plot.legend = Object.assign(element(parent, "p"), { className: "legend-for-print" });
   plot.reading = Object.assign(element(parent, "p"), { className: "reading", ariaLive: "polite" });
   plot.ariaLabel = `${chart.title}. The arrow keys read its values.`;
   plot.onkeydown = (event) => moveHover(event, chart, plot);

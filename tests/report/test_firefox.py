@@ -30,6 +30,7 @@ def test_keyboard_and_print(tiny, tmp_path):
         wait_for("document.body.dataset.drawn")
         webdriver.ActionChains(browser).send_keys(Keys.TAB * 3, Keys.ARROW_RIGHT * 3).perform()
         assert wait_for(f"document.querySelector('#chart-regret .hoverlayer').textContent.includes('{curve[1]:.4g}')")
+        assert browser.find_element("css selector", "#chart-regret .hoverlayer .legendtext").is_displayed()
         pages = PdfReader(io.BytesIO(base64.b64decode(browser.print_page()))).pages
         assert "summary.csv" in browser.execute_script("return document.body.innerText")
     printed = " ".join(page.extract_text() for page in pages)

@@ -1,5 +1,6 @@
 """The page in a real browser."""
 
+import re
 import shutil
 from io import BytesIO
 
@@ -47,8 +48,9 @@ def visit():
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=CHROMIUM)
 
-        def visit(file, width=1200, scheme="light"):
-            page, faults = browser.new_page(viewport={"width": width, "height": 900}, color_scheme=scheme), []
+        def visit(file, width=1200, scheme="light", **options):
+            page = browser.new_page(viewport={"width": width, "height": 900}, color_scheme=scheme, **options)
+            faults = []
             page.on("pageerror", faults.append)
             page.route(
                 lambda url: url != file.as_uri(), lambda route: (faults.append(route.request.url), route.abort())
@@ -59,6 +61,27 @@ def visit():
             return page
 
         yield visit
+
+
+def check_seen(page, label):
+    """It has a size, lies in the window, and changes what the screen shows."""
+    expect(label).to_be_visible()
+    page.wait_for_timeout(150)  # Plotly may still move it.
+    expect(label).to_be_in_viewport(ratio=0.99)
+    box = label.bounding_box()
+    shown = page.screenshot(clip=box)
+    assert page.screenshot(clip=box, style=".hoverlayer text { visibility: hidden; }") != shown
+
+
+@pytest.mark.parametrize(("width", "scheme"), [(390, "dark"), (1200, "light")])
+def test_a_tap_on_any_chart_shows_its_values(visit, folder, width, scheme):
+    page = visit(folder / "alone.html", width, scheme, has_touch=True)
+    for chart in page.locator(".panels").all():
+        area = chart.locator(".nsewdrag").first
+        area.evaluate("area => area.scrollIntoView({block: 'center'})")
+        box = area.bounding_box()
+        page.touchscreen.tap(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
+        check_seen(page, chart.locator(".hoverlayer text").filter(has_text=re.compile(r"\d \(|: -?\d")).first)
 
 
 def test_wide(visit, folder):
@@ -87,10 +110,12 @@ def test_wide(visit, folder):
     page.locator("#chart-regret .nsewdrag").last.scroll_into_view_if_needed()
     box = page.locator("#chart-regret .nsewdrag").last.bounding_box()
     page.mouse.move(box["x"] + box["width"] - 2, box["y"] + box["height"] / 2)
-    shown = page.locator("#chart-regret .hoverlayer .legendtext").filter(has_text="random").text_content()
+    label = page.locator("#chart-regret .hoverlayer .legendtext").filter(has_text="random")
+    check_seen(page, label)
+    shown = label.text_content()
     regret = pd.read_csv(folder / "out/summary.csv").query("method == 'random'")["regret"].iloc[-1]
     assert float(shown.split(":")[1].split()[0]) == pytest.approx(regret, rel=1e-3)
-    assert NAME in page.locator("#chart-regret .hoverlayer").last.text_content()
+    assert NAME[:23] in page.locator("#chart-regret .hoverlayer").last.text_content()
 
     page.get_by_role("button", name="random").click()
     page.wait_for_selector("body[data-drawn=yes]")
@@ -148,6 +173,7 @@ def test_the_keyboard_reaches_every_setting_and_every_round(visit, tmp_path):
     for _ in range(3):
         page.keyboard.press("ArrowRight")
     expect(page.locator("#chart-regret .hoverlayer")).to_contain_text(f"{curve[1]:.4g}")
+    check_seen(page, page.locator("#chart-regret .hoverlayer .legendtext"))
     assert page.inner_text("#chart-regret .reading") == f"Round 2; random: {curve[1]:.4g}"
     assert page.text_content("#chart-regret .hoverlayer .legendtitletext") == "2"
 
