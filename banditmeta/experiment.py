@@ -1,24 +1,23 @@
 """The main job as a call: run a study, and report it."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import nullcontext
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from banditmeta._support.checks import check_jobs
-from banditmeta._support.files import FilePath, check_writable
+from banditmeta._support.files import FilePath
+from banditmeta._support.outputs import Outputs
 from banditmeta._support.progress import COMMAND
 from banditmeta.environments import Environment
 from banditmeta.io.text import decode
-from banditmeta.report.names import STUDY_FILES, check_folder
 from banditmeta.report.survey import write_survey
 from banditmeta.report.view import View
 from banditmeta.simulation import Method
 from banditmeta.simulation.repeat import Repeat
 from banditmeta.simulation.seeds import Seeds
 from banditmeta.studies.definition import Study
-from banditmeta.studies.rerun import describe_data, differences, load_recipe, write_code
+from banditmeta.studies.rerun import code_files, describe_data, differences, load_recipe
 from banditmeta.studies.results import Results
 from banditmeta.studies.runner import Plan, Runner, execute
 from banditmeta.studies.store import Store
@@ -36,6 +35,10 @@ __all__ = [
     "to_gymnasium",
     "write_report",
 ]
+
+#: What every report has, and so is checked before the work. Its other files are known only afterwards.
+STUDY_FILES = "report.html", "summary.csv", "summary.md", "summary.tex", "curves.csv", "differences.csv"
+SURVEY_FILES = "report.html", "summary.csv", "summary.tex", "worlds.csv", "axes.csv"
 
 
 class StudyError(ValueError):
@@ -236,15 +239,19 @@ def _execute(plan: Plan, program: str, out: FilePath | None, running: _Running) 
     origin = plan.manifest.origin
     origin["command"] = [_within(Path.cwd(), word) for word in COMMAND.get() or ()] or None
     origin["program"] = _within(Path.cwd(), program)
-    store = None if out is None else Store(Path(out).expanduser())
-    if store:
-        check_folder(store.folder, STUDY_FILES)
-        check_writable(store.index, "study")
-        origin["data"] = describe_data(plan.recipe)
-    with store.locked() if store else nullcontext():
+    if out is None:
+        return Results(plan.manifest, *execute(plan, Runner(None, *running)))
+    store = Store(Path(out).expanduser())
+    code = Outputs(store.folder, "code")
+    store.check()
+    code.check(contents=code_files(origin["program"], plan.recipe))
+    Outputs(store.folder, "report").check(*(SURVEY_FILES if "surveyed" in origin else STUDY_FILES))
+    origin["data"] = describe_data(plan.recipe)
+    with store.locked():
         results = Results(plan.manifest, *execute(plan, Runner(store, *running)))
-        if store and results.outcomes:
-            write_code(store.folder, origin["program"], plan.recipe)
+        if results.outcomes:
+            for name, content in code_files(origin["program"], plan.recipe).items():
+                code.write(name, content)
             _write_report(results, store.folder, {})
     return results
 
@@ -281,12 +288,14 @@ def write_report(
     log_x, log_y : bool
         Logarithmic axes for the curves in those files.
     """
-    results = load_results(folder)
-    if not results.outcomes:
-        raise ValueError(f"{folder} has no finished piece to report; run the study again")
-    check_folder(Path(folder).expanduser(), STUDY_FILES)
-    look = {"size": figure_size, "log_x": log_x, "log_y": log_y}
-    _write_report(results, Path(folder).expanduser(), look, methods=methods, labels=labels, baseline=baseline)
+    store = Store(Path(folder).expanduser())
+    store.read_manifest()  # A folder without results is left untouched.
+    with store.locked(must=False):
+        results = load_results(folder)
+        if not results.outcomes:
+            raise ValueError(f"{folder} has no finished piece to report; run the study again")
+        look = {"size": figure_size, "log_x": log_x, "log_y": log_y}
+        _write_report(results, store.folder, look, methods=methods, labels=labels, baseline=baseline)
     return results
 
 

@@ -35,3 +35,13 @@ def test_a_fit_is_the_same_on_any_number_of_threads():
         with threadpool_limits(count):
             factors.append(bm.EmpiricalBayes().fit(logs).factor)
     assert np.array_equal(*factors)
+
+
+@pytest.mark.parametrize(("variable", "allowed"), [("", 6), ("2", 2)])
+def test_a_blas_that_cannot_be_found_leaves_the_kernels_their_threads(monkeypatch, variable, allowed):
+    monkeypatch.setattr("threadpoolctl.ThreadpoolController.info", lambda _: [])
+    monkeypatch.setattr("os.cpu_count", lambda: 6)
+    monkeypatch.setattr("banditmeta._support.threads._holders", 0)
+    monkeypatch.setenv("VECLIB_MAXIMUM_THREADS", variable)
+    with one_blas_thread() as found:
+        assert found == allowed

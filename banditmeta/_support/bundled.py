@@ -4,6 +4,8 @@ import re
 from pathlib import Path
 
 from banditmeta._support.checks import suggest
+from banditmeta._support.files import write_atomically
+from banditmeta._support.outputs import Outputs
 
 _PACKAGE = Path(__file__).parents[1]
 FOLDER = _PACKAGE / "bundled_files" if (_PACKAGE / "bundled_files").is_dir() else _PACKAGE.parent
@@ -33,10 +35,9 @@ def copy_out(name: str, folder: Path) -> list[Path]:
     if source is None:
         raise ValueError(f"there is no example {name!r}; {suggest(name, known)}")
     plug_ins = re.findall(r'kind = "(\w+\.py):', source.read_text("utf-8"))
-    contents = {folder / file: source.with_name(file).read_bytes() for file in [source.name, *plug_ins]}
-    for target, content in contents.items():
-        if target.exists() and target.read_bytes() != content:
-            raise ValueError(f"{target} exists and differs from the example; move it away first")
-    for target, content in contents.items():
-        target.write_bytes(content)
-    return list(contents)
+    contents = {file: source.with_name(file).read_bytes() for file in [source.name, *plug_ins]}
+    Outputs(folder, "example").check(contents=contents)
+    for file, content in contents.items():
+        if not (folder / file).is_file() or (folder / file).read_bytes() != content:
+            write_atomically(folder / file, content)
+    return [folder / file for file in contents]

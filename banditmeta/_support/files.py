@@ -1,11 +1,13 @@
 """Which paths may be written, atomic writes, and the versioned JSON that priors, agents and studies are stored in."""
 
+import hashlib
 import json
 import os
 import shutil
+import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO, TypeAlias, TypeVar
 
@@ -14,13 +16,16 @@ T = TypeVar("T")
 
 #: The newest version of each stored format. Every older one must stay readable.
 VERSIONS = {"prior": 4, "agent": 4, "study": 4, "piece": 4}
+#: The names of files that are still being written, as a pattern for `glob`.
+DRAFTS = f".{'[0-9a-f]' * 32}.part"
+#: Seconds between tries to replace a file. Windows refuses that while another program, such as a scanner, reads it.
+PAUSES = 0.01, 0.05, 0.2, 0.7
 
-
-#: What each file that was read held, by its `_identity`. The command line empties it for each command.
+#: What each file that was read held, by its `identity`. The command line empties it for each command.
 INPUTS: dict[tuple[int, ...], str] = {}
 
 
-def _identity(path: Path) -> tuple[int, ...]:
+def identity(path: Path) -> tuple[int, ...]:
     """The same under any spelling of the path and through any link, and another once the file is rewritten."""
     status = path.stat()
     return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
@@ -29,14 +34,14 @@ def _identity(path: Path) -> tuple[int, ...]:
 def protect(path: Path, kind: str) -> None:
     """Note that a file is an input, such as the "logs" or the "prior". Only another of its kind may then replace it."""
     if path.is_file():
-        INPUTS.setdefault(_identity(path), kind)
+        INPUTS.setdefault(identity(path), kind)
 
 
 def check_writable(path: FilePath, kind: str | None = None) -> None:
-    """The one rule for what may be written: a new file, or an ordinary one that is neither read-only nor an input."""
+    """What any write needs: a new file, or an ordinary one that is neither read-only nor an input. See `outputs`."""
     target = Path(path).expanduser().resolve()
     folder = next(parent for parent in target.parents or [target] if parent.exists())
-    if target.is_file() and (held := INPUTS.get(_identity(target), kind)) != kind:
+    if target.is_file() and (held := INPUTS.get(identity(target), kind)) != kind:
         fault = f"would overwrite the {held}"
     elif target.exists() and not target.is_file():
         fault = "is a folder" if target.is_dir() else "is a pipe or a device, and no ordinary file"
@@ -63,12 +68,31 @@ def replacing(path: FilePath, kind: str | None = None) -> Iterator[BinaryIO]:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(target)
+        _put_in_place(draft, target)
+    except RefusedPathError:
+        raise
     except OSError as error:
         raise OSError(error.errno, error.strerror, os.fspath(path)) from None
     finally:
         if draft.exists():
             draft.unlink()
+
+
+def _put_in_place(draft: Path, target: Path) -> None:
+    for pause in PAUSES:
+        with suppress(PermissionError):
+            draft.replace(target)
+            return
+        time.sleep(pause)
+    try:
+        draft.replace(target)
+    except PermissionError as error:
+        raise PermissionError(error.errno, f"{error.strerror}; close it in any other program") from None
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def write_atomically(path: FilePath, content: bytes, kind: str | None = None) -> None:

@@ -1,5 +1,6 @@
 """The work here is many small products, which BLAS's own threads only slow down."""
 
+import os
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
@@ -29,7 +30,7 @@ def one_blas_thread() -> Iterator[int]:
     with _lock:
         counts = [library["num_threads"] for library in libraries.info()]
         if not _holders:
-            _allowed = min(counts, default=1)
+            _allowed = min(counts) if counts else _unseen_threads()
         if any(count > 1 for count in counts):
             _limit.enter_context(libraries.limit(limits=1))
         _holders += 1
@@ -49,6 +50,12 @@ def in_threads(work: Callable[[T], R], batches: Iterable[T]) -> list[R]:
         return list(map(work, batches))
     with one_blas_thread() as allowed, ThreadPoolExecutor(allowed) as pool:
         return list(pool.map(work, batches) if allowed > 1 else map(work, batches))
+
+
+def _unseen_threads() -> int:
+    """Those of a BLAS that threadpoolctl cannot find, as Apple's Accelerate: what its variable allows, or all."""
+    limit = os.environ.get("VECLIB_MAXIMUM_THREADS", "")
+    return max(int(limit), 1) if limit.isdecimal() else os.cpu_count() or 1
 
 
 @lru_cache(maxsize=1)

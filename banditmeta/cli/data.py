@@ -1,13 +1,13 @@
 """The commands on a user's own logs: fit, update, recommend, questions and evaluate."""
 
 import warnings
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option, Typer
 
 import banditmeta as bm
-from banditmeta._support.files import check_writable, write_atomically
 from banditmeta.cli import options as o
 from banditmeta.data.columns import fold
 from banditmeta.io.layout import Layout, reading_options
@@ -28,6 +28,7 @@ def fit(
     ] = None,
 ) -> None:
     """Fit a prior to a table of logs, save it, and tell what it found."""
+    from banditmeta._support.locks import holding
     from banditmeta.cli.output import show_errors, show_lists, show_prior, showing_progress
     from banditmeta.evaluation.held_out import held_out_errors
     from banditmeta.evaluation.precision import held_out_lists
@@ -39,12 +40,14 @@ def fit(
     chosen = build_learner(learner)
     chosen = chosen if half_life is None else changed(chosen, {"half_life": half_life})
     o.protect_tables(table, logs=logs)
-    check_writable(out, "prior")
+    o.check_out(out, "prior")
     with showing_progress():
         data = bm.read_logs(logs, **table)
         learnt = learn_features(data, settings_of(chosen))
         prior = refit(chosen, learnt, None)
-    prior.save(out)
+    with holding(out, must=False):  # An update that is under way would write over it.
+        o.check_out(out, "prior")
+        prior.save(out)
     show_prior(prior, data, learnt, out)
     learners: dict[str, Any] = {learner.rpartition(":")[2]: chosen}
     if data.is_implicit:
@@ -71,15 +74,17 @@ def update(
     ),
 ) -> None:
     """Let a prior also learn from new rows and new items. Columns are as in its own logs, unless you name them."""
+    from banditmeta._support.locks import holding
     from banditmeta.cli.output import show_update, showing_progress
 
     o.protect_tables(table, logs=logs)
-    check_writable(out, "prior")
-    before = bm.Prior.load(prior)
-    with showing_progress():
+    o.check_out(out, "prior")
+    with holding(out), showing_progress():
+        before = bm.Prior.load(prior)
         rows = bm.read_logs(logs, **_as_fitted(before, logs, table) | table)
         after = before.updated(rows)
-    after.save(out)
+        o.check_out(out, "prior")
+        after.save(out)
     show_update(before, after, rows, out)
 
 
@@ -139,7 +144,7 @@ def recommend(
     loaded = bm.Prior.load(prior)
     rule = build_rule(policy)
     o.protect_tables({"profiles": profiles}, events=events, stock=stock)
-    check_writable(out)
+    outputs = o.check_out(out, "recommendations", lambda path: _has_columns(path, ["rank", "expected_reward"]))
     check_jobs(jobs)
     check_integer("seed", seed)
     if out.suffix.lower() not in (".csv", ".parquet", ".pq"):
@@ -157,10 +162,22 @@ def recommend(
         loaded, read = read_events(events, Layout(**columns | options, drop_missing=drop_missing), loaded)
         moment = o.pairs("--context", context) or None
         lists = Lists(policy=rule, top=top, context=moment, keep_seen=keep_seen, labels=labels, stock=in_stock)
-        rows = write_recommendations(loaded, read, lists, out, jobs=jobs, seed=seed)
+        with outputs.replacing(out.name) as file:
+            rows = write_recommendations(loaded, read, lists, file, out.suffix.lower() == ".csv", jobs=jobs, seed=seed)
     print(f"Wrote {rows:,} recommendations for {len(read.users):,} users to {out}")
     if rows < top * len(read.users):
         print(f"Some users have fewer than {top} items left{'' if keep_seen else '; --keep-seen lists seen ones too'}")
+
+
+def _has_columns(path: Path, last: list[str]) -> bool:
+    """Whether a table's columns end with these."""
+    import pandas as pd
+    import pyarrow.parquet as pq
+
+    with suppress(OSError, ValueError):
+        columns = pd.read_csv(path, nrows=0).columns if path.suffix.lower() == ".csv" else pq.read_schema(path).names
+        return [name.removesuffix("_in_list") for name in columns][-len(last) :] == last
+    return False
 
 
 @app.command()
@@ -180,7 +197,9 @@ def questions(
 
     loaded = bm.Prior.load(prior)
     o.protect_tables({}, stock=among)
-    check_writable(out)
+    table = items_of(loaded)
+    columns = [table.name, f"{table.name}_name"] if table.labels is not None else [table.name]
+    outputs = o.check_out(out, "questions", lambda path: _has_columns(path, columns))
     if out.suffix.lower() != ".csv":
         raise ValueError(f"--out {out} must end in .csv")
     loaded, listed = read_stock(among, loaded, encoding) if among else (loaded, None)
@@ -189,7 +208,7 @@ def questions(
     frame = pd.DataFrame({table.name: ids})
     if table.labels is not None:
         frame[f"{table.name}_name"] = table.labels[table.positions(ids)]
-    write_atomically(out, marked(to_csv(frame)))
+    outputs.write(out.name, marked(to_csv(frame)))
     print(f"Wrote {len(ids)} questions to {out}")
 
 
@@ -218,7 +237,6 @@ def evaluate(
     from banditmeta.cli.output import show_evaluation, showing_progress
     from banditmeta.evaluation.history import read_history
     from banditmeta.evaluation.off_policy import USUAL
-    from banditmeta.report.names import EVALUATION_FILES, check_folder
 
     out = out or Path("results", "evaluation")
     if (out / "study.json").exists():
@@ -234,7 +252,8 @@ def evaluate(
             for how, played in policies.items()
         ]
     o.protect_tables(table, logs=logs, history=history)
-    check_folder(out, EVALUATION_FILES)
+    for name in ("report.html", "evaluation.csv", "evaluation.tex"):
+        o.check_out(out / name, "evaluation")
     chosen = [*(USUAL * (not prior) if methods is None else o.names(methods) or []), *added]
     with showing_progress():
         with warnings.catch_warnings(record=True) as caught:

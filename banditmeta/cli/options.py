@@ -5,12 +5,15 @@ import re
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
 import banditmeta as bm
 from banditmeta.io.layout import COLUMNS, FLAG, KEY, NUMBER, OPTIONS
+
+if TYPE_CHECKING:
+    from banditmeta._support.outputs import Outputs
 
 Size = Annotated[int | None, Option(help="Sets the environment.", metavar="N")]
 Seed = Annotated[int, Option(help="All randomness derives from it.")]
@@ -68,6 +71,15 @@ def protect_tables(options: dict[str, Any], **sources: Path | list[Path] | None)
     for role, source in (sources | {side: options.get(side) for side in ("items", "profiles")}).items():
         if source:
             files_of(source, role)
+
+
+def check_out(out: Path, kind: str, is_earlier: Callable[[Path], bool] = lambda _: False) -> "Outputs":
+    """Refuse a file that the command may not write. Returns what writes it."""
+    from banditmeta._support.outputs import Outputs
+
+    outputs = Outputs(out.parent, kind, is_earlier)
+    outputs.check(out.name)
+    return outputs
 
 
 def reads_a_table(*required: str) -> Callable[[Callable[..., None]], Callable[..., None]]:

@@ -31,11 +31,11 @@ def id_key(value: object) -> str:
 
 
 def canonical(key: str) -> str:
-    """One spelling for an id that programs write in several: 7 for 7.0, and one Unicode form of each accent."""
+    """One spelling for an id that programs write in several: 7 for 7.0, one form of each accent, and one space."""
     whole, point, zeros = key.partition(".")
     if point and whole.removeprefix("-").isdecimal() and not zeros.strip("0"):
         return whole
-    return key if key.isascii() else normalize("NFC", key)
+    return key if key.isascii() else re.sub(r"[^\S\x00-\x7f]", " ", normalize("NFC", key))
 
 
 def whole_number(key: str) -> int | None:

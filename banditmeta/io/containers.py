@@ -9,6 +9,7 @@ import os
 import warnings
 import zipfile
 from collections.abc import Sequence
+from fnmatch import fnmatch
 from pathlib import Path, PurePath
 from typing import Any, NamedTuple
 from urllib.parse import unquote
@@ -26,8 +27,15 @@ from banditmeta.io.frames.header import Header
 
 #: In a folder or an archive, files with these endings are no tables.
 NOTES = (".md", ".rst", ".pdf", ".html", ".py", ".toml", ".yaml", ".yml", ".log", ".crc")
-#: In these formats a log tells which Parquet files are live. Each is known by what its folder holds.
-LOGGED_FORMATS = {"_delta_log": "Delta", "metadata/*.metadata.json": "Iceberg", ".hoodie": "Hudi"}
+SYSTEM_FILES = "Thumbs.db", "desktop.ini"
+#: In these formats a log tells which files are live. Each is known by what its folder holds.
+LOGGED_FORMATS = {
+    "_delta_log": "a Delta table",
+    "metadata/*.metadata.json": "an Iceberg table",
+    ".hoodie": "a Hudi table",
+    "_spark_metadata": "the output of a Spark stream",
+}
+STALE = "whose files may hold deleted or uncommitted rows; export it as plain Parquet"
 #: A year of files may each have the same note.
 MOST_NOTES = 3
 
@@ -54,8 +62,7 @@ def files_of(source: Any, role: str = "table") -> list[tuple[Path, PurePath]]:
         check_path("path", entry)
         path = Path(entry).expanduser()
         is_pattern = not path.exists() and glob.has_magic(os.fspath(path))
-        matches = sorted(map(Path, glob.glob(os.fspath(path), recursive=True))) if is_pattern else [path]  # noqa: PTH207
-        found = [file for match in matches for file in _within(match)]
+        found = [file for match in (_matches(path) if is_pattern else [path]) for file in _within(match)]
         if not found:
             raise ValueError(f"{entry}: there is no table there")
         paths += dict.fromkeys(found)
@@ -69,6 +76,27 @@ def files_of(source: Any, role: str = "table") -> list[tuple[Path, PurePath]]:
     is_one_folder = path.is_dir() and all(file.is_relative_to(path) for file in paths)
     root = path.absolute() if is_one_folder else os.path.commonpath([file.absolute().parent for file in paths])
     return [(file, file.absolute().relative_to(root)) for file in paths]
+
+
+def _matches(pattern: Path) -> list[Path]:
+    """As in a folder, a wildcard passes over what is hidden, unless it begins as such a name does.
+
+    It takes a file such as `_may.csv`, since the files that programs leave under such names have no ending.
+    """
+    fixed = next(at for at, part in enumerate(pattern.parts) if glob.has_magic(part))
+    asked = list(filter(_is_hidden, pattern.parts[fixed:]))
+    matches = []
+    for match in sorted(map(Path, glob.glob(os.fspath(pattern), recursive=True))):  # noqa: PTH207
+        is_table = match.name.startswith("_") and match.suffix and match.is_file()
+        hidden = filter(_is_hidden, (match.parent if is_table else match).parts[fixed:])
+        if all(any(fnmatch(part, own) for own in asked) for part in hidden):
+            matches.append(match)
+    return matches
+
+
+def _is_hidden(name: str) -> bool:
+    """As are Spark's `_temporary` and `_SUCCESS`. A folder `_key=value` holds a partition."""
+    return name.startswith((".", "~$")) or (name.startswith("_") and "=" not in name) or name in SYSTEM_FILES
 
 
 def _within(path: Path) -> list[Path]:
@@ -86,35 +114,33 @@ def _tables(names: Sequence[PurePath], container: PurePath) -> list[PurePath]:
     tables = [
         name
         for name in sorted(names)
-        if not any(part.startswith((".", "_", "~$")) or part in ("Thumbs.db", "desktop.ini") for part in name.parts)
-        and name.suffix.lower() not in NOTES
-        and fold(name.stem) != "readme"
+        if not any(map(_is_hidden, name.parts)) and name.suffix.lower() not in NOTES and fold(name.stem) != "readme"
     ]
     return [name for name in tables if format_of(name) == format_of(container) == ".parquet"] or tables
 
 
 def _refuse_logged_formats(files: list[Path]) -> None:
-    for folder in {parent for file in files if format_of(file) == ".parquet" for parent in file.absolute().parents}:
+    for folder, kind in {(parent, format_of(file)) for file in files for parent in file.absolute().parents}:
         for marker, name in LOGGED_FORMATS.items():
-            if any(folder.glob(marker)):
-                raise ValueError(f"{folder} is a {name} table, whose files may hold deleted rows; export it as Parquet")
+            # Only Spark's streams also write text.
+            if (kind in (".parquet", "") or marker == "_spark_metadata") and any(folder.glob(marker)):
+                raise ValueError(f"{folder} is {name}, {STALE}")
 
 
 def parts_of(source: Any) -> list[FilePart]:
-    """A file without an ending has the format that its folder's or its archive's name tells."""
+    """A file without an ending has the format that its archive's name tells."""
     parts = []
     for file, name in files_of(source):
         if file.suffix.lower() != ".zip":
-            in_parquet = any(format_of(folder) == ".parquet" for folder in file.parents)
-            parts.append(FilePart(file, name, format_of(name) or ".parquet" * in_parquet))
+            parts.append(FilePart(file, name, format_of(name)))
             continue
         with naming(file, *FAULTS):
             archive = zipfile.ZipFile(file)
             members = [PurePath(member.filename) for member in archive.infolist() if not member.is_dir()]
-            if any(marker in member.parts for marker in LOGGED_FORMATS for member in members):
-                raise ValueError(
-                    "it holds a Delta or Hudi table, whose files may hold deleted rows; export it as Parquet"
-                )
+            held = {path for member in members for path in (member, *member.parents)}
+            for marker, kind in LOGGED_FORMATS.items():
+                if any(path.match(marker) for path in held):
+                    raise ValueError(f"it holds {kind}, {STALE}")
             members = _tables(members, file) if len(members) > 1 else members
             if not members:
                 raise ValueError("it holds no table")

@@ -28,6 +28,7 @@ OPENERS[".zst"] = lambda file: pa.input_stream(file, compression="zstd")
 #: What the libraries raise for a file that they cannot read. For `zipfile`, a password or a packing is a RuntimeError.
 FAULTS = EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, csv.Error, pa.ArrowException, KeyError, RuntimeError
 ARROW, JSON = (".feather", ".arrow", ".arrows"), (".json", ".jsonl", ".ndjson")
+DASK_INDEX = "__null_dask_index__"
 
 
 class ParsedFile(NamedTuple):
@@ -50,6 +51,8 @@ def read_file(
 ) -> ParsedFile:
     """A file of text that has no header needs its columns' `names`."""
     with naming(str(path), *FAULTS), path.open("rb") as file:
+        if _is_parquet(file):  # Athena's and Hive's files have no ending.
+            kind = ".parquet"
         if kind in (".xls", ".ods"):
             raise ValueError(f"{kind} files are not read; export the table as CSV, .xlsx, JSON lines or Parquet")
         if names and kind in (".parquet", *ARROW, *JSON):
@@ -64,6 +67,11 @@ def read_file(
         if kind in (".xlsx", ".xlsm"):
             return ParsedFile(*read_cells(first_sheet(io.BytesIO(unpacked.read()), path.name), wanted, names))
         return ParsedFile(*read_cells(decode(unpacked.read(), encoding, path.name), wanted, names))
+
+
+def _is_parquet(file: Any) -> bool:
+    """Its magic number is followed by a page's header, whose first byte no text has."""
+    return bool(file.peek(5)[:5] == b"PAR1\x15")
 
 
 def _parquet(file: IO[bytes]) -> pa.Table:
@@ -82,8 +90,9 @@ def _arrow(content: bytes) -> pa.Table:
 
 def _typed(table: pa.Table) -> ParsedFile:
     frame = as_pandas(table)
-    # pandas may have stored the task column as the index.
-    frame = frame.reset_index([name for name in frame.index.names if name is not None and name not in frame])
+    # pandas may have stored the task column as the index. Dask gives a name of its own to one that had none.
+    named = [name for name in frame.index.names if name not in (None, DASK_INDEX) and name not in frame]
+    frame = frame.reset_index(named).drop(columns=DASK_INDEX, errors="ignore")
     return ParsedFile(frame.set_axis(pd.RangeIndex(1, len(frame) + 1)))
 
 

@@ -175,6 +175,7 @@ class Agent(AgentCore):
         If the prior is of implicit feedback, items without rewards are those that the user chose by themselves. With
         rewards of 0 and 1, they were shown to the user.
         """
+        self._check_learns()
         if reward is None:
             self._check_implicit()
             if len(rows := as_rows(features)):

@@ -58,6 +58,7 @@ class BatchAgent(AgentCore):
 
     def update(self, features: ArrayLike, rewards: ArrayLike) -> None:
         """Learn from one row for each task: `features` (M, d) and `rewards` (M,)."""
+        self._check_learns()
         played = self._read("features", features, self._n_tasks, self._dim)
         self.belief.update(played, checked_rewards(self.prior, "rewards", rewards, self._n_tasks))
 

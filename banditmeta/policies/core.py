@@ -15,6 +15,7 @@ from banditmeta._support.checks import (
     as_generator,
     check_integer,
     check_number,
+    check_size,
 )
 from banditmeta.inference.arms import Arms, arms_for
 from banditmeta.inference.ball import Ball, directions
@@ -36,11 +37,13 @@ _FLOAT = np.dtype(float)
 class AgentCore:
     #: Whether arms come with a leading axis of tasks.
     _is_batch = True
+    _is_read_only = False
 
     def __init__(self, policy: "ScoringRule[Any]", prior: Prior, n_tasks: int, rng: Seed, profiles: Any = None) -> None:
         if not isinstance(prior, Prior):
             raise ValueError(f"prior must be a Prior, such as a learner's fit(logs), not {type(prior).__name__}")
         check_integer("n_tasks", n_tasks, 1)
+        check_size([("n_tasks", n_tasks), ("features", prior.dim)])
         self.policy = policy
         self.prior = prior
         self._dim = prior.dim
@@ -55,6 +58,17 @@ class AgentCore:
             self.belief.personalise(filled)
         self._knows_items = bool(self.belief.item_statistics())
         self._takes_arms_as_they_are = not self._is_batch and not self._knows_items and not self.belief.expansion
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._is_read_only = not all(array.flags.writeable for array in self.belief.state().values())
+
+    def _check_learns(self) -> None:
+        if self._is_read_only:
+            raise ValueError(
+                "this agent's arrays are read-only, as when joblib maps them into memory, so it cannot learn; "
+                "use copy.deepcopy(agent), or load it without mmap_mode"
+            )
 
     def _read(self, name: str, value: Any, *shape: int | str) -> Arms:
         """Arms in any form, as the belief takes them. One task's get the leading axis of tasks."""

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import joblib
 import numpy as np
@@ -12,7 +11,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from banditmeta._support.checks import Array, Indices
-from banditmeta._support.files import replacing
 from banditmeta._support.progress import progress
 from banditmeta.data.features import features_of
 from banditmeta.data.items import id_columns, id_key, whole_number
@@ -44,27 +42,28 @@ class Lists:
     stock: Indices | None = None
 
 
-def write_recommendations(prior: Prior, events: Events, lists: Lists, out: Path, *, jobs: int, seed: int) -> int:
-    """Write CSV or Parquet, by the ending of `out`, and tell how many rows."""
+def write_recommendations(
+    prior: Prior, events: Events, lists: Lists, file: BinaryIO, is_csv: bool, *, jobs: int, seed: int
+) -> int:
+    """Write CSV, or else Parquet, and tell how many rows."""
     if lists.labels and items_of(prior).labels is None:
         raise ValueError(
             "this prior has no names of items; fit it with a table of items (--items) that has a name or title"
         )
     frames = _frames(prior, events, lists, jobs, seed)
     count = 0
-    with replacing(out) as file:
-        writer = None
-        if out.suffix.lower() == ".csv" and not _is_ascii(prior, events, lists):
-            file.write(BYTE_ORDER_MARK.encode())
-        for frame in frames:
-            if out.suffix.lower() == ".csv":
-                file.write(to_csv(frame, header=file.tell() <= len(BYTE_ORDER_MARK.encode())).encode())
-            else:
-                table = pa.Table.from_pandas(frame, preserve_index=False)
-                (writer := writer or pq.ParquetWriter(file, table.schema)).write_table(table)
-            count += len(frame)
-        if writer:
-            writer.close()
+    writer = None
+    if is_csv and not _is_ascii(prior, events, lists):
+        file.write(BYTE_ORDER_MARK.encode())
+    for frame in frames:
+        if is_csv:
+            file.write(to_csv(frame, header=file.tell() <= len(BYTE_ORDER_MARK.encode())).encode())
+        else:
+            table = pa.Table.from_pandas(frame, preserve_index=False)
+            (writer := writer or pq.ParquetWriter(file, table.schema)).write_table(table)
+        count += len(frame)
+    if writer:
+        writer.close()
     return count
 
 

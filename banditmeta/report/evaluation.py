@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from banditmeta._support.outputs import Outputs
 from banditmeta.evaluation.estimates import MAIN, MEANING, Evaluation
 from banditmeta.io.writing import to_csv
 from banditmeta.report import numbers
@@ -91,7 +92,7 @@ class Appraisal:
     def write(self, folder: Path, command: list[str] | None) -> list[str]:
         """Returns a note for each file that could not be written."""
         from banditmeta.report import charts, figures, latex, page  # Matplotlib loads only when it is needed.
-        from banditmeta.report.folder import drawn, encoded, write_with_page
+        from banditmeta.report.folder import drawn, encoded, replace_report
 
         table = self.table()
         names = list(self.main["method"])
@@ -121,4 +122,4 @@ class Appraisal:
             notes=evaluation.notes,
             recipe=recipe({"command": command}, package_versions()),
         )
-        return write_with_page(folder, encoded(texts) | drawn(lifts, figures.Look(names)), shown)
+        return replace_report(Outputs(folder, "evaluation"), encoded(texts) | drawn(lifts, figures.Look(names)), shown)

@@ -5,12 +5,11 @@ from pathlib import Path
 
 import pandas as pd
 
-from banditmeta._support.files import write_atomically
+from banditmeta._support.outputs import Outputs
 from banditmeta.io.writing import marked, to_csv
 from banditmeta.report import latex, tables
 from banditmeta.report.charts import MOST_PANELS, Chart, charts_of
 from banditmeta.report.figures import Look, draw
-from banditmeta.report.names import STUDY_FILES
 from banditmeta.report.origin import recipe, without_folders
 from banditmeta.report.page import Page
 from banditmeta.report.style import render
@@ -28,20 +27,11 @@ def write_study(view: View, folder: Path, look: Look) -> list[str]:
     texts["summary.tex"] = latex.to_latex(view)
     texts |= {"differences.tex": latex.differences_to_latex(view)} if len(view.methods) > 1 else {}
     files = encoded(texts) | drawn(charts_of(view), look)
-    return replace_report(folder, files, _page(view, table, charts_of(view, whole=True)))
+    return replace_report(Outputs(folder, "report"), files, _page(view, table, charts_of(view, whole=True)))
 
 
 def encoded(texts: Mapping[str, str]) -> dict[str, bytes]:
     return {name: marked(text) if name.endswith(".csv") else text.encode() for name, text in texts.items()}
-
-
-def replace_report(folder: Path, files: dict[str, bytes], page: Page) -> list[str]:
-    """Like `write_with_page`, and remove what an earlier study's report left."""
-    notes = write_with_page(folder, files, page)
-    for path in folder.iterdir():
-        if STUDY_FILES.fullmatch(path.name) and path.name not in (*files, "report.html"):
-            path.unlink()
-    return notes
 
 
 def drawn(charts: list[Chart], look: Look) -> dict[str, bytes]:
@@ -54,17 +44,22 @@ def drawn(charts: list[Chart], look: Look) -> dict[str, bytes]:
     return files
 
 
-def write_with_page(folder: Path, files: dict[str, bytes], page: Page) -> list[str]:
-    """A file that is locked, as by a spreadsheet on Windows, does not stop the others."""
+def replace_report(outputs: Outputs, files: dict[str, bytes], page: Page) -> list[str]:
+    """Write the files and the page, and remove what the report before left. If one is the user's, none is written.
+
+    A file that is locked, as by a spreadsheet on Windows, does not stop the others.
+    """
     html = page.render({name: content for name, content in files.items() if not name.endswith(".png")})
+    files = files | {"report.html": html}
+    outputs.check(contents=files)
     notes = []
-    for name, content in (files | {"report.html": html}).items():
+    for name, content in files.items():
         try:
-            write_atomically(folder / name, content)
+            outputs.write(name, content)
         except PermissionError:
-            notes.append(
-                f"could not replace {folder / name}; close it in any other program, and write the report again"
-            )
+            path = outputs.folder / name
+            notes.append(f"could not replace {path}; close it in any other program, and write the report again")
+    outputs.remove_all_but(files)
     return notes
 
 

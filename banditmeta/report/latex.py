@@ -3,6 +3,8 @@
 import re
 import unicodedata
 from collections.abc import Callable
+from itertools import chain
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,6 +16,17 @@ from banditmeta.studies.estimates import total
 #: A table has at most so many rows, and settings. With over so many characters in a row, it spans both columns.
 MOST_ROWS, MOST_SETTINGS, COLUMN_WIDTH = 36, 4, 52
 NEEDS = "% Needs \\usepackage{booktabs} and \\usepackage{graphicx}.\n"
+#: All of pandas' options that would change such a table. A user may have set any of them.
+STYLER: dict[str, Any] = {
+    "styler.format.escape": None,
+    "styler.format.formatter": None,
+    "styler.latex.environment": None,
+    "styler.latex.multicol_align": "r",
+    "styler.render.max_columns": None,
+    "styler.render.max_elements": 2**18,
+    "styler.render.max_rows": None,
+    "styler.sparse.columns": False,
+}
 
 _SIGNS = {"≤": "leq", "≥": "geq", "≠": "neq", "≈": "approx", "∞": "infty", "√": "surd", "→": "to", "·": "cdot"}
 _SIGNS |= {"±": "pm", "†": "dagger", "<": "<", ">": ">", "|": "|", "−": "-"}
@@ -35,7 +48,8 @@ def _floats(cells: pd.DataFrame, sides: str, caption: str) -> str:
     floats = []
     for start in range(0, len(cells), MOST_ROWS):
         part = cells[start : start + MOST_ROWS]
-        tabular = part.style.hide(axis="index").to_latex(column_format=sides, hrules=True, sparse_columns=False)
+        with pd.option_context(*chain.from_iterable(STYLER.items())):
+            tabular = part.style.hide(axis="index").to_latex(column_format=sides, hrules=True)
         lines = re.sub(r"\\[a-zA-Z]+|[${}\\]", "", tabular).splitlines()
         kind = "table*" if max(map(len, lines)) > COLUMN_WIDTH else "table"
         fitted = rf"\resizebox{{\ifdim\width>\linewidth\linewidth\else\width\fi}}{{!}}{{%{chr(10)}{tabular.strip()}}}"

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from banditmeta._support.outputs import Outputs
 from banditmeta.environments.random_worlds import ABOUT_AXES, AXES
 from banditmeta.io.writing import marked, to_csv
 from banditmeta.report.charts import Chart, Series
@@ -119,7 +120,8 @@ def write_survey(survey: Survey, folder: Path, **choices: Any) -> list[str]:
         failures=survey.failures,
         settings=worst,
     )
-    return replace_report(folder, files | drawn(charts, figures.Look(survey.methods, labels, **choices)), report)
+    files |= drawn(charts, figures.Look(survey.methods, labels, **choices))
+    return replace_report(Outputs(folder, "report"), files, report)
 
 
 def _alone(origin: dict[str, Any], number: int) -> tuple[str, str]:

@@ -7,7 +7,7 @@ from math import prod
 from pathlib import Path
 from typing import Any
 
-from banditmeta._support.checks import check_choice, check_flag, check_integer, is_built_in
+from banditmeta._support.checks import MOST_NUMBERS, check_choice, check_flag, check_integer, check_limit, is_built_in
 from banditmeta._support.files import FilePath, naming
 from banditmeta._support.optional import declared
 from banditmeta.environments import Environment, MovieLens
@@ -188,7 +188,9 @@ def _swept(key: Any, values: Any) -> tuple[str | tuple[str, ...], list[Any]]:
 
 def _checked(feedback: Feedback) -> Feedback:
     check_integer("delay", feedback.delay)
+    check_limit("delay", feedback.delay, MOST_NUMBERS)
     check_integer("batch", feedback.batch, 1)
+    check_limit("batch", feedback.batch, MOST_NUMBERS)
     return Feedback(*map(int, feedback))
 
 

@@ -17,7 +17,7 @@ import joblib
 import numpy as np
 import pandas as pd
 
-from banditmeta._support.files import protect
+from banditmeta._support.files import file_digest, protect
 from banditmeta._version import __version__
 from banditmeta.studies.plugins import local_modules
 
@@ -39,7 +39,7 @@ def code_digest() -> str:
 
 @cache
 def package_versions() -> dict[str, str]:
-    packages = {name: version(name) for name in ("numpy", "scipy", "pandas", "pyarrow")}
+    packages = {name: version(name) for name in ("numpy", "scipy", "numba", "pandas", "pyarrow")}
     return {"banditmeta": __version__, "python": python_version(), **packages}
 
 
@@ -122,11 +122,6 @@ def _state_digest(value: object) -> str:
         return str(joblib.hash(value))
     except Exception:  # What cannot be pickled cannot be recognised again: its pieces always run afresh.
         return os.urandom(16).hex()
-
-
-def file_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _path_digest(path: Path) -> str:

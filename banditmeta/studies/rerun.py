@@ -14,8 +14,7 @@ from typing import Any
 import numpy as np
 
 from banditmeta._support.checks import tell
-from banditmeta._support.files import FilePath, protect, write_atomically
-from banditmeta.studies.identity import file_digest
+from banditmeta._support.files import FilePath, file_digest, protect
 from banditmeta.studies.plugins import run_program
 from banditmeta.studies.recipe import CALLS, GAP, Recipe
 from banditmeta.studies.results import Results
@@ -44,11 +43,8 @@ def _checksums(path: str) -> dict[str, str]:
     return {file.relative_to(root).as_posix(): file_digest(file) for file in files if not file.name.startswith(".")}
 
 
-def write_code(folder: Path, program: str, recipe: Recipe) -> None:
-    for name, content in (recipe.files | {PROGRAM: program.encode()}).items():
-        path = folder / CODE / name
-        if not path.is_file() or path.read_bytes() != content:
-            write_atomically(path, content)
+def code_files(program: str, recipe: Recipe) -> dict[str, bytes]:
+    return {f"{CODE}/{name}": content for name, content in (recipe.files | {PROGRAM: program.encode()}).items()}
 
 
 def load_recipe(folder: Path, first: Manifest, data: FilePath | None) -> tuple[dict[str, Any], list[str]]:

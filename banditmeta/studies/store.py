@@ -3,10 +3,7 @@
 A piece is one method in one repeat of one setting. Only the process that holds the folder's lock writes.
 """
 
-import errno
 import json
-import sys
-import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field, replace
@@ -16,9 +13,17 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from filelock import BaseFileLock, FileLock, Timeout
 
-from banditmeta._support.files import dump_document, load_document, parse_document, save_document, write_atomically
+from banditmeta._support.files import (
+    DRAFTS,
+    dump_document,
+    load_document,
+    parse_document,
+    save_document,
+    write_atomically,
+)
+from banditmeta._support.locks import holding
+from banditmeta._support.outputs import Outputs
 from banditmeta.model.prior import Prior
 from banditmeta.simulation.outcomes import Outcome, Trace
 
@@ -81,27 +86,26 @@ class Store:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.index = folder / "study.json"
+        #: Whether it held a study before this run. A piece that cannot be read is then a damaged one of ours.
+        self._is_known = False
+
+    def check(self) -> None:
+        """Before any work: that the folder can take a study."""
+        if self.folder.is_file():
+            raise ValueError(f"{self.folder} is a file; results need a folder")
+        self.earlier_manifest()
+        Outputs(self.folder, "study").check(self.index.name)
 
     @contextmanager
-    def locked(self) -> Iterator[None]:
-        """Wait for any other run into this folder. The system frees the lock of a process that is killed."""
+    def locked(self, *, must: bool = True) -> Iterator[None]:
+        """Wait for any other run into this folder, and clear away what a killed one left."""
         self.folder.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(self.folder / ".lock", fallback_to_soft=False)  # A mere file would outlive a killed run.
-        if not _takes(lock):
-            # A file system without locks looks like another run, except that it refuses a new file's lock too.
-            with tempfile.TemporaryDirectory(dir=self.folder) as scratch:
-                probe = FileLock(Path(scratch, "lock"), fallback_to_soft=False)
-                if not _takes(probe):
-                    raise ValueError(f"the file system of {self.folder} has no file locks; write the results elsewhere")
-                probe.release()
-            print(f"Another run is writing to {self.folder}; waiting for it.", file=sys.stderr)
-            lock.acquire()
-        try:
-            for draft in [*self.folder.glob(".*.part"), *self.folder.glob("pieces/.*.part")]:
+        with holding(self.folder, must=must):
+            Outputs(self.folder, "report").note()  # Before the study is written: one without a record is an old one.
+            self._is_known = self.index.is_file()
+            for draft in [*self.folder.glob(DRAFTS), *self.folder.glob(f"pieces/{DRAFTS}")] * must:
                 draft.unlink()
             yield
-        finally:
-            lock.release()
 
     def read_manifest(self) -> Manifest:
         if not self.index.is_file():
@@ -110,7 +114,7 @@ class Store:
 
     def earlier_manifest(self) -> Manifest | None:
         """None if there is none, or it is cut short. One that is whole, yet unreadable, is not ours to replace."""
-        with suppress(FileNotFoundError, json.JSONDecodeError, UnicodeDecodeError):
+        with suppress(FileNotFoundError, IsADirectoryError, json.JSONDecodeError, UnicodeDecodeError):
             json.loads(self.index.read_bytes())
             return self.read_manifest()
         return None
@@ -129,6 +133,8 @@ class Store:
         document = dump_document("piece", {"key": key, "has_vectors": has_vectors, **about, "about": outcome.about})
         sink = pa.BufferOutputStream()
         pq.write_table(table.replace_schema_metadata({"banditmeta": document}), sink, write_page_checksum=True)
+        if not self._is_known:
+            Outputs(self._path(key).parent, "piece").check(self._path(key).name)
         write_atomically(self._path(key), sink.getvalue().to_pybytes())
 
     def read_pieces(self, keys: list[str]) -> dict[str, Outcome]:
@@ -166,15 +172,6 @@ class Store:
 
     def _path(self, key: str) -> Path:
         return self.folder / "pieces" / f"{Path(key).name}.parquet"
-
-
-def _takes(lock: BaseFileLock) -> bool:
-    try:
-        return bool(lock.acquire(blocking=False))
-    except OSError as error:
-        if isinstance(error, Timeout) or error.errno in (errno.ENOSYS, errno.ENOLCK):
-            return False
-        raise
 
 
 def _trace_cells(trace: Trace) -> dict[str, Any]:

@@ -80,7 +80,7 @@ def test_an_example_comes_with_its_plugins_and_overwrites_no_edit(cli, tmp_path,
     assert cli("example", "Softmax_Policy.py")[0] == 0
     (tmp_path / "softmax_policy.py").write_text("mine")
     (tmp_path / "study.toml").unlink()
-    assert "softmax_policy.py exists and differs" in cli("example", "study")[2]
+    assert "softmax_policy.py was changed" in cli("example", "study")[2]
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
     written = [cli("example", name)[1] for name in ("shared-mean", "shared-mean.toml")]
     assert written == ["Wrote shared_mean.py\n", "Wrote shared-mean.toml\n"]

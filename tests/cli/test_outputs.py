@@ -59,7 +59,6 @@ def test_a_file_is_not_written_over_an_input(cli, command, source):
     [
         (f"evaluate chances.csv {TABLE} --propensity p --methods random", "evaluation.csv"),
         (f"compare --env table --data chances.csv {TABLE} --methods random", "summary.csv"),
-        (f"compare --env table --data chances.csv {TABLE} --methods random", "worlds.csv"),
     ],
 )
 def test_a_folder_is_not_written_over_an_input(cli, command, ours, name):

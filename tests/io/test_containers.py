@@ -1,5 +1,6 @@
 """One table reads alike from every container and format, or is refused with the cause."""
 
+import shutil
 import tempfile
 import unicodedata
 import uuid
@@ -99,14 +100,45 @@ def read(source, **options):
     return bm.read_logs(source, **ROLES | options)
 
 
-@pytest.mark.parametrize(("marker", "name"), [("_delta_log/0.json", "Delta"), ("metadata/v1.metadata.json", "Iceberg")])
-@pytest.mark.parametrize("source", ["lake", "lake/*/*.parquet"])
+@pytest.mark.parametrize(
+    ("marker", "name"),
+    [("_delta_log/0.json", "Delta"), ("metadata/v1.metadata.json", "Iceberg"), ("_spark_metadata/0", "Spark")],
+)
+@pytest.mark.parametrize("source", ["lake", "lake/*/*.parquet", "lake.zip"])
 def test_a_table_whose_log_tells_the_live_files_is_refused(marker, name, source):
     TABLE.to_parquet("lake", partition_cols=["sky"])
     Path("lake", marker).parent.mkdir()
     Path("lake", marker).write_text("{}")
-    with pytest.raises(ValueError, match=f"is a {name} table"):
+    shutil.make_archive("lake", "zip", base_dir="lake")
+    with pytest.raises(ValueError, match=f"{name}.*deleted or uncommitted rows"):
         read(source)
+
+
+@pytest.mark.parametrize(
+    ("source", "files"),
+    [("_sp", 1), ("_sp/**/*.parquet", 2), ("_sp/*", 2), ("_sp/**", 2), ("_sp/_temporary/*/*", 1), ("_sp/_t*", 1)],
+)
+def test_a_pattern_passes_over_uncommitted_files_unless_it_names_them(source, files):
+    Path("_sp/_temporary/0").mkdir(parents=True)
+    for name in ("part-0.parquet", "_may.parquet", "_temporary/0/part-0.parquet", "_common_metadata"):
+        TABLE.assign(at=TABLE["at"] + 100 * len(name)).to_parquet(f"_sp/{name}")
+    assert read(source).n_rows == 40 * files
+
+
+@pytest.mark.parametrize("source", ["athena", "athena/20240301_00007_abcde", "athena.zip"])
+def test_parquet_without_an_ending_and_with_the_index_of_dask(source):
+    Path("athena").mkdir()
+    TABLE.rename_axis("__null_dask_index__").sample(frac=1, random_state=0).to_parquet("athena/20240301_00007_abcde")
+    shutil.make_archive("athena", "zip", "athena")
+    TABLE.to_parquet("plain.parquet")
+    assert read(source).schema.feature_names == read("plain.parquet").schema.feature_names
+
+
+def test_any_space_in_an_id_is_one():
+    TABLE.assign(what=["green tea", "green\u00a0tea", "green\u202ftea", "soup"] * 10).to_csv("a.csv", index=False)
+    items = read("a.csv").items
+    assert sorted(items.ids) == ["green tea", "soup"]
+    assert items.positions(["green\u00a0tea"]) == items.positions(["green tea"])
 
 
 def test_a_partition_by_date_is_a_date():

@@ -121,7 +121,8 @@ def test_users_who_are_served_in_step_get_their_own_lists(policy, likelihood, ke
     items, y = rng.integers(9, size=bounds[-1]), 1.0 * rng.integers(2, size=bounds[-1])
     events = Events(np.arange(15), bounds, items, np.ones((len(y), 1)), y, None, is_implicit=False)
     lists = Lists(policy=policy, top=4, keep_seen=keep_seen, stock=np.arange(in_stock))
-    write_recommendations(prior, events, lists, tmp_path / "lists.csv", jobs=1, seed=0)
+    with (tmp_path / "lists.csv").open("wb") as file:
+        write_recommendations(prior, events, lists, file, True, jobs=1, seed=0)
     found = pd.read_csv(tmp_path / "lists.csv")
     for user, rows in enumerate(map(slice, bounds, bounds[1:])):
         agent, own = policy.start(prior), found[found["user"] == user]

@@ -1,8 +1,10 @@
+import copy
 import json
 import os
 import subprocess
 import sys
 
+import joblib
 import numpy as np
 import pytest
 
@@ -110,3 +112,22 @@ def test_a_tilde_is_the_home_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     bm.Prior([1], [[1]], 1).save("~/p.json")
     assert bm.Prior.load(tmp_path / "p.json").mean == bm.Prior.load("~/p.json").mean == [1]
+
+
+@pytest.mark.parametrize("policy", [bm.LinUCB(), bm.Greedy(), bm.Hedged()])
+def test_an_agent_that_is_mapped_into_memory_chooses_and_says_why_it_cannot_learn(tmp_path, policy):
+    agent = policy.start(bm.Prior([0, 1], np.eye(2), 1))
+    joblib.dump(agent, tmp_path / "agent")
+    mapped = joblib.load(tmp_path / "agent", mmap_mode="r")
+    assert mapped.choose(np.eye(2)) == 1
+    with pytest.raises(ValueError, match="read-only"):
+        mapped.update(np.ones(2), 1.0)
+    for each in (agent, copied := copy.deepcopy(mapped)):
+        each.update(np.ones(2), 3.0)
+    assert np.array_equal(copied.weights, agent.weights)
+
+
+def test_too_many_tasks_are_refused(capped_memory):
+    for policy in bm.policies.POLICIES.values():
+        with pytest.raises(ValueError, match="n_tasks"):
+            (policy(0.1) if policy is bm.EpsilonGreedy else policy()).start_batch(bm.Prior([0], [[1]], 1), 10**10)

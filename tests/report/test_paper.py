@@ -7,13 +7,14 @@ from io import BytesIO
 from itertools import combinations
 
 import matplotlib as mpl
+import pandas as pd
 import pytest
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from pypdf import PdfReader
 
 import banditmeta as bm
-from banditmeta.report.latex import to_latex
+from banditmeta.report.latex import plain_latex, to_latex
 from banditmeta.report.style import render
 from banditmeta.report.view import View
 
@@ -101,3 +102,12 @@ def test_the_users_style_is_honoured(sweep):
     with mpl.rc_context({"font.size": 11, "font.family": "serif", "lines.linewidth": 3}):
         axes = sweep.plot().axes[0]
     assert (axes.title.get_fontsize(), axes.title.get_fontfamily(), axes.lines[0].get_lw()) == (11, ["serif"], 3)
+
+
+def test_a_users_options_for_pandas_change_no_table():
+    table = pd.DataFrame({"method": ["50%", "x", "y"], "n": ["1", "2", "3"]})
+    wanted = plain_latex(table, "")
+    options = "styler.format.escape", "latex", "styler.render.max_rows", 1, "styler.latex.environment", "longtable"
+    with pd.option_context(*options):
+        assert plain_latex(table, "") == wanted
+    assert r"50\% & 1" in wanted

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from concurrent.futures import CancelledError
+from importlib.metadata import version
 from pathlib import Path
 from unittest import mock
 
@@ -82,7 +83,7 @@ def test_workers_end_with_a_killed_parent_and_resuming_tidies_up(tmp_path, cli):
     for _ in range(100):
         time.sleep(0.1 * bool(running()))
     assert (len(pids), running()) == (2, [])
-    (tmp_path / "r/.cut.part").touch()
+    (tmp_path / f"r/.{'0' * 32}.part").touch()
     cli(*SMALL, "--methods", "", "--policy", "p.py:Broken")
     assert not list(tmp_path.rglob("*.part"))
 
@@ -155,7 +156,33 @@ def test_a_folder_of_another_edition_is_refused(write_movielens):
         bm.read_movielens(write_movielens("latest-small"), edition="32m")
 
 
-def test_a_file_system_without_locks_is_an_error_and_not_a_wait(tiny, tmp_path, monkeypatch):
-    monkeypatch.setattr("filelock.FileLock.acquire", mock.Mock(side_effect=filelock.Timeout("lock")))
+@pytest.mark.parametrize("fault", [filelock.Timeout("lock"), OSError(95, "Not supported"), OSError(524, "Unknown")])
+def test_a_file_system_without_locks_is_an_error_and_not_a_wait(tiny, tmp_path, monkeypatch, fault):
+    if isinstance(fault, OSError) and sys.platform != "linux":
+        pytest.skip("these are Linux's numbers")
+    monkeypatch.setattr("filelock.FileLock.acquire", mock.Mock(side_effect=fault))
     with pytest.raises(ValueError, match="has no file locks"):
         bm.compare(tiny, ["random"], out=tmp_path / "r")
+
+
+def test_a_file_that_is_open_elsewhere_for_a_moment_is_replaced(tmp_path, monkeypatch):
+    replace, refusals = Path.replace, [PermissionError(13, "Access is denied")] * 2
+
+    def as_on_windows(draft, target):
+        if refusals:
+            raise refusals.pop()
+        return replace(draft, target)
+
+    monkeypatch.setattr(Path, "replace", as_on_windows)
+    bm.Prior([3], [[1]], 1).save(tmp_path / "prior.json")
+    assert bm.Prior.load(tmp_path / "prior.json").mean == [3]
+
+
+@pytest.mark.parametrize("name", ["delay", "batch"])
+def test_a_huge_lag_is_refused(tiny, name):
+    with pytest.raises(ValueError, match=f"{name} is 1,000,.* the limit"):
+        bm.compare(tiny, ["random"], **{name: 10**30})
+
+
+def test_numbas_version_is_recorded(tiny):
+    assert bm.compare(tiny, ["random"], repeats=1).manifest.versions["numba"] == version("numba")
