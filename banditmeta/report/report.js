@@ -102,7 +102,7 @@ function drawPanel(chart, panel, plot) {
     traces = shown.flatMap(([name, series]) => rowTraces(rows.indexOf(name), name, series));
     const ticktext = rows.map(shortLabel);
     Object.assign(layout.yaxis, { tickvals: [...rows.keys()], ticktext, range: [rows.length - 0.5, -0.5], showgrid: false, zeroline: false });
-    Object.assign(layout, { height: 90 + 24 * rows.length, hovermode: "y unified" });
+    Object.assign(layout, { height: 90 + 24 * rows.length, hovermode: "y unified", hoverdistance: -1 });
     layout.xaxis.range = sharedRange(chart);
   } else if (chart.kind === "values") {
     const values = [...new Set(panel.flatMap(([, [x]]) => x))];
