@@ -14,11 +14,15 @@ demo: $(VENV)/.base
 test: $(VENV)/.dev
 	$(BIN)/pytest -n auto --maxprocesses 4
 
-# The numerical tests, with the compiled loops run as plain Python; and compiled with every index checked.
-NUMERICAL = tests/test_kernels.py tests/policies tests/items tests/implicit tests/likelihoods tests/mixed_model
+# The numerical tests, with the compiled loops run as plain Python. Those that fit large logs would take hours.
+WITHOUT_JIT = tests/test_kernels.py tests/items/test_factorisation.py tests/implicit/test_model.py \
+	$(addprefix tests/policies/test_,policies.py random_effects.py rich_beliefs.py saving.py) \
+	$(addprefix tests/likelihoods/test_,families.py scales_and_sums.py)
 test-without-jit: $(VENV)/.dev
-	NUMBA_DISABLE_JIT=1 $(BIN)/pytest -n auto --maxprocesses 4 $(or $(ARGS),$(NUMERICAL))
+	NUMBA_DISABLE_JIT=1 $(BIN)/pytest -n auto --maxprocesses 4 $(or $(ARGS),$(WITHOUT_JIT))
 
+# The numerical tests, compiled with every index checked.
+NUMERICAL = $(addprefix tests/,test_kernels.py baselines implicit items learners likelihoods mixed_model policies)
 test-bounds: $(VENV)/.dev
 	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -n auto --maxprocesses 4 $(or $(ARGS),$(NUMERICAL))
 

@@ -76,7 +76,7 @@ def compare(
     traces: bool = False,
     measures: Any = (),
     objective: Any = "regret",
-    delay: int = 0,
+    delay: int | Sequence[int] = 0,
     batch: int = 1,
 ) -> Results:
     """Play every method on the same tasks, and measure its regret: a study of one setting.
@@ -211,9 +211,13 @@ def _run_again(folder: Path, out: FilePath | None, data: FilePath | None, runnin
 def to_gymnasium(environment: Environment | str, *, seed: int = 0) -> Any:
     """A `gymnasium.Env` whose episode is one new task, in the world of `compare`'s first repeat with this `seed`.
 
-    `reset()` starts the next task, and `reset(seed=n)` the task n. After the last, new tasks are drawn. The observation
-    is the arms (K, d), and the action one's position; on a `Ball`, the observation is zeros and the action a vector.
-    `info` has the `task`, an `action_mask`, any `profile`, and after a step its `regret`. The past tasks are in `logs`.
+    `reset()` starts the next task, and after the last, new tasks are drawn. At first, or from `reset(seed=0)` on, they
+    are those of `compare`. Any other seed has tasks of its own, so the copies of a vector environment differ once it is
+    seeded. `reset(options={"task": n})` starts the task n.
+
+    The observation is the arms (K, d), and the action one's position; on a `Ball`, the observation is zeros and the
+    action a vector. `info` has the `task`, the `rounds_left`, an `action_mask`, any `items` and `profile`, and after a
+    step its `regret`. The past tasks are in `logs`.
 
     Examples
     --------

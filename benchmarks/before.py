@@ -9,7 +9,22 @@ from pathlib import Path
 from benchmarks.measure import header, row
 
 TURNS = 3
-#: Each program defines `work`. One that counts `decisions` is timed for each of those, in microseconds.
+FIXED_ARMS = """
+world = bm.Gaussian(
+    dim=8, rank=0, mean_std=1, tail_std=0.1, noise=1,
+    arms=40, arm_law="sphere", fixed_arms=True, new_tasks=20, rounds=200,
+)
+def warmed(method, protocol, repeats, with_fits=True):
+    global decisions
+    decisions = repeats * world.new_tasks * world.rounds
+    bm.compare(world, [method], protocol=protocol, repeats=1, progress=False)
+    def work():
+        results = bm.compare(world, [method], protocol=protocol, repeats=repeats, progress=False)
+        return 0 if with_fits else sum(outcome.fit_seconds for outcome in results.outcomes.values())
+    return work
+"""
+#: Each program defines `work`, which may return seconds that do not count. One that sets `decisions` is timed for each
+#: of those, in microseconds.
 PROGRAMS = {
     "the demo": """
 from banditmeta.cli import main
@@ -21,6 +36,19 @@ logs = bm.read_logs(f"{data}/ml-1m/ratings.csv.gz", task="user", reward="rating"
 def work():
     bm.Auto().fit(logs)
 """,
+    "a decision of an empty population, lifelong (µs)": FIXED_ARMS
+    + """
+class Empty:
+    def start_population(self, prior, setting, rng=None):
+        return self
+    def choose(self, tasks, arms, available):
+        return [0]
+    def update(self, tasks, features, rewards):
+        pass
+work = warmed(bm.Method("empty", None, Empty()), "lifelong", 20)
+""",
+    "a decision of `auto`, interleaved (µs)": FIXED_ARMS + "work = warmed('auto', 'interleaved', 2)",
+    "the same without its fits (µs)": FIXED_ARMS + "work = warmed('auto', 'interleaved', 2, with_fits=False)",
 }
 FRAME = """
 import os, time, threadpoolctl, scipy.linalg, banditmeta as bm
@@ -28,8 +56,8 @@ threadpoolctl.threadpool_limits(1)
 data, decisions = os.environ.get("BANDITMETA_DATA"), 1e6
 {}
 start = time.process_time()
-work()
-print((time.process_time() - start) * 1e6 / decisions)
+left_out = work() or 0
+print((time.process_time() - start - left_out) * 1e6 / decisions)
 """
 
 

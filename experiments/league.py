@@ -69,11 +69,12 @@ def club(lab: Lab) -> None:
         play(repeat.as_they_arrive(), [run])
         truth = np.unique(repeat.whole.true_weights, axis=0, return_inverse=True)[1]
         counts = crosstab(run.population.first.scorer.labels, truth).count
+        outcome = run.outcome()
         rows[rounds, alpha2] = {
             "clusters found": counts.shape[0],
             "users in a cluster of mostly another kind": counts.sum() - counts.max(axis=1).sum(),
-            "regret": run.task_regret.mean(),
-            "in the last tenth of the rounds": run.regret[-max(repeat.rounds // 10, 1) :].sum() / repeat.n_tasks,
+            "regret": outcome.task_regret.mean(),
+            "in the last tenth of the rounds": outcome.regret[-max(repeat.rounds // 10, 1) :].sum() / repeat.n_tasks,
         }
     show(pd.DataFrame(rows).T.rename_axis(["rounds", "alpha2"]))
 

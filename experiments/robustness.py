@@ -185,7 +185,7 @@ def _errors_by_fifth(lab: Lab) -> np.ndarray:
         agent, episode = bm.BayesGreedy().start_batch(bm.Auto().fit(world.logs), 1500), world.episode(seed)
         for _ in range(30):
             arms = episode.offer()[0]
-            pairs.append([agent.predict(arms)[:, 0], episode.expected[:, 0]])
+            pairs.append([agent.predict(arms)[:, 0], world.likelihood.mean(episode.eta[:, 0])])
             agent.update(arms[:, 0], episode.step(np.zeros(1500, dtype=int))[0])
     predicted, true = np.hstack(pairs)
     return np.array([predicted[rows].mean() / true[rows].mean() - 1 for rows in np.array_split(predicted.argsort(), 5)])

@@ -14,6 +14,7 @@ Array: TypeAlias = NDArray[np.floating[Any]]
 Indices: TypeAlias = NDArray[np.integer[Any]]
 Mask: TypeAlias = NDArray[np.bool_]
 Seed: TypeAlias = int | np.random.Generator | np.random.SeedSequence | None
+FLOAT = np.dtype(float)
 
 #: In one array of a simulation: 8 GB. And the rounds of one task.
 MOST_NUMBERS, MOST_ROUNDS = 10**9, 10**7
@@ -104,15 +105,15 @@ def as_array(name: str, value: object, *shape: int | str) -> Array:
     """`value` as finite floats of the given shape, where a letter stands for any length. May not copy."""
     try:
         array = np.asarray(value)
-        if array.dtype.char == "O" and hasattr(value, "toarray"):  # A sparse matrix.
-            array = value.toarray()
-        if array.dtype != np.float64:
+        if array.dtype is not FLOAT:
+            if array.dtype.char == "O" and hasattr(value, "toarray"):  # A sparse matrix.
+                array = value.toarray()
             if array.dtype.kind not in "biufO":
                 raise TypeError
-            array = array.astype(np.float64)
+            array = array.astype(FLOAT, copy=False)
     except (TypeError, ValueError):
         raise ValueError(f"{name} must be a rectangular array of real numbers") from None
-    if not _fits(array.shape, shape):
+    if array.shape != shape and not _fits(array.shape, shape):
         raise ValueError(f"{name} must have shape ({', '.join(map(str, shape))}), not {array.shape}")
     if array is not value and isinstance(value, np.ma.MaskedArray) and np.ma.getmaskarray(value).any():
         raise ValueError(f"{name} has masked entries")

@@ -56,3 +56,8 @@ def for_each_task(change: Callable[[Array], NDArray[Any]], arms: Array) -> NDArr
         return change(arms)
     changed = change(arms[:1])
     return np.broadcast_to(changed, (len(arms), *changed.shape[1:]))
+
+
+def chosen(values: NDArray[Any], choices: Any) -> NDArray[Any]:
+    """Each task's entry of values (M, K, ...) at its choice (M,). For one task, `take` is thrice as quick."""
+    return values[0].take(choices, 0) if len(values) == 1 else values[np.arange(len(values)), choices]  # type: ignore[no-any-return]

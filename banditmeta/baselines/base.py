@@ -13,7 +13,7 @@ from banditmeta._support.optional import declared
 from banditmeta.baselines.briefing import facts, over_profiles
 from banditmeta.model.prior import Prior
 from banditmeta.policies import Setting
-from banditmeta.policies.interface import AgentExtras
+from banditmeta.policies.interface import PopulationExtras
 from banditmeta.policies.ties import best_of
 
 #: The settings that a paper takes as known. One that is left at None is read from the prior.
@@ -112,7 +112,7 @@ class ScoringPopulation:
         if logs is not None and forward is not None:
             logs = logs.with_reward((logs.reward - level) / unit).with_features(logs.features @ forward, None)
         self.scorer = policy.scorer(replace(setting, logs=logs), self.rng)
-        self.groups = [np.arange(setting.n_tasks)] if self.scorer.separate else None
+        self.independent_groups = [np.arange(setting.n_tasks)] if self.scorer.separate else None
 
     def choose(self, tasks: Indices, arms: Array, available: Mask | None = None) -> Indices:
         scores = self.scorer.scores(np.asarray(tasks), self._standard(arms))
@@ -127,7 +127,7 @@ class ScoringPopulation:
         return self.unit * (weights if self.forward is None else weights @ np.transpose(self.forward))
 
     def finish(self, tasks: Indices) -> None:
-        finish = declared(AgentExtras, self.scorer).finish
+        finish = declared(PopulationExtras, self.scorer).finish
         if finish:
             finish(np.asarray(tasks))
 

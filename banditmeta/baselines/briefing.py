@@ -1,7 +1,7 @@
 """What the published algorithms are told: the facts that their papers take as known, true or fitted."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -27,6 +27,8 @@ class Briefing:
     >>> Briefing().fit(logs).briefing["facts"]["rank"]
     2
     """
+
+    is_briefing: ClassVar = True
 
     @property
     def takes_truth(self) -> bool:
@@ -67,7 +69,7 @@ class MixtureBriefing(Auto, Briefing):
 
     @property
     def takes_truth(self) -> bool:
-        return self == MixtureBriefing()
+        return vars(self) == vars(MixtureBriefing())
 
     def refit(self, logs: TaskLogs, previous: Prior | None) -> Prior:
         """A mixed model even for implicit feedback, since `MixTS` takes no other."""

@@ -8,15 +8,14 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 
-from banditmeta._support.checks import Array, Indices, Seed
+from banditmeta._support.checks import Array, Indices
 from banditmeta._support.solves import inverse_cholesky
 from banditmeta.baselines.base import Baseline, Scorer
 from banditmeta.baselines.hierarchical import HierTS
 from banditmeta.baselines.ridges import Ridges
 from banditmeta.inference.conditioning import means_and_variances
 from banditmeta.inference.products import outer
-from banditmeta.model.prior import Prior
-from banditmeta.policies import Agent, BatchAgent, LinTS, Setting
+from banditmeta.policies import LinTS, Setting
 
 #: The graph is dense.
 MOST_TASKS = 5000
@@ -67,13 +66,7 @@ class MixTS(LinTS):
 
     asks: ClassVar = ["prior"]
     grid: ClassVar = HierTS.grid
-
-    def start(self, prior: Prior, *, rng: Seed = None, profile: Any = None) -> Agent:
-        """It is `LinTS`'s agent, and is saved as one."""
-        return LinTS(scale=self.scale).start(prior, rng=rng, profile=profile)
-
-    def start_batch(self, prior: Prior, n_tasks: int, *, rng: Seed = None, profiles: Any = None) -> BatchAgent:
-        return LinTS(scale=self.scale).start_batch(prior, n_tasks, rng=rng, profiles=profiles)
+    saved_as: ClassVar = "LinTS"
 
 
 class _Graph:

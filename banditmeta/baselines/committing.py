@@ -170,7 +170,7 @@ class Committing:
         self.until = np.full(T, until)
         self.inside = np.zeros(T, dtype=bool)
         self.frames = np.zeros((T, 0, setting.dim))
-        self.groups = [np.arange(T)]
+        self.independent_groups: list[Indices] | None = [np.arange(T)]
 
     def confine(self, tasks: Indices, frames: Array, until: int) -> None:
         """To one frame (d, r), or to one each."""
@@ -219,7 +219,7 @@ class _Sequential(Committing):
         self.scouts = np.sqrt(numbers) % 1 == 0 if policy.chance is None else rng.random(len(numbers)) < policy.chance
         self.scouts[0] = True
         self.unread = deque(numbers[self.scouts])
-        self.groups = [numbers[self.scouts], numbers[~self.scouts]]
+        self.independent_groups = [numbers[self.scouts], numbers[~self.scouts]]
 
     def choose(self, tasks: Indices, arms: Ball, available: Mask | None = None) -> Array:
         for task in tasks[~self.scouts[tasks] & ~self.inside[tasks]]:
@@ -268,6 +268,7 @@ class _Together(Committing):
         self.second_stage = ceil(policy.scale * (policy.explore_inside or r * sqrt(N)))
         super().__init__(setting, rng, self.first_stage)
         self.source = _Leading(d, r)
+        self.independent_groups = None
 
     def update(self, tasks: Indices, features: Array, rewards: Array) -> None:
         super().update(tasks, features, rewards)
@@ -276,4 +277,4 @@ class _Together(Committing):
         self.source.moment += features.T * rewards**2 @ features
         if self.played.min() >= self.first_stage:
             self.ridges = Ridges(len(self.played), features.shape[1], 1, 1)
-            self.confine(self.groups[0], self.source.next(), self.first_stage + self.second_stage)
+            self.confine(np.arange(len(self.played)), self.source.next(), self.first_stage + self.second_stage)

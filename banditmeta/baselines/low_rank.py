@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from banditmeta._support.checks import Array, Indices
+from banditmeta._support.checks import Array, Indices, check_size
 from banditmeta.baselines.base import Baseline, Scorer
 from banditmeta.inference.products import rewards_under
 from banditmeta.learners.blocks import Block, Blocks, project
@@ -155,7 +155,10 @@ class _Refitted:
         self.policy = policy
         self.epochs = policy.epochs(setting.rounds)
         self.weights: Array = np.zeros((setting.n_tasks, setting.dim))
-        self.rows: list[tuple[Array, Array]] = []
+        check_size([("new_tasks", setting.n_tasks), ("rounds", setting.rounds), ("features", setting.dim)])
+        self.X = np.zeros((setting.n_tasks, setting.rounds, setting.dim))
+        self.y = np.zeros(self.X.shape[:2])
+        self.counts = np.zeros(setting.n_tasks, dtype=int)
 
     def scores(self, tasks: Indices, arms: Array) -> Array:
         return rewards_under(self.weights[tasks], arms)
@@ -164,10 +167,10 @@ class _Refitted:
         return self.weights[tasks]
 
     def update(self, tasks: Indices, features: Array, rewards: Array) -> None:
-        if len(tasks) != len(self.weights):
-            raise ValueError("all tasks must act in every round")
-        self.rows.append((features[order := np.argsort(tasks)], rewards[order]))
-        first = self.epochs.get(len(self.rows))
-        if first is not None:
-            X, y = (np.stack(part, axis=1) for part in zip(*self.rows[first:], strict=True))
-            self.weights = self.policy.fit(X, y, self.weights)
+        """An epoch ends once every task's rewards of it have come."""
+        before = self.counts.min()
+        self.X[tasks, self.counts[tasks]], self.y[tasks, self.counts[tasks]] = features, rewards
+        self.counts[tasks] += 1
+        if (count := int(self.counts.min())) > before and count in self.epochs:
+            rows = np.s_[:, self.epochs[count] : count]
+            self.weights = self.policy.fit(self.X[rows].copy(), self.y[rows].copy(), self.weights)

@@ -65,7 +65,9 @@ def compare(
     objective: Annotated[
         str, Option(help="The measure that ranks and tunes the methods; lower is better.", metavar="MEASURE")
     ] = "regret",
-    delay: Annotated[int, Option(help="A reward arrives so many rounds late.", metavar="N")] = 0,
+    delay: Annotated[
+        str, Option(help="A reward arrives so many rounds late. From several, each one's is drawn.", metavar="N,N")
+    ] = "0",
     batch: Annotated[int, Option(help="Agents learn only after every N-th round.", metavar="N")] = 1,
 ) -> None:
     """Play every method on the same tasks, and show its regret.
@@ -95,7 +97,7 @@ def compare(
         traces=traces,
         measures=[build_measure(name, Path()) for name in o.names(measures) or ()],
         objective=build_measure(objective, Path()),
-        delay=delay,
+        delay=[_value(number) for number in o.names(delay.strip("[]")) or ()],
         batch=batch,
     )
     _run(study, jobs, scheduler, fresh, out or Path("results", Path(env.rpartition(":")[2]).stem))

@@ -12,12 +12,14 @@ from unicodedata import normalize
 import numpy as np
 from numpy.typing import NDArray
 
-from banditmeta._support.checks import Array, Indices, Mask, read_only
+from banditmeta._support.checks import Array, Indices, Mask, read_only, tell
 from banditmeta.data.columns import Column, names_of
 
 ITEM_MEAN, POPULARITY, ITEM_BIAS = "item mean", "log popularity", "item bias"
 #: Above the size of any item's number. A float holds it exactly, and two of a million new items hardly ever share one.
 MOST_NUMBER = 2**41
+#: A vector is an item's if no feature differs by more than this share of its largest size.
+NEAR = 0.01
 
 
 def id_key(value: object) -> str:
@@ -224,21 +226,56 @@ class ItemTable(Ids):
             numbers[at] = MOST_NUMBER // 2 + int.from_bytes(digest)
         return numbers
 
-    def numbers_by_vector(self, vectors: Array) -> Indices:
-        """The same for arms that came as bare features, from their learnt part (..., e).
+    def numbers_of(self, ids: NDArray[Any]) -> Indices:
+        """The same for an array of ids of any shape."""
+        if ids.ndim == 2 and len(ids) > 1 and not ids.strides[0]:  # All tasks share one row.
+            return np.broadcast_to(self.numbers_of(ids[0]), ids.shape)
+        if ids.dtype.kind == self.ids.dtype.kind == "i" and (positions := self.positions(ids)).min(initial=0) >= 0:
+            return positions
+        listed = ids.ravel().tolist()
+        distinct = list(dict.fromkeys(listed))
+        numbers = dict(zip(distinct, self.numbers(distinct, self.positions(distinct)).tolist(), strict=True))
+        return np.fromiter(map(numbers.__getitem__, listed), np.int64, len(listed)).reshape(ids.shape)
 
-        Items with one vector count as one item. The average new item comes after the last position. Any other vector is
-        no item's, and has a number below 0.
+    def numbers_by_vector(self, vectors: Array) -> Indices:
+        """The same for arms that came as bare features without ids, from their learnt part (..., e).
+
+        A vector that is `NEAR` an item's, as after a cast or rounding, is that item. Items with one vector count as one
+        item. The average new item comes after the last position. Any other vector is no item's, and has a number below
+        0.
         """
         known, positions = self._fingerprints
         wanted = _fingerprint(vectors)
         at = np.searchsorted(known, wanted).clip(max=len(known) - 1)
-        return np.where(known[at] == wanted, positions[at], -1 - (wanted % (MOST_NUMBER // 2)).astype(np.int64))
+        numbers = np.where(known[at] == wanted, positions[at], -1 - (wanted % (MOST_NUMBER // 2)).astype(np.int64))
+        if (is_other := numbers < 0).any():
+            tree, scale = self._tree
+            distances, nearest = tree.query(vectors[is_other] / scale, k=2, p=np.inf, distance_upper_bound=2 * NEAR)
+            is_near = distances[:, 0] <= NEAR
+            if (is_near & (distances[:, 1] < 2 * distances[:, 0])).any():
+                tell(
+                    "an arm's features are nearly those of several items, and count as the nearest; give the items' ids"
+                )
+            numbers[is_other] = np.where(is_near, positions.take(nearest[:, 0], mode="clip"), numbers[is_other])
+        return numbers
+
+    @cached_property
+    def _learnt_vectors(self) -> Array:
+        return np.vstack([self.vectors, self.unrated(self.average)])[:, : len(self.learnt)]
 
     @cached_property
     def _fingerprints(self) -> tuple[NDArray[np.uint64], Indices]:
-        vectors = np.vstack([self.vectors, self.unrated(self.average)])[:, : len(self.learnt)]
-        return np.unique(_fingerprint(vectors), return_index=True)
+        """An exact match is found far sooner by a hash than in a tree."""
+        return np.unique(_fingerprint(self._learnt_vectors), return_index=True)
+
+    @cached_property
+    def _tree(self) -> tuple[Any, Array]:
+        """Of the distinct vectors, with each feature over its largest size; and those sizes."""
+        from scipy.spatial import KDTree
+
+        largest = np.abs(self._learnt_vectors).max(axis=0)
+        scale = np.where(largest > 0, largest, 1)
+        return KDTree(self._learnt_vectors[self._fingerprints[1]] / scale), scale
 
 
 def _fingerprint(vectors: Array) -> NDArray[np.uint64]:

@@ -51,6 +51,7 @@ class CatalogueEpisode:
         self.tasks = tasks
         self.left = world.chose[tasks]
         self.unshown = np.ones(self.left.shape, dtype=bool)
+        self.offered_items = world.ids
         self.task_ids = world.players.task_ids[tasks]
         self.profiles = None if world.players.profiles is None else world.players.profiles[tasks]
 
@@ -73,5 +74,4 @@ class CatalogueEpisode:
         rewards = self.left[shown].astype(float)
         self.left[shown] = False
         self.unshown[shown] = False
-        self.played_items = self.world.ids[choices]
         return rewards, regrets

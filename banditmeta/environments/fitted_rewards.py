@@ -173,12 +173,11 @@ class FittedEpisode:
             self.rewards = self.expected + world.truth.residuals[noise_rows, None]
         if world.seen_arms is not world.true_arms:
             arms = world.seen_arms.features(tasks, self.candidates, moments)
+        if world.held_out.items is not None:
+            self.offered_items = world.held_out.items.ids[self.candidates]
         available = np.arange(world.arms) < self.shuffles.counts[:, None]
         return arms, None if available.all() else available
 
     def step(self, choices: Indices) -> tuple[Array, Array]:
         chosen = np.arange(len(choices)), choices
-        catalogue = self.world.held_out.items
-        if catalogue is not None:
-            self.played_items = catalogue.ids[self.candidates[chosen]]
         return self.rewards[chosen], self.expected.max(axis=1) - self.expected[chosen]

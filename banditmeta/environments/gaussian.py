@@ -128,6 +128,8 @@ class Gaussian:
     link: str | None = None
     protocol: str | None = None
 
+    has_items: ClassVar = False
+
     def __post_init__(self) -> None:
         for name in ("dim", "arms", "past_tasks", "past_rounds", "new_tasks", "rounds"):
             check_integer(name, getattr(self, name), 1)

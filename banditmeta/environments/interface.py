@@ -1,6 +1,6 @@
 """What an environment must have to run here."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -53,6 +53,10 @@ class EpisodeExtras(NamedTuple):
     #: Gives a new episode of some tasks alone, from their first round, with the draws that they would have met among
     #: all. Without it, tasks that play in turn each cost a whole episode.
     subset: Callable[[Indices], Episode] | None = None
+    #: After an offer: the ids of its arms, (M, K), or (K,) if all tasks have the same.
+    offered_items: Any = None
+    #: From names to running totals: one for each task, (M,), or one for all.
+    counters: Mapping[str, Any] | None = None
     profiles: Array | None = None
     task_ids: Any = None
     #: M, which an offer of a `Ball` does not show.
@@ -85,7 +89,8 @@ class EnvironmentExtras(NamedTuple):
     #: Whether its worlds have a true prior. If None, one is drawn to see.
     knows_truth: bool | None = None
     is_linear: bool = True
-    has_items: bool = False
+    #: Whether its logs have item ids. If None, that shows only when a learner needs them.
+    has_items: bool | None = None
     offers_ball: bool = False
     #: How many tasks act in a step of the interleaved protocol.
     acting: int | None = None

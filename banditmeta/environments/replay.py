@@ -6,7 +6,7 @@ from typing import ClassVar, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from banditmeta._support.checks import Array, Indices, Mask, Seed, as_generator, check_choice, check_integer
+from banditmeta._support.checks import Array, Indices, Mask, Seed, as_generator, check_choice, check_integer, read_only
 from banditmeta.data.features import encode_like
 from banditmeta.data.logs import TaskLogs
 from banditmeta.environments.arrivals import first_times
@@ -253,9 +253,12 @@ class ReplayEpisode:
             self.features = self.world.contexts.features(self.rows[self.slots])
         elif self.world.arms or not self.round:
             self.slots = self._first_unplayed(self.world.arms) if self.world.arms else self._all_shuffled()
-            self.features = self.world.players.features[self.rows[self.slots]]
+            self.features = read_only(self.world.players.features[self.rows[self.slots]])
         if not self.world.arms:
             self.available = (np.arange(self.slots.shape[1]) < self.counts[:, None]) & ~self.played[self.slots]
+        players = self.world.players
+        if players.items and players.item_codes is not None and (self.world.arms or not self.round):
+            self.offered_items = read_only(players.items.ids[players.item_codes[self.rows[self.slots]]])
         return self.features, self.available
 
     def regrets_of(self, choices: Indices) -> Array:
@@ -267,10 +270,7 @@ class ReplayEpisode:
         chosen = np.arange(len(choices)), choices
         self.played[self.slots[chosen]] = True
         self.round += 1
-        players = self.world.players
-        if players.items and players.item_codes is not None:
-            self.played_items = players.items.ids[players.item_codes[self.rows[self.slots[chosen]]]]
-        return players.reward[self.rows[self.slots[chosen]]], self.regrets_of(choices)
+        return self.world.players.reward[self.rows[self.slots[chosen]]], self.regrets_of(choices)
 
     def _all_shuffled(self) -> Indices:
         exists = np.arange(self.counts.max()) < self.counts[:, None]

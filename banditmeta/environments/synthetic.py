@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from banditmeta._support.checks import Array, Indices, Seed, as_generator
+from banditmeta._support.checks import Array, Indices, Seed, as_generator, read_only
+from banditmeta._support.linalg import chosen
 from banditmeta.data.logs import TaskLogs
 from banditmeta.environments.links import SAMPLE_ARMS, Link
 from banditmeta.environments.streams import Streams
@@ -15,6 +16,8 @@ from banditmeta.model.prior import Prior
 from banditmeta.model.summary import TypicalArm, summarise
 from banditmeta.policies import Ball, BayesGreedy, LinTS, LinUCB, ScoringRule
 
+#: An episode draws rounds ahead until their arms are so many numbers.
+NUMBERS_AT_ONCE = 2**14
 LOGGING_POLICIES: dict[str, ScoringRule[Any] | None] = {
     "uniform": None,
     "greedy": BayesGreedy(),
@@ -199,16 +202,20 @@ class GaussianWorld:
 
 
 class GaussianEpisode:
+    """Where its tasks are few, it draws many rounds at once. Those are the draws that they would meet one by one."""
+
     shared_offers = True
 
     def __init__(self, world: GaussianWorld, tasks: Tasks, streams: Streams) -> None:
         self.world = world
         self.first = tasks
-        self.tasks = tasks
         self.streams = streams
         self.weights = tasks.weights
         self.n_tasks = len(tasks.weights)
         self.profiles = tasks.profiles if world.settings.profile_dim else None
+        self.tasks = tasks
+        #: The rounds that are drawn and still to come, the next one last.
+        self.drawn: list[tuple[Any, ...]] = []
 
     @property
     def true_weights(self) -> Array | None:
@@ -218,33 +225,43 @@ class GaussianEpisode:
         return type(self)(self.world, self.first[tasks], self.streams.subset(tasks))
 
     def offer(self) -> tuple[Any, None]:
-        s = self.world.settings
-        draws = self._begin_round(s.arms * s.dim)
-        arms = self.world.offer_from(np.ascontiguousarray(draws).reshape(-1, s.arms, s.dim))
-        self.eta = self.world.eta(arms, self.weights)
-        self.expected = self.world.likelihood.mean(self.eta)
-        self.best = self.expected.max(axis=1)
+        if not self.drawn:
+            self._draw_rounds()
+        (arms, self.eta, self.regrets), self.normals = self.drawn.pop()
         return arms, None
 
-    def _begin_round(self, count: int) -> Array:
-        """Draw the round's noise and the next drift, and tell `count` more normal numbers for each task."""
+    def step(self, choices: Any) -> tuple[Array, Array]:
+        rewards = self.world.likelihood.draw(chosen(self.eta, choices), self.normals, self.world.settings.noise)
+        return rewards, chosen(self.regrets, choices)
+
+    def _draw_rounds(self) -> None:
+        world, s = self.world, self.world.settings
+        count = 1 if s.drift else max(min(NUMBERS_AT_ONCE // (self.n_tasks * s.arms * s.dim), s.rounds), 1)
+        draws = self._normals(count, s.arms * s.dim)
+        normals = draws[..., 1:].reshape(count, self.n_tasks, s.arms, s.dim)
+        is_fixed = world.fixed is not None
+        arms = read_only(world.offer_from(normals[:1] if is_fixed else np.ascontiguousarray(normals)))
+        eta = world.eta(arms, self.weights)
+        expected = world.likelihood.mean(eta)
+        offers = list(zip(arms, eta, expected.max(axis=2, keepdims=True) - expected, strict=True))
+        self.drawn = list(zip(offers * (count if is_fixed else 1), draws[..., 0], strict=True))[::-1]
+
+    def _normals(self, rounds: int, count: int) -> Array:
+        """For so many rounds, each task's noise and `count` more numbers, (rounds, M, 1 + count). Then tasks drift."""
         drift, root = self.world.settings.drift, self.world.own_root
-        draws = self.streams.draw("standard_normal", count + 1)
-        self.normals = draws[:, 0]
+        draws = self.streams.draw("standard_normal", rounds * (1 + count))
         self.weights = self.tasks.weights
         if drift:
             self.tasks = self.tasks.drifted(drift, self.streams.draw("standard_normal", root.shape[1]) @ root.T)
-        return draws[:, 1:]
-
-    def step(self, choices: Any) -> tuple[Array, Array]:
-        chosen = np.arange(len(choices)), choices
-        rewards = self.world.likelihood.draw(self.eta[chosen], self.normals, self.world.settings.noise)
-        return rewards, self.best - self.expected[chosen]
+        return draws.reshape(self.n_tasks, rounds, 1 + count).swapaxes(0, 1)
 
 
 class BallEpisode(GaussianEpisode):
+    shared_offers = True
+    subset = GaussianEpisode.subset
+
     def offer(self) -> tuple[Ball, None]:
-        self._begin_round(0)
+        self.normals = self._normals(1, 0)[0, :, 0]
         return Ball(self.world.settings.dim), None
 
     def step(self, choices: Array) -> tuple[Array, Array]:

@@ -21,6 +21,7 @@ from banditmeta.io.frames.request import Request
 from banditmeta.io.layout import reading_options
 from banditmeta.io.tables import read_logs
 from banditmeta.model.prior import Prior
+from banditmeta.simulation.rounds import Feedback
 
 
 class History:
@@ -67,7 +68,7 @@ class History:
             found.append(rows[self.times[rows] < end])
         return found
 
-    def features(self, rows: Indices, schema: Schema, average: Array) -> Array:
+    def feedback(self, rows: Indices, schema: Schema, average: Array) -> Feedback:
         """Of some events. A column that they lack has its `average` in the logs."""
         events = self.events
         assert schema.items is not None and events.items is not None and events.item_codes is not None
@@ -75,7 +76,8 @@ class History:
         if schema.columns and len((frame := self._frame).columns):
             first = int(schema.intercept)
             own[:, first:] = Request(frame.iloc[rows]).read(schema.columns, average[first:])
-        return features_of(schema, own, schema.items.positions(events.items.ids[events.item_codes[rows]]))
+        ids = events.items.ids[events.item_codes[rows]]
+        return Feedback(features_of(schema, own, schema.items.positions(ids)), self.rewards[rows], ids)
 
     @cached_property
     def _frame(self) -> pd.DataFrame:

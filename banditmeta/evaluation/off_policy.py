@@ -1,13 +1,12 @@
 """What a method would have earned on logs with propensities, before it is launched."""
 
 from collections.abc import Iterable
-from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from banditmeta._support.checks import check_integer, is_built_in, tell
+from banditmeta._support.checks import check_integer, tell
 from banditmeta._support.progress import progress
 from banditmeta.data.features import encode_like
 from banditmeta.data.logs import TaskLogs
@@ -26,9 +25,11 @@ from banditmeta.model.prior import Prior
 from banditmeta.model.recoding import in_terms_of
 from banditmeta.policies import BayesGreedy, Setting
 from banditmeta.simulation.learning import Learning, default_prior
+from banditmeta.simulation.learnt import Learnt
 from banditmeta.simulation.methods import PUBLISHED, SEEN_BEFORE, Method, Oracle, resolve_methods
 from banditmeta.simulation.outcomes import blaming
-from banditmeta.simulation.populations import Separate, Sharing, shares
+from banditmeta.simulation.populations import Separate, population_of
+from banditmeta.simulation.protocols import USUAL_PROTOCOL
 from banditmeta.simulation.seeds import Seeds
 
 USUAL = ("random", "popularity", "item-mean", "empirical-bayes", "auto")
@@ -55,7 +56,7 @@ def evaluate(
     task's events before its first row of a later time.
     """
     if isinstance(methods, list | tuple) and "published" in methods:
-        able = [name for name, entry in PUBLISHED.items() if not entry.refusal("transfer") and name not in methods]
+        able = [name for name, entry in PUBLISHED.items() if not entry.refusal(USUAL_PROTOCOL) and name not in methods]
         methods = [method for method in methods if method != "published"] + able
     resolved = resolve_methods(USUAL if methods is None else methods)
     _check(logs, resolved, folds, seed)
@@ -92,7 +93,7 @@ def evaluate(
                 players[method.name] = _player(method, _fitted(method, train, notes), train, encoded, longest, rng)
         rows = np.repeat(held, logs.counts)
         setting = Setting(train.dim, encoded.logs.n_tasks, longest, profiles=encoded.logs.profiles)
-        modeller = Separate(BayesGreedy(), Learning().fit(model, train), setting, np.random.default_rng(seed))
+        modeller = Separate(BayesGreedy(), Learnt(Learning().fit(model, train)), setting, np.random.default_rng(seed))
         walk = Walk(encoded, slots[rows], modeller, players, {name: own[rows] for name, own in rules.items()}, events)
         predicted[rows] = walk.predicted
         for name, found in walk.terms.items():
@@ -123,21 +124,14 @@ def _check(logs: TaskLogs, methods: tuple[Method, ...], folds: int, seed: int) -
     if pairs > MOST_PAIRS:
         raise ValueError(f"the rows times the items are {pairs:,}, and the limit is {MOST_PAIRS:,}; use fewer tasks")
     for method in methods:
-        if isinstance(method.learner, Oracle) or method.refusal("transfer"):
+        if isinstance(method.learner, Oracle) or method.refusal(USUAL_PROTOCOL):
             raise ValueError(
-                f"{method.name} cannot be evaluated: {method.refusal('transfer') or 'logs have no true prior'}"
+                f"{method.name} cannot be evaluated: {method.refusal(USUAL_PROTOCOL) or 'logs have no true prior'}"
             )
         if isinstance(prior := method.learner, Prior) and prior.seen and known_rows(logs, prior.seen.lots).any():
             raise ValueError(f"{method.name}: its prior has learnt from these rows; evaluate one from before them")
         if method.name == "logging":
             raise ValueError("the name 'logging' stands for the logging policy; give the method another")
-
-
-@dataclass(frozen=True)
-class _OneByOne:
-    """A plug-in's batched agent may lack the `probabilities` that its single one has."""
-
-    start: object
 
 
 def _given(method: Method, logs: TaskLogs) -> tuple[Prior, TaskLogs]:
@@ -161,12 +155,8 @@ def _fitted(method: Method, train: TaskLogs, notes: list[str]) -> Any:
 def _player(
     method: Method, prior: Prior, train: TaskLogs, rows: Encoded, rounds: int, rng: np.random.Generator
 ) -> Contender:
-    policy: Any = deepcopy(method.policy)
-    held = rows.logs
-    setting = Setting(train.dim, held.n_tasks, rounds, train, held.profiles, "transfer")
-    with blaming(policy):
-        if shares(policy):
-            return Contender(policy, Sharing(policy, prior, setting, rng), rows)
+    setting = Setting(train.dim, rows.logs.n_tasks, rounds, train, rows.logs.profiles, USUAL_PROTOCOL)
+    with blaming(method.policy):
         return Contender(
-            policy, Separate(policy if is_built_in(policy) else _OneByOne(policy.start), prior, setting, rng), rows
+            method.policy, population_of(method.policy, Learnt(prior), setting, rng, is_evaluated=True), rows
         )

@@ -13,7 +13,8 @@ from banditmeta.data.times import as_numbers
 from banditmeta.evaluation.estimates import Terms
 from banditmeta.evaluation.history import History
 from banditmeta.simulation.outcomes import blaming
-from banditmeta.simulation.populations import Adapter, Separate
+from banditmeta.simulation.populations import Population, Separate
+from banditmeta.simulation.rounds import Feedback, Offer, frozen
 
 #: Tasks are walked together while their arms hold this many numbers.
 AT_ONCE = 2**21
@@ -26,22 +27,25 @@ class Encoded:
         assert logs.schema is not None and logs.schema.items is not None and logs.items is not None
         self.logs = logs
         self.schema = logs.schema
+        self.ids = logs.items.ids
+        self.feedback = Feedback(logs.features, logs.reward, logs.item)
         self.positions = logs.schema.items.positions(logs.items.ids)
         #: Of the rows' own features.
         self.average = logs.features[:, : self.schema.item_features.start].mean(axis=0)
 
-    def arms(self, rows: Indices, items: Indices) -> Array:
+    def offer(self, rows: Indices, items: Indices, available: Mask | None) -> Offer:
         """Some `items` (m, K) in each row's own context. A column that follows the item has each one's usual value.
 
         The logged item is no exception: arms that gave away which one was logged would bias every estimate.
         """
         contexts = np.repeat(self.logs.features[rows, : self.schema.item_features.start], items.shape[1], axis=0)
-        return as_arms(self.schema, contexts, self.positions[items.ravel()]).reshape(*items.shape, -1)
+        arms = as_arms(self.schema, contexts, self.positions[items.ravel()]).reshape(*items.shape, -1)
+        return Offer(frozen(arms), available if available is None else frozen(available), frozen(self.ids[items]))
 
 
 class Contender(NamedTuple):
     policy: object
-    population: Adapter
+    population: Population
     rows: Encoded
 
 
@@ -79,7 +83,7 @@ class Walk:
         self.predicted = np.empty(self.logs.n_rows)
         self.terms = {name: Terms(*np.empty((2, self.logs.n_rows))) for name in (*players, *rules)}
         for tasks, slates in self._groups():
-            self._walk(tasks, slates)
+            self._walk(frozen(tasks), slates)
 
     def _groups(self) -> Iterator[tuple[Indices, Indices]]:
         """Tasks that can be walked in step, with the sizes of their slates."""
@@ -107,7 +111,6 @@ class Walk:
     def _walk(self, tasks: Indices, slates: Indices) -> None:
         logs = self.logs
         everyone = [Contender(self.modeller.policy, self.modeller, self.rows), *self.players.values()]
-        self.modeller.start(tasks)
         for steps in np.split(np.arange(slates.sum()), np.cumsum(slates)[:-1]):
             # A task that has ended goes through its last row again, and that is not counted.
             slate = logs.starts[tasks] + np.minimum(steps[:, None], logs.counts[tasks] - 1)
@@ -117,9 +120,10 @@ class Walk:
             for rows in slate:
                 for policy, population, encoded in everyone:
                     with blaming(policy):
-                        population.update(tasks, encoded.logs.features[rows], logs.reward[rows])
-        for player in self.players.values():
-            player.population.finish(tasks)
+                        population.update(tasks, encoded.feedback.of(rows))
+        for policy, population, _ in everyone:
+            with blaming(policy):
+                population.finish(tasks)
 
     def _catch_up(self, task: Indices, row: int, everyone: list[Contender]) -> None:
         """Pass on a lone task's events from before this row's time. One at the same time may be its result."""
@@ -130,11 +134,10 @@ class Walk:
         due, self.events[task[0]] = events[is_due], events[~is_due]
         if not len(due):
             return
-        features = {own: history.features(due, own.schema, own.average) for own in {each.rows for each in everyone}}
+        feedback = {own: history.feedback(due, own.schema, own.average) for own in {each.rows for each in everyone}}
         for policy, population, own in everyone:
             with blaming(policy):
-                rewards = history.rewards[due]
-                population.learn_history(task, features[own], rewards, is_implicit=history.events.is_implicit)
+                population.learn_history(task, feedback[own].of(None), is_implicit=history.events.is_implicit)
 
     def _offer(self, rows: Indices) -> tuple[Indices, Mask | None]:
         """The items (m, K) in the order of their ids, and which of them are no padding."""
@@ -149,11 +152,10 @@ class Walk:
     def _ask(self, tasks: Indices, rows: Indices, live: Mask) -> None:
         assert self.logs.item_codes is not None
         items, available = self._offer(rows)
-        arms = {
-            encoded: encoded.arms(rows, items)
-            for encoded in {self.rows, *(player.rows for player in self.players.values())}
-        }
-        expected = self.modeller.agents.predict(arms[self.rows])
+        encodings = {self.rows, *(player.rows for player in self.players.values())}
+        offers = {encoded: encoded.offer(rows, items, available) for encoded in encodings}
+        bounds = self.modeller.learnt.value.model.likelihood.bounds
+        expected = self.modeller.predictions(tasks, offers[self.rows]).clip(*bounds)
         logged = np.arange(len(rows)), (items == self.logs.item_codes[rows, None]).argmax(axis=1)
         self.predicted[rows[live]] = expected[logged][live]
         slots = np.minimum(self.slots[rows], (items.shape[1] if available is None else available.sum(axis=1)) - 1)
@@ -161,9 +163,9 @@ class Walk:
         for name, (policy, population, encoded) in self.players.items():
             with blaming(policy):
                 if self.has_slates:
-                    chances[name] = population.slot_probabilities(tasks, arms[encoded], available, slots)
+                    chances[name] = population.slot_probabilities(tasks, offers[encoded], slots)
                 else:
-                    chances[name] = population.probabilities(tasks, arms[encoded], available)
+                    chances[name] = population.probabilities(tasks, offers[encoded])
         for name, chosen in self.rules.items():
             chances[name] = 1.0 * ((items == chosen[rows, None]) & (True if available is None else available))
         for name, chance in chances.items():

@@ -1,9 +1,10 @@
 """What an agent needs of a belief. `Posterior`, `Mixture` and `LeastSquares` are such."""
 
-from typing import Protocol
+from typing import Protocol, Self
 
 from banditmeta._support.checks import (
     Array,
+    Indices,
 )
 from banditmeta.inference.arms import Arms
 from banditmeta.inference.random_effects import ItemStatistics
@@ -41,6 +42,12 @@ class Belief(Protocol):
 
     def personalise(self, profiles: Array) -> None:
         """Before any row, move each task's mean to that of its profile, (M, p)."""
+
+    def subset(self, tasks: Indices) -> Self:
+        """That of some tasks."""
+
+    def put(self, tasks: Indices, subset: Self) -> None:
+        """Take back what a subset has learnt."""
 
     def state(self) -> dict[str, Array]:
         """The arrays that change, themselves and not copies: an agent is saved and restored through them."""

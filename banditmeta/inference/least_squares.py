@@ -1,15 +1,16 @@
 """Minimum-norm least squares, one row at a time."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from banditmeta._support.checks import Array, check_size
+from banditmeta._support.checks import Array, Indices, check_size
 from banditmeta._support.compiled import compiled, subroutine
 from banditmeta._support.products import add_product, multiply
 from banditmeta.inference.arms import Arms
 from banditmeta.inference.intervals import central_interval
 from banditmeta.inference.products import rewards_under
+from banditmeta.inference.subsets import changed
 from banditmeta.model.model import Model
 
 #: A row opens a new direction if more than this share of its length lies outside the rows before it.
@@ -42,6 +43,14 @@ class LeastSquares:
 
     def state(self) -> dict[str, Array]:
         return {"alpha": self.alpha, "unseen": self.unseen, "root": self.root, "touched": self.touched}
+
+    def subset(self, tasks: Indices) -> Self:
+        arrays = {name: array[tasks] for name, array in self.state().items()}
+        return changed(self, mean=self.mean[tasks] if self.mean.ndim == 2 else self.mean, **arrays)
+
+    def put(self, tasks: Indices, subset: Self) -> None:
+        for array, part in zip(self.state().values(), subset.state().values(), strict=True):
+            array[tasks] = part
 
     def item_statistics(self) -> list[Any]:
         return []

@@ -1,15 +1,17 @@
 """A posterior for each of several priors, weighted by how well each has predicted."""
 
 from collections.abc import Callable
+from typing import Self
 
 import numpy as np
 
-from banditmeta._support.checks import Array
+from banditmeta._support.checks import Array, Indices
 from banditmeta.inference.arms import Arms
 from banditmeta.inference.intervals import reward_interval
 from banditmeta.inference.posterior import Posterior
 from banditmeta.inference.products import rewards_under
 from banditmeta.inference.random_effects import ItemPosterior, ItemStatistics
+from banditmeta.inference.subsets import changed
 from banditmeta.model.model import Model
 
 
@@ -66,6 +68,15 @@ class Mixture:
             f"{name} {at}": array for at, part in enumerate(self.posteriors) for name, array in part.state().items()
         }
         return states | {"log_weights": self.log_weights}
+
+    def subset(self, tasks: Indices) -> Self:
+        posteriors = [posterior.subset(tasks) for posterior in self.posteriors]
+        return changed(self, posteriors=posteriors, log_weights=self.log_weights[:, tasks])
+
+    def put(self, tasks: Indices, subset: Self) -> None:
+        self.log_weights[:, tasks] = subset.log_weights
+        for posterior, part in zip(self.posteriors, subset.posteriors, strict=True):
+            posterior.put(tasks, part)
 
     def item_statistics(self) -> list[ItemStatistics]:
         return [statistics for posterior in self.posteriors for statistics in posterior.item_statistics()]

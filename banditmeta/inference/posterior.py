@@ -5,11 +5,11 @@ posterior's mean and covariance (assumed-density filtering). With drift, it is a
 """
 
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from banditmeta._support.checks import Array, check_size
+from banditmeta._support.checks import Array, Indices, check_size
 from banditmeta._support.linalg import left_inverse
 from banditmeta.inference.arms import Arms
 from banditmeta.inference.bonus import LeverageSums
@@ -24,6 +24,7 @@ from banditmeta.inference.conditioning import (
 )
 from banditmeta.inference.intervals import reward_interval
 from banditmeta.inference.products import rewards_under
+from banditmeta.inference.subsets import changed
 from banditmeta.model.likelihoods.normal import log_normal
 from banditmeta.model.model import Component, Model
 
@@ -76,6 +77,17 @@ class Posterior:
 
     def state(self) -> dict[str, Array]:
         return {"posterior": self.matrix} | ({"experience": self.experience.sums} if self.experience else {})
+
+    def subset(self, tasks: Indices) -> Self:
+        experience = self.experience and changed(self.experience, sums=self.experience.sums[:, tasks])
+        shifts = None if self.shifts is None else self.shifts[tasks]
+        known = {"_to_prior": self._to_prior} if experience else {}
+        return changed(self, matrix=self.matrix[tasks], experience=experience, shifts=shifts, **known)
+
+    def put(self, tasks: Indices, subset: Self) -> None:
+        self.matrix[tasks] = subset.matrix
+        if self.experience and subset.experience:
+            self.experience.sums[:, tasks] = subset.experience.sums
 
     def item_statistics(self) -> list[Any]:
         return []

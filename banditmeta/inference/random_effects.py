@@ -12,7 +12,7 @@ and some more variance. That is exact for normal noise.
 The prior mean m is zero, but for the item-to-item term of implicit feedback and the items' levels.
 """
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -24,6 +24,7 @@ from banditmeta.inference.least_squares import LeastSquares
 from banditmeta.inference.posterior import Posterior
 from banditmeta.inference.products import rewards_under
 from banditmeta.inference.sparse import SparseSums, keys_of, pairs_of
+from banditmeta.inference.subsets import changed
 from banditmeta.model.model import Component, ImplicitFeedback, Model, RandomEffects
 from banditmeta.model.summary import link_slope
 
@@ -49,13 +50,25 @@ class ItemStatistics:
         (Λ, Λz̄, Λx̄) for each item that the task has met.
     item_to_item
         For each item, that term's part of m; and 1 if the task chose the item by itself.
+    tasks
+        Those that its arms are for. A subset of the tasks shares the sums with the whole.
     """
 
-    def __init__(self, effects: RandomEffects, dim: int, implicit: ImplicitFeedback | None = None) -> None:
+    def __init__(
+        self, effects: RandomEffects, dim: int, n_tasks: int, implicit: ImplicitFeedback | None = None
+    ) -> None:
+        self.tasks = np.arange(n_tasks)
         self.effects = effects
         self.implicit = implicit
         self.sites = SparseSums(2 + dim)
         self.item_to_item = SparseSums(2)
+
+    def subset(self, tasks: Indices | slice) -> Self:
+        return changed(self, tasks=self.tasks[tasks])
+
+    def fade(self, share: float) -> None:
+        """Keep this share of what its tasks' rows have told."""
+        self.sites.sums[self.sites.rows[:-1][np.isin(pairs_of(self.sites.items)[0], self.tasks)]] *= share
 
     @property
     def moved(self) -> tuple[Indices, Indices]:
@@ -68,9 +81,9 @@ class ItemStatistics:
         others = self.item_to_item.items
         return np.append(self.sites.items, others[self.item_to_item.at(others)[:, 1] > 0])
 
-    def _terms(self, items: Indices, first_task: int) -> tuple[Array, Array, tuple[Indices, ...], Array]:
+    def _terms(self, items: Indices) -> tuple[Array, Array, tuple[Indices, ...], Array]:
         """The offsets and variances of items (M, K); and which were met, with their γx̄."""
-        keys = keys_of(items, first_task)
+        keys = keys_of(items, self.tasks)
         variance = self.effects.of(items)
         offset = self.item_to_item.at(keys)[..., 0] if self.implicit else np.zeros(keys.shape)
         if self.effects.levels:
@@ -82,37 +95,41 @@ class ItemStatistics:
         offset[met] += variance[met] * (sums[:, 1] - sums[:, 0] * offset[met])
         return offset, variance, met, variance[met][:, None] * sums[:, 2:]
 
-    def given_w(self, arms: Arms, first_task: int = 0) -> Conditional:
-        offset, variance, met, taken_off = self._terms(arms.numbers, first_task)
+    def given_w(self, arms: Arms) -> Conditional:
+        offset, variance, met, taken_off = self._terms(arms.numbers)
         features = arms.features.copy()
         features[met] -= taken_off
         return Conditional(features, offset, variance)
 
     def prior_share(self, items: Indices) -> Array:
         """1 − γ, (M, K)."""
-        return np.asarray(1 / (1 + self.effects.of(items) * self.sites.at(keys_of(items))[..., 0]))
+        return np.asarray(1 / (1 + self.effects.of(items) * self.sites.at(keys_of(items, self.tasks))[..., 0]))
 
     def under(self, weights: Array, arms: Arms) -> tuple[Array, Array]:
         """The mean and variance of each η given these weights (M, d). It copies no arms."""
-        offset, variance, met, taken_off = self._terms(arms.numbers, 0)
+        offset, variance, met, taken_off = self._terms(arms.numbers)
         offset[met] -= np.vecdot(taken_off, weights[met[0]])
         return rewards_under(weights, arms.features) + offset, variance
 
     def are_all_new(self, items: Indices) -> bool:
         """Whether no task has met any of its items (M, n) before, or has one twice."""
-        return len(np.unique(np.append(self.sites.items, keys_of(items)))) == len(self.sites.items) + items.size
+        return (
+            len(np.unique(np.append(self.sites.items, keys_of(items, self.tasks))))
+            == len(self.sites.items) + items.size
+        )
 
     def add(self, arms: Arms, precision: Array, natural_mean: Array) -> None:
         """Take in a site for each of the arms (M, K)."""
         values = np.dstack([precision, natural_mean, precision[..., None] * arms.features])
-        self.sites.add(keys_of(arms.numbers), values)
+        self.sites.add(keys_of(arms.numbers, self.tasks), values)
 
     def pass_to_neighbours(self, items: Indices, residuals: Array) -> None:
         """Add the item-to-item term of the residuals on some items, (M, K) each."""
         if self.implicit:
             is_known = (items >= 0) & (items < len(self.implicit.neighbours))
             terms = self.implicit.cooccurrence[items * is_known] * (residuals * is_known)[..., None]
-            keys = keys_of(self.implicit.neighbours[items * is_known].reshape(len(items), -1)).reshape(terms.shape)
+            neighbours = self.implicit.neighbours[items * is_known].reshape(len(items), -1)
+            keys = keys_of(neighbours, self.tasks).reshape(terms.shape)
             self.item_to_item.add(keys[terms != 0], np.outer(terms[terms != 0], [1, 0]))
 
     def newly_chosen(self, arms: Arms) -> Arms:
@@ -141,13 +158,17 @@ class ItemPosterior(Posterior):
     def __init__(self, prior: Component, model: Model, n_tasks: int, *, explores: bool = False) -> None:
         super().__init__(prior, model, n_tasks, explores=explores)
         assert model.random_effects is not None
-        self.statistics = ItemStatistics(model.random_effects, prior.dim, model.implicit)
+        self.statistics = ItemStatistics(model.random_effects, prior.dim, n_tasks, model.implicit)
         self.noise = prior.noise * model.random_effects.noise_share**0.5
         levels = model.random_effects.levels
         self.perturbation_seeds = np.ones(n_tasks if explores and levels and levels.rows else 0)
 
     def item_statistics(self) -> list[ItemStatistics]:
         return [self.statistics]
+
+    def subset(self, tasks: Indices) -> Self:
+        seeds = self.perturbation_seeds[tasks] if len(self.perturbation_seeds) else self.perturbation_seeds
+        return changed(super().subset(tasks), statistics=self.statistics.subset(tasks), perturbation_seeds=seeds)
 
     def state(self) -> dict[str, Array]:
         return super().state() | ({"perturbation": self.perturbation_seeds} if len(self.perturbation_seeds) else {})
@@ -159,7 +180,7 @@ class ItemPosterior(Posterior):
             self.matrix[:, :, :-1] = self.matrix[:, :, :-1] @ factor
 
     def _moments(self, arms: Arms, tasks: slice) -> tuple[Array, Array]:
-        features, offset, residual_variance = self.statistics.given_w(arms, tasks.start)
+        features, offset, residual_variance = self.statistics.subset(tasks).given_w(arms)
         mean, variance = super()._moments(Arms(features), tasks)
         return mean + offset, variance + residual_variance
 
@@ -198,7 +219,7 @@ class ItemPosterior(Posterior):
         self.statistics.add(column, precision[:, None], natural_mean[:, None])
         self.statistics.pass_to_neighbours(column.numbers, residuals)
         if self.drift:
-            self.statistics.sites.sums *= 1 - self.drift**2
+            self.statistics.fade(1 - self.drift**2)
         return evidence
 
     def observe_implicit(self, arms: Arms) -> float:
@@ -249,11 +270,14 @@ class ItemLeastSquares(LeastSquares):
         super().__init__(model, n_tasks)
         effects = model.random_effects
         assert effects is not None
-        self.statistics = ItemStatistics(effects.scaled(link_slope(model)), model.summary.dim)
+        self.statistics = ItemStatistics(effects.scaled(link_slope(model)), model.summary.dim, n_tasks)
         self.precision = np.full((n_tasks, 1), model.summary.noise**-2 / effects.noise_share)
 
     def item_statistics(self) -> list[ItemStatistics]:
         return [self.statistics]
+
+    def subset(self, tasks: Indices) -> Self:
+        return changed(super().subset(tasks), statistics=self.statistics.subset(tasks), precision=self.precision[tasks])
 
     def predict(self, arms: Arms) -> Array:
         return self.statistics.under(self.weights, arms)[0]

@@ -8,9 +8,9 @@ from banditmeta._support.checks import Array, Indices, as_array
 from banditmeta.data.items import MOST_NUMBER
 
 
-def keys_of(items: Indices, first_task: int = 0) -> Indices:
-    """Each pair of a task and an item's number (M, K) as one number."""
-    return 2 * MOST_NUMBER * (first_task + np.arange(len(items)))[:, None] + items
+def keys_of(items: Indices, tasks: Indices | None = None) -> Indices:
+    """Each pair of a task and an item's number (M, K) as one number. By default the tasks are the first M."""
+    return 2 * MOST_NUMBER * (np.arange(len(items)) if tasks is None else tasks)[:, None] + items
 
 
 def pairs_of(keys: Indices) -> tuple[Indices, Indices]:

@@ -112,9 +112,9 @@ class Auto:
         """The whole method. Implicit feedback is fitted by its factorisation alone, and all else as a mixed model."""
         logs = learn_features(logs, settings)
         previous = warm_start(previous, logs)
-        if logs.items and logs.schema and logs.schema.items and logs.schema.items.implicit:
+        if logs.source and logs.source.is_implicit:
             self._check_options_for_implicit_feedback()
-            prior, source = implicit_prior(logs), logs.source or logs
+            prior, source = implicit_prior(logs), logs.source
             half_life = self._half_life(source)
             return prior if half_life == np.inf else with_wandering_shares(prior, source, half_life, settings)
         return self.mixed_model(settings, logs, previous)

@@ -3,12 +3,13 @@
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from numbers import Integral
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from banditmeta._support.checks import is_built_in, tell
-from banditmeta._support.optional import declared
+from banditmeta._support.checks import tell
+from banditmeta._support.optional import declared, shortcut
 from banditmeta.data.logs import TaskLogs
 from banditmeta.learners.items.transformer import learn_features
 from banditmeta.learners.scaler import root_mean_square
@@ -29,13 +30,20 @@ class Learner(Protocol):
 class LearnerExtras(NamedTuple):
     """What a learner may also have."""
 
-    #: Like `fit`, from an earlier prior as a start.
+    #: Like `fit`, from an earlier prior as a start. A subclass that changes `fit` alone has none.
     refit: Callable[[TaskLogs, Prior], Prior] | None = None
     #: The tasks, and the rows of each, from which it is safe to call.
     fewest_tasks: int | None = None
     fewest_rows: int = 1
-    #: From the number of features to a prior for play before any logs. Only built-in learners are asked.
-    first_prior: Callable[[int], Prior] | None = None
+    #: From the number of features to a prior for play before any logs.
+    first_prior: Callable[[int], Any] | None = None
+    #: A whole number also draws the item vectors.
+    seed: Any = 0
+    needs_items: bool = False
+    #: Whether it tells a policy what that `asks`. It then fits the past logs under every protocol; or, if it
+    #: `takes_truth`, the true prior stands in where there is one.
+    is_briefing: bool = False
+    takes_truth: bool = False
     #: For each setting, the values that tuning tries.
     grid: Mapping[str, Sequence[Any]] = {}
 
@@ -60,7 +68,8 @@ def refuse_weights(learner: Learner, logs: TaskLogs) -> None:
 
 
 def settings_of(learner: Learner) -> Settings:
-    return Settings(seed=getattr(learner, "seed", 0) if is_built_in(learner) else 0)
+    seed = declared(LearnerExtras, learner).seed
+    return Settings(seed=int(seed) if isinstance(seed, Integral) and int(seed) >= 0 else 0)
 
 
 def refit(learner: Learner, logs: TaskLogs, previous: Prior | None) -> Prior:
@@ -76,7 +85,7 @@ def fit_any(learner: Learner, logs: TaskLogs, previous: Any) -> Any:
 
     A `Prior` gets the logs' schema, with its item vectors, and their features' sizes, even if a plug-in left those out.
     """
-    warm = declared(LearnerExtras, learner).refit
+    warm = shortcut(learner, "refit", "fit")
     logs = learn_features(logs, settings_of(learner)) if logs.needs_features else logs
     prior = learner.fit(logs) if warm is None or previous is None else warm(logs, previous)
     if prior is None:

@@ -26,6 +26,7 @@ class ItemMean:
     """
 
     fewest_tasks: ClassVar = 1
+    needs_items: ClassVar = True
 
     def fit(self, logs: TaskLogs) -> Prior:
         logs = learn_features(logs, Settings(), identity=False)
@@ -45,6 +46,7 @@ class Popularity:
     """
 
     fewest_tasks: ClassVar = 1
+    needs_items: ClassVar = True
 
     def fit(self, logs: TaskLogs) -> Prior:
         logs = learn_features(logs, Settings(), identity=False)

@@ -228,7 +228,11 @@ class Prior:
 
     def for_profile(self, profile: Array) -> Self:
         """The prior of a task with this encoded profile (p,)."""
-        return self.with_model(self.model.mapped(lambda component: component.for_profile(profile)))
+        model = replace(self.model.mapped(lambda component: component.for_profile(profile)), profile_covariance=None)
+        if model.implicit and (narrowing := model.implicit.profile_factor) is not None:
+            components = tuple(replace(part, factor=part.factor @ narrowing) for part in model.components)
+            model = replace(model, components=components, implicit=replace(model.implicit, profile_factor=None))
+        return self.with_model(model)
 
     def with_model(self, model: Model) -> Self:
         return replace(self, **vars(model.summary), model=model)

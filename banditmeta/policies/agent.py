@@ -34,14 +34,14 @@ class Agent(AgentCore):
     """Plays one task.
 
     Arms are an array (K, d). If the prior has a schema they may also be a frame or a list of dicts in the user's
-    own columns, or item ids, and one arm may be a row, a dict or an id.
+    own columns, or item ids, and one arm may be a row, a dict or an id. Beside an array, `items` gives the ids.
     Bad input raises and leaves the agent as it was.
     """
 
     _is_batch = False
 
-    def __init__(self, policy: "ScoringRule[Any]", prior: Prior, rng: Seed, profile: Any = None) -> None:
-        super().__init__(policy, prior, 1, rng, profile)
+    def __init__(self, policy: "ScoringRule[Any]", prior: Prior, rng: Seed, profile: Any, horizon: int | None) -> None:
+        super().__init__(policy, prior, 1, rng, profile, horizon)
         # A reward between these needs no other check. It can also be squared.
         self._lowest, self._highest = np.clip(self._bounds, -1e150, 1e150).tolist()
 
@@ -50,46 +50,50 @@ class Agent(AgentCore):
         """The current estimate of w, (d,). Under a basis expansion, that of its linear part."""
         return self.belief.weights.reshape(-1)[: self._dim]
 
-    def scores(self, arms: Any) -> Array:
+    def scores(self, arms: Any, *, items: Any = None) -> Array:
         """The policy's score for each arm, (K,). A randomised policy draws afresh."""
-        return self._score(self._read("arms", arms, "K", self._dim)).reshape(-1)
+        return self._score(self._read("arms", arms, "K", self._dim, items=items)).reshape(-1)
 
     @overload
-    def choose(self, arms: Ball) -> Array: ...  # type: ignore[overload-overlap]
+    def choose(self, arms: Ball, items: None = None) -> Array: ...  # type: ignore[overload-overlap]
 
     @overload
-    def choose(self, arms: object) -> int: ...
+    def choose(self, arms: object, items: Any = None) -> int: ...
 
-    def choose(self, arms: object) -> int | Array:
+    def choose(self, arms: object, items: Any = None) -> int | Array:
         """The position of the arm to play; K may change from round to round. On a `Ball`, the vector (d,) to play."""
         if isinstance(arms, Ball):
             return self._actions(arms).reshape(-1)
-        offer = nonempty(self._read("arms", arms, "K", self._dim))
+        offer = nonempty(self._read("arms", arms, "K", self._dim, items=items))
         return best_one(self.policy.score_arms(self.belief, offer, self.rng), self.rng)
 
-    def predict(self, arms: Any) -> Array:
+    def predict(self, arms: Any, *, items: Any = None) -> Array:
         """Each arm's expected reward (K,), with no bonus and no draw. For clicks, a probability."""
-        return self._predict(self._read("arms", arms, "K", self._dim)).reshape(-1)
+        return self._predict(self._read("arms", arms, "K", self._dim, items=items)).reshape(-1)
 
-    def interval(self, arms: Any, level: float = 0.9) -> Array:
+    def expected_rewards(self, arms: Any, *, items: Any = None) -> Array:
+        """`predict`, in which arms beyond the end of a scale keep their order."""
+        return self.belief.predict(self._read("arms", arms, "K", self._dim, items=items)).reshape(-1)
+
+    def interval(self, arms: Any, level: float = 0.9, *, items: Any = None) -> Array:
         """Where each arm's expected reward lies with the chance `level`, (K, 2). Single rewards scatter more widely."""
-        return self._interval(self._read("arms", arms, "K", self._dim), level).reshape(-1, 2)
+        return self._interval(self._read("arms", arms, "K", self._dim, items=items), level).reshape(-1, 2)
 
-    def probabilities(self, arms: Any) -> Array:
+    def probabilities(self, arms: Any, *, items: Any = None) -> Array:
         """The chance (K,) that `choose` returns each arm. It changes no later choice.
 
         It is exact, except for Thompson sampling: that is sampled, and is never zero for an arm that can win.
         """
-        offer = nonempty(self._read("arms", arms, "K", self._dim))
+        offer = nonempty(self._read("arms", arms, "K", self._dim, items=items))
         return self.policy.choice_probabilities(self.belief, offer, availability(None, offer)).reshape(-1)
 
     @overload
-    def decide(self, arms: Any, floor: float = ..., *, k: None = None) -> tuple[int, float]: ...
+    def decide(self, arms: Any, floor: float = ..., *, k: None = None, items: Any = ...) -> tuple[int, float]: ...
 
     @overload
-    def decide(self, arms: Any, floor: float = ..., *, k: int) -> tuple[Indices, Array]: ...
+    def decide(self, arms: Any, floor: float = ..., *, k: int, items: Any = ...) -> tuple[Indices, Array]: ...
 
-    def decide(self, arms: Any, floor: float = 0.05, *, k: int | None = None) -> tuple[Any, Any]:
+    def decide(self, arms: Any, floor: float = 0.05, *, k: int | None = None, items: Any = None) -> tuple[Any, Any]:
         """The position of an arm to play, and its propensity: the exact chance that it had. Log both.
 
         With `k`, the positions (k,) of a slate of distinct arms, and each slot's propensity. That is marginal: the
@@ -99,27 +103,30 @@ class Agent(AgentCore):
         """
         check_number("floor", floor, 0, 1)
         if k is not None:
-            return self.policy.rankings(self.belief, self._enough(arms, k)).with_uniform(floor).slate(k, self.rng)
-        chances = self.probabilities(arms)
+            rankings = self.policy.rankings(self.belief, self._enough(arms, items, k))
+            return rankings.with_uniform(floor).slate(k, self.rng)
+        chances = self.probabilities(arms, items=items)
         chances = (1 - floor) * chances / chances.sum() + floor / len(chances)
         position = int(self.rng.choice(len(chances), p=chances))
         return position, min(float(chances[position]), 1.0)
 
-    def _enough(self, arms: Any, k: int) -> Arms:
+    def _enough(self, arms: Any, items: Any, k: int) -> Arms:
         """Arms that can fill a slate of k."""
         check_integer("k", k, 1)
-        features, items = encoded_rows(self.prior, arms, "arms", one=False)
+        features, numbers = encoded_rows(self.prior, arms, "arms", one=False)
         features = as_array("arms", features, "K", self._dim)
+        if items is not None and self._knows_items:
+            numbers = self._numbers(items, features.shape[:1])
         if k > len(features):
             raise ValueError(f"k is {k}, and there are only {len(features)} arms; a slate repeats none")
-        if items is not None and len(np.unique(items)) < len(items):
+        if numbers is not None and len(np.unique(numbers)) < len(numbers):
             raise ValueError("arms has an item twice, and a slate repeats none; offer each once")
-        return self._arms(features[None], items)
+        return self._arms(features[None], numbers)
 
-    def rank(self, arms: Any, k: int) -> Indices:
+    def rank(self, arms: Any, k: int, *, items: Any = None) -> Indices:
         """The positions of the best k arms, or of all if there are fewer, exploring as `choose` does."""
         check_integer("k", k, 1)
-        return top_of(self.scores(arms), k, self.rng)
+        return top_of(self.scores(arms, items=items), k, self.rng)
 
     def recommend(self, k: int = 10, *, among: Any = None, exclude: Any = (), context: Any = None) -> list[Any]:
         """The ids of the best k items, best first.
@@ -169,8 +176,8 @@ class Agent(AgentCore):
             tell(f"k is {k}, and only {len(chosen)} items are left to ask about")
         return chosen
 
-    def update(self, features: Any, reward: Any = None) -> None:
-        """Learn that an arm paid a reward, or that n arms paid n rewards, oldest first.
+    def update(self, features: Any, reward: Any = None, item: Any = None) -> None:
+        """Learn that an arm paid a reward, or that n arms paid n rewards, oldest first. `item` has their ids.
 
         If the prior is of implicit feedback, items without rewards are those that the user chose by themselves. With
         rewards of 0 and 1, they were shown to the user.
@@ -179,24 +186,24 @@ class Agent(AgentCore):
         if reward is None:
             self._check_implicit()
             if len(rows := as_rows(features)):
-                self.belief.observe_implicit(self._rows("items", rows))
+                self.belief.observe_implicit(
+                    self._rows("items", rows, item if item is None or np.ndim(item) else [item])
+                )
         elif isinstance(reward, float) or not np.ndim(reward):
             is_sound = isinstance(reward, float) and self._lowest <= float(reward) <= self._highest
             y = np.array([reward]) if is_sound else checked_rewards(self.prior, "reward", reward)[None]
-            self.belief.update(self._read("features", features, self._dim), y)
+            self.belief.update(self._read("features", features, self._dim, items=item), y)
         elif len(reward) or len(features):
-            arms = self._rows("features", features)
-            self.belief.observe_history(
-                arms[None], checked_rewards(self.prior, "reward", reward, len(arms.features))[None]
-            )
+            arms = self._rows("features", features, item)
+            rewards = checked_rewards(self.prior, "reward", reward, len(arms.features))
+            self.belief.observe_history(arms[None], rewards[None])
 
     def _check_implicit(self) -> None:
         if self.prior.schema is None or not self.prior.schema.is_implicit:
             raise ValueError("reward is missing; only a prior of logs without a reward, or with liked, can do without")
 
-    def _rows(self, name: str, rows: Any) -> Arms:
-        features, items = encoded_rows(self.prior, rows, name, one=False)
-        return self._arms(as_array(name, features, "n", self._dim), items)
+    def _rows(self, name: str, rows: Any, items: Any) -> Arms:
+        return self._read(name, rows, "n", self._dim, items=items)[0]
 
     def save(self, path: FilePath) -> None:
         """Write the agent and its generator's state as versioned JSON, atomically. See `load_agent`."""

@@ -1,6 +1,6 @@
-"""The agent of many tasks that play in step."""
+"""The agent of many tasks that play together."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,10 +9,10 @@ from banditmeta._support.checks import (
     Array,
     Indices,
     Mask,
-    as_array,
 )
 from banditmeta.inference.arms import Arms
 from banditmeta.inference.ball import Ball
+from banditmeta.inference.subsets import changed
 from banditmeta.policies.catalogue import CatalogueArms
 from banditmeta.policies.core import AgentCore, availability, nonempty
 from banditmeta.policies.requests import checked_rewards
@@ -20,64 +20,106 @@ from banditmeta.policies.ties import best_of
 
 
 class BatchAgent(AgentCore):
-    """Plays M tasks in step. The tasks share nothing but their prior."""
+    """Plays M tasks together. The tasks share nothing but their prior.
+
+    `items` are the arms' ids, with their shape less its last axis. With `tasks` (m,), only the tasks at those positions
+    act, and m takes the place of M.
+    """
 
     @property
     def weights(self) -> Array:
         """The current estimates of w, (M, d). Under a basis expansion, those of its linear part."""
         return self.belief.weights[:, : self._dim]
 
-    def _offer(self, arms: ArrayLike) -> Arms:
-        return self._arms(as_array("arms", arms, self._n_tasks, "K", self._dim))
+    def _offer(self, arms: ArrayLike, items: Any) -> Arms:
+        return self._read("arms", arms, self._n_tasks, "K", self._dim, items=items)
 
-    def scores(self, arms: ArrayLike) -> Array:
+    def _of(self, tasks: ArrayLike | None) -> Self:
+        """An agent of some of the tasks, with a copy of their belief."""
+        if tasks is None:
+            return self
+        positions = np.asarray(tasks)
+        listed = positions.tolist() if positions.ndim == 1 and positions.dtype.kind in "iu" else []
+        if not listed or len(set(listed)) < len(listed) or min(listed) < 0 or max(listed) >= self._n_tasks:
+            raise ValueError(f"tasks must be distinct positions from 0 to {self._n_tasks - 1}")
+        return changed(self, belief=self.belief.subset(positions), _n_tasks=len(listed))
+
+    def scores(self, arms: ArrayLike, *, items: Any = None) -> Array:
         """The policy's scores (M, K) for `arms` (M, K, d). A randomised policy draws afresh."""
-        return self._score(self._offer(arms))
+        return self._score(self._offer(arms, items))
 
-    def predict(self, arms: ArrayLike) -> Array:
+    def predict(self, arms: ArrayLike, *, items: Any = None) -> Array:
         """The expected rewards (M, K) of `arms` (M, K, d)."""
-        return self._predict(self._offer(arms))
+        return self._predict(self._offer(arms, items))
 
-    def interval(self, arms: ArrayLike, level: float = 0.9) -> Array:
+    def expected_rewards(self, arms: ArrayLike, *, items: Any = None, tasks: ArrayLike | None = None) -> Array:
+        """`predict`, in which arms beyond the end of a scale keep their order."""
+        if tasks is not None:
+            return self._of(tasks).expected_rewards(arms, items=items)
+        return self.belief.predict(self._offer(arms, items))
+
+    def interval(self, arms: ArrayLike, level: float = 0.9, *, items: Any = None) -> Array:
         """Where they lie with the chance `level`, (M, K, 2)."""
-        return self._interval(self._offer(arms), level)
+        return self._interval(self._offer(arms, items), level)
 
-    def probabilities(self, arms: ArrayLike, available: ArrayLike | None = None) -> Array:
+    def probabilities(self, arms: ArrayLike, available: ArrayLike | None = None, *, items: Any = None) -> Array:
         """The chance (M, K) that `choose` returns each of `arms` (M, K, d)."""
-        offer = nonempty(self._offer(arms))
+        offer = nonempty(self._offer(arms, items))
         return self.policy.choice_probabilities(self.belief, offer, availability(available, offer))
 
-    def choose(self, arms: ArrayLike | Ball, available: ArrayLike | None = None) -> Any:
+    def slot_probabilities(self, arms: Array, available: Mask | None, slots: Indices, *, items: Any = None) -> Array:
+        """`probabilities`, at each task's slot of a slate."""
+        return self.policy.rankings(self.belief, self._offer(arms, items)).slot_chances(slots, available)
+
+    def choose(
+        self, arms: ArrayLike | Ball, available: Any = None, items: Any = None, *, tasks: ArrayLike | None = None
+    ) -> Any:
         """Each task's arm (M,) among `arms` (M, K, d), within `available` (M, K); or on a `Ball`, its vector (M, d)."""
+        if tasks is not None:
+            return self._of(tasks).choose(arms, available, items)
         if isinstance(arms, Ball):
             return self._actions(arms)
-        offer = self._offer(arms)
+        offer = self._offer(arms, items)
         if available is None:
             return best_of(self._score(offer), self.rng)
         return best_of(np.where(availability(available, offer), self._score(offer), -np.inf), self.rng)
 
-    def update(self, features: ArrayLike, rewards: ArrayLike) -> None:
+    def update(
+        self, features: ArrayLike, rewards: ArrayLike, items: Any = None, *, tasks: ArrayLike | None = None
+    ) -> None:
         """Learn from one row for each task: `features` (M, d) and `rewards` (M,)."""
         self._check_learns()
-        played = self._read("features", features, self._n_tasks, self._dim)
+        if tasks is not None:
+            (some := self._of(tasks)).update(features, rewards, items)
+            self.belief.put(np.asarray(tasks), some.belief)
+            return
+        played = self._read("features", features, self._n_tasks, self._dim, items=items)
         self.belief.update(played, checked_rewards(self.prior, "rewards", rewards, self._n_tasks))
 
-    def slot_probabilities(self, arms: Array, available: Mask | None, slots: Indices) -> Array:
-        """For evaluation: `probabilities`, at each task's slot of a slate."""
-        return self.policy.rankings(self.belief, self._offer(arms)).slot_chances(slots, available)
+    def update_history(
+        self, features: ArrayLike, rewards: ArrayLike, items: Any = None, *, tasks: ArrayLike | None = None
+    ) -> None:
+        """Learn from n rows of each task, oldest first: (M, n, d) and (M, n)."""
+        self._check_learns()
+        if tasks is not None:
+            (some := self._of(tasks)).update_history(features, rewards, items)
+            self.belief.put(np.asarray(tasks), some.belief)
+            return
+        rows = self._read("features", features, self._n_tasks, "n", self._dim, items=items)
+        self.belief.observe_history(rows, checked_rewards(self.prior, "rewards", rewards, *rows.features.shape[:2]))
 
-    def learn_implicit(self, features: Array, items: Indices | None = None) -> None:
-        """n items that its one task chose by itself, (n, d), with their numbers if those are known."""
-        self.belief.observe_implicit(self._arms(features, items))
+    def update_implicit(self, features: ArrayLike, items: Any = None) -> None:
+        """Learn n items that its one task chose by itself, (n, d)."""
+        self._check_learns()
+        self.belief.observe_implicit(self._read("features", features, "n", self._dim, items=items))
+
+    def learn_events(self, features: Array, rewards: Array | None, numbers: Indices) -> None:
+        """For `recommend`: `update_history`, or without rewards `update_implicit`, by the items' numbers."""
+        if rewards is None:
+            self.belief.observe_implicit(self._arms(features, numbers))
+        else:
+            self.belief.observe_history(self._arms(features, numbers), rewards)
 
     def predict_items(self, catalogue: CatalogueArms, positions: Indices) -> Array:
-        """`predict`, by positions (M, K) among the prior's items."""
+        """For `recommend`: `predict`, by positions (M, K) among the prior's items."""
         return self._predict(catalogue.through(self.belief.expansion).at(positions))
-
-    def unclipped_predictions(self, arms: Array) -> Array:
-        """For the simulator: `predict`, in which arms beyond the end of a scale keep their order."""
-        return self.belief.predict(self._offer(arms))
-
-    def replay(self, features: Array, rewards: Array, items: Indices | None = None) -> None:
-        """n rows of each task, (M, n, d) and (M, n), with their items' numbers if those are known."""
-        self.belief.observe_history(self._arms(features, items), rewards)

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from banditmeta._support.checks import (
+    FLOAT,
     Array,
     Indices,
     Mask,
@@ -20,7 +21,7 @@ from banditmeta._support.checks import (
 from banditmeta.inference.arms import Arms, arms_for
 from banditmeta.inference.ball import Ball, directions
 from banditmeta.inference.belief import Belief
-from banditmeta.model.prior import Prior
+from banditmeta.model.prior import Prior, items_of
 from banditmeta.model.profiles import given_profiles
 from banditmeta.policies.catalogue import CatalogueArms
 from banditmeta.policies.requests import encoded_profiles, encoded_rows
@@ -31,19 +32,20 @@ if TYPE_CHECKING:
     from banditmeta.policies.scoring import ScoringRule
 
 
-_FLOAT = np.dtype(float)
-
-
 class AgentCore:
     #: Whether arms come with a leading axis of tasks.
     _is_batch = True
     _is_read_only = False
 
-    def __init__(self, policy: "ScoringRule[Any]", prior: Prior, n_tasks: int, rng: Seed, profiles: Any = None) -> None:
+    def __init__(
+        self, policy: "ScoringRule[Any]", prior: Prior, n_tasks: int, rng: Seed, profiles: Any, horizon: int | None
+    ) -> None:
         if not isinstance(prior, Prior):
             raise ValueError(f"prior must be a Prior, such as a learner's fit(logs), not {type(prior).__name__}")
         check_integer("n_tasks", n_tasks, 1)
         check_size([("n_tasks", n_tasks), ("features", prior.dim)])
+        check_integer("horizon", horizon, 1, optional=True)
+        self.horizon = horizon and int(horizon)
         self.policy = policy
         self.prior = prior
         self._dim = prior.dim
@@ -70,18 +72,26 @@ class AgentCore:
                 "use copy.deepcopy(agent), or load it without mmap_mode"
             )
 
-    def _read(self, name: str, value: Any, *shape: int | str) -> Arms:
-        """Arms in any form, as the belief takes them. One task's get the leading axis of tasks."""
-        items = None
-        if type(value) is not np.ndarray or value.ndim != len(shape) or value.dtype is not _FLOAT:
-            value, items = encoded_rows(self.prior, value, name, one=len(shape) == 1)
+    def _read(self, name: str, value: Any, *shape: int | str, items: Any = None) -> Arms:
+        """Arms in any form, with any ids of theirs, as the belief takes them. One task's get the axis of tasks."""
+        numbers = None
+        if type(value) is not np.ndarray or value.ndim != len(shape) or value.dtype is not FLOAT:
+            value, numbers = encoded_rows(self.prior, value, name, one=len(shape) == 1)
         elif self._takes_arms_as_they_are and value.shape[-1] == self._dim and isfinite(np.vdot(value, value)):
             return Arms(value[None])
         features = as_array(name, value, *shape)
-        return self._arms(features if self._is_batch else features[None], items)
+        if items is not None and self._knows_items:
+            numbers = self._numbers(items, features.shape[:-1])
+        return self._arms(features if self._is_batch else features[None], numbers)
 
-    def _arms(self, features: Array, items: Indices | None = None) -> Arms:
-        return arms_for(self.belief.expansion, self.prior.schema if self._knows_items else None, features, items)
+    def _numbers(self, items: Any, shape: tuple[int, ...]) -> Indices:
+        ids = items if isinstance(items, np.ndarray) else np.array(items, dtype=object)
+        if ids.shape != shape:
+            raise ValueError(f"there must be an item id for each arm, of shape {shape}, not {ids.shape}")
+        return items_of(self.prior).numbers_of(ids)
+
+    def _arms(self, features: Array, numbers: Indices | None = None) -> Arms:
+        return arms_for(self.belief.expansion, self.prior.schema if self._knows_items else None, features, numbers)
 
     def _score(self, arms: Arms) -> Array:
         return self.policy.score_arms(self.belief, nonempty(arms), self.rng)

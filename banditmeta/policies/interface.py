@@ -1,4 +1,4 @@
-"""What a policy must have to run here."""
+"""What a policy must have to run here, and what it may have. It is given each optional argument that a method names."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -15,14 +15,14 @@ class Player(Protocol):
     """Anything that plays one task."""
 
     def choose(self, arms: Array, /) -> int:
-        """The index of the arm to play among `arms` (K, d), which are read-only."""
+        """The index of the arm to play among the read-only `arms` (K, d). It may also take their ids, `items`."""
 
     def update(self, features: Array, reward: float, /) -> object:
-        """Learn that the arm with `features` (d,) paid `reward`."""
+        """Learn that the arm with `features` (d,) paid `reward`. It may also take its id, `item`."""
 
 
 class Policy(Protocol):
-    """Settings that start a fresh agent for each task."""
+    """Settings that start a fresh agent for each task. `start` may also take its rounds, the `horizon`."""
 
     def start(self, prior: Prior, *, rng: np.random.Generator | None = None) -> Player: ...
 
@@ -40,7 +40,11 @@ class Setting:
     ball : bool
         Whether every offer is a `Ball`.
     delay, batch : int
-        A reward comes `delay` rounds late, and rewards come only after every `batch`-th round.
+        A reward comes at most `delay` rounds late, and rewards come only after every `batch`-th round.
+    delays : tuple of int
+        Each reward's delay is drawn from these.
+    horizon : int or None
+        The `rounds`; but None in an evaluation on logs, where those are only the most that any task has.
     """
 
     dim: int
@@ -52,10 +56,12 @@ class Setting:
     ball: bool = False
     delay: int = 0
     batch: int = 1
+    delays: tuple[int, ...] = (0,)
+    horizon: int | None = None
 
 
 class Population(Protocol):
-    """All the new tasks of one repeat. An optional `finish(tasks)` is told of tasks that play no more."""
+    """All the new tasks of one repeat. Both methods may also take `items`. See also `PopulationExtras`."""
 
     def choose(self, tasks: Indices, arms: Any, available: Mask | None, /) -> Any:
         """An arm (m,) for each of the `tasks` (m,) that act now, among `arms` (m, K, d) and within the mask.
@@ -91,12 +97,12 @@ class PolicyExtras(NamedTuple):
     plays_arms: bool = True
 
 
-class AgentExtras(NamedTuple):
-    """What an agent or a population may also have."""
+class PopulationExtras(NamedTuple):
+    """What a population may also have."""
 
-    #: From arms to the chance that each is chosen.
-    probabilities: Callable[[Array], Array] | None = None
     #: Is told of tasks that play no more.
     finish: Callable[[Indices], object] | None = None
-    #: A population's estimates (m, d) of some tasks' w. An agent has its own as `weights`.
+    #: Its estimates (m, d) of some tasks' w.
     estimates: Callable[[Indices], Array] | None = None
+    #: Groups of tasks. Each then plays in step, after the one before it. No task may learn from another of its group.
+    independent_groups: Sequence[Sequence[int]] | None = None

@@ -123,9 +123,9 @@ def _serve(prior: Prior, events: Events, lists: Lists, seed: list[int]) -> tuple
         if rows.size:
             X = features_of(prior.schema, events.row_features[rows.ravel()], np.where(is_known, items, -1).ravel())
             if not events.is_implicit:
-                agent.replay(X.reshape(*rows.shape, -1), checked_rewards(prior, "reward", y, *y.shape), items)
+                agent.learn_events(X.reshape(*rows.shape, -1), checked_rewards(prior, "reward", y, *y.shape), items)
             elif y.any():
-                agent.learn_implicit(X[y[0] > 0], items[y > 0])
+                agent.learn_events(X[y[0] > 0], None, items[y > 0])
         is_left_out = np.pad(is_known & (not lists.keep_seen), [(0, 0), (0, len(absent))], constant_values=True)
         items = np.hstack([items, np.tile(absent, (len(users), 1))])
         found = agent.best_on(catalogue, lists.top, (is_left_out.nonzero()[0], items[is_left_out]))

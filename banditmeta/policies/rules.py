@@ -47,6 +47,9 @@ class Greedy(ScoringRule[LeastSquares]):
     def score_arms(self, belief: LeastSquares, arms: Arms, rng: np.random.Generator) -> Array:
         return belief.predict(arms)
 
+    def direction_on_ball(self, belief: LeastSquares, rng: np.random.Generator) -> Array:
+        return belief.weights
+
 
 @dataclass(frozen=True)
 class PosteriorRule(ScoringRule[Bayesian]):
@@ -71,6 +74,9 @@ class BayesGreedy(PosteriorRule):
 
     def score_arms(self, belief: Bayesian, arms: Arms, rng: np.random.Generator) -> Array:
         return belief.predict(arms)
+
+    def direction_on_ball(self, belief: Bayesian, rng: np.random.Generator) -> Array:
+        return belief.weights
 
     def shortlist(
         self, belief: Bayesian, catalogue: CatalogueArms, k: int, excluded: Pairs, scores: Scores

@@ -18,7 +18,7 @@ def write_agent(path: FilePath, agent: Any) -> None:
         raise ValueError(f"only agents of built-in policies can be saved, and {name} is not one")
     profile = np.zeros(0) if agent.profiles is None else agent.profiles[0]
     body: dict[str, Any] = {
-        "policy": {"name": name, "settings": asdict(agent.policy)},
+        "policy": {"name": getattr(agent.policy, "saved_as", name), "settings": asdict(agent.policy)},
         "prior": agent.prior.document(),
         "profile": np.nan_to_num(profile),
         "unknown_fields": np.flatnonzero(np.isnan(profile)),
@@ -27,7 +27,7 @@ def write_agent(path: FilePath, agent: Any) -> None:
         "item_statistics": [statistics.document() for statistics in agent.belief.item_statistics()],
         "generator": agent.rng.bit_generator.state,
     }
-    save_document("agent", body, path)
+    save_document("agent", body | ({"horizon": agent.horizon} if agent.horizon else {}), path)
 
 
 def read_agent(path: FilePath, policies: Mapping[str, Callable[..., Any]]) -> Any:
@@ -39,7 +39,7 @@ def read_agent(path: FilePath, policies: Mapping[str, Callable[..., Any]]) -> An
         policy = policies[body["policy"]["name"]](**body["policy"]["settings"])
         profile = as_array("profile", body["profile"], "p").copy()
         profile[body["unknown_fields"]] = np.nan
-        agent = policy.start(prior, profile=profile if len(profile) else None)
+        agent = policy.start(prior, profile=profile if len(profile) else None, horizon=body.get("horizon"))
         agent.rng = _generator(body["generator"])
         for name, array in agent.belief.state().items():
             # An older `Hedged` agent keeps its belief, and gathers the experience for its bonus from here on.

@@ -11,8 +11,8 @@ from banditmeta._support.checks import (
     Indices,
     Mask,
     Seed,
-    is_built_in,
 )
+from banditmeta._support.optional import shortcut
 from banditmeta.inference.arms import Arms
 from banditmeta.inference.belief import Belief
 from banditmeta.model.prior import Prior
@@ -40,14 +40,14 @@ class ScoringRule(ABC, Generic[B]):
         """Draw whatever a task keeps for good."""
         return
 
+    @abstractmethod
     def direction_on_ball(self, belief: B, rng: np.random.Generator) -> Array:
-        """Vectors (M, d) whose directions are played. This is right for a greedy rule."""
-        return belief.weights
+        """Vectors (M, d) whose directions are played."""
 
     @property
     def plays_ball(self) -> bool:
-        """A user's subclass may have changed how arms are chosen, so it must say so itself."""
-        return is_built_in(self)
+        """A subclass that changes how arms are chosen must say so itself."""
+        return shortcut(self, "direction_on_ball", "score_arms", "start", "start_batch") is not None
 
     def rankings(self, belief: B, arms: Arms) -> Rankings:
         """The scores that it may draw. This is right for a rule that draws none."""
@@ -61,10 +61,15 @@ class ScoringRule(ABC, Generic[B]):
         """Items among which each task's best k must be, if that can be told from the `scores` of a few."""
         return None
 
-    def start(self, prior: Prior, *, rng: Seed = None, profile: Any = None) -> Agent:
-        """An agent for one new task. `profile` has its fields by name; a missing one is integrated out."""
-        return Agent(self, prior, rng, profile)
+    def start(self, prior: Prior, *, rng: Seed = None, profile: Any = None, horizon: int | None = None) -> Agent:
+        """An agent for one new task. `profile` has its fields by name; a missing one is integrated out.
 
-    def start_batch(self, prior: Prior, n_tasks: int, *, rng: Seed = None, profiles: Any = None) -> BatchAgent:
-        """An agent that plays `n_tasks` separate tasks in step. `profiles` has a row for each."""
-        return BatchAgent(self, prior, n_tasks, rng, profiles)
+        The `horizon` is the rounds that the task will play, if that is known.
+        """
+        return Agent(self, prior, rng, profile, horizon)
+
+    def start_batch(
+        self, prior: Prior, n_tasks: int, *, rng: Seed = None, profiles: Any = None, horizon: int | None = None
+    ) -> BatchAgent:
+        """An agent that plays `n_tasks` separate tasks together. `profiles` has a row for each."""
+        return BatchAgent(self, prior, n_tasks, rng, profiles, horizon)

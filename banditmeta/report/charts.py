@@ -67,8 +67,8 @@ class _Charts:
         self.per = f"per {view.task}"
         self.bands = f" Bands are 95% intervals over {view.covered}." * view.has_intervals
 
-    def _panels(self, series: Callable[[Ranking, str], Series | None], protocol: str | None = None) -> dict[str, Any]:
-        rankings = [ranking for ranking in self.view.rankings if protocol in (None, ranking.setting.protocol)]
+    def _panels(self, series: Callable[[Ranking, str], Series | None], *, by_arrival: bool = False) -> dict[str, Any]:
+        rankings = [ranking for ranking in self.view.rankings if ranking.is_sequential or not by_arrival]
         shown = [rankings[at] for at in _spaced(len(rankings), self.most_panels)]
         panels = {r.title: {name: own for name in r.runs if (own := series(r, name))} for r in shown}
         return {title: panel for title, panel in panels.items() if panel}
@@ -86,7 +86,7 @@ class _Charts:
             yield self._sweep(f"sweep-{number}-regret", key, f"Regret {per}", total)
             yield self._sweep(f"sweep-{number}-rank", key, "Rank found", _rank)
         order = f"{task[:1].upper()}{task[1:]}, in order of arrival"
-        panels = self._panels(lambda r, name: self._cumulative(r.runs[name]), "lifelong")
+        panels = self._panels(lambda r, name: self._cumulative(r.runs[name]), by_arrival=True)
         caption = (
             f"The sum over every {task} so far. A curve that flattens has learnt from the earlier ones.{self.bands}"
         )
@@ -121,7 +121,7 @@ class _Charts:
         return Series.of(counts, weighted_sums(runs, 1.0 * (np.arange(tasks)[:, None] < counts)))
 
     def _arrival(self, file: str, measure: str, title: str, order: str) -> Chart:
-        panels = self._panels(lambda ranking, name: _by_arrival(ranking.runs[name], measure), "lifelong")
+        panels = self._panels(lambda ranking, name: _by_arrival(ranking.runs[name], measure), by_arrival=True)
         caption = f"In up to 20 groups.{self.bands}"
         return Chart(file, f"{title} by order of arrival", caption, "curves", order, f"{title} {self.per}", panels)
 

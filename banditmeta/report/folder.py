@@ -14,6 +14,8 @@ from banditmeta.report.origin import recipe, without_folders
 from banditmeta.report.page import Page
 from banditmeta.report.style import render
 from banditmeta.report.view import TOLD, Ranking, View
+from banditmeta.simulation.protocols import PROTOCOLS
+from banditmeta.studies.store import StoredPoint
 
 
 def write_study(view: View, folder: Path, look: Look) -> list[str]:
@@ -80,7 +82,7 @@ def _page(view: View, table: pd.DataFrame, charts: list[Chart]) -> Page:
     )
     protocols = list(dict.fromkeys(ranking.setting.protocol for ranking in view.rankings))
     sizes = "" if len({_sizes(view, ranking) for ranking in view.rankings}) > 1 else f"{_sizes(view, first)}; "
-    lags = {f"delay: {s.delay}; " * bool(s.delay) + f"batch: {s.batch}; " * (s.batch > 1) for s in results.settings}
+    lags = set(map(_timing, results.settings))
     sizes += lags.pop() if len(lags) == 1 else ""
     return Page(
         title=f"{view.objective.capitalize()} on {Path(without_folders(data)).name if isinstance(data, str) else name}",
@@ -99,13 +101,18 @@ def _page(view: View, table: pd.DataFrame, charts: list[Chart]) -> Page:
     )
 
 
+def _timing(setting: StoredPoint) -> str:
+    delay = setting.delay if isinstance(setting.delay, int) else f"drawn from {list(setting.delay)}"
+    return f"delay: {delay}; " * bool(delay) + f"batch: {setting.batch}; " * (setting.batch > 1)
+
+
 def _sizes(view: View, ranking: Ranking) -> str:
     """As they were played. Where repeats differ, the lowest and the highest."""
     outcomes = [outcome for runs in ranking.runs.values() for outcome in runs.values()]
     used = [{"new_tasks": len(o.task_regret), "rounds": len(o.regret), **o.about.get("sizes", {})} for o in outcomes]
     tasks, arms = (word if word.endswith("s") else f"{word}s" for word in (view.task, view.arm))
     names = {"new_tasks": f"new {tasks}", "rounds": "rounds", "arms": f"{arms} on offer", "features": "features"}
-    if ranking.setting.protocol == "transfer":
+    if PROTOCOLS[ranking.setting.protocol].has_past:
         names |= {"past_tasks": f"past {tasks}", "past_rows": "past rows"}
     found = {name: sorted({sizes[key] for sizes in used if key in sizes}) for key, name in names.items()}
     return ", ".join(
@@ -128,6 +135,7 @@ def _measures(view: View) -> dict[str, str]:
     task = view.task
     arm = view.arm
     reward = view.reward
+    counters = [name for name in view.results.measures if name not in view.results.manifest.measures]
     return {
         "regret": f"Each round, a new {task} gets several choices of {arm}. Regret is the best {reward} on offer "
         "less the chosen one's, summed over the rounds. Lower is better.",
@@ -144,8 +152,6 @@ def _measures(view: View) -> dict[str, str]:
         "repeats": "How many finished, where some did not.",
         "told": "What a method with † knew beforehand: true values, or values fitted on the past logs.",
         "tuned": "Chosen on other draws than the ones shown. Several values mean that repeats chose differently.",
-        "transfer": f"Each method learns from past logs. No new {task} learns from another new one.",
-        "concurrent": "No past logs: all play in step, and rows count both in the prior and in their own agent.",
-        "lifelong": f"No past logs: one {task} comes after another, and starts from what the earlier ones taught.",
-        "interleaved": "No past logs: a few act in each step, and each starts from what all rows so far taught.",
+        **{name: protocol.meaning.format(task=task) for name, protocol in PROTOCOLS.items()},
+        **dict.fromkeys(counters, f"A total that the method or the environment counted, per new {task}."),
     }

@@ -14,6 +14,7 @@ from banditmeta.report import numbers
 from banditmeta.report.origin import told_apart
 from banditmeta.simulation.methods import PUBLISHED
 from banditmeta.simulation.outcomes import Outcome
+from banditmeta.simulation.protocols import PROTOCOLS
 from banditmeta.studies.estimates import paired_differences, tested_differences, total
 from banditmeta.studies.results import Results
 from banditmeta.studies.store import StoredPoint
@@ -39,6 +40,10 @@ class Ranking:
     @property
     def title(self) -> str:
         return ", ".join(f"{key} = {value}" for key, value in self.labels.items())
+
+    @property
+    def is_sequential(self) -> bool:
+        return PROTOCOLS[self.setting.protocol].is_sequential
 
     @property
     def best(self) -> str:
@@ -198,7 +203,7 @@ class View:
         if best in self.told and untold:
             amount = self.number(ranking.scores[untold[0]][0])
             text += f" Of those that were told nothing, {self.label(untold[0])} is best, with {amount}."
-        return text + (self._learning(ranking) if ranking.setting.protocol == "lifelong" else "")
+        return text + (self._learning(ranking) if ranking.is_sequential else "")
 
 
 def told_methods(results: Results) -> dict[str, str]:

@@ -1,134 +1,148 @@
-"""Episodes as the round loop holds them: checked, cut down to some tasks, or joined from single ones."""
+"""Episodes as the round loop holds them. `Checked` is the door that every one comes in by."""
 
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
-from banditmeta._support.checks import Array, Indices, Mask, as_array
+from banditmeta._support.checks import Array, Indices, as_array
+from banditmeta._support.linalg import chosen, for_each_task
 from banditmeta._support.optional import declared
 from banditmeta.environments.interface import Episode, EpisodeExtras
 from banditmeta.policies import Ball
-
-Offer: TypeAlias = tuple[Array | Ball, Mask | None]
+from banditmeta.simulation.counters import Meter
+from banditmeta.simulation.rounds import Action, Feedback, Offer, frozen
 
 
 class Checked:
-    """What the episode cannot tell is NaN."""
+    """An episode of `n_tasks`. What it cannot tell is NaN.
 
-    def __init__(self, episode: Episode, n_tasks: int, dim: int) -> None:
+    If only `some` of its tasks play, the others take their first arm, and are not counted.
+    """
+
+    def __init__(self, episode: Episode, n_tasks: int, dim: int, some: Indices | None = None) -> None:
         self.episode = episode
         self.n_tasks = n_tasks
         self.dim = dim
+        self.some = some
+        self.everyone = np.arange(n_tasks)
+        self.meter = Meter(episode, n_tasks)
+        self.offered = Offer(Ball(dim))
 
     def offer(self) -> Offer:
         arms, available = self.episode.offer()
         if isinstance(arms, Ball):
-            return arms, None
-        arms = as_array("offered arms", arms, self.n_tasks, "K", self.dim)
+            self.offered = Offer(arms)
+            return self.offered
+        if arms is not self.offered.arms:  # Fixed arms are checked once.
+            arms = _kept(as_array("offered arms", arms, self.n_tasks, "K", self.dim))
         if available is not None:
-            available = np.asarray(available)
+            available = _kept(np.asarray(available))
             if available.dtype != bool or available.shape != arms.shape[:2] or not available.any(axis=1).all():
                 raise ValueError(f"available must be booleans of shape {arms.shape[:2]}, with an arm for each task")
-        return arms, available
+        items = getattr(self.episode, "offered_items", None)
+        self.offered = Offer(arms, available, None if items is None else _ids(items, arms.shape[:2]))
+        return self.offered if self.some is None else self.offered.of(self.some)
 
-    def step(self, choices: Any) -> tuple[Array, Array]:
-        rewards, regrets = self.episode.step(choices)
-        return as_array("rewards", rewards, self.n_tasks), as_array("regrets", regrets, self.n_tasks)
+    def step(self, action: Action) -> tuple[Feedback, Array]:
+        """Also tells the regrets, which only the simulator sees."""
+        arms, _, items = self.offered
+        action = action if self.some is None else self._of_everyone(action)
+        features = action.copy() if isinstance(arms, Ball) else chosen(arms, action)
+        items = None if items is None else frozen(chosen(items, action))
+        rewards, regrets = self._paid(*self.episode.step(action))
+        feedback = Feedback(frozen(features), rewards, items, self.meter.gains(self.everyone))
+        if self.some is None:
+            return feedback, regrets
+        counters = {name: gains[self.some] for name, gains in feedback.counters.items()}
+        return feedback.of(self.some)._replace(counters=counters), regrets[self.some]
 
-    def played_items(self) -> Any:
-        return getattr(self.episode, "played_items", None)
+    def _paid(self, rewards: Any, regrets: Any) -> tuple[Array, Array]:
+        """Checked copies. It is quicker to check both at once, and only then to look for the one at fault."""
+        try:
+            both = as_array("", (rewards, regrets), 2, self.n_tasks)
+        except ValueError:
+            both = np.array([as_array("rewards", rewards, self.n_tasks), as_array("regrets", regrets, self.n_tasks)])
+        frozen(both)
+        return both[0], both[1]
 
     def true_weights(self) -> Array:
         weights = declared(EpisodeExtras, self.episode).true_weights
         if weights is None:
-            return np.full((self.n_tasks, self.dim), np.nan)
-        return as_array("true_weights", weights, self.n_tasks, self.dim)
+            return self._of_some(np.full((self.n_tasks, self.dim), np.nan))
+        return self._of_some(as_array("true_weights", weights, self.n_tasks, self.dim))
 
-    def regrets_of(self, choices: Any) -> Array:
+    def regrets_of(self, action: Action) -> Array:
         extras = declared(EpisodeExtras, self.episode)
         if extras.regrets_of:
-            return as_array("regrets", extras.regrets_of(choices), self.n_tasks)
-        return self.step(choices)[1] if extras.shared_offers else np.full(self.n_tasks, np.nan)
+            regrets = extras.regrets_of(self._of_everyone(action))
+        elif extras.shared_offers:
+            with self.meter.paused():
+                regrets = self.episode.step(self._of_everyone(action))[1]
+        else:
+            return np.full(len(action), np.nan)
+        return self._of_some(as_array("regrets", regrets, self.n_tasks))
 
-
-class Hiding:
-    """Some tasks of an episode that can only play all. The others take their first arm, and are not counted."""
-
-    def __init__(self, whole: Checked, tasks: Indices) -> None:
-        self.whole = whole
-        self.tasks = tasks
-
-    def offer(self) -> Offer:
-        arms, available = self.whole.offer()
-        self.first = first_choices(arms, available, self.whole.n_tasks)
-        if isinstance(arms, Ball):
-            return arms, None
-        return arms[self.tasks], None if available is None else available[self.tasks]
-
-    def _everyone(self, choices: Any) -> Any:
-        everyone = self.first.copy()
-        everyone[self.tasks] = choices
+    def _of_everyone(self, action: Action) -> Action:
+        if self.some is None:
+            return action
+        everyone = self.offered.first(self.n_tasks)
+        everyone[self.some] = action
         return everyone
 
-    def step(self, choices: Any) -> tuple[Array, Array]:
-        rewards, regrets = self.whole.step(self._everyone(choices))
-        return rewards[self.tasks], regrets[self.tasks]
+    def _of_some(self, values: Array) -> Array:
+        return values if self.some is None else values[self.some]
 
-    def played_items(self) -> None:
-        return None
 
-    def true_weights(self) -> Array:
-        return self.whole.true_weights()[self.tasks]
+def _kept(array: NDArray[Any]) -> NDArray[Any]:
+    """Read-only, so that no method reaches another. One that the episode could still change is copied."""
+    return for_each_task(lambda own: frozen(own.copy()), array) if array.flags.writeable else array
 
-    def regrets_of(self, choices: Any) -> Array:
-        return self.whole.regrets_of(self._everyone(choices))[self.tasks]
+
+def _ids(items: Any, shape: tuple[int, ...]) -> NDArray[Any]:
+    """Whole numbers, or else Python's own objects."""
+    ids = np.asarray(items)
+    if ids.shape not in (shape, shape[1:]):
+        raise ValueError(
+            f"offered_items must have the shape {shape} or {shape[1:]}, an id for each arm, not {ids.shape}"
+        )
+    ids = ids if ids.dtype.kind in "iuO" else np.array(items, dtype=object)
+    return np.broadcast_to(_kept(ids), shape)
 
 
 class Joined:
     """Episodes of one task each, which may be in different rounds. Short offers are padded with their own arms."""
 
-    def __init__(self, episodes: list[Checked | Hiding]) -> None:
+    def __init__(self, episodes: list[Checked]) -> None:
         self.episodes = episodes
 
     def offer(self) -> Offer:
-        offers: list[Any] = [episode.offer() for episode in self.episodes]
-        if len(offers) == 1 or isinstance(offers[0][0], Ball):
-            return offers[0][0], offers[0][1]
-        slots = np.arange(max(arms.shape[1] for arms, _ in offers))
-        available = np.zeros((len(offers), len(slots)), dtype=bool)
-        for row, (arms, own) in zip(available, offers, strict=True):
-            row[: arms.shape[1]] = True if own is None else own[0]
-        padded = np.array([arms[0, slots % arms.shape[1]] for arms, _ in offers])
-        return padded, None if available.all() else available
+        offers = [episode.offer() for episode in self.episodes]
+        if len(offers) == 1 or offers[0].is_ball:
+            return offers[0]
+        width = max(offer.arms.shape[1] for offer in offers)
+        if any(offer.arms.shape[1] < width or offer.available is not None for offer in offers):
+            offers = [_padded(offer, width) for offer in offers]
+        columns = zip(*offers, strict=True)
+        joined = Offer(*(None if column[0] is None else frozen(np.concatenate(column)) for column in columns))
+        return joined._replace(available=None) if joined.available is not None and joined.available.all() else joined
 
-    def step(self, choices: Any) -> tuple[Array, Array]:
-        rewards, regrets = np.hstack(
-            [episode.step(c) for episode, c in zip(self.episodes, choices[:, None], strict=True)]
-        )
-        return rewards, regrets
-
-    def played_items(self) -> Any:
-        items: list[Any] = [episode.played_items() for episode in self.episodes]
-        return None if items[0] is None else np.concatenate(items)
+    def step(self, action: Action) -> tuple[Feedback, Array]:
+        steps = [episode.step(own) for episode, own in zip(self.episodes, action[:, None], strict=True)]
+        return Feedback.joined([feedback for feedback, _ in steps]), np.concatenate([regret for _, regret in steps])
 
     def true_weights(self) -> Array:
         return np.concatenate([episode.true_weights() for episode in self.episodes])
 
-    def regrets_of(self, choices: Any) -> Array:
-        return np.concatenate(
-            [episode.regrets_of(c) for episode, c in zip(self.episodes, choices[:, None], strict=True)]
-        )
+    def regrets_of(self, action: Action) -> Array:
+        pairs = zip(self.episodes, action[:, None], strict=True)
+        return np.concatenate([episode.regrets_of(own) for episode, own in pairs])
 
 
-Playing: TypeAlias = Checked | Hiding | Joined
+def _padded(offer: Offer, width: int) -> Offer:
+    places, count = np.arange(width), offer.arms.shape[1]
+    padded = offer.of((slice(None), places % count))
+    return padded._replace(available=(places < count)[None] & (True if padded.available is None else padded.available))
 
 
-def first_choices(arms: Array | Ball, available: Mask | None, n_tasks: int) -> Any:
-    """Each task's first arm on offer; on a `Ball`, the first axis."""
-    if isinstance(arms, Ball):
-        return np.eye(1, arms.dim).repeat(n_tasks, axis=0)
-    return np.zeros(n_tasks, dtype=int) if available is None else available.argmax(axis=1)
-
-
-def features_of(arms: Array | Ball, choices: Any) -> Array:
-    return np.asarray(choices if isinstance(arms, Ball) else arms[np.arange(len(choices)), choices])
+Playing: TypeAlias = Checked | Joined

@@ -1,22 +1,23 @@
 """Prediction error on new tasks after a few samples, for any learner."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from banditmeta._support.checks import Array, check_integer
+from banditmeta._support.checks import Array, Indices, check_integer
 from banditmeta.environments import Environment
-from banditmeta.inference.ball import Ball, directions
+from banditmeta.inference.ball import directions
 from banditmeta.learners import Learner
-from banditmeta.policies import BayesGreedy, ScoringRule
-from banditmeta.simulation.episodes import features_of
+from banditmeta.model.prior import Prior
+from banditmeta.policies import BayesGreedy
 from banditmeta.simulation.intervals import contributions, mean_interval, shared_variance
 from banditmeta.simulation.loop import Rules, enter
 from banditmeta.simulation.methods import Method, check_part, resolve_methods
-from banditmeta.simulation.populations import usable
+from banditmeta.simulation.outcomes import blaming
 from banditmeta.simulation.repeat import Repeat
+from banditmeta.simulation.rounds import FeedbackTable, Offer, frozen
+from banditmeta.simulation.runs import MethodRun
 from banditmeta.simulation.seeds import Seeds
 
 
@@ -36,9 +37,8 @@ def few_shot_error(
     Parameters
     ----------
     methods
-        Names, `Method` values or bare learners. The prediction is that of the method's
-        built-in policy: `Greedy` gives the minimum-norm interpolator, and a bare learner the posterior
-        mean.
+        Names, `Method` values or bare learners. The prediction is that of the method's policy: `Greedy` gives the
+        minimum-norm interpolator, and a bare learner the posterior mean.
 
     Returns
     -------
@@ -71,34 +71,45 @@ def _one_repeat(repeat: Repeat, methods: Sequence[Method], counts: list[int]) ->
     """Each task's error, with a column for each method and number of shots."""
     if counts[-1] >= repeat.rounds:
         raise ValueError(f"{counts[-1]} shots leave no test row among {repeat.rounds}; raise the environment's rounds")
-    X, y = _random_rows(repeat)
+    rows = _random_rows(repeat)
     errors = []
     for run in enter(repeat, methods, Rules()):
-        if run.failure or not isinstance(policy := run.method.policy, ScoringRule):
-            cause = run.failure.message if run.failure else "few-shot predictions need a built-in policy"
-            raise ValueError(f"{run.method.name}: {cause}")
-        prior = run.population.prior
-        profiles = None if prior.profile_effect is None else repeat.profiles
-        agent = policy.start_batch(prior, repeat.n_tasks, rng=0, profiles=profiles)
-        for t in range(counts[-1] + 1):
-            if t in counts:
-                errors.append(np.mean((y[counts[-1] :] - agent.predict(X[counts[-1] :].swapaxes(0, 1)).T) ** 2, axis=0))
-            agent.update(X[t], usable(prior, y[t]))
+        if run.failure:
+            raise ValueError(f"{run.method.name}: {run.failure.message}")
+        with blaming(run.method.policy):
+            groups = [frozen(np.array(group)) for group in run.population.groups() or ()]
+            found = np.concatenate([_errors(run, tasks, rows, counts) for tasks in groups])
+        if np.isnan(found).any():
+            raise ValueError(f"{run.method.name}: its agents have neither `weights` nor `expected_rewards`")
+        errors.append(found[np.argsort(np.concatenate(groups))])
+    return np.hstack(errors)
+
+
+def _errors(run: MethodRun, tasks: Indices, rows: FeedbackTable, counts: list[int]) -> Array:
+    """(m, the numbers of shots)."""
+    prior = run.learning.prior
+    bounds = prior.model.likelihood.bounds if isinstance(prior, Prior) else (-np.inf, np.inf)
+    test, errors = rows[tasks, counts[-1] :], []
+    for t in range(counts[-1] + 1):
+        if t in counts:
+            predicted = run.population.predictions(tasks, Offer(test.features, None, test.items)).clip(*bounds)
+            errors.append(np.mean((test.rewards - predicted) ** 2, axis=1))
+        run.population.update(tasks, rows[tasks, t])
+    run.population.finish(tasks)
     return np.column_stack(errors)
 
 
-def _random_rows(repeat: Repeat) -> tuple[Array, Array]:
-    """Features (rounds, M, d) and rewards (rounds, M) from uniform play."""
+def _random_rows(repeat: Repeat) -> FeedbackTable:
+    """From uniform play."""
     episode = repeat.episode(repeat.tasks)
     rng = repeat.seeds.rng("shots")
-    X = np.empty((repeat.rounds, repeat.n_tasks, repeat.dim))
-    y = np.empty((repeat.rounds, repeat.n_tasks))
+    rows = FeedbackTable([("new_tasks", repeat.n_tasks), ("rounds", repeat.rounds)], repeat.dim)
     for t in range(repeat.rounds):
-        arms, available = episode.offer()
-        if isinstance(arms, Ball):
-            choices: Any = directions(rng.standard_normal(X[t].shape), rng)
+        offer = episode.offer()
+        if offer.is_ball:
+            action = directions(rng.standard_normal((repeat.n_tasks, repeat.dim)), rng)
         else:
-            choices = np.where(True if available is None else available, rng.random(arms.shape[:2]), -1).argmax(axis=1)
-        X[t] = features_of(arms, choices)
-        y[t] = episode.step(choices)[0]
-    return X, y
+            available = True if offer.available is None else offer.available
+            action = np.where(available, rng.random(offer.arms.shape[:2]), -1).argmax(axis=1)
+        rows.put(repeat.tasks, np.full(repeat.n_tasks, t), episode.step(action)[0])
+    return rows

@@ -6,12 +6,12 @@ from typing import NamedTuple
 from banditmeta.environments import Environment
 from banditmeta.model.prior import Prior
 from banditmeta.policies import Setting
-from banditmeta.simulation.feedback import AT_ONCE, Feedback
-from banditmeta.simulation.learning import Learning
+from banditmeta.simulation.delay import AT_ONCE, Timing
+from banditmeta.simulation.entering import Entrance
 from banditmeta.simulation.measures import Measure
 from banditmeta.simulation.methods import Method
 from banditmeta.simulation.outcomes import Failure, MismatchError, Outcome, PartError, blaming, failure
-from banditmeta.simulation.populations import Groups
+from banditmeta.simulation.protocols import PROTOCOLS, USUAL_PROTOCOL, Groups
 from banditmeta.simulation.repeat import Repeat, Step
 from banditmeta.simulation.runs import MethodRun
 from banditmeta.simulation.seeds import Seeds
@@ -23,7 +23,8 @@ def play(steps: Iterable[Step], runs: list[MethodRun]) -> None:
         offer = step.episode.offer()
         for run in runs:
             run.act(step, offer)
-        runs = [run for run in runs if not run.failure]
+            if run.failure:
+                runs = [other for other in runs if other is not run]
         if not runs:
             return
 
@@ -31,23 +32,32 @@ def play(steps: Iterable[Step], runs: list[MethodRun]) -> None:
 class Rules(NamedTuple):
     """How methods play, and what is kept of it."""
 
-    protocol: str = "transfer"
-    feedback: Feedback = AT_ONCE
+    protocol: str = USUAL_PROTOCOL
+    timing: Timing = AT_ONCE
     traces: bool = False
 
 
 def enter(
     repeat: Repeat, methods: Sequence[Method], rules: Rules, measures: Mapping[str, Measure] | None = None
 ) -> list[MethodRun]:
-    needs_logs = rules.protocol == "transfer" and any(method.reads_logs for method in methods)
-    logs = repeat.logs if needs_logs and repeat.has_logs else None
-    sizes = repeat.dim, repeat.n_tasks, repeat.rounds
-    setting = Setting(*sizes, logs, repeat.profiles, rules.protocol, repeat.ball, *rules.feedback)
+    needs_logs = PROTOCOLS[rules.protocol].has_past and any(method.reads_logs for method in methods)
+    setting = Setting(
+        repeat.dim,
+        repeat.n_tasks,
+        repeat.rounds,
+        logs=repeat.logs if needs_logs and repeat.has_logs else None,
+        profiles=repeat.profiles,
+        protocol=rules.protocol,
+        ball=repeat.ball,
+        delay=max(rules.timing.delays),
+        batch=rules.timing.batch,
+        delays=rules.timing.delays,
+        horizon=repeat.rounds,
+    )
+    entrance = Entrance(repeat, setting)
     runs = [MethodRun(method, repeat, rules.traces, measures) for method in methods]
-    fits: dict[object, Learning] = {}
     for run in runs:
-        with run.guard():
-            run.enter(setting, fits)
+        run.enter(entrance)
         if run.failure and run.failure.is_fatal:
             raise MismatchError(run.failure.message)
     return runs
@@ -83,7 +93,7 @@ def _play_all(
     together: dict[tuple[object, Groups | None], list[MethodRun]] = {}
     for run in runs:
         if not run.failure:
-            key = bool(repeat.extras.shared_offers) or run, run.population.groups()
+            key = repeat.extras.shared_offers or run, run.population.groups()
             together.setdefault(key, []).append(run)
     for (_, groups), alike in together.items():
         play(repeat.as_they_arrive() if groups is None else repeat.in_groups(groups), alike)

@@ -6,7 +6,7 @@ For its curve, a measure is also given the record as it was after up to 50 earli
 import warnings
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any, TypeAlias
 
@@ -16,6 +16,11 @@ from banditmeta._support.checks import Array, Indices, Mask, check_choice, check
 from banditmeta.simulation.episodes import Playing
 from banditmeta.simulation.outcomes import blaming, checkpoints
 from banditmeta.simulation.repeat import Repeat
+from banditmeta.simulation.rounds import Feedback
+
+#: The columns of the results' summary, and all other names that no measure can have.
+SUMMARY = ["regret", "ci_low", "ci_high", "reward", "rank_found", "subspace_error", "fit_seconds", "repeats"]
+TAKEN = {*SUMMARY, "method", "round", "repeat", "task", "baseline", "difference", "told", "task_id"}
 
 
 @dataclass(frozen=True)
@@ -35,6 +40,8 @@ class TaskRecord:
         In the last round, the regret of the arm that the agent believed best, whatever it played. For a method
         with no estimate, that of the arm that it played.
     profile : (p,) or None
+    counters : mapping
+        Its share so far of each total that the method or the episode counts.
 
     Examples
     --------
@@ -53,6 +60,7 @@ class TaskRecord:
     estimate: Array
     simple_regret: float
     profile: Array | None
+    counters: Mapping[str, float] = field(default_factory=dict)
 
 
 Measure: TypeAlias = Callable[[TaskRecord], float]
@@ -120,28 +128,34 @@ class Recorder:
         self.has_estimates = believed_best is not None
         self.simple_regrets[tasks] = episode.regrets_of(believed_best if self.has_estimates else played)
 
-    def add(self, tasks: Indices, rounds: Indices, features: Array, rewards: Array, regrets: Array) -> None:
+    def add(self, tasks: Indices, rounds: Indices, feedback: Feedback, regrets: Array) -> None:
         if self.keeps_rounds:
-            self.features[tasks, rounds] = features
-            self.rewards[tasks, rounds] = rewards
+            self.features[tasks, rounds] = feedback.features
+            self.rewards[tasks, rounds] = feedback.rewards
             self.regrets[tasks, rounds] = regrets
 
-    def measure(self, tasks: Indices, rounds: Indices, weights: Array, estimates: Array) -> None:
+    def measure(
+        self, tasks: Indices, rounds: Indices, weights: Array, estimates: Array, totals: Mapping[str, Array]
+    ) -> None:
         """After a round. A measure that fails on a short record has no value there."""
         places = self.checkpoints.searchsorted(rounds + 1)
         with warnings.catch_warnings(action=None if places.max() + 1 == len(self.checkpoints) else "ignore"):
             for at in np.flatnonzero(self.is_due(rounds)):
                 task, is_last = int(tasks[at]), places[at] + 1 == len(self.checkpoints)
-                record = self._record(task, rounds[at] + 1, weights[at], estimates[at])
+                record = self._record(task, rounds[at] + 1, weights[at], estimates[at], totals)
                 for name, measure in self.measures.items():
                     with blaming(measure) if is_last else suppress(Exception):
                         self.values[name][task, places[at]] = _number(measure(record))
 
-    def _record(self, task: int, rounds: int, weights: Array, estimate: Array) -> TaskRecord:
+    def _record(
+        self, task: int, rounds: int, weights: Array, estimate: Array, totals: Mapping[str, Array]
+    ) -> TaskRecord:
         features, rewards, regrets = (read_only(t[task, :rounds]) for t in (self.features, self.rewards, self.regrets))
         profile = None if self.profiles is None else self.profiles[task]
         simple = float(self.simple_regrets[task])
-        return TaskRecord(task, features, rewards, regrets, read_only(weights), read_only(estimate), simple, profile)
+        counters = {name: float(total[task]) for name, total in totals.items()}
+        known = read_only(weights), read_only(estimate), simple, profile, counters
+        return TaskRecord(task, features, rewards, regrets, *known)
 
     def notes(self) -> list[str]:
         notes = [

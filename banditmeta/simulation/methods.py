@@ -7,10 +7,9 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from banditmeta import baselines as b
-from banditmeta._support.checks import check_choice, check_integer, check_number, is_built_in
-from banditmeta._support.optional import declared
+from banditmeta._support.checks import check_choice, check_integer, check_number
+from banditmeta._support.optional import declared, shortcut
 from banditmeta.learners import (
-    ITEM_LEARNERS,
     Auto,
     EigenWeighting,
     EmpiricalBayes,
@@ -23,6 +22,7 @@ from banditmeta.learners import (
     Popularity,
     TraceNorm,
 )
+from banditmeta.learners.interface import LearnerExtras
 from banditmeta.model.prior import Prior
 from banditmeta.policies import BayesGreedy, Greedy, Hedged, LinUCB, OptimalDesign, Policy, SharingPolicy, Uniform
 from banditmeta.policies.interface import PolicyExtras
@@ -96,6 +96,12 @@ class Method:
         """The type that the policy starts from, if it says so."""
         return _annotated(declared(PolicyExtras, self.policy).start_population or self.policy.start, 0)  # type: ignore[union-attr]
 
+    @property
+    def takes_a_prior(self) -> bool | None:
+        """Whether its policy can start from a `Prior`. None if no annotation of it or of its learner tells."""
+        kind = self.takes or _annotated(getattr(self.learner, "fit", None), -1)
+        return None if kind is None else issubclass(Prior, kind)
+
     def refusal(self, protocol: str, *, ball: bool = False) -> str | None:
         """Why it cannot play a protocol, or take a "delay" or a "batch", on listed arms or on a `Ball`."""
         refuses = declared(PolicyExtras, self.policy).refuses
@@ -106,14 +112,21 @@ class Method:
     def refusal_of_offer(self, *, ball: bool) -> str | None:
         extras = declared(PolicyExtras, self.policy)
         if ball and not extras.plays_ball:
-            advice = "; a policy that can return vectors sets plays_ball = True" * (not is_built_in(self.policy))
-            return f"it chooses among listed arms, and the offer is a Ball{advice}"
+            return "it chooses among listed arms, and the offer is a Ball; a policy of vectors sets plays_ball = True"
         return None if ball or extras.plays_arms else 'it plays only on a Ball (arm_law="ball")'
+
+    @property
+    def is_briefed(self) -> bool:
+        return bool(declared(LearnerExtras, self.learner).is_briefing)
+
+    @property
+    def needs_items(self) -> bool:
+        return bool(declared(LearnerExtras, self.learner).needs_items)
 
     @property
     def takes_truth(self) -> bool:
         """Whether it is briefed from the true prior, where there is one."""
-        return isinstance(self.learner, b.Briefing) and self.learner.takes_truth
+        return self.is_briefed and bool(shortcut(self.learner, "takes_truth", "fit", "refit"))
 
     def told(self, *, knows_truth: bool) -> str:
         """What it knows beforehand that other methods must learn."""
@@ -122,7 +135,7 @@ class Method:
             return f"true {', '.join(asks)}" if asks else "the true prior"
         if isinstance(self.learner, Prior):
             return "a prior that was fitted beforehand"
-        is_told = asks and isinstance(self.learner, b.Briefing)
+        is_told = asks and self.is_briefed
         return f"{'true' if knows_truth else 'fitted'} {', '.join(asks)}" if is_told else ""
 
     @property
@@ -226,5 +239,5 @@ def resolve_methods(methods: Iterable[str | Method]) -> tuple[Method, ...]:
 
 
 def default_methods(*, oracles: bool, items: bool) -> tuple[Method, ...]:
-    left_out = [Oracle] * (not oracles) + [*ITEM_LEARNERS.values()] * (not items)
-    return tuple(method for method in METHODS.values() if type(method.learner) not in left_out)
+    able = (method for method in METHODS.values() if items or not method.needs_items)
+    return tuple(method for method in able if oracles or not isinstance(method.learner, Oracle))

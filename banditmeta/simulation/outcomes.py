@@ -3,7 +3,7 @@
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from types import FunctionType
 from typing import Any
@@ -75,6 +75,18 @@ class Outcome:
         last = self.measures[measure]
         return np.column_stack([self.earlier_measures.get(measure, last[:0]).reshape(len(last), -1), last])
 
+    def with_measures(self, names: list[str]) -> "Outcome":
+        """Those that it lacks, as another method's counters, are NaN."""
+        missing = [name for name in names if name not in self.measures]
+        if not missing:
+            return self
+        M, earlier = len(self.task_regret), len(checkpoints(len(self.regret))) - 1
+        return replace(
+            self,
+            measures=self.measures | dict.fromkeys(missing, np.full(M, np.nan)),
+            earlier_measures=self.earlier_measures | dict.fromkeys(missing, np.full(M * earlier, np.nan)),
+        )
+
     def by_task(self, measure: str = "regret") -> Array:
         return self.task_regret if measure == "regret" else self.measures[measure]
 
@@ -102,27 +114,36 @@ class MismatchError(PartError):
     """A learner returns what its policy does not take."""
 
 
+def blamed(part: object, error: BaseException) -> PartError:
+    """An error with a part's name on it and, for a plug-in, the line of its own that it had reached."""
+    if isinstance(error, PartError):
+        return error
+    kind_of_part = part if isinstance(part, FunctionType) else type(part)
+    frames = traceback.walk_tb(error.__traceback__)
+    within = [(f, line) for f, line in frames if f.f_globals.get("__name__") == kind_of_part.__module__]
+    place = ""
+    if within and not is_built_in(part):
+        frame, line = within[-1]
+        # On a worker, only `__file__` still names the user's file.
+        place = f" ({Path(frame.f_globals.get('__file__') or frame.f_code.co_filename).name}, line {line})"
+    cause = " ".join(str(error).split())
+    if "read-only" in cause or "WRITEABLE" in cause:
+        cause += "; copy an array before changing it"
+    kind = "" if type(error) is ValueError else f"{type(error).__name__}: "
+    named = PartError(f"{kind_of_part.__name__}{place}: {kind}{cause}")
+    named.__cause__ = error
+    return named
+
+
 @contextmanager
 def blaming(part: object) -> Iterator[None]:
-    """Put a part's name on whatever goes wrong and, for a plug-in, the line of its own that it had reached."""
+    """Whatever goes wrong within is `blamed` on the part."""
     try:
         yield
     except PartError:
         raise
     except (Exception, SystemExit) as error:
-        kind_of_part = part if isinstance(part, FunctionType) else type(part)
-        frames = traceback.walk_tb(error.__traceback__)
-        within = [(f, line) for f, line in frames if f.f_globals.get("__name__") == kind_of_part.__module__]
-        place = ""
-        if within and not is_built_in(part):
-            frame, line = within[-1]
-            # On a worker, only `__file__` still names the user's file.
-            place = f" ({Path(frame.f_globals.get('__file__') or frame.f_code.co_filename).name}, line {line})"
-        cause = " ".join(str(error).split())
-        if "read-only" in cause or "WRITEABLE" in cause:
-            cause += "; copy an array before changing it"
-        kind = "" if type(error) is ValueError else f"{type(error).__name__}: "
-        raise PartError(f"{kind_of_part.__name__}{place}: {kind}{cause}") from error
+        raise blamed(part, error) from error
 
 
 def failure(error: PartError) -> Failure:

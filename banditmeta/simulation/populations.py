@@ -1,85 +1,49 @@
-"""Any policy as a population."""
+"""Any policy as a population. It comes in by one of two doors: as `Separate` agents, or as one that is `Sharing`."""
 
 import inspect
 from contextlib import suppress
-from copy import deepcopy
+from functools import partial
 from types import FunctionType, MethodType
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
-from banditmeta._support.checks import Array, Indices, Mask, as_array, is_built_in
-from banditmeta._support.optional import declared
+from banditmeta._support.checks import Array, Indices, as_array
+from banditmeta._support.optional import Optional, copied, declared, shortcut
 from banditmeta.inference.ball import directions
 from banditmeta.model.prior import Prior
-from banditmeta.policies import Ball, BatchAgent, Setting
-from banditmeta.policies.interface import AgentExtras, PolicyExtras
+from banditmeta.policies import Setting
+from banditmeta.policies.interface import PolicyExtras, PopulationExtras
 from banditmeta.policies.ties import best_of
-from banditmeta.simulation.plugins import Looped, checked, shown
+from banditmeta.simulation.counters import Meter, Totals
+from banditmeta.simulation.learnt import Learnt
+from banditmeta.simulation.looped import Looped
+from banditmeta.simulation.protocols import PROTOCOLS, Groups, in_step
+from banditmeta.simulation.rounds import Action, Feedback, Offer, frozen
 
-#: Tasks that play in step, and before those of the next group.
-Groups: TypeAlias = tuple[tuple[int, ...], ...]
 
-
-class Adapter:
-    """A population as the simulator holds it: one that also says which tasks it can play together."""
+class Population:
+    """All the new tasks of one method, as the simulator holds them. `tasks` (m,) are those that act."""
 
     #: Whether each task plays a copy of its own, and so alone.
     copies = False
     #: Whether a task's rows can still be of use after its last round.
     learns_from_ended_tasks = False
 
-    def __init__(self, policy: Any, prior: Any, setting: Setting, rng: np.random.Generator) -> None:
-        self.policy = policy
-        self.prior = prior
+    def __init__(self, setting: Setting) -> None:
         self.setting = setting
-        self.rng = rng
+        self.protocol = PROTOCOLS[setting.protocol]
+        self.totals = Totals(setting.n_tasks)
 
     def groups(self) -> Groups | None:
-        """None if the tasks must play as they arrive."""
-        return (tuple(range(self.setting.n_tasks)),)
+        """The tasks that it can play together. None if they must play as they arrive."""
+        return self.protocol.groups(self.setting.n_tasks)
 
-    def choose(self, tasks: Indices, arms: Array | Ball, available: Mask | None) -> Any:
-        """Indices (m,), or on a `Ball` vectors (m, d)."""
+    def choose(self, tasks: Indices, offer: Offer) -> Action:
         raise NotImplementedError
 
-    def estimates(self, tasks: Indices) -> Array:
-        """Of w, for the tasks that have just chosen, (m, d). NaN if it has none."""
-        return np.full((len(tasks), self.setting.dim), np.nan)
-
-    def predictions(self, tasks: Indices, arms: Array) -> Array:
-        """The rewards that those tasks expect of their arms, (m, K). NaN if it has no estimate."""
-        return np.asarray(np.matvec(arms, self.estimates(tasks)))
-
-    def believed_best(
-        self, tasks: Indices, arms: Array | Ball, available: Mask | None, rng: np.random.Generator
-    ) -> Any:
-        """What those tasks would choose if they had nothing more to learn, or None if it has no estimate."""
-        values = self.estimates(tasks) if isinstance(arms, Ball) else self.predictions(tasks, arms)
-        if np.isnan(values).any():
-            return None
-        if isinstance(arms, Ball):
-            return directions(values, rng)
-        return best_of(values if available is None else np.where(available, values, -np.inf), rng)
-
-    def probabilities(self, tasks: Indices, arms: Array, available: Mask | None) -> Array:
-        """That each arm is chosen, (m, K). A choice itself is an unbiased estimate of that."""
-        return np.asarray(self.choose(tasks, arms, available)[:, None] == np.arange(arms.shape[1]), dtype=float)
-
-    def slot_probabilities(self, tasks: Indices, arms: Array, available: Mask | None, slots: Indices) -> Array:
-        """The same at each task's slot of a slate, counted from 0. The slots before it are filled by choosing."""
-        left = np.ones(arms.shape[:2], dtype=bool) if available is None else available.copy()
-        for slot in range(slots.max()):
-            left[np.arange(len(tasks)), self.choose(tasks, arms, left)] = slots <= slot
-        return self.probabilities(tasks, arms, left)
-
-    def update(self, tasks: Indices, features: Array, rewards: Array) -> None:
+    def update(self, tasks: Indices, feedback: Feedback) -> None:
         raise NotImplementedError
-
-    def learn_history(self, task: Indices, features: Array, rewards: Array, *, is_implicit: bool) -> None:
-        """For one task, (1,): n rows that it did not choose. If they are implicit, the rewards only stand in."""
-        for x, y in zip(features, rewards, strict=True):
-            self.update(task, x[None], y[None])
 
     def end(self, tasks: Indices) -> None:
         """These tasks play no more, though some of their rows may still come."""
@@ -88,192 +52,286 @@ class Adapter:
         """These tasks play no more, and no more of their rows come."""
         raise NotImplementedError
 
-
-class Separate(Adapter):
-    """An agent for each task, or one batched agent. They share only `prior`, and start when they first act."""
-
-    agents: Any = None
-
-    def start(self, tasks: Indices) -> None:
-        policy = self.policy
-        prior = self.prior
-        profiles = self.setting.profiles
-        if profiles is not None and isinstance(prior, Prior) and prior.profile_effect is not None:
-            if is_built_in(policy):
-                self.agents = policy.start_batch(prior, len(tasks), rng=self.rng, profiles=profiles[tasks])
-                return
-            priors = [prior.for_profile(profile) for profile in profiles[tasks]]  # So every plug-in gains.
-        elif is_batched(policy):
-            self.agents = policy.start_batch(prior, len(tasks), rng=self.rng)
-            return
-        else:
-            priors = [prior] * len(tasks)
-        self.agents = Looped(
-            [policy.start(p, rng=rng) for p, rng in zip(priors, self.rng.spawn(len(tasks)), strict=True)]
-        )
-
-    def choose(self, tasks: Indices, arms: Array | Ball, available: Mask | None) -> Any:
-        if self.agents is None:
-            self.start(tasks)
-        return checked(self.agents.choose(*shown(self.policy, arms, available)), len(tasks), arms, available)
-
-    def probabilities(self, tasks: Indices, arms: Array, available: Mask | None) -> Array:
-        if self.agents is None:
-            self.start(tasks)
-        if isinstance(self.agents, BatchAgent):
-            return np.asarray(self.agents.probabilities(arms, available))
-        if isinstance(self.agents, Looped) and self.agents.have_probabilities:
-            return self.agents.probabilities(arms, available)
-        return super().probabilities(tasks, arms, available)
-
-    def slot_probabilities(self, tasks: Indices, arms: Array, available: Mask | None, slots: Indices) -> Array:
-        if self.agents is None:
-            self.start(tasks)
-        if isinstance(self.agents, BatchAgent):
-            return np.asarray(self.agents.slot_probabilities(arms, available, slots))
-        return super().slot_probabilities(tasks, arms, available, slots)
-
-    def learn_history(self, task: Indices, features: Array, rewards: Array, *, is_implicit: bool) -> None:
-        if self.agents is None:
-            self.start(task)
-        if is_implicit and isinstance(self.agents, BatchAgent) and self.prior.model.implicit:
-            self.agents.learn_implicit(features)
-        else:
-            super().learn_history(task, features, rewards, is_implicit=is_implicit)
-
-    def update(self, tasks: Indices, features: Array, rewards: Array) -> None:
-        self.agents.update(*shown(self.policy, features, usable(self.prior, rewards)))
-
     def estimates(self, tasks: Indices) -> Array:
-        """A plug-in's `weights` may be something else, and then count as none."""
-        with suppress(ValueError):
-            return as_array("weights", getattr(self.agents, "weights", None), len(tasks), self.setting.dim)
-        return super().estimates(tasks)
+        """Of w, (m, d). NaN if it has none."""
+        return np.full((len(tasks), self.setting.dim), np.nan)
 
-    def predictions(self, tasks: Indices, arms: Array) -> Array:
-        if isinstance(self.agents, BatchAgent):  # Its belief may hold more than weights: single items, or curves.
-            return self.agents.unclipped_predictions(arms)
-        return super().predictions(tasks, arms)
+    def predictions(self, tasks: Indices, offer: Offer) -> Array:
+        """The rewards that the tasks expect of their arms, (m, K). NaN if it has no estimate."""
+        return np.asarray(np.matvec(offer.arms, self.estimates(tasks)))
 
-    def replay(self, tasks: Indices, features: Array, rewards: Array) -> None:
-        """Start anew, and learn each task's earlier rows, (m, n, d) and (m, n)."""
-        self.start(tasks)
-        if is_built_in(self.policy):
-            self.agents.replay(features, usable(self.prior, rewards))
-            return
-        for x, y in zip(features.swapaxes(0, 1), rewards.T, strict=True):
-            self.update(tasks, x, y)
+    def believed_best(self, tasks: Indices, offer: Offer, rng: np.random.Generator) -> Action | None:
+        """What the tasks would choose if they had nothing more to learn, or None if it has no estimate."""
+        values = self.estimates(tasks) if offer.is_ball else self.predictions(tasks, offer)
+        if np.isnan(values).any():
+            return None
+        if offer.is_ball:
+            return directions(values, rng)
+        return best_of(values if offer.available is None else np.where(offer.available, values, -np.inf), rng)
 
-    def finish(self, tasks: Indices) -> None:
-        self.agents = None
+    def probabilities(self, tasks: Indices, offer: Offer) -> Array:
+        """That each arm is chosen, (m, K). A choice itself is an unbiased estimate of that."""
+        return np.asarray(self.choose(tasks, offer)[:, None] == np.arange(offer.arms.shape[1]), dtype=float)
 
+    def slot_probabilities(self, tasks: Indices, offer: Offer, slots: Indices) -> Array:
+        """The same at each task's slot of a slate, counted from 0. The slots before it are filled by choosing."""
+        left = np.ones(offer.arms.shape[:2], dtype=bool) if offer.available is None else offer.available.copy()
+        for slot in range(slots.max()):
+            chosen = self.choose(tasks, offer._replace(available=frozen(left.copy())))
+            left[np.arange(len(tasks)), chosen] = slots <= slot
+        return self.probabilities(tasks, offer._replace(available=frozen(left)))
 
-class Apart(Adapter):
-    """An agent for each task, when any few of them may act."""
-
-    def __init__(self, policy: Any, prior: Prior, setting: Setting, rng: np.random.Generator) -> None:
-        super().__init__(policy, prior, setting, rng)
-        self.own = [Separate(policy, prior, setting, rng) for _ in range(setting.n_tasks)]
-
-    def groups(self) -> None:
-        return None
-
-    def _each(self, tasks: Indices, *arrays: Any) -> list[tuple[Separate, list[Any]]]:
-        """Each task's agent, with its own part of each argument."""
-        return [
-            (self.own[task], [a[at : at + 1] if isinstance(a, np.ndarray) else a for a in (tasks, *arrays)])
-            for at, task in enumerate(tasks.tolist())
-        ]
-
-    def choose(self, tasks: Indices, arms: Array | Ball, available: Mask | None) -> Any:
-        return np.concatenate([agent.choose(*given) for agent, given in self._each(tasks, arms, available)])
-
-    def estimates(self, tasks: Indices) -> Array:
-        return np.concatenate([agent.estimates(*given) for agent, given in self._each(tasks)])
-
-    def predictions(self, tasks: Indices, arms: Array) -> Array:
-        return np.concatenate([agent.predictions(*given) for agent, given in self._each(tasks, arms)])
-
-    def update(self, tasks: Indices, features: Array, rewards: Array) -> None:
-        for agent, given in self._each(tasks, features, rewards):
-            agent.update(*given)
-
-    def replay(self, tasks: Indices, features: Array, rewards: Array) -> None:
-        for agent, given in self._each(tasks, features, rewards):
-            agent.replay(*given)
-
-    def finish(self, tasks: Indices) -> None:
-        for agent, given in self._each(tasks):
-            agent.finish(*given)
+    def learn_history(self, tasks: Indices, history: Feedback, *, is_implicit: bool = False) -> None:
+        """As many earlier rows of each task, oldest first. If they are implicit, the rewards only stand in."""
+        for row in range(history.rewards.shape[1]):
+            self.update(tasks, history.of((slice(None), row)))
 
 
-class Sharing(Adapter):
-    """A policy's own population, started once. Under transfer each task plays a copy of it, as it began."""
+class Separate(Population):
+    """Agents that share only what was learnt: the policy's batched agent, or else a plain one for each task.
 
-    def __init__(self, policy: Any, prior: Prior, setting: Setting, rng: np.random.Generator) -> None:
-        super().__init__(policy, prior, setting, rng)
-        is_transfer = setting.protocol == "transfer"
-        self.first = (deepcopy(policy) if is_transfer else policy).start_population(prior, setting, rng=rng)
-        #: A built-in population may know which of its tasks tell each other nothing. Those play in step.
-        self.shortcut = self.first.groups if is_built_in(policy) else None
-        self.copies = is_transfer and self.shortcut is None
-        is_in_step = self.shortcut is not None and len(self.shortcut) == 1
-        self.learns_from_ended_tasks = setting.protocol in ("lifelong", "interleaved") and not is_in_step
-        self.playing: Any = None if self.copies else self.first
+    They cannot tell in which order they play, so they play in step unless they `are_mixed`. A batched agent is passed
+    over if it cannot take some of its tasks alone where that is needed, or if it lacks the `probabilities` of an
+    evaluation.
+    """
+
+    def __init__(
+        self,
+        policy: Any,
+        learnt: Learnt,
+        setting: Setting,
+        rng: np.random.Generator,
+        *,
+        are_mixed: bool = False,
+        is_evaluated: bool = False,
+    ) -> None:
+        super().__init__(setting)
+        self.policy = policy
+        self.learnt = learnt
+        self.rng = rng
+        self.are_mixed = are_mixed
+        self.is_evaluated = is_evaluated
+        self.agent: Any = None
+        #: Where each task is in the agent.
+        self.places = np.zeros(setting.n_tasks, dtype=int)
 
     def groups(self) -> Groups | None:
-        if self.shortcut is not None:
-            return tuple(tuple(group.tolist()) for group in self.shortcut if len(group))
-        if self.setting.protocol == "concurrent":
-            return super().groups()
-        return None if self.setting.protocol == "interleaved" else tuple(zip(range(self.setting.n_tasks), strict=True))
+        return None if self.are_mixed else in_step(self.setting.n_tasks)
 
-    def choose(self, tasks: Indices, arms: Array | Ball, available: Mask | None) -> Any:
-        if self.playing is None:
-            self.playing = self._copy()
-        return checked(self.playing.choose(*shown(self.policy, tasks, arms, available)), len(tasks), arms, available)
+    def start(self, tasks: Indices) -> None:
+        tasks = np.arange(self.setting.n_tasks) if self.are_mixed else tasks
+        prior, profiles = self.learnt.value, self.setting.profiles
+        is_personal = profiles is not None and isinstance(prior, Prior) and prior.profile_effect is not None
+        profiles = frozen(profiles[tasks]) if profiles is not None and is_personal else None
+        batched = self._batched(len(tasks), profiles)
+        self.agent = self._looped(len(tasks), profiles) if batched is None else batched
+        self.size = len(tasks)
+        self.places[tasks] = np.arange(len(tasks))
+        self.meter = Meter(self.agent, len(tasks))
+        self._optional: dict[str, Optional] = {}
 
-    def update(self, tasks: Indices, features: Array, rewards: Array) -> None:
-        if self.playing is None:
-            self.playing = self._copy()
-        self.playing.update(*shown(self.policy, tasks, features, rewards))
+    def _batched(self, n_tasks: int, profiles: Array | None) -> Any:
+        start = shortcut(self.policy, "start_batch", "start")
+        if start is None:
+            return None
+        start, takes = partial(start, rng=self.rng), Optional(start)
+        agent = takes.call(start, self.learnt.for_an_agent(), n_tasks, profiles=profiles, horizon=self.setting.horizon)
+        if profiles is not None and "profiles" not in takes:
+            return None
+        if self.are_mixed or len(set(self.setting.delays)) > 1:
+            return agent if all("tasks" in Optional(method) for method in (agent.choose, agent.update)) else None
+        probabilities = shortcut(agent, "probabilities", "choose")
+        return None if self.is_evaluated and not (probabilities and "available" in Optional(probabilities)) else agent
 
-    def estimates(self, tasks: Indices) -> Array:
-        estimates_of = declared(AgentExtras, self.playing).estimates
-        if not callable(estimates_of):
-            return super().estimates(tasks)
-        return as_array("estimates", estimates_of(*shown(self.policy, tasks)), len(tasks), self.setting.dim)
+    def _looped(self, n_tasks: int, profiles: Array | None) -> Looped:
+        rngs, takes = self.rng.spawn(n_tasks), Optional(self.policy.start)
+
+        def start(place: int) -> Any:
+            learnt = self.learnt.for_an_agent()
+            learnt = learnt if profiles is None else learnt.for_profile(profiles[place])
+            return takes.call(partial(self.policy.start, rng=rngs[place]), learnt, horizon=self.setting.horizon)
+
+        return Looped(start, n_tasks)
+
+    def _some(self, tasks: Indices) -> Indices | None:
+        """Their places, unless they are all of the agent's tasks in their order. It starts when it is first needed."""
+        if self.agent is None:
+            self.start(tasks)
+        return frozen(self.places[tasks]) if self.are_mixed or len(tasks) < self.size else None
+
+    def _call(self, name: str, tasks: Indices, *arguments: Any, **optional: Any) -> Any:
+        some = self._some(tasks)
+        method = getattr(self.agent, name)
+        if name not in self._optional:
+            self._optional[name] = Optional(method)
+        return self._optional[name].call(method, *arguments, tasks=some, **optional)
+
+    def _has(self, name: str, tasks: Indices, *plain: str) -> bool:
+        """Whether the agent has an optional method, which can take these tasks and bypasses no `plain` one."""
+        some = self._some(tasks)
+        if isinstance(self.agent, Looped):
+            return hasattr(self.agent, name) and self.agent.have(name, some, *plain)
+        method = shortcut(self.agent, name, *plain)
+        return callable(method) and (some is None or "tasks" in Optional(method))
+
+    def _count(self, tasks: Indices) -> None:
+        self.totals.add(tasks, self.meter.gains(self.places[tasks]))
+
+    def choose(self, tasks: Indices, offer: Offer) -> Action:
+        chosen = self._call("choose", tasks, offer.arms, offer.available, items=offer.items)
+        self._count(tasks)
+        return offer.checked(chosen, len(tasks))
+
+    def update(self, tasks: Indices, feedback: Feedback) -> None:
+        self._call("update", tasks, feedback.features, self._usable(feedback.rewards), items=feedback.items)
+        self._count(tasks)
 
     def finish(self, tasks: Indices) -> None:
-        if declared(AgentExtras, self.playing).finish:
-            self.playing.finish(*shown(self.policy, tasks))
-        self.playing = None if self.copies else self.first
+        if not self.are_mixed:
+            self.agent = None
+
+    def estimates(self, tasks: Indices) -> Array:
+        """An agent's `weights` may be something else, and then count as none."""
+        some = self._some(tasks)
+        with suppress(ValueError):
+            if isinstance(self.agent, Looped):
+                return as_array("weights", self.agent.weights_of(some), len(tasks), self.setting.dim)
+            weights = as_array("weights", getattr(self.agent, "weights", None), self.size, self.setting.dim)
+            return weights.copy() if some is None else weights[some]
+        return super().estimates(tasks)
+
+    def predictions(self, tasks: Indices, offer: Offer) -> Array:
+        if not self._has("expected_rewards", tasks, "choose", "update"):
+            return super().predictions(tasks, offer)
+        expected = self._call("expected_rewards", tasks, offer.arms, items=offer.items)
+        return as_array("expected_rewards", expected, *offer.arms.shape[:2])
+
+    def probabilities(self, tasks: Indices, offer: Offer) -> Array:
+        if not self._has("probabilities", tasks, "choose"):
+            return super().probabilities(tasks, offer)
+        return _chances(self._call("probabilities", tasks, offer.arms, offer.available, items=offer.items), offer)
+
+    def slot_probabilities(self, tasks: Indices, offer: Offer, slots: Indices) -> Array:
+        if not self._has("slot_probabilities", tasks, "choose"):
+            return super().slot_probabilities(tasks, offer, slots)
+        found = self._call("slot_probabilities", tasks, offer.arms, offer.available, slots, items=offer.items)
+        return _chances(found, offer)
+
+    def learn_history(self, tasks: Indices, history: Feedback, *, is_implicit: bool = False) -> None:
+        prior = self.learnt.value
+        is_implicit = is_implicit and isinstance(prior, Prior) and prior.model.implicit is not None
+        if is_implicit and self._has("update_implicit", tasks, "update"):
+            own = history.of(0)
+            self._call("update_implicit", tasks, own.features, items=own.items)
+        elif self._has("update_history", tasks, "update"):
+            self._call("update_history", tasks, history.features, self._usable(history.rewards), items=history.items)
+        else:
+            super().learn_history(tasks, history)
+        self._count(tasks)
+
+    def _usable(self, rewards: Array) -> Array:
+        """Early logs of counts may hold only 0 and 1. A prior of clicks then takes a later 2 for a click."""
+        prior = self.learnt.value
+        return frozen(rewards.clip(*prior.model.likelihood.bounds)) if isinstance(prior, Prior) else rewards
+
+
+def _chances(found: Any, offer: Offer) -> Array:
+    chances = as_array("probabilities", found, *offer.arms.shape[:2])
+    if chances.min() < -1e-9 or np.abs(chances.sum(axis=1) - 1).max() > 1e-5:
+        raise ValueError("probabilities must not be negative, and must sum to 1")
+    return chances
+
+
+class Sharing(Population):
+    """A policy's own population, started once. Where no new task may learn from another, each plays a copy of it."""
+
+    def __init__(self, policy: Any, learnt: Learnt, setting: Setting, rng: np.random.Generator) -> None:
+        super().__init__(setting)
+        self.policy = policy
+        self.learnt = learnt
+        self.rng = rng
+        self.first = self._started()
+        self.own_groups = _checked_groups(declared(PopulationExtras, self.first).independent_groups, setting.n_tasks)
+        self.copies = self.protocol.has_past and self.own_groups is None
+        is_in_step = self.own_groups is not None and len(self.own_groups) == 1
+        self.learns_from_ended_tasks = self.protocol.learns_from_ended_tasks and not is_in_step
+        self.playing: Any = None
+        self.takes = {name: Optional(getattr(self.first, name)) for name in ("choose", "update")}
+
+    def _started(self) -> Any:
+        policy = copied(self.policy) if self.protocol.has_past else self.policy
+        start, takes = partial(policy.start_population, rng=self.rng), Optional(policy.start_population)
+        return takes.call(start, self.learnt.for_an_agent(), self.setting, horizon=self.setting.horizon)
+
+    def _play(self) -> None:
+        self.playing = self._copy() if self.copies else self.first
+        self.meter = Meter(self.playing, self.setting.n_tasks)
 
     def _copy(self) -> Any:
         """A copy draws from the same generator, and so goes on where the last task left off, not from its start."""
-        kept = {id(value): value for value in (self.prior, self.setting, self.setting.logs, self.rng)}
+        prior = self.learnt.value if isinstance(self.learnt.value, Prior) else None
+        kept = {id(value): value for value in (prior, self.setting, self.setting.logs, self.rng)}
         with suppress(Exception):
-            copy = deepcopy(self.first, kept)
+            copy = copied(self.first, kept)
             if not _is_closure(copy.update) and not _is_closure(copy.choose):
                 return copy
-        # It cannot be copied, or may keep state in a closure, which a copy would share.
-        return deepcopy(self.policy).start_population(self.prior, self.setting, rng=self.rng)
+        return self._started()  # It cannot be copied, or may keep state in a closure, which a copy would share.
+
+    def groups(self) -> Groups | None:
+        return self.own_groups or super().groups()
+
+    def choose(self, tasks: Indices, offer: Offer) -> Action:
+        if self.playing is None:
+            self._play()
+        chosen = self.takes["choose"].call(self.playing.choose, tasks, offer.arms, offer.available, items=offer.items)
+        if gains := self.meter.gains(tasks):
+            self.totals.add(tasks, gains)
+        return offer.checked(chosen, len(tasks))
+
+    def update(self, tasks: Indices, feedback: Feedback) -> None:
+        if self.playing is None:
+            self._play()
+        self.takes["update"].call(self.playing.update, tasks, feedback.features, feedback.rewards, items=feedback.items)
+        if gains := self.meter.gains(tasks):
+            self.totals.add(tasks, gains)
+
+    def finish(self, tasks: Indices) -> None:
+        if finish := declared(PopulationExtras, self.playing).finish:
+            finish(tasks)
+            self.totals.add(tasks, self.meter.gains(tasks))
+        if self.copies:
+            self.playing = None
+
+    def estimates(self, tasks: Indices) -> Array:
+        if self.playing is None:
+            self._play()
+        estimates_of = declared(PopulationExtras, self.playing).estimates
+        if not callable(estimates_of):
+            return super().estimates(tasks)
+        return as_array("estimates", estimates_of(tasks), len(tasks), self.setting.dim).copy()
+
+
+def _checked_groups(groups: Any, n_tasks: int) -> Groups | None:
+    if groups is None:
+        return None
+    checked = tuple(tuple(np.asarray(group).tolist()) for group in groups if len(group))
+    if sorted(task for group in checked for task in group) != list(range(n_tasks)):
+        raise ValueError(f"independent_groups must hold each of the tasks 0 to {n_tasks - 1} once")
+    return checked
 
 
 def _is_closure(method: object) -> bool:
     return isinstance(method, FunctionType | MethodType) and bool(inspect.getclosurevars(method).nonlocals)
 
 
-def usable(prior: object, rewards: Array) -> Array:
-    """Early logs of counts may hold only 0 and 1. A prior of clicks then takes a later 2 for a click."""
-    return rewards.clip(*prior.model.likelihood.bounds) if isinstance(prior, Prior) else rewards
-
-
 def shares(policy: object) -> bool:
     return callable(declared(PolicyExtras, policy).start_population)
 
 
-def is_batched(policy: object) -> bool:
-    """Not if a subclass changes `start` alone: the `start_batch` that it inherits would ignore that."""
-    nearest = next((vars(c) for c in type(policy).__mro__ if {"start", "start_batch"} & vars(c).keys()), None)
-    return declared(PolicyExtras, policy).start_batch is not None and (nearest is None or "start_batch" in nearest)
+def population_of(
+    policy: Any, learnt: Learnt, setting: Setting, rng: np.random.Generator, *, is_evaluated: bool = False
+) -> Population:
+    """Of a copy of the policy, so that no state leaks."""
+    if shares(policy):
+        return Sharing(copied(policy), learnt, setting, rng)
+    return Separate(copied(policy), learnt, setting, rng, is_evaluated=is_evaluated)

@@ -7,21 +7,23 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from banditmeta._support.checks import MOST_ROUNDS, Indices, as_array, check_integer, check_limit, read_only
-from banditmeta._support.optional import declared
+from banditmeta._support.optional import declared, shortcut
 from banditmeta.data.logs import TaskLogs
 from banditmeta.environments import arrivals
 from banditmeta.environments.interface import Environment, EnvironmentExtras, EpisodeExtras, WorldExtras, rounds_of
 from banditmeta.model.prior import Prior
 from banditmeta.policies import Ball
-from banditmeta.simulation.episodes import Checked, Hiding, Joined, Playing
+from banditmeta.simulation.episodes import Checked, Joined, Playing
+from banditmeta.simulation.rounds import frozen
 from banditmeta.simulation.seeds import Seeds
 
 
 class Step(NamedTuple):
-    """The `tasks` that act now, the round (from 0) that each is in, and an episode of just those."""
+    """The `tasks` that act now, the round (from 0) that each is in, any for which it is the last, and their episode."""
 
     tasks: Indices
     rounds: Indices
+    ending: Indices | None
     episode: Playing
 
 
@@ -49,7 +51,7 @@ class Repeat:
         check_limit("rounds", self.rounds, MOST_ROUNDS)
         self.whole: Any = self.world.episode(seeds.rng("episode"))
         arms = self.whole.offer()[0]
-        self.extras = declared(EpisodeExtras, self.whole)
+        self.extras = _extras_of(self.whole)
         self.ball = isinstance(arms, Ball)
         if isinstance(arms, Ball):
             check_integer("with a Ball, the episode's n_tasks", self.extras.n_tasks, 1)
@@ -95,12 +97,12 @@ class Repeat:
             raise ValueError(f"the world's true_prior must be None or a Prior of {self.dim} features: {prior!r}")
         return prior
 
-    def episode(self, tasks: Indices) -> Checked | Hiding:
+    def episode(self, tasks: Indices) -> Checked:
         """Some tasks, from their first round."""
         if self.extras.subset:
             return Checked(self.extras.subset(tasks), len(tasks), self.dim)
-        whole = Checked(self.world.episode(self.seeds.rng("episode")), self.n_tasks, self.dim)
-        return whole if np.array_equal(tasks, self.tasks) else Hiding(whole, tasks)
+        some = None if np.array_equal(tasks, self.tasks) else tasks
+        return Checked(self.world.episode(self.seeds.rng("episode")), self.n_tasks, self.dim, some)
 
     def with_other_tasks(self, number: int) -> "Repeat":
         """The same world, with another draw of its new tasks."""
@@ -108,22 +110,27 @@ class Repeat:
         other.seeds = self.seeds._replace(trial=number)
         other.whole = self.world.episode(other.seeds.rng("episode"))
         other.whole.offer()
-        other.extras = declared(EpisodeExtras, other.whole)
+        other.extras = _extras_of(other.whole)
         other.profiles = other.extras.profiles
         return other
 
     def in_groups(self, groups: Sequence[Sequence[int]]) -> Iterator[Step]:
         """One group after another, each in step from its first round to its last."""
-        for tasks in map(np.array, groups):
+        for group in groups:
+            tasks = frozen(np.array(group))
             episode = self.episode(tasks)
-            for t in range(self.rounds):
-                yield Step(tasks, np.full(len(tasks), t), episode)
+            every_round = np.broadcast_to(np.arange(self.rounds)[:, None], (self.rounds, len(tasks)))
+            for rounds in every_round[:-1]:
+                yield Step(tasks, rounds, None, episode)
+            yield Step(tasks, every_round[-1], tasks, episode)
 
     def as_they_arrive(self) -> Iterator[Step]:
         episodes = [self.episode(task) for task in self.tasks[:, None]]
         played = np.zeros(self.n_tasks, dtype=int)
-        for tasks in self._arrivals():
-            yield Step(tasks, played[tasks], Joined([episodes[task] for task in tasks]))
+        for tasks in map(frozen, self._arrivals()):
+            rounds = played[tasks]
+            ending = frozen(tasks[rounds + 1 == self.rounds])
+            yield Step(tasks, rounds, ending if len(ending) else None, Joined([episodes[t] for t in tasks.tolist()]))
             played[tasks] += 1
 
     def _arrivals(self) -> Iterator[Indices]:
@@ -135,6 +142,13 @@ class Repeat:
         if times.shape != (self.n_tasks, self.rounds):
             raise ValueError(f"times must have the shape {self.n_tasks, self.rounds}, not {times.shape}")
         return arrivals.by_time(times, acting)
+
+
+def _extras_of(episode: object) -> EpisodeExtras:
+    """Methods cannot share an episode that counts what they do."""
+    extras = declared(EpisodeExtras, episode)
+    is_shared = bool(shortcut(episode, "shared_offers", "offer", "step")) and extras.counters is None
+    return extras._replace(shared_offers=is_shared, subset=shortcut(episode, "subset", "offer", "step"))
 
 
 def plain_id(value: object) -> object:

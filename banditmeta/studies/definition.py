@@ -7,21 +7,19 @@ from math import prod
 from pathlib import Path
 from typing import Any
 
-from banditmeta._support.checks import MOST_NUMBERS, check_choice, check_flag, check_integer, check_limit, is_built_in
+from banditmeta._support.checks import check_choice, check_flag, check_integer
 from banditmeta._support.files import FilePath, naming
-from banditmeta._support.optional import declared
+from banditmeta._support.optional import declared, shortcut
 from banditmeta.environments import Environment, MovieLens
 from banditmeta.environments.interface import EnvironmentExtras
-from banditmeta.learners import ITEM_LEARNERS
-from banditmeta.simulation.feedback import Feedback
-from banditmeta.simulation.measures import named_measures
+from banditmeta.simulation.delay import Timing
+from banditmeta.simulation.measures import TAKEN, named_measures
 from banditmeta.simulation.methods import PUBLISHED, Method, check_part, default_methods, resolve_methods
 from banditmeta.simulation.outcomes import blaming
-from banditmeta.simulation.runs import PROTOCOLS
+from banditmeta.simulation.protocols import PROTOCOLS, USUAL_PROTOCOL
 from banditmeta.simulation.seeds import Seeds
 from banditmeta.studies.files import study_settings
 from banditmeta.studies.parts import build_environment, changed, construct, read_toml, settings_of
-from banditmeta.studies.results import TAKEN
 from banditmeta.studies.settings import check_key, listed, with_settings
 from banditmeta.studies.tuning import Grids
 
@@ -37,7 +35,7 @@ class Point:
     environment: Environment
     methods: tuple[Method, ...]
     protocol: str
-    feedback: Feedback
+    timing: Timing
     #: The published methods that cannot play this protocol, with the reasons.
     left_out: dict[str, str]
     grids: Grids
@@ -73,8 +71,10 @@ class Study:
         To report beside regret: "simple-regret", "weight-error", or functions from a `TaskRecord` to a number.
     objective : name or function
         The measure that ranks and tunes the methods. Lower is better.
-    delay, batch : int
-        A reward arrives `delay` rounds late, and agents learn only after every `batch`-th round.
+    delay : int or list of int
+        A reward arrives so many rounds late. From a list, each reward's delay is drawn.
+    batch : int
+        Agents learn only after every `batch`-th round.
 
     Examples
     --------
@@ -94,7 +94,7 @@ class Study:
     traces: bool = False
     measures: Any = ()
     objective: Any = "regret"
-    delay: int = 0
+    delay: int | Sequence[int] = 0
     batch: int = 1
 
     def __post_init__(self) -> None:
@@ -102,7 +102,8 @@ class Study:
             object.__setattr__(self, "environment", build_environment(self.environment, Path()))
         check_part("environment", self.environment, "sample")
         if self.protocol is None:
-            object.__setattr__(self, "protocol", declared(EnvironmentExtras, self.environment).protocol or "transfer")
+            usual = declared(EnvironmentExtras, self.environment).protocol or USUAL_PROTOCOL
+            object.__setattr__(self, "protocol", usual)
         check_choice("protocol", self.protocol, PROTOCOLS)
         check_integer("repeats", self.repeats, 1, optional=True)
         check_integer("seed", self.seed)
@@ -112,7 +113,7 @@ class Study:
             raise ValueError("sweep must map each setting to a list of values")
         object.__setattr__(self, "sweep", dict(starmap(_swept, self.sweep.items())))
         keys = self.swept_keys
-        _checked(Feedback(self.delay, self.batch))
+        object.__setattr__(self, "delay", self.timing.delay)
         check_flag("traces", self.traces)
         object.__setattr__(self, "measures", named_measures(self.measures))
         if self.objective != "regret" and not (isinstance(self.objective, str) and self.objective in self.measures):
@@ -149,6 +150,10 @@ class Study:
         return self.repeats or int(declared(EnvironmentExtras, self.environment).usual_repeats)
 
     @property
+    def timing(self) -> Timing:
+        return Timing.of(self.delay, self.batch)
+
+    @property
     def swept_keys(self) -> list[str]:
         return [key for keys in self.sweep for key in (keys if isinstance(keys, tuple) else [keys])]
 
@@ -159,7 +164,7 @@ class Study:
         group = [name for name in PUBLISHED if name not in named] if "published" in given else []
         methods = resolve_methods([member for m in given for member in (group if m == "published" else [m])])
         grids = Grids(self.tune, methods, self.swept_keys)
-        first = Point({}, self.environment, methods, str(self.protocol), Feedback(self.delay, self.batch), {}, grids)
+        first = Point({}, self.environment, methods, str(self.protocol), self.timing, {}, grids)
         points = []
         for combination in product(*self.sweep.values()):
             values: dict[str, Any] = {}
@@ -186,16 +191,8 @@ def _swept(key: Any, values: Any) -> tuple[str | tuple[str, ...], list[Any]]:
     return keys, values
 
 
-def _checked(feedback: Feedback) -> Feedback:
-    check_integer("delay", feedback.delay)
-    check_limit("delay", feedback.delay, MOST_NUMBERS)
-    check_integer("batch", feedback.batch, 1)
-    check_limit("batch", feedback.batch, MOST_NUMBERS)
-    return Feedback(*map(int, feedback))
-
-
 def _with_values(point: Point, values: dict[str, Any]) -> Point:
-    of_study = {"protocol"} | set(Feedback._fields).difference(settings_of(type(point.environment)))
+    of_study = {"protocol"} | set(Timing._fields).difference(settings_of(type(point.environment)))
     of_environment = {
         key.removeprefix("environment."): value
         for key, value in values.items()
@@ -203,13 +200,13 @@ def _with_values(point: Point, values: dict[str, Any]) -> Point:
     }
     # All at once: a rank may fit the new dimension and not the old.
     environment = changed(point.environment, of_environment) if of_environment else point.environment
-    point = replace(point, values=values, environment=environment, feedback=_checked(point.feedback))
+    point = replace(point, values=values, environment=environment)
     for key, value in values.items():
         if key == "protocol":
             check_choice("protocol", value, PROTOCOLS)
             point = replace(point, protocol=value)
         elif key in of_study:
-            point = replace(point, feedback=_checked(point.feedback._replace(**{key: value})))
+            point = replace(point, timing=Timing.of(**point.timing._asdict() | {key: value}))
         elif key.removeprefix("environment.") not in of_environment:
             check_key(point.methods, key)
             point = replace(point, methods=tuple(with_settings(method, {key: value}) for method in point.methods))
@@ -220,17 +217,12 @@ def _with_those_that_can_play(point: Point, group: list[str]) -> Point:
     """Only a member of the `group` is left out. Any other that cannot play is an error."""
     ball = declared(EnvironmentExtras, point.environment).offers_ball
     conditions = {point.protocol: f"the {point.protocol} protocol"}
-    conditions |= {"delay": "with a delay"} if point.feedback.delay else {}
-    conditions |= {"batch": "in batches"} if point.feedback.batch > 1 else {}
-    if is_built_in(point.environment) and not declared(EnvironmentExtras, point.environment).has_items:
-        for method in point.methods:
-            if type(method.learner) in ITEM_LEARNERS.values():
-                way = (
-                    "the collaborative features"
-                    if isinstance(point.environment, MovieLens)
-                    else "a table with item (--item)"
-                )
-                raise ValueError(f"{method.name} ranks item ids, and here arms have only features; it needs {way}")
+    conditions |= {"delay": "with a delay"} if point.timing.delay else {}
+    conditions |= {"batch": "in batches"} if point.timing.batch > 1 else {}
+    in_need = [method.name for method in point.methods if method.needs_items]
+    if in_need and shortcut(point.environment, "has_items", "sample") is False:
+        way = "the collaborative features" if isinstance(point.environment, MovieLens) else "a table with item (--item)"
+        raise ValueError(f"{in_need[0]} ranks item ids, and here arms have only features; it needs {way}")
     left_out = {}
     for method, (condition, words) in product(point.methods, conditions.items()):
         if reason := method.refusal(condition, ball=ball):
@@ -262,4 +254,5 @@ def knows_truth(environment: Environment) -> bool:
 
 def usual_methods(environment: Environment) -> tuple[Method, ...]:
     """The oracles are among them only if the environment knows its true prior, and likewise for item ids."""
-    return default_methods(oracles=knows_truth(environment), items=declared(EnvironmentExtras, environment).has_items)
+    has_items = bool(declared(EnvironmentExtras, environment).has_items)
+    return default_methods(oracles=knows_truth(environment), items=has_items)

@@ -110,7 +110,7 @@ def differences(first: Results, again: Results) -> list[str]:
 
 def _numbers(results: Results) -> dict[tuple[int, str, int], Any]:
     return {
-        (number, method, repeat): np.concatenate([outcome.task_regret, *outcome.measures.values()])
+        (number, method, repeat): np.concatenate([outcome.by_task(m) for m in ("regret", *results.measures)])
         for number, setting in enumerate(results.settings)
         for method, runs in results.runs(setting).items()
         for repeat, outcome in runs.items()

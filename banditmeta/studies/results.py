@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from banditmeta._support.checks import check_choice
 from banditmeta.data.items import id_array
+from banditmeta.simulation.measures import SUMMARY, TAKEN
 from banditmeta.simulation.outcomes import Outcome, Trace
 from banditmeta.studies.estimates import measure_curve, regret_curve, tested_differences, total
 from banditmeta.studies.notes import failure_lines, note_lines
@@ -17,10 +18,7 @@ from banditmeta.studies.store import Manifest, StoredPoint
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-SUMMARY = ["regret", "ci_low", "ci_high", "reward", "rank_found", "subspace_error", "fit_seconds", "repeats"]
 ENDS = ("", "_ci_low", "_ci_high")
-#: Columns of the frames, and of the report's table.
-TAKEN = {*SUMMARY, "method", "round", "repeat", "task", "baseline", "difference", "told", "task_id"}
 
 
 class Results:
@@ -47,11 +45,14 @@ class Results:
 
     def __init__(self, manifest: Manifest, outcomes: dict[str, Outcome], reused: int = 0) -> None:
         self.manifest = manifest
-        self.outcomes = outcomes
+        #: The study's own, and then the counters of any method or episode.
+        self.measures = list(
+            dict.fromkeys([*manifest.measures, *sorted({n for o in outcomes.values() for n in o.measures})])
+        )
+        self.outcomes = {key: outcome.with_measures(self.measures) for key, outcome in outcomes.items()}
         self.reused = reused
         self.settings = manifest.settings
         self.methods = manifest.methods
-        self.measures = manifest.measures
         self.objective = manifest.objective
         self.sweep = list(self.labels(self.settings[0]))
         self.failures = failure_lines(manifest, outcomes)
@@ -209,7 +210,7 @@ class Results:
         labels = {}
         for key, value in setting.values.items():
             short = key.removeprefix("environment.")
-            name = f"environment.{short}" if short in TAKEN else short
+            name = f"environment.{short}" if short in TAKEN or short in self.measures else short
             labels[name] = value if isinstance(value, int | float) else str(value)
         return labels
 

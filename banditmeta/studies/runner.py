@@ -18,6 +18,7 @@ from banditmeta.environments.interface import EnvironmentExtras
 from banditmeta.simulation.loop import Rules
 from banditmeta.simulation.methods import Method
 from banditmeta.simulation.outcomes import Failure, Outcome
+from banditmeta.simulation.protocols import PROTOCOLS
 from banditmeta.simulation.seeds import Seeds
 from banditmeta.studies.definition import Point, Study, knows_truth
 from banditmeta.studies.identity import Identity, code_digest, digest, package_versions
@@ -100,7 +101,7 @@ class Plan:
         for point, by_method in zip(self.points, trials, strict=True):
             world = self._identity(point.environment)
             setting = StoredPoint(
-                Identity(point.values).settings, world.settings, point.protocol, {}, {}, *point.feedback
+                Identity(point.values).settings, world.settings, point.protocol, {}, {}, *point.timing
             )
             setting.code = self._code(point.environment)
             self.manifest.settings.append(setting)
@@ -130,7 +131,7 @@ class Plan:
     def _piece(self, point: Point, method: Method, seeds: Seeds) -> str:
         world = self._identity(point.environment)
         identified = self._identity(method)
-        rules = Rules(point.protocol, point.feedback, self.study.traces and not seeds.trial)
+        rules = Rules(point.protocol, point.timing, self.study.traces and not seeds.trial)
         measures = self.for_tuning if seeds.trial else self.study.measures
         measured = self._identity(measures)
         key = digest([code_digest(), world.key, identified.key, rules, seeds, measured.key])
@@ -175,7 +176,7 @@ def _best(
 
 def _notes_on(point: Point) -> list[str]:
     notes = point.grids.passed_over(point.methods)
-    if point.protocol != "transfer" and declared(EnvironmentExtras, point.environment).sizes_the_past:
+    if not PROTOCOLS[point.protocol].has_past and declared(EnvironmentExtras, point.environment).sizes_the_past:
         notes.append(f"the {point.protocol} protocol has no past logs; new_tasks is its number of tasks")
     for reason in dict.fromkeys(point.left_out.values()):
         names = ", ".join(name for name, why in point.left_out.items() if why == reason)
@@ -214,7 +215,7 @@ def _provenance(job: Job, key: str, outcome: Outcome) -> dict[str, Any]:
         "environment": job.identity.settings,
         "method": identity.settings,
         "protocol": job.rules.protocol,
-        **job.rules.feedback._asdict(),
+        **job.rules.timing._asdict(),
         **job.seeds._asdict(),
         "generator_seeds": {name: str(job.seeds.number(*names)) for name, names in streams.items()},
         "versions": outcome.about["versions"],

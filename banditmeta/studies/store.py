@@ -4,7 +4,7 @@ A piece is one method in one repeat of one setting. Only the process that holds 
 """
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -51,7 +51,7 @@ class StoredPoint:
     protocol: str
     methods: dict[str, Any]
     pieces: dict[str, list[str]]
-    delay: int = 0
+    delay: int | Sequence[int] = 0
     batch: int = 1
     #: The environment, as Python.
     code: str = ""

@@ -60,7 +60,7 @@ def test_rewards_scatter_about_the_truth_and_any_item_is_offered(films):
         np.testing.assert_allclose(regrets, expected.max(axis=1) - expected[:, 0])
         assert all(len(set(row)) == 10 for row in episode.candidates.tolist())
         errors.append(rewards - expected[:, 0])
-        items.add(episode.played_items[0])
+        items.add(episode.offered_items[0, 0])
     assert abs(np.mean(errors)) < 0.03 < np.std(errors)
     assert len(items) > 25  # More than the user rated.
 

@@ -35,7 +35,7 @@ def test_a_decisions_propensity_is_how_often_it_is_made(policy, rng):
     agent = policy.start(bm.Prior([0.5, 0, 0], np.eye(3), 1), rng=rng)
     own = agent.probabilities(np.eye(3))
     chances = 0.8 * own + 0.2 / 3
-    agent.probabilities = lambda arms: own  # Thompson sampling's are slow.
+    agent.probabilities = lambda arms, items: own  # Thompson sampling's are slow.
     positions, propensities = np.transpose([agent.decide(np.eye(3), floor=0.2) for _ in range(3000)])
     assert propensities == pytest.approx(chances[positions.astype(int)])
     assert np.bincount(positions.astype(int)) / 3000 == pytest.approx(chances, abs=0.025)

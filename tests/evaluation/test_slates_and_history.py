@@ -179,7 +179,7 @@ def test_a_history_with_rewards_keeps_its_context(rng, weather):
     logs = bm.TaskLogs.from_frame(frame, task="user", item="item", reward="y", time="at", context=["sky"])
     events = pd.DataFrame({"user": 0, "item": [1, 2], "at": [1, 2], "sky": weather, "y": [0.5, 0.7]})
     schema = bm.Pooled().fit(logs).schema
-    features = History(events, logs).features(np.arange(2), schema, logs.own_features.mean(axis=0))
+    features = History(events, logs).feedback(np.arange(2), schema, logs.own_features.mean(axis=0)).features
     for name in ("rain", "sun"):
         column = features[:, [name in own for own in schema.feature_names].index(True)]
         assert column.tolist() == [sky == name for sky in weather]

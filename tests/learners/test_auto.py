@@ -116,7 +116,7 @@ def test_each_fifth_of_the_probabilities_is_within_a_quarter(seed):
     agent, episode, pairs = bm.BayesGreedy().start_batch(bm.Auto().fit(world.logs), 1500), world.episode(0), []
     for _ in range(30):
         arms = episode.offer()[0]
-        pairs.append([agent.predict(arms)[:, 0], episode.expected[:, 0]])
+        pairs.append([agent.predict(arms)[:, 0], world.likelihood.mean(episode.eta[:, 0])])
         agent.update(arms[:, 0], episode.step(np.zeros(1500, dtype=int))[0])
     predicted, true = np.hstack(pairs)
     for fifth in np.array_split(predicted.argsort(), 5):

@@ -31,7 +31,8 @@ class FirstAxis(FirstArm):
 
 
 class Subclass(bm.LinUCB):
-    pass
+    def start(self, prior, rng=None):
+        return FirstArm()
 
 
 @pytest.mark.parametrize("policy", [bm.LinUCB(alpha=2), bm.LinUCB()], ids=repr)

@@ -1,7 +1,9 @@
 """Rewards that come late, or in batches."""
 
 from collections import defaultdict
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -101,13 +103,62 @@ def test_a_delayed_built_in_policy_is_a_plain_loop():
     assert regret == pytest.approx(0, abs=1e-9)
 
 
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+def test_each_rewards_delay_is_drawn_and_all_methods_meet_the_same(protocol):
+    @dataclass
+    class Timing:
+        name: str
+        played: tuple = ()
+
+        def start(self, prior, rng=None):
+            return replace(self)
+
+        def choose(self, arms):
+            self.played += (arms[0].tobytes(),)
+            return 0
+
+        def update(self, features, reward):
+            lags[self.name].append((features[0], len(self.played) - 1 - self.played.index(features.tobytes())))
+
+    lags = defaultdict(list)
+    methods = [bm.Method(name, None, Timing(name)) for name in "ab"]
+    play(methods, replace(WORLD, rounds=100), protocol=protocol, delay=[0, 2, 2, 5])
+    assert lags["a"] == lags["b"]
+    shares = np.bincount([lag for _, lag in lags["a"]]) / len(lags["a"])
+    assert shares == pytest.approx([0.25, 0, 0.5, 0, 0, 0.25], abs=0.04)
+
+
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+def test_a_batched_policy_under_random_delays_is_its_plain_agents(protocol):
+    plain = SimpleNamespace(start=bm.LinUCB().start)
+    batched, looped = (
+        play([bm.Method("mine", bm.NoTransfer(), policy)], protocol=protocol, delay=[0, 1, 4], batch=2).tasks()
+        for policy in (bm.LinUCB(), plain)
+    )
+    assert batched["regret"].tolist() == pytest.approx(looped["regret"])
+
+
+def test_random_delays_on_the_command_line_and_in_a_sweep(cli):
+    options = "--dim 3 --rank 1 --new-tasks 9 --rounds 8 --repeats 1 --methods no-transfer --out r"
+    assert cli("compare", *options.split(), "--delay", "0, 2,5")[0] == 0
+    assert "delay: drawn from [0, 2, 5]" in Path("r/report.html").read_text("utf-8")
+    Path("s.toml").write_text(
+        'methods = ["no-transfer"]\nrepeats = 1\nsweep = {delay = [2, [2], [0, 2, 5]]}\n'
+        "environment = {dim = 3, rank = 1, new_tasks = 9, rounds = 8}"
+    )
+    fixed, listed, drawn = bm.run("s.toml", out="s").summary()["regret"]
+    assert fixed == listed != drawn == bm.run("r").summary()["regret"].item()
+    assert "delay must be a whole number" in cli("compare", "--delay", "0,x")[2]
+
+
 @pytest.mark.parametrize("name", PUBLISHED)
-def test_a_published_algorithm_takes_a_delay_or_says_why_not(name):
+@pytest.mark.parametrize("delay", [2, [0, 3]])
+def test_a_published_algorithm_takes_a_delay_or_says_why_not(name, delay):
     played = []
     for law in ("normal", "ball"):
         for protocol in PROTOCOLS:
             try:
-                results = play([name], replace(WORLD, arm_law=law), protocol=protocol, delay=2, batch=2)
+                results = play([name], replace(WORLD, arm_law=law), protocol=protocol, delay=delay, batch=2)
             except ValueError as error:
                 played.append(error)
             else:
@@ -117,7 +168,7 @@ def test_a_published_algorithm_takes_a_delay_or_says_why_not(name):
     assert any("delay" in str(error) for error in played)
 
 
-@pytest.mark.parametrize("options", [{"delay": -1}, {"batch": 0}, {"delay": 1.5}])
+@pytest.mark.parametrize("options", [{"delay": -1}, {"batch": 0}, {"delay": 1.5}, {"delay": []}, {"delay": [1, -1]}])
 def test_bad_values_are_refused(options):
     with pytest.raises(ValueError, match=next(iter(options))):
         play(["random"], **options)

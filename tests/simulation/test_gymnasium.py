@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+import gymnasium
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
@@ -42,4 +43,17 @@ def test_an_agent_gets_the_regret_that_compare_gives_it(tiny, law):
 def test_what_is_observed_does_not_depend_on_the_true_weights(tiny):
     (arms, info), (other_arms, other_info) = (bm.to_gymnasium(replace(tiny, signal=s)).reset() for s in (1, 5))
     assert np.array_equal(arms, other_arms)
-    assert info.keys() == other_info.keys() == {"task", "action_mask"}
+    assert info.keys() == other_info.keys() == {"task", "action_mask", "rounds_left"}
+
+
+def test_the_copies_of_a_vector_environment_have_tasks_of_their_own(tiny):
+    copies = gymnasium.vector.SyncVectorEnv([lambda: bm.to_gymnasium(replace(tiny, rounds=1))] * 4)
+    seen = [copies.reset(seed=0)[0], *[copies.step(np.zeros(4, int))[0] for _ in range(60)][1::2]]
+    assert len({arms.tobytes() for step in seen for arms in step}) == 4 * 31
+
+
+def test_info_has_the_rounds_left_and_the_items_and_a_task_can_be_chosen(make_ratings, with_ids):
+    env = bm.to_gymnasium(bm.Table(with_ids(*make_ratings(users=60)), arms=5, rounds=3))
+    third = [env.reset()[1] for _ in range(3)][-1]
+    assert [third["rounds_left"]] + [env.step(0)[4]["rounds_left"] for _ in range(3)] == [3, 2, 1, 0]
+    assert env.reset(options={"task": 2})[1]["items"].tolist() == third["items"].tolist()

@@ -143,6 +143,8 @@ def test_check_learner_catches(fit, message):
         ("Episode.step", lambda self, choices: (choices * 1.0, -1.0 - choices), "negative"),
         ("Episode.step", lambda self, choices: (0.0, 0.0), "rewards must have shape"),
         ("Episode.step", lambda self, choices: np.random.default_rng().random((2, len(choices))), "one seed"),
+        ("Episode.offered_items", [1, 2], "an id for each arm"),
+        ("Episode.counters", {"cost": "high"}, "the counter 'cost'"),
         ("Episode.shared_offers", True, "shared_offers"),
         ("World.true_prior", "unknown", "true_prior"),
     ],
@@ -217,3 +219,40 @@ def test_a_world_may_have_no_past(tiny):
     assert any(note.startswith("hier-ts: with no true prior and no past logs") for note in results.notes)
     with pytest.raises(bm.StudyError, match=r"pooled failed.*needs past logs"):
         bm.compare(Present(), ["pooled"], repeats=1)
+
+
+def test_check_policy_catches_a_changed_object_a_batch_that_differs_and_groups_that_share():
+    class Adding:
+        def start(self, weights, rng=None):
+            return SimpleNamespace(choose=lambda arms: 0, update=lambda x, reward: np.add(weights, x, out=weights))
+
+    class Stale(Plain):
+        def start_batch(self, prior, n_tasks, rng=None):
+            return bm.LinUCB(alpha=5).start_batch(prior, n_tasks, rng=rng)
+
+    class Cheating:
+        def start_population(self, prior, setting, rng=None):
+            population = bm.baselines.HierTS().start_population(prior, replace(setting, protocol="concurrent"), rng=rng)
+            population.independent_groups = [range(setting.n_tasks)]
+            return population
+
+    for policy, prior, fault in [
+        (Adding(), np.zeros(6), "changed the object"),
+        (Stale(), None, "start_batch"),
+        (Cheating(), None, "independent_groups"),
+    ]:
+        with pytest.raises(bm.testing.ConformanceError, match=fault):
+            bm.testing.check_policy(policy, prior=prior)
+
+
+@pytest.mark.parametrize(
+    ("extra", "fault"),
+    [
+        ({"first_prior": lambda dim: bm.Prior([0], [[1]], 1)}, "first_prior returned a prior of 1 features"),
+        ({"first_prior": np.zeros}, "first_prior returns a ndarray"),
+        ({"refit": lambda logs, previous: replace(previous, factor=previous.factor / 100)}, "quite another prior"),
+    ],
+)
+def test_check_learner_catches_a_shortcut_that_is_unlike_fit(extra, fault):
+    with pytest.raises(bm.testing.ConformanceError, match=fault):
+        bm.testing.check_learner(SimpleNamespace(fit=bm.NoTransfer().fit, **extra))

@@ -78,11 +78,11 @@ def test_under_transfer_a_population_gains_nothing_from_other_new_tasks(environm
     assert regret["shares"].tolist() == pytest.approx(regret["alone"].tolist())
 
 
-def test_a_lifelong_run_draws_each_round_of_each_task_once(tiny, monkeypatch):
+def test_a_lifelong_run_draws_no_whole_episode_for_each_task(tiny, monkeypatch):
     drawn, draw = [], Streams.draw
-    monkeypatch.setattr(Streams, "draw", lambda self, *a: drawn.append(len(self.tasks)) or draw(self, *a))
+    monkeypatch.setattr(Streams, "draw", lambda self, *a: drawn.append(len(self.tasks) * a[1]) or draw(self, *a))
     bm.compare(replace(tiny, new_tasks=50), [bm.Method("mine", None, Pooling())], protocol="lifelong", repeats=1)
-    assert sum(drawn) == 50 * (1 + tiny.rounds)  # One more round tells the sizes.
+    assert sum(drawn) <= 50 * 2 * tiny.rounds * (1 + tiny.arms * tiny.dim)  # A look at the episode tells the sizes.
 
 
 @dataclass

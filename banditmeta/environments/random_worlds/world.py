@@ -177,6 +177,7 @@ class SurveyEpisode:
         if world.axes.change == "drift":
             normals = self.streams.draw("standard_normal", world.tastes.root.shape[1])
             self.weights = world.drifted(self.weights, self.anchors, normals)
+        self.offered_items = self.now.offer.items if world.axes.offer == "item ids" else None
         return world.seen(self.now.offer), None
 
     def step(self, choices: Indices) -> tuple[Array, Array]:

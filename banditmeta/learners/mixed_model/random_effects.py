@@ -54,9 +54,12 @@ class ItemVariances:
         items = positions_in(schema, logs)
         assert items is not None
         forward = scaler.forward[schema.item_features.start + np.arange(len(table.learnt))]
-        shares = np.bincount(items, logs.weight, len(table.ids)).astype(float)
-        content = np.zeros((len(table.ids), logs.items.content.shape[1]))
-        content[table.positions(logs.items.ids)] = logs.items.content
+        items = np.where(items < 0, len(table.ids), items)  # A method's own play may have met new items.
+        shares = np.bincount(items, logs.weight, len(table.ids) + 1)[:-1].astype(float)
+        content = None
+        if logs.items.content.shape[1] == len(table.average):
+            content, places = np.zeros((len(table.ids), len(table.average))), table.positions(logs.items.ids)
+            content[places[places >= 0]] = logs.items.content[places >= 0]
         return cls(items, table.uncertainties, forward.T @ vector_scatter(table, shares, content) @ forward)
 
     @property

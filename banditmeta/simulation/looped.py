@@ -1,0 +1,88 @@
+"""A policy's plain agents, wrapped as one batched agent. It has every optional method that they allow."""
+
+from collections.abc import Callable, Iterator
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from banditmeta._support.checks import Array, Indices, Mask, as_array, read_only
+from banditmeta._support.optional import Optional, shortcut
+from banditmeta.policies import Ball
+from banditmeta.simulation.counters import counters_of
+
+
+class Looped:
+    """Each agent starts when it is first needed. It sees a copy of its own available arms, and nothing else."""
+
+    def __init__(self, start: Callable[[int], Any], n_tasks: int) -> None:
+        self.start = start
+        self.agents: list[Any] = [None] * n_tasks
+        #: Those that were called last.
+        self.acting: list[int] = []
+        self.totals: dict[str, Array] = {}
+        self._optional: dict[tuple[type, str], Optional] = {}
+
+    def _each(self, tasks: Indices | None) -> list[Any]:
+        self.acting = list(range(len(self.agents))) if tasks is None else tasks.tolist()
+        for task in self.acting:
+            if self.agents[task] is None:
+                self.agents[task] = self.start(task)
+        return [self.agents[task] for task in self.acting]
+
+    def _call(self, agent: Any, name: str, *arguments: Any, **optional: Any) -> Any:
+        method = getattr(agent, name)
+        if (key := (type(agent), name)) not in self._optional:
+            self._optional[key] = Optional(method)
+        return self._optional[key].call(method, *arguments, **optional)
+
+    def _ask(
+        self, name: str, arms: Array, available: Mask | None, items: NDArray[Any] | None, tasks: Indices | None
+    ) -> Iterator[tuple[Indices, Any]]:
+        """For each task: which arms it has, and its agent's answer about those."""
+        every = np.arange(arms.shape[1])
+        for row, agent in enumerate(self._each(tasks)):
+            own = every if available is None else np.flatnonzero(available[row])
+            ids = None if items is None else read_only(items[row, own])
+            yield own, self._call(agent, name, read_only(arms[row, own]), items=ids)
+
+    def have(self, name: str, tasks: Indices | None, *plain: str) -> bool:
+        """Whether these tasks' agents have an optional method, which bypasses no `plain` one."""
+        return all(callable(shortcut(agent, name, *plain)) for agent in self._each(tasks))
+
+    def choose(self, arms: Any, available: Mask | None, items: Any = None, tasks: Indices | None = None) -> Any:
+        if isinstance(arms, Ball):
+            vectors = (self._call(agent, "choose", arms, items=None) for agent in self._each(tasks))
+            return [as_array("the vector that choose returns", vector, arms.dim) for vector in vectors]
+        choices = []
+        for own, choice in self._ask("choose", arms, available, items, tasks):
+            if isinstance(choice, bool) or not isinstance(choice, Integral) or not 0 <= int(choice) < len(own):
+                raise ValueError(f"choose returned {choice!r}, not an index from 0 to {len(own) - 1}")
+            choices.append(own[int(choice)])
+        return choices
+
+    def update(self, features: Array, rewards: Array, items: Any = None, tasks: Indices | None = None) -> None:
+        ids = [None] * len(rewards) if items is None else items.tolist()
+        for agent, x, reward, item in zip(self._each(tasks), features, rewards.tolist(), ids, strict=True):
+            self._call(agent, "update", read_only(x.copy()), reward, item=item)
+
+    def probabilities(self, arms: Array, available: Mask | None, items: Any = None) -> Array:
+        chances = np.zeros(arms.shape[:2])
+        for row, (own, found) in zip(chances, self._ask("probabilities", arms, available, items, None), strict=True):
+            row[own] = as_array("probabilities", found, len(own))
+        return chances
+
+    def expected_rewards(self, arms: Array, items: Any = None, tasks: Indices | None = None) -> list[Any]:
+        return [found for _, found in self._ask("expected_rewards", arms, None, items, tasks)]
+
+    def weights_of(self, tasks: Indices | None) -> list[Any]:
+        return [getattr(agent, "weights", None) for agent in self._each(tasks)]
+
+    @property
+    def counters(self) -> dict[str, Array]:
+        for task in self.acting:
+            for name, total in counters_of(self.agents[task]).items():
+                totals = self.totals.setdefault(name, np.zeros(len(self.agents)))
+                totals[task] = as_array(f"the counter {name!r}", total)
+        return self.totals
