@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 
 import banditmeta as bm
 from banditmeta.report.style import NAMED
+from examples.federated import draw, study_of
 from experiments.lab import Lab, by_method, named, show
 
 
@@ -84,4 +85,13 @@ def harm(lab: Lab) -> None:
             show(by_method(results, key), 1)
 
 
-EXPERIMENTS = [settings, slides, penalty, concurrent, lifelong, harm]
+def federated(lab: Lab) -> None:
+    """The example of a federated method: regret against its messages"""
+    study = study_of(list(lab.grid([1, 2, 5, 10, 20, 50, 100])), repeats=len(lab.seeds(10)))
+    summary = bm.run(study, jobs=lab.jobs, progress=False).summary()
+    show(summary.set_index("policy.period")[["messages", "regret", "ci_low", "ci_high"]])
+    with lab.figure("20 tasks with one w, over 100 rounds") as (axes,):
+        draw(summary, axes)
+
+
+EXPERIMENTS = [settings, slides, penalty, concurrent, lifelong, harm, federated]
