@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_limits
 
 import banditmeta as bm
 from banditmeta.evaluation.precision import TOP, list_scores, recommender_of
-from banditmeta.learners.items.transformer import learn_features
+from banditmeta.learners.features import learn_features
 from banditmeta.learners.settings import Settings
 from benchmarks.measure import fastest, header, row
 

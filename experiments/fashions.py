@@ -93,7 +93,7 @@ def after_a_cut(lab: Lab) -> None:
 def daily_updates(lab: Lab) -> None:
     """Fourteen daily updates beside a refit, on the new users of the next 40 days"""
     purchases = _purchases(lab)
-    cases = {f"Online Retail, {cut}": (purchases, pd.Timestamp(cut)) for cut in CUTS[1 : 2 if lab.quick else None : 2]}
+    cases = {f"Online Retail, {cut}": (purchases, pd.Timestamp(cut)) for cut in (CUTS[1:2] if lab.quick else CUTS)}
     if not lab.quick:
         cases["MovieLens 100K"] = _ratings(lab, "ml-100k/u.data"), pd.Timestamp("1997-11-22")
     rows = {}
@@ -109,6 +109,9 @@ def daily_updates(lab: Lab) -> None:
         priors |= {"updated": prior, "refitted": bm.Auto().fit(_logs(past))}
         seconds = {"an update (s)": (middle - before) / len(days), "a refit (s)": process_time() - middle}
         rows[name] = {how: _scores(prior, _logs(new)) for how, prior in priors.items()} | seconds
+        if "y" not in frame:
+            recent = [_ndcg(faded_popularity(_logs(past), days), _logs(new)) for days in HALF_LIVES]
+            rows[name]["recent popularity"] = " ".join(f"{value:.3f}" for value in np.max(recent, axis=0))
     show(pd.DataFrame(rows).T.rename_axis("NDCG given 0, 1 and 3; or the error given none and 10"))
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from banditmeta._support.checks import Array
 from banditmeta.data.logs import TaskLogs
 from banditmeta.learners import Auto, EmpiricalBayes
-from banditmeta.learners.items.transformer import learn_features
+from banditmeta.learners.features import learn_features
 from banditmeta.learners.scaler import Scaler, feature_moment
 from banditmeta.learners.settings import Settings
 from banditmeta.model.prior import Prior

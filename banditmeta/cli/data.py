@@ -3,14 +3,13 @@
 import warnings
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option, Typer
 
 import banditmeta as bm
 from banditmeta.cli import options as o
-from banditmeta.data.columns import fold
-from banditmeta.io.layout import Layout, reading_options
+from banditmeta.io.layout import Layout
 
 app = Typer()
 
@@ -32,8 +31,8 @@ def fit(
     from banditmeta.cli.output import show_errors, show_lists, show_prior, showing_progress
     from banditmeta.evaluation.held_out import held_out_errors
     from banditmeta.evaluation.precision import held_out_lists
+    from banditmeta.learners.features import learn_features
     from banditmeta.learners.interface import refit, settings_of
-    from banditmeta.learners.items.transformer import learn_features
     from banditmeta.studies.parts import build_learner, changed
 
     Layout(**table)  # A fault in the options comes before any in the files.
@@ -72,41 +71,24 @@ def update(
     out: Annotated[Path, Option(help="Where to save the new prior; it may be the old one's file.")] = Path(
         "updated.json"
     ),
+    overlap: Annotated[
+        Literal["add"] | None, Option(help="Say that rows from times which the prior has learnt are new ones.")
+    ] = None,
 ) -> None:
     """Let a prior also learn from new rows and new items. Columns are as in its own logs, unless you name them."""
     from banditmeta._support.locks import holding
     from banditmeta.cli.output import show_update, showing_progress
+    from banditmeta.serving.options import options_for_files
 
     o.protect_tables(table, logs=logs)
     o.check_out(out, "prior")
     with holding(out), showing_progress():
         before = bm.Prior.load(prior)
-        rows = bm.read_logs(logs, **_as_fitted(before, logs, table) | table)
-        after = before.updated(rows)
+        rows = bm.read_logs(logs, **options_for_files(before.schema, logs, table))
+        after = before.updated(rows, overlap)
         o.check_out(out, "prior")
         after.save(out)
     show_update(before, after, rows, out)
-
-
-def _as_fitted(prior: "bm.Prior", paths: list[Path], given: dict[str, Any]) -> dict[str, Any]:
-    """The options that read a table as the prior's own logs were. It may lack the columns that no update needs."""
-    from banditmeta.io.containers import parts_of, read_parts
-
-    schema = prior.schema
-    if schema is None:
-        return {}
-    options: dict[str, Any] = {**schema.roles, "item": schema.items and schema.items.name, "liked": schema.liked}
-    with warnings.catch_warnings(action="ignore"):  # They come again.
-        layout = Layout(**options | given)
-        header = read_parts(parts_of(paths)[:1], layout.key_columns, layout.encoding, layout.names)[0].columns
-    for part in ("time", "propensity", "offered", "weight", "trials"):
-        if fold(options.get(part)) not in map(fold, header):
-            options.pop(part, None)
-    used = [*Layout(**options | given).role_columns, *(column.name for column in schema.columns)]
-    facts = schema.items.columns if schema.items else ()  # The logs may hold an item's facts.
-    known = set(map(fold, [*used, *(column.name for column in (*facts, *schema.profile))]))
-    options["ignore"] = [str(name) for name in header if fold(name) and fold(name) not in known]
-    return options | reading_options(schema.columns, has_items=bool(schema.items))
 
 
 @app.command()
@@ -115,6 +97,9 @@ def recommend(
     events: Annotated[Path, Argument(help="A file or folder of what users have done, in the logs' columns.")],
     profiles: Annotated[Path | None, Option(help="A table with a row for each user.", metavar="FILE")] = None,
     stock: Annotated[Path | None, Option(help="A table of the only items to list.", metavar="FILE")] = None,
+    in_stock: Annotated[
+        str | None, Option(help="The stock file's column in which 0 or false is out of stock.", metavar="COL")
+    ] = None,
     top: Annotated[int, Option(help="Items for each user.", min=1)] = 10,
     out: Annotated[Path, Option(help="A .csv or .parquet file.")] = Path("recommendations.csv"),
     policy: Annotated[str, Option(help="A built-in policy; LinUCB and LinTS explore.")] = "BayesGreedy",
@@ -137,8 +122,9 @@ def recommend(
     from banditmeta._support.checks import check_integer, check_jobs
     from banditmeta.cli.output import showing_progress
     from banditmeta.model.prior import items_of
-    from banditmeta.policies.events import read_events, read_stock
-    from banditmeta.policies.recommending import Lists, write_recommendations
+    from banditmeta.serving.events import read_events
+    from banditmeta.serving.recommending import Lists, write_recommendations
+    from banditmeta.serving.stock import read_stock
     from banditmeta.studies.parts import build_rule
 
     loaded = bm.Prior.load(prior)
@@ -149,19 +135,18 @@ def recommend(
     check_integer("seed", seed)
     if out.suffix.lower() not in (".csv", ".parquet", ".pq"):
         raise ValueError(f"--out {out} must end in .csv or .parquet")
-    columns: dict[str, Any] = {"item": items_of(loaded).name}
-    assert loaded.schema is not None
-    columns |= {part: loaded.schema.roles.get(part) for part in ("task", "reward", "time")}
-    columns["liked"] = loaded.schema.liked
+    if in_stock and not stock:
+        raise ValueError("--in-stock names a column of the stock file; give that with --stock")
+    items_of(loaded)
     options = o.given(
         task=o.names(task), reward=reward, time=time, profiles=profiles, decimal=decimal, encoding=encoding
     )
     options |= o.given(names=o.names(names))
     with showing_progress():
-        loaded, in_stock = read_stock(stock, loaded, encoding) if stock else (loaded, None)
-        loaded, read = read_events(events, Layout(**columns | options, drop_missing=drop_missing), loaded)
+        loaded, listed = read_stock(stock, loaded, encoding, in_stock) if stock else (loaded, None)
+        loaded, read = read_events(events, loaded, options | {"drop_missing": drop_missing})
         moment = o.pairs("--context", context) or None
-        lists = Lists(policy=rule, top=top, context=moment, keep_seen=keep_seen, labels=labels, stock=in_stock)
+        lists = Lists(policy=rule, top=top, context=moment, keep_seen=keep_seen, labels=labels, stock=listed)
         with outputs.replacing(out.name) as file:
             rows = write_recommendations(loaded, read, lists, file, out.suffix.lower() == ".csv", jobs=jobs, seed=seed)
     print(f"Wrote {rows:,} recommendations for {len(read.users):,} users to {out}")
@@ -193,7 +178,7 @@ def questions(
 
     from banditmeta.io.writing import marked, to_csv
     from banditmeta.model.prior import items_of
-    from banditmeta.policies.events import read_stock
+    from banditmeta.serving.stock import read_stock
 
     loaded = bm.Prior.load(prior)
     o.protect_tables({}, stock=among)

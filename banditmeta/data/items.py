@@ -133,34 +133,6 @@ class Offers:
 
 
 @dataclass(frozen=True, eq=False)
-class ImplicitTerms:
-    """What implicit feedback tells of the items besides their vectors. `model.ImplicitFeedback` explains the terms.
-
-    Attributes
-    ----------
-    variances : (I + 1,)
-        Of each item's random effect. The last is a new item's.
-    negatives, negative_weights : (S,)
-        The positions of a sample of the items, and their sampling weights.
-    neighbours, cooccurrence : (I, m)
-    weight
-        Of the item-to-item term, as held-out tasks chose it.
-    profile_effect, profile_mean, profile_factor : (r, p), (p,) and (r, r), optional
-        What a profile does to the weights of the r item factors.
-    """
-
-    variances: Array
-    negatives: Indices
-    negative_weights: Array
-    neighbours: Indices
-    cooccurrence: Array
-    weight: float = 1.0
-    profile_effect: Array | None = None
-    profile_mean: Array | None = None
-    profile_factor: Array | None = None
-
-
-@dataclass(frozen=True, eq=False)
 class ItemTable(Ids):
     """What turns an item into features.
 
@@ -179,8 +151,8 @@ class ItemTable(Ids):
         The share of its vector's prior variance that an item's rows leave: 1 for an unrated item.
     labels : (I,), optional
         Names for people to read.
-    implicit : optional
-        Where the vectors were fitted to implicit feedback.
+    counts : (I,), optional
+        The rows that each item had in the fit, by their weights.
     most_repeats
         The cap on a task's rows of one item.
     """
@@ -194,7 +166,7 @@ class ItemTable(Ids):
     usual: Array | None = None
     uncertainty: Array | None = None
     labels: NDArray[Any] | None = None
-    implicit: ImplicitTerms | None = None
+    counts: Array | None = None
     most_repeats: float = 1.0
 
     def __post_init__(self) -> None:
@@ -214,6 +186,12 @@ class ItemTable(Ids):
         """Of every item, and last of any new one, (I + 1,). Items that were added since the fit are unrated."""
         known = np.zeros(len(self.ids)) if self.uncertainty is None else self.uncertainty
         return np.pad(known, (0, len(self.ids) + 1 - len(known)), constant_values=1)
+
+    @property
+    def row_counts(self) -> Array:
+        """The same for the `counts`."""
+        known = np.zeros(0) if self.counts is None else self.counts
+        return np.pad(known, (0, len(self.ids) + 1 - len(known)))
 
     def unrated(self, content: Array) -> Array:
         return np.asarray(self.from_content[0] + content @ self.from_content[1:])

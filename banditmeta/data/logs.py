@@ -75,6 +75,8 @@ class TaskLogs:
     weight: Array | None = None
     #: The logs as the user gave them, if these are what a learner takes of those.
     source: "TaskLogs | None" = None
+    #: If the `source` is implicit feedback, its `Model`. These rows are then a sample, for learners that need rewards.
+    source_model: Any = None
 
     def __init__(
         self,
@@ -148,7 +150,7 @@ class TaskLogs:
 
     @cached_property
     def _encoded(self) -> "TaskLogs":
-        from banditmeta.learners.items.transformer import encoded_row_for_row
+        from banditmeta.learners.features import encoded_row_for_row
 
         return encoded_row_for_row(self)
 
@@ -186,6 +188,11 @@ class TaskLogs:
     def are_visits(self) -> bool:
         """Whether the table named no task, so that the ids are only numbers that the rows were given."""
         return bool(self.own_schema and self.own_schema.roles and "task" not in self.own_schema.roles)
+
+    @property
+    def are_totals(self) -> bool:
+        """Whether the table had successes in trials, so that a weight counts those."""
+        return bool(self.own_schema and "trials" in self.own_schema.roles)
 
     @property
     def relative_weights(self) -> Array:
@@ -349,7 +356,7 @@ class TaskLogs:
         indexes = dict.fromkeys(_BY_ROW, rows) | dict.fromkeys(("task_ids", "profiles"), tasks)
         values = self.fields()
         taken = {name: values[name][at] for name, at in indexes.items() if values[name] is not None}
-        return self.changed(**taken | {"source": None} | changes)
+        return self.changed(**taken | {"source": None, "source_model": None} | changes)
 
     def __repr__(self) -> str:
         of_items = f", {len(self.items.ids)} items" if self.items else ""

@@ -1,11 +1,13 @@
 """Recognising rows that a prior has learnt from, without keeping them.
 
 A *lot* is the rows of one fit or one update. Each row has a hash of its task, item, time, reward and weight, and a lot
-is known by the sum of those. With times, each of its days is known in the same way. So an export that overlaps an
-earlier one by whole days is recognised too. Where there is neither item nor time, the features are hashed instead.
+is known by the sum of those. With times, so are its last days and hours. Where there is neither item nor time, the
+features are hashed instead.
+
+Other rows from a time that was learnt may be new, or may be old ones that have changed. Nothing here can tell which.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from hashlib import blake2b
 from typing import Any, NamedTuple
 
@@ -15,12 +17,15 @@ from numpy.typing import NDArray
 from banditmeta._support.checks import Array, Mask
 from banditmeta.data.items import canonical, id_key, whole_number
 from banditmeta.data.logs import TaskLogs
-from banditmeta.data.times import as_numbers, is_dated
+from banditmeta.data.times import as_numbers, day_length, is_dated
 
-#: Of a lot, only so many last days are known one by one. Where times are numbers, each value counts as a day.
-MOST_DAYS = 100
+#: So many last days are known one by one, and half hours too, for days that begin in another time zone.
+#: Where times are other numbers, each value counts as a day.
+MOST_DAYS, MOST_HALF_HOURS = 100, 336
 #: Fewer rows without a task's id may well come again by chance, unless their rewards or their times are fractions.
 FEWEST_ROWS = 50
+#: A lot without times keeps so many of its lowest hashes, which are a random sample of its rows.
+SAMPLE = 16
 
 
 class Lot(NamedTuple):
@@ -29,26 +34,62 @@ class Lot(NamedTuple):
     first: float
     last: float
     digest: int
+    sample: tuple[int, ...] = ()
+
+    @property
+    def has_times(self) -> bool:
+        return bool(self.first or self.last)
 
 
-def lots_of(logs: TaskLogs) -> tuple[Lot, ...]:
-    """All the rows as one lot, and then each of their last days, as far as they can be recognised."""
+def lots_of(logs: TaskLogs, earlier: Sequence[Lot] = ()) -> tuple[Lot, ...]:
+    """Some `earlier` ones, and then all these rows as one lot, and their last days and hours."""
     rows = _Rows(logs)
-    days = np.floor(rows.times) if logs.time is not None and is_dated(logs.time) else rows.times
-    starts = np.flatnonzero(np.diff(days, prepend=-np.inf))[-MOST_DAYS:]
-    spans = [slice(0, logs.n_rows), *map(slice, starts, [*starts[1:], logs.n_rows])]
-    return tuple(dict.fromkeys(rows.lot(span) for span in spans if rows.can_be_recognised(span)))
+    everything = slice(0, len(rows.times))
+    if logs.time is None:
+        is_known = rows.can_be_recognised(everything)
+        return (*earlier, *[rows.lot(everything)._replace(sample=rows.sample())] * is_known)
+    day = day_length(rows.times[-1], is_dated=is_dated(logs.time))
+    periods = [(rows.times, MOST_DAYS)]
+    if day:
+        periods = [(rows.times // day, MOST_DAYS), (np.floor((rows.times / day * 48).round(7)), MOST_HALF_HOURS)]
+    spans = [everything]
+    for period, most in periods:
+        starts = np.flatnonzero(np.diff(period, prepend=-np.inf))[-most:]
+        spans += map(slice, starts, [*starts[1:], len(period)])
+    return _without_old_parts([*dict.fromkeys([*earlier, *map(rows.lot, spans)])])
 
 
-def known_rows(logs: TaskLogs, lots: Iterable[Lot]) -> Mask:
-    """Those that make up one of the lots, (n,)."""
+def _without_old_parts(lots: list[Lot]) -> tuple[Lot, ...]:
+    """Of the lots that lie within another, only the latest stay. So the times that were learnt are never forgotten."""
+    parts, end = [], -np.inf
+    for lot in sorted(lots, key=lambda lot: (lot.first, -lot.last)):
+        parts += [lot] * (lot.has_times and lot.last <= end)
+        end = max(end, lot.last)
+    old = set(sorted(parts, key=lambda lot: lot.last)[: -2 * (MOST_DAYS + MOST_HALF_HOURS)])
+    return tuple(lot for lot in lots if lot not in old)
+
+
+def known_rows(logs: TaskLogs, lots: Iterable[Lot], *, beyond_chance: bool = True) -> Mask:
+    """Those that make up one of the lots, (n,). Unless `beyond_chance`, a few visits that agree count too."""
     rows = _Rows(logs)
     known = np.zeros(logs.n_rows, dtype=bool)
     for lot in lots:
-        span = slice(np.searchsorted(rows.times, lot.first), np.searchsorted(rows.times, lot.last, "right"))
-        if span.start < span.stop and rows.lot(span) == lot:
-            known[rows.order[span]] = True
+        span = rows.within(lot)
+        if span.start < span.stop and rows.lot(span)[:3] == lot[:3]:
+            known[rows.order[span]] |= not beyond_chance or rows.can_be_recognised(span)
     return known
+
+
+def doubtful_rows(logs: TaskLogs, lots: Iterable[Lot]) -> Mask:
+    """Those of a time that one of the lots spans. Without times it is all, if half of a lot's sample is among them."""
+    rows = _Rows(logs)
+    doubtful = np.zeros(logs.n_rows, dtype=bool)
+    if logs.time is None:
+        hashes = set((rows.hashes >> 12).tolist())
+        return doubtful | any(2 * len(hashes.intersection(lot.sample)) > len(lot.sample) for lot in lots)
+    for lot in lots:
+        doubtful[rows.order[rows.within(lot)]] |= lot.has_times
+    return doubtful
 
 
 class _Rows:
@@ -60,11 +101,11 @@ class _Rows:
         self.times: Array = times[self.order]
         self.rewards = logs.reward[self.order]
         self.are_visits = logs.are_visits
-        columns: list[NDArray[Any]] = [
-            times.round(9),
-            logs.reward,
-            np.ones(logs.n_rows) if logs.weight is None else logs.weight,
-        ]
+        self.has_times = logs.time is not None
+        # Totals are dealt into pieces at random, so a piece counts as that many rows.
+        weights = np.ones(logs.n_rows) if logs.weight is None else logs.weight
+        self.copies = (weights.round() if logs.are_totals else np.ones(logs.n_rows)).astype(np.uint64)[self.order]
+        columns: list[NDArray[Any]] = [times.round(9), logs.reward, weights ** (not logs.are_totals)]
         if logs.items is not None:
             columns.append(_hashes(logs.items.ids)[logs.item_codes])
         elif logs.time is None:  # The sum is the same in any order of the columns, and with any indicators of zero.
@@ -76,16 +117,25 @@ class _Rows:
             hashes = _mixed(hashes ^ column.view(np.uint64))
         self.hashes: NDArray[np.uint64] = hashes[self.order]
 
+    def within(self, lot: Lot) -> slice:
+        return slice(np.searchsorted(self.times, lot.first), np.searchsorted(self.times, lot.last, "right"))
+
     def can_be_recognised(self, span: slice) -> bool:
-        is_long = span.stop - span.start >= FEWEST_ROWS and np.ptp(self.hashes[span]) > 0
+        is_long = self.copies[span].sum() >= FEWEST_ROWS and np.ptp(self.hashes[span]) > 0
         return bool(not self.are_visits or is_long or (self.rewards[span] % 1).any() or (self.times[span] % 1).any())
 
     def lot(self, span: slice) -> Lot:
-        """Visits that are not all distinct may have the same totals by chance, so then their order counts too."""
-        hashes = self.hashes[span]
-        if self.are_visits and not np.diff(np.sort(hashes)).all():
+        """Visits without times may have the same totals by chance, so unless all differ their order counts too."""
+        hashes = self.hashes[span] * self.copies[span]
+        if self.are_visits and not self.has_times and not np.diff(np.sort(hashes)).all():
             hashes = hashes * (2 * np.arange(len(hashes), dtype=np.uint64) + 1) ** 3
         return Lot(float(self.times[span][0]), float(self.times[span][-1]), int(hashes.sum()) >> 12)
+
+    def sample(self) -> tuple[int, ...]:
+        """None where rows mostly repeat each other, since new ones would then repeat them too."""
+        ordered = np.sort(self.hashes) >> 12
+        distinct = ordered[np.diff(ordered, append=ordered[:1] - np.uint64(1)) != 0]
+        return tuple(distinct[:SAMPLE].tolist()) if 2 * len(distinct) > len(ordered) >= SAMPLE else ()
 
 
 def _hashes(ids: NDArray[Any]) -> NDArray[np.uint64]:

@@ -14,12 +14,12 @@ FEWEST_VALUES = 20
 RARITY, GAP = 500, 5
 
 
-def outliers(values: Array) -> Mask:
-    """The very few values that a gap sets apart, if they hold most of the variation.
+def outliers(values: Array, centre: float | None = None) -> Mask:
+    """The very few values that a gap sets apart, if they hold most of the variation about the median or a `centre`.
 
     Skewed data has a long tail too, but no gap before it; a rare flag has nothing else that varies.
     """
-    squares = np.square(values - np.median(values[:: 1 + len(values) // 1000]))
+    squares = np.square(values - (np.median(values[:: 1 + len(values) // 1000]) if centre is None else centre))
     few = 1 + len(values) // RARITY
     total = squares.sum()
     if len(values) < FEWEST_VALUES or squares.max() <= total / 2 / few:
@@ -30,10 +30,10 @@ def outliers(values: Array) -> Mask:
 
 
 def missing_value_codes(y: Array) -> Mask:
-    """Rewards such as −999 or 99 among ratings: a negative number or nines, well off a scale that the others are on."""
+    """Rewards such as −999, 77 or 98: a negative number, nines or one digit repeated, well off the others' scale."""
     values = np.unique(y)
-    ends = {*values[:2].tolist(), *values[-3:].tolist()}
-    suspects = [value for value in ends if value < 0 or re.fullmatch(r"9+[789]?", f"{value:g}")]
+    ends = {*values[:2].tolist(), *values[-4:].tolist()}
+    suspects = [value for value in ends if value < 0 or re.fullmatch(r"9+[5-9]?|([1-8])\1+", f"{value:g}")]
     others = values[~np.isin(values, suspects)]
     if not len(others):
         return np.zeros(len(y), dtype=bool)
@@ -43,7 +43,14 @@ def missing_value_codes(y: Array) -> Mask:
 
 
 def without_outliers(logs: TaskLogs) -> TaskLogs:
-    """Less the rows whose reward is a code for "not rated", or one of whose own features is an outlier."""
+    """Less the rows whose reward is a code for "not rated", or one of whose own features is an outlier.
+
+    A weight that is an outlier is capped, or its one row would be the whole fit. A weight on 0 or 1 is a count.
+    """
+    if logs.weight is not None and not np.isin(logs.reward, (0, 1)).all() and (huge := outliers(logs.weight, 0)).any():
+        most = logs.weight[~huge].max()
+        tell(f"{huge.sum():,} row(s) have a weight far above all others, {logs.weight.max():g}; it counts as {most:g}")
+        logs = logs.changed(weight=np.minimum(logs.weight, most))
     left_out = missing_value_codes(logs.reward)
     if left_out.any():
         code = logs.reward[left_out][0]

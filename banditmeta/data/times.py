@@ -35,3 +35,17 @@ def periods_of(times: Array, most: int) -> Indices:
         return distinct
     spans = (np.cumsum(counts) - counts) * max(most, 1) // len(times)
     return np.unique(spans, return_inverse=True)[1][distinct]
+
+
+def day_length(time: float, *, is_dated: bool) -> float | None:
+    """In the units of this time: for dates, or for seconds or their thousandths since 1970. None for other numbers."""
+    if is_dated:
+        return 1.0
+    return next((86_400.0 * unit for unit in (1, 1e3, 1e6, 1e9) if 5e8 < time / unit < 5e9), None)
+
+
+def spelt(time: float, *, is_dated: bool) -> str:
+    """One of `as_numbers`, for a message."""
+    if not is_dated:
+        return f"{time:.15g}"
+    return str(np.datetime64(round(time * 86_400), "s")).removesuffix("T00:00:00").replace("T", " ")

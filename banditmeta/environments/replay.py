@@ -16,7 +16,7 @@ from banditmeta.environments.fitted_rewards import FittedWorld
 from banditmeta.environments.shuffles import Shuffles
 from banditmeta.environments.streams import Streams
 from banditmeta.io.frames.duplicates import duplicate_rows
-from banditmeta.learners.items.transformer import learn_features
+from banditmeta.learners.features import learn_features
 from banditmeta.learners.settings import Settings
 from banditmeta.model.prior import Prior
 from banditmeta.model.recoding import in_terms_of

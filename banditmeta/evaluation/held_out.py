@@ -10,8 +10,8 @@ from banditmeta.data.logs import TaskLogs
 from banditmeta.data.splits import forward_split, task_folds
 from banditmeta.inference.replay import first_rows, replay
 from banditmeta.learners import Learner
+from banditmeta.learners.features import learn_features
 from banditmeta.learners.interface import refit
-from banditmeta.learners.items.transformer import learn_features
 from banditmeta.learners.settings import Settings
 from banditmeta.model.prior import Prior
 

@@ -1,6 +1,8 @@
 """Events that no policy chose, such as organic purchases. Agents learn from them, and no estimate counts them."""
 
+from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,13 +16,12 @@ from banditmeta.data.items import Ids
 from banditmeta.data.logs import TaskLogs
 from banditmeta.data.lots import known_rows
 from banditmeta.data.schema import Schema
-from banditmeta.data.times import as_numbers, is_dated
-from banditmeta.io.containers import read_table
+from banditmeta.data.times import as_numbers, day_length, is_dated
 from banditmeta.io.frames.recoding import columns_of
 from banditmeta.io.frames.request import Request
-from banditmeta.io.layout import reading_options
 from banditmeta.io.tables import read_logs
 from banditmeta.model.prior import Prior
+from banditmeta.serving.options import header_of, options_like
 from banditmeta.simulation.rounds import Feedback
 
 
@@ -37,7 +38,7 @@ class History:
         with naming("history"):
             self.events = _checked(events if isinstance(events, TaskLogs) else read_history(events, logs), logs)
         assert self.events.time is not None
-        self.times = as_numbers(self.events.time)
+        self.times = _latest_times(as_numbers(self.events.time), as_numbers(logs.time), is_dated=is_dated(logs.time))
         self.start = float(as_numbers(logs.time).min())
         self.rewards = self.events.reward
         self.notes = []
@@ -90,15 +91,23 @@ def read_history(source: Any, logs: TaskLogs, **options: Any) -> TaskLogs:
     if logs.items is None or not {"task", "time"} <= roles.keys():
         raise ValueError("the logs need item (--item), task (--task) and time (--time), to tell what came first")
     is_frame = hasattr(source, "columns")
-    columns = source.columns if is_frame else read_table(source, [logs.items.name], options.get("encoding"))[0].columns
-    named: dict[str, Any] = {part: roles[part] for part in ("task", "time")}
-    named |= {"reward": roles["reward"]} if fold(roles.get("reward")) in map(fold, columns) else {}
+    header = list(source.columns) if is_frame else header_of([Path(source)], [logs.items.name], options)
+    named: dict[str, Any] = {"task": roles["task"], "item": logs.items.name}
+    named |= {"reward": roles["reward"]} if fold(roles.get("reward")) in map(fold, header) else {}
+    assert logs.own_schema is not None
     read: Any = TaskLogs.from_frame if is_frame else read_logs
-    # Logs without rewards have no contexts.
-    known = logs.own_schema.columns if logs.own_schema and "reward" in named else ()
-    own = [column for column in known if fold(column.name) in map(fold, columns)]
-    named |= reading_options(own, has_items=True) | {"features": [column.name for column in own]}
-    return read(source, **named, item=logs.items.name, **options)  # type: ignore[no-any-return]
+    options = options_like(replace(logs.own_schema, profile=()), named, header, options | {"time": roles["time"]})
+    return read(source, **options)  # type: ignore[no-any-return]
+
+
+def _latest_times(events: Array, rows: Array, *, is_dated: bool) -> Array:
+    """An event whose time is coarser than the rows', as a date alone is, may have come at any moment of its span."""
+    day = day_length(rows[0], is_dated=is_dated)
+    for grain in day / np.array([1, 24, 24 * 60, 24 * 3600]) if day else [1.0]:
+        of_events, of_rows = (np.abs((times / grain + 0.5) % 1 - 0.5).max() < 1e-5 for times in (events, rows))
+        if of_events:
+            return events if of_rows else events + grain * (1 - 1e-4)
+    return events
 
 
 def _checked(events: TaskLogs, logs: TaskLogs) -> TaskLogs:

@@ -12,13 +12,14 @@ from banditmeta.data.features import encode_like
 from banditmeta.data.logs import TaskLogs
 from banditmeta.data.lots import known_rows
 from banditmeta.data.splits import task_folds
+from banditmeta.data.times import as_numbers
 from banditmeta.evaluation.estimates import Evaluation, Terms
 from banditmeta.evaluation.history import History
 from banditmeta.evaluation.rules import Rule
 from banditmeta.evaluation.slates import in_slots
 from banditmeta.evaluation.walk import Contender, Encoded, Walk
 from banditmeta.learners import Auto
-from banditmeta.learners.items.transformer import learn_features
+from banditmeta.learners.features import learn_features
 from banditmeta.learners.settings import Settings
 from banditmeta.model.likelihoods import Normal, usual_likelihood
 from banditmeta.model.prior import Prior
@@ -98,7 +99,8 @@ def evaluate(
         predicted[rows] = walk.predicted
         for name, found in walk.terms.items():
             terms[name].chance[rows], terms[name].direct[rows] = found
-    evaluation = Evaluation(logs, terms, predicted, notes, [f"{name}: {SEEN_BEFORE}" for name in given])
+    doubts = [f"{name}: {SEEN_BEFORE}" for name, (prior, _) in given.items() if not _is_from_before(prior, logs)]
+    evaluation = Evaluation(logs, terms, predicted, notes, doubts)
     for note in evaluation.warnings:
         tell(note)
     return evaluation
@@ -132,6 +134,13 @@ def _check(logs: TaskLogs, methods: tuple[Method, ...], folds: int, seed: int) -
             raise ValueError(f"{method.name}: its prior has learnt from these rows; evaluate one from before them")
         if method.name == "logging":
             raise ValueError("the name 'logging' stands for the logging policy; give the method another")
+
+
+def _is_from_before(prior: Prior, logs: TaskLogs) -> bool:
+    """Whether it has learnt from nothing but earlier times."""
+    lots = prior.seen.lots if prior.seen else ()
+    start = -np.inf if logs.time is None else as_numbers(logs.time).min()
+    return bool(lots) and all(lot.has_times and lot.last < start for lot in lots)
 
 
 def _given(method: Method, logs: TaskLogs) -> tuple[Prior, TaskLogs]:

@@ -15,9 +15,9 @@ from banditmeta.data.splits import forward_split, task_folds
 from banditmeta.data.times import as_numbers
 from banditmeta.evaluation.held_out import MOST_ROWS
 from banditmeta.learners import Learner
+from banditmeta.learners.features import learn_features
 from banditmeta.learners.interface import refit
-from banditmeta.learners.items.transformer import learn_features
-from banditmeta.learners.levels.half_life import HALF_LIVES
+from banditmeta.learners.levels.filter import HALF_LIVES
 from banditmeta.learners.settings import Settings
 from banditmeta.model.prior import Prior
 from banditmeta.policies import BayesGreedy

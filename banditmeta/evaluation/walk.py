@@ -135,7 +135,8 @@ class Walk:
         if not len(due):
             return
         feedback = {own: history.feedback(due, own.schema, own.average) for own in {each.rows for each in everyone}}
-        for policy, population, own in everyone:
+        # What a rewardless event "pays" is a method's own belief. The model of the rewards must not learn it.
+        for policy, population, own in everyone[int(history.events.is_implicit) :]:
             with blaming(policy):
                 population.learn_history(task, feedback[own].of(None), is_implicit=history.events.is_implicit)
 

@@ -86,7 +86,7 @@ class ItemStatistics:
         keys = keys_of(items, self.tasks)
         variance = self.effects.of(items)
         offset = self.item_to_item.at(keys)[..., 0] if self.implicit else np.zeros(keys.shape)
-        if self.effects.levels:
+        if self.effects.offsets is not None:
             offset += self.effects.means(items)
         rows = self.sites.find(keys)
         met = rows.nonzero()

@@ -7,7 +7,7 @@ from math import isfinite
 from numbers import Real
 from typing import Any, Literal
 
-from banditmeta.data.columns import Column, as_columns, fold
+from banditmeta.data.columns import as_columns, fold
 
 #: What an option holds. The command line shows these words, and they tell study files how to read the value.
 COLUMN, COLUMNS, KEY, FILE, FLAG, NUMBER = "COL", "A,B", "COL[,COL]", "FILE", "", "X"
@@ -113,13 +113,3 @@ class Layout:
 
 
 OPTIONS = {option.name: option for option in fields(Layout)}
-
-
-def reading_options(columns: Sequence[Column], *, has_items: bool) -> dict[str, list[str]]:
-    """Those under which these columns of earlier logs are read in the same way again."""
-    return {
-        "categorical": [column.name for column in columns if column.categories and not column.tags],
-        "tags": [column.name for column in columns if column.tags or column.length],
-        # As a context, no column is mistaken for a fact of the item in a few rows.
-        "context": [column.name for column in columns if has_items],
-    }

@@ -5,8 +5,8 @@ import numpy as np
 from banditmeta._support.checks import check_integer, check_number, check_rank
 from banditmeta.data.logs import TaskLogs
 from banditmeta.learners.blocks import Blocks
+from banditmeta.learners.features import learn_features
 from banditmeta.learners.interface import warm_start, warn_unconverged
-from banditmeta.learners.items.transformer import learn_features
 from banditmeta.learners.scaler import Scaler
 from banditmeta.learners.settings import Settings
 from banditmeta.learners.solvers.factored import factorise, spectral_start

@@ -8,13 +8,13 @@ import numpy as np
 from banditmeta._support.checks import Array, check_choice, check_integer, check_number, tell
 from banditmeta._support.threads import one_blas_thread
 from banditmeta.data.logs import TaskLogs
+from banditmeta.data.sampling import as_kept, as_visits_if_sampled, miss_weight
 from banditmeta.data.times import Duration, is_dated, length_of
+from banditmeta.learners.features import learn_features
 from banditmeta.learners.group_lasso import lasso_path
+from banditmeta.learners.implicit.update import implicit_prior
 from banditmeta.learners.interface import warm_start, warn_unconverged
-from banditmeta.learners.items.implicit_model import implicit_prior
-from banditmeta.learners.items.transformer import learn_features
-from banditmeta.learners.levels.implicit import with_wandering_shares
-from banditmeta.learners.levels.rewards import with_wandering_levels
+from banditmeta.learners.levels.rewards import with_fitted_levels
 from banditmeta.learners.mixed_model.candidate import Candidate
 from banditmeta.learners.mixed_model.fit import fit_population
 from banditmeta.learners.mixed_model.rank import sample_of
@@ -112,11 +112,9 @@ class Auto:
         """The whole method. Implicit feedback is fitted by its factorisation alone, and all else as a mixed model."""
         logs = learn_features(logs, settings)
         previous = warm_start(previous, logs)
-        if logs.source and logs.source.is_implicit:
+        if logs.source and logs.source_model:
             self._check_options_for_implicit_feedback()
-            prior, source = implicit_prior(logs), logs.source
-            half_life = self._half_life(source)
-            return prior if half_life == np.inf else with_wandering_shares(prior, source, half_life, settings)
+            return implicit_prior(logs, self._half_life(logs.source), settings)
         return self.mixed_model(settings, logs, previous)
 
     def mixed_model(self, settings: Settings, logs: TaskLogs, previous: Prior | None) -> Prior:
@@ -127,7 +125,8 @@ class Auto:
         def first(logs: TaskLogs, previous: Prior | None = None) -> Candidate:
             return Candidate.of(fit_population(logs, likelihood, settings, previous=previous))
 
-        selection = ForwardSelection(first(logs, previous), first)
+        is_kept = miss_weight(logs) > 1 and not likelihood.is_linear and bool(logs.schema and logs.schema.intercept)
+        selection = ForwardSelection(first(as_kept(logs) if is_kept else as_visits_if_sampled(logs), previous), first)
         # A few strong features among many look like heavy tails, and heavy tails hide them. So sparsity is tried before
         # a change of likelihood, and again after one.
         selection.consider("sparsity", with_fewer_features)
@@ -154,7 +153,7 @@ class Auto:
         elif self.drift:
             selection.impose(with_drift)
 
-        best = selection.best
+        best = selection.best.with_mean_reward(logs.row_weights) if is_kept else selection.best
         if not best.fit.optimum.converged:
             warn_unconverged(f"Auto did not converge in {best.fit.optimum.iterations} iterations")
         support = best.linear.scaler.support
@@ -166,7 +165,7 @@ class Auto:
             support=None if support is None else np.flatnonzero(support).tolist(),
             gains=selection.gains,
         )
-        return prior if half_life == np.inf else with_wandering_levels(prior, best.fit, logs, half_life)
+        return prior if half_life == np.inf else with_fitted_levels(prior, logs, half_life, settings)
 
     def _half_life(self, logs: TaskLogs) -> float | None:
         """As a number, or None if it is to be chosen."""

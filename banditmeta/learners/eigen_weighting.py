@@ -20,8 +20,8 @@ from banditmeta.data.logs import TaskLogs
 from banditmeta.data.splits import task_folds
 from banditmeta.learners.blocks import project
 from banditmeta.learners.empirical_bayes import EmpiricalBayes
+from banditmeta.learners.features import learn_features
 from banditmeta.learners.interface import Learner, in_canonical_order, refit, refuse_weights, warm_start
-from banditmeta.learners.items.transformer import learn_features
 from banditmeta.learners.scaler import feature_moment, root_mean_square
 from banditmeta.learners.settings import Settings
 from banditmeta.learners.weighting.covariances import Reduction, reduction

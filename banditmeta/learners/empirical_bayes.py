@@ -3,8 +3,9 @@ from dataclasses import dataclass, replace
 from banditmeta._support.checks import check_integer, check_rank, tell
 from banditmeta._support.threads import one_blas_thread
 from banditmeta.data.logs import TaskLogs
+from banditmeta.data.sampling import as_visits_if_sampled
+from banditmeta.learners.features import learn_features
 from banditmeta.learners.interface import FEWEST_TASKS, warm_start, warn_unconverged
-from banditmeta.learners.items.transformer import learn_features
 from banditmeta.learners.mixed_model.candidate import Candidate
 from banditmeta.learners.mixed_model.fit import fit_population
 from banditmeta.learners.settings import Settings
@@ -66,7 +67,9 @@ class EmpiricalBayes:
         settings = Settings(seed=self.seed)
         if self.rank == logs.dim:
             settings = replace(settings, regularised=False, shrinkage=False, random_effects=False, tolerance=1e-3)
-        fit = fit_population(logs, Normal.for_rewards(logs.reward), settings, rank=self.rank, previous=previous)
+        fit = fit_population(
+            as_visits_if_sampled(logs), Normal.for_rewards(logs.reward), settings, rank=self.rank, previous=previous
+        )
         if not fit.optimum.converged:
             warn_unconverged(f"EmpiricalBayes did not converge in {fit.optimum.iterations} iterations")
         return Candidate.of(fit).prior()

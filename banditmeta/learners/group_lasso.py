@@ -8,8 +8,8 @@ from banditmeta._support.checks import Array, check_choice, check_integer, check
 from banditmeta._support.threads import one_blas_thread
 from banditmeta.data.logs import TaskLogs, check_logs
 from banditmeta.learners.blocks import Blocks
+from banditmeta.learners.features import learn_features
 from banditmeta.learners.interface import in_canonical_order, noted_if_blank, warn_unconverged
-from banditmeta.learners.items.transformer import learn_features
 from banditmeta.learners.mixed_model.fit import fit_population
 from banditmeta.learners.scaler import Scaler
 from banditmeta.learners.settings import Settings

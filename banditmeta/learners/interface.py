@@ -10,8 +10,9 @@ import numpy as np
 
 from banditmeta._support.checks import tell
 from banditmeta._support.optional import declared, shortcut
+from banditmeta.data.clock import without_wrong_dates
 from banditmeta.data.logs import TaskLogs
-from banditmeta.learners.items.transformer import learn_features
+from banditmeta.learners.features import learn_features
 from banditmeta.learners.scaler import root_mean_square
 from banditmeta.learners.settings import Settings
 from banditmeta.model.prior import Prior, Seen
@@ -86,7 +87,7 @@ def fit_any(learner: Learner, logs: TaskLogs, previous: Any) -> Any:
     A `Prior` gets the logs' schema, with its item vectors, and their features' sizes, even if a plug-in left those out.
     """
     warm = shortcut(learner, "refit", "fit")
-    logs = learn_features(logs, settings_of(learner)) if logs.needs_features else logs
+    logs = learn_features(logs, settings_of(learner)) if logs.needs_features else without_wrong_dates(logs)
     prior = learner.fit(logs) if warm is None or previous is None else warm(logs, previous)
     if prior is None:
         raise ValueError("fit must return a Prior, or whatever else its policy takes, not None")

@@ -7,7 +7,7 @@ import numpy as np
 
 from banditmeta.data.items import ITEM_MEAN, POPULARITY
 from banditmeta.data.logs import TaskLogs
-from banditmeta.learners.items.transformer import learn_features
+from banditmeta.learners.features import learn_features
 from banditmeta.learners.scaler import Scaler
 from banditmeta.learners.settings import Settings
 from banditmeta.model.prior import Prior

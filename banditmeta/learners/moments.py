@@ -8,8 +8,8 @@ from scipy.sparse import csr_array
 from banditmeta._support.checks import Array, Indices, check_choice, check_flag, check_integer, check_rank
 from banditmeta.data.logs import TaskLogs, check_logs
 from banditmeta.learners.blocks import Blocks
+from banditmeta.learners.features import learn_features
 from banditmeta.learners.interface import in_canonical_order, noted_if_blank, refuse_weights
-from banditmeta.learners.items.transformer import learn_features
 from banditmeta.learners.scaler import Scaler, task_average, weighted_gram
 from banditmeta.learners.settings import Settings
 from banditmeta.learners.solvers.proximal import balanced

@@ -7,7 +7,7 @@ from banditmeta._support.checks import Array
 from banditmeta._support.threads import one_blas_thread
 from banditmeta.data.logs import TaskLogs
 from banditmeta.learners.blocks import Blocks
-from banditmeta.learners.items.transformer import learn_features
+from banditmeta.learners.features import learn_features
 from banditmeta.learners.mixed_model.marginal import MarginalLikelihood, Parameters
 from banditmeta.learners.mixed_model.maximiser import fit_isotropic
 from banditmeta.learners.scaler import MIN_NOISE, Scaler

@@ -6,7 +6,7 @@ from banditmeta._support.checks import Array, check_integer
 from banditmeta.data.batches import row_batches
 from banditmeta.data.logs import TaskLogs
 from banditmeta.data.splits import task_folds
-from banditmeta.learners.items.transformer import learn_features
+from banditmeta.learners.features import learn_features
 from banditmeta.learners.scaler import Scaler
 from banditmeta.learners.settings import Settings
 from banditmeta.model.prior import Prior

@@ -123,11 +123,11 @@ class Settings:
     #: The logs are cut into at most so many periods, with at least so many rows on average.
     most_periods: int = 400
     rows_per_period: int = 50
-    #: See `levels.half_life`.
+    #: See `levels.filter`.
     forward_blocks: int = 32
     #: In standard errors, the held-out gain from which periods or wandering levels count. Many half-lives are tried.
     time_margin: float = 3.0
-    #: Of the sites and the levels, in an update.
+    #: Of the sites, in an update.
     update_sweeps: int = 5
 
     # Implicit feedback.

@@ -12,4 +12,9 @@ def is_clear_gain(gains: Array, margin: float) -> bool:
     task with a huge gain, as from a wild reward, then does not hide the win behind its own variance.
     """
     losses = np.minimum(gains, 0)
-    return bool(gains.sum() > margin * np.sqrt(2 * losses @ losses))
+    return is_clear_total(gains.sum(), float(losses @ losses), margin)
+
+
+def is_clear_total(total: float, squared_losses: float, margin: float) -> bool:
+    """The same from running sums."""
+    return bool(total > margin * np.sqrt(2 * squared_losses))

@@ -8,8 +8,8 @@ from banditmeta._support.checks import Array, check_choice, check_flag, check_in
 from banditmeta.data.logs import TaskLogs, check_logs
 from banditmeta.data.splits import task_folds
 from banditmeta.learners.blocks import Blocks
+from banditmeta.learners.features import learn_features
 from banditmeta.learners.interface import in_canonical_order, noted_if_blank, warm_start, warn_unconverged
-from banditmeta.learners.items.transformer import learn_features
 from banditmeta.learners.mixed_model.marginal import MarginalLikelihood, Parameters
 from banditmeta.learners.scaler import Scaler
 from banditmeta.learners.settings import Settings

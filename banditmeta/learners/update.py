@@ -1,18 +1,19 @@
 """A prior that has also learnt from new rows, without its old ones at hand.
 
 The new rows become sites under the fitted model, as in the fit. They then move the items, or if there are no ids the
-population; see `levels.rewards`, `levels.implicit` and `mixed_model.online`.
+population; see `levels.rewards`, `implicit.update` and `mixed_model.online`.
 """
 
 from dataclasses import replace
 
-from banditmeta._support.checks import tell
+from banditmeta._support.checks import Mask, check_choice, tell
 from banditmeta._support.threads import one_blas_thread
+from banditmeta.data.clock import Bulk, check_near, without_wrong_dates
 from banditmeta.data.logs import TaskLogs, check_logs
-from banditmeta.data.lots import known_rows, lots_of
+from banditmeta.data.lots import doubtful_rows, known_rows, lots_of
 from banditmeta.data.outliers import without_outliers
-from banditmeta.data.times import is_dated
-from banditmeta.learners.levels.implicit import with_new_choices
+from banditmeta.data.times import as_numbers, is_dated, spelt
+from banditmeta.learners.implicit.update import with_new_choices, with_new_clicks
 from banditmeta.learners.levels.rewards import with_new_rewards
 from banditmeta.learners.mixed_model.online import with_new_tasks
 from banditmeta.learners.settings import Settings
@@ -24,22 +25,18 @@ USUAL = Seen(tasks=200, rows=4000)
 
 
 @one_blas_thread()
-def updated(prior: Prior, logs: TaskLogs) -> Prior:
+def updated(prior: Prior, logs: TaskLogs, overlap: str | None) -> Prior:
     check_logs(logs)
-    logs = _checked(prior, logs)
+    if overlap is not None:
+        check_choice("overlap", overlap, ["add"])
     seen = prior.seen or USUAL
-    known = known_rows(logs, seen.lots)
-    if known.any():
-        tell(f"the prior has already learnt from {known.sum():,} of these {logs.n_rows:,} rows, so they are left out")
-        if known.all():
-            return prior
-        logs = logs.take(~known)
-    after = Seen(seen.tasks + logs.n_tasks, seen.rows + logs.n_rows, seen.weight_unit, seen.lots + lots_of(logs))
-    logs, _ = without_outliers(logs).in_id_order()
-    is_implicit = logs.is_implicit
-    prior, logs = in_terms_of(prior, logs)
+    new = _new_rows(_on_the_clock(_checked(prior, logs), seen), seen, are_new=overlap == "add")
+    if new is None:
+        return prior
+    after = Seen(seen.tasks + new.n_tasks, seen.rows + new.n_rows, seen.weight_unit, lots_of(new, seen.lots))
+    prior, logs = in_terms_of(prior, without_outliers(new).in_id_order()[0])
     if prior.model.implicit:
-        prior = with_new_choices(prior, logs, Settings(), were_shown=not is_implicit)
+        prior = (with_new_choices if new.is_implicit else with_new_clicks)(prior, logs, Settings())
     elif prior.schema and prior.schema.items:
         prior = with_new_rewards(prior, logs, Settings())
     else:
@@ -47,6 +44,42 @@ def updated(prior: Prior, logs: TaskLogs) -> Prior:
             tell(f"this prior does not say what it was fitted on, so it counts as {seen.rows:,} rows")
         prior = prior.with_model(with_new_tasks(prior.model, logs, seen, Settings()))
     return replace(prior, seen=after)
+
+
+def _on_the_clock(logs: TaskLogs, seen: Seen) -> TaskLogs:
+    """Less the rows with wrong dates."""
+    lots = [lot for lot in seen.lots if lot.has_times]
+    learnt = Bulk(min(lot.first for lot in lots), max(lot.last for lot in lots), seen.rows) if lots else None
+    if learnt and logs.time is not None:
+        check_near(logs, learnt)
+    return without_wrong_dates(logs, learnt)
+
+
+def _new_rows(logs: TaskLogs, seen: Seen, *, are_new: bool) -> TaskLogs | None:
+    """Less the rows that the prior has learnt from. Those that it may have learnt from must be said to be new."""
+    known = known_rows(logs, seen.lots, beyond_chance=are_new)
+    doubtful = doubtful_rows(logs, () if are_new else seen.lots) & ~known
+    if doubtful.any():
+        raise ValueError(
+            f"{_describe_overlap(logs, doubtful, seen)}, so they may count twice. The prior is unchanged. If they are "
+            'all new, pass overlap="add" (--overlap add). If some were learnt, or their rewards came late, leave them '
+            "out, or update the prior from before them, or fit again on all the rows"
+        )
+    if known.any():
+        tell(f"the prior has already learnt from {known.sum():,} of these {logs.n_rows:,} rows, so they are left out")
+    return None if known.all() else logs.take(~known) if known.any() else logs
+
+
+def _describe_overlap(logs: TaskLogs, doubtful: Mask, seen: Seen) -> str:
+    if logs.time is None:
+        return "these rows overlap with an earlier fit or update, and have no times (--time) to tell which are new"
+    times = as_numbers(logs.time[doubtful])
+    ends = times.min(), times.max(), max(lot.last for lot in seen.lots)
+    first, last, latest = (spelt(time, is_dated=is_dated(logs.time)) for time in ends)
+    return (
+        f"{len(times):,} of these rows, from {first} to {last}, overlap with times that the prior has learnt, which "
+        f"end at {latest}. They are not exactly the rows that it had"
+    )
 
 
 def _checked(prior: Prior, logs: TaskLogs) -> TaskLogs:

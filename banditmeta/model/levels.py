@@ -1,4 +1,4 @@
-"""What the latest rows tell of each item's level: an offset to its η that all tasks share.
+"""What the latest rows tell of each item's level, which all tasks share.
 
     level_i(t) = b_i + m_i(t)        b_i ~ N(0, 1/(1/V + fitted_i))        m_i(t) ~ N(0, W)
 
@@ -9,10 +9,15 @@ rows, each discounted by 2^(−age/half-life). Then
 
     b = N/(P + fitted + 1/V)        m = (N′ − P′·b)/(P′ + 1/W)
 
-For implicit feedback the level multiplies the item's share of all choices. A precision is then an expected count E, and
-a natural mean is the observed count O less that. The same sums give the gamma-Poisson posterior:
+So without rows m returns to 0. The expected reward is linear in the level, which keeps these sums exact under any link:
 
-    1 + b = (O + fitted)/(E + fitted)        1 + m = (O′ + 1/W)/((1 + b)·E′ + 1/W)        level = log (1 + b)(1 + m)
+    E y = what the fit expects + its slope in η · level
+
+For purchases the level is the relative change in an item's share of all choices. A precision is then an expected count
+E, and a natural mean is the observed count less that. With W times 1 + b, the same sums give the gamma-Poisson
+posterior.
+
+`learners.levels` runs the filter. `model.offsets` turns levels into what agents add to η.
 """
 
 from dataclasses import dataclass, replace
@@ -21,43 +26,46 @@ from typing import Self
 
 import numpy as np
 
-from banditmeta._support.checks import Array, Indices
+from banditmeta._support.checks import Array
 
 
 def level_means(
     long_run: Array, precision: Array, natural_mean: Array, variance: Array | float, *, is_ratio: bool
 ) -> Array:
-    """From b, P′, N′ and W, which broadcast."""
-    surprise = natural_mean - precision * long_run
-    if is_ratio:
-        return np.asarray(np.log1p(long_run) + np.log1p(surprise / (precision * (1 + long_run) + 1 / variance)))
-    return np.asarray(long_run + surprise / (precision + 1 / variance))
+    """b + m, from b, P′, N′ and W, which broadcast."""
+    variance = variance * (1 + long_run) if is_ratio else variance
+    return np.asarray(long_run + (natural_mean - precision * long_run) / (precision + 1 / variance))
 
 
 @dataclass(frozen=True, eq=False)
 class Wandering:
-    """W; and P′ and N′, (I + 1,) each, as of the `time` of the last row. Dates are in days."""
+    """The filter under every half-life and every W that is tried, as of the `time` of the last row.
 
-    half_life: float
-    variance: float
-    time: float
-    is_dated: bool
+    Attributes
+    ----------
+    half_lives, variances : (H,) and (K,)
+        A lone half-life is one that the user gave.
+    precision, natural_mean : (H, I + 1)
+        P′ and N′.
+    gains, squared_losses : (H, K)
+        The log-likelihood of all rows so far, each predicted from earlier ones, less that under levels that never
+        change; and the sum of the squares of its negative terms, which tells its standard error.
+    span
+        How long the logs have run. Dates are in days.
+    chosen
+        The positions of the half-life and the W that are played. None if levels never change.
+    """
+
+    half_lives: Array
+    variances: Array
     precision: Array
     natural_mean: Array
-
-    def with_rows(self, items: Indices, times: Array | None, precision: Array, natural_mean: Array) -> Self:
-        """The filter's next step. Rows without times count as no later than the last."""
-        times = np.full(len(items), self.time) if times is None else times
-        now = max(self.time, float(times.max()))
-        kept = 0.5 ** ((now - self.time) / self.half_life)
-        discounts = 0.5 ** ((now - times) / self.half_life)
-        count = len(self.precision)
-        return replace(
-            self,
-            time=now,
-            precision=kept * self.precision + np.bincount(items, discounts * precision, count),
-            natural_mean=kept * self.natural_mean + np.bincount(items, discounts * natural_mean, count),
-        )
+    gains: Array
+    squared_losses: Array
+    time: float
+    span: float
+    is_dated: bool
+    chosen: tuple[int, int] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,9 +83,9 @@ class ItemLevels:
     common
         The mean period effect of all rows, relative to that of the fitted ones. It is added to every level.
     wandering
-        None if the half-life is infinite.
+        None where no change is looked for.
     unit
-        What the levels are multiplied by.
+        What the bonuses are multiplied by.
     """
 
     fitted: Array
@@ -92,22 +100,41 @@ class ItemLevels:
     is_ratio: bool = False
     unit: float = 1.0
 
+    @classmethod
+    def unmoved(cls, fitted: Array, variance: float, row_precision: float, *, is_ratio: bool = False) -> Self:
+        """As a fit leaves them."""
+        return cls(fitted, 0 * fitted, 0 * fitted, variance, variance, row_precision, 0, is_ratio=is_ratio)
+
+    @property
+    def half_life(self) -> float:
+        recent = self.wandering
+        return float(recent.half_lives[recent.chosen[0]]) if recent and recent.chosen else np.inf
+
+    @cached_property
+    def _played(self) -> tuple[Array, Array, float] | None:
+        """P′, N′ and W."""
+        recent = self.wandering
+        if recent is None or recent.chosen is None:
+            return None
+        h, k = recent.chosen
+        return recent.precision[h], recent.natural_mean[h], float(recent.variances[k])
+
     @cached_property
     def long_run_variances(self) -> Array:
         return np.asarray(1 / (1 / self.variance + self.fitted + self.precision))
 
     @cached_property
     def variances(self) -> Array:
-        """Of b + m."""
-        recent = self.wandering
-        return self.long_run_variances + (1 / (recent.precision + 1 / recent.variance) if recent else 0)
+        """Of b + m. However long an item is absent, m is never more uncertain than the level of a new item."""
+        if self._played is None:
+            return self.long_run_variances
+        precision, _, variance = self._played
+        return np.asarray(self.long_run_variances + np.minimum(1 / (precision + 1 / variance), self.variance))
 
     @cached_property
     def means(self) -> Array:
         b = self.natural_mean * self.long_run_variances
-        recent = self.wandering
-        sums = (recent.precision, recent.natural_mean, recent.variance) if recent else (0 * b, 0 * b, 1.0)
-        return self.unit * (self.common + level_means(b, *sums, is_ratio=self.is_ratio))
+        return self.common + (level_means(b, *self._played, is_ratio=self.is_ratio) if self._played else b)
 
     @cached_property
     def bonuses(self) -> Array:
@@ -121,28 +148,11 @@ class ItemLevels:
         logarithms = np.log(np.maximum(self.rows / unknown / (counts + 1), 1))
         return np.asarray(self.unit * np.sqrt(2 * variances * logarithms))
 
-    def with_rows(self, items: Indices, times: Array | None, precision: Array, natural_mean: Array) -> Self:
-        """After some rows that the fit has not seen."""
-        count = len(self.fitted)
-        return replace(
-            self.with_recent_rows(items, times, precision, natural_mean),
-            precision=self.precision + np.bincount(items, precision, count),
-            natural_mean=self.natural_mean + np.bincount(items, natural_mean, count),
-        )
-
-    def with_recent_rows(self, items: Indices, times: Array | None, precision: Array, natural_mean: Array) -> Self:
-        """The same for the fit's own rows, which `fitted` counts already."""
-        wandering = self.wandering and self.wandering.with_rows(items, times, precision, natural_mean)
-        return replace(self, wandering=wandering)
-
     def of_items(self, count: int) -> Self:
         """For a table that has grown to this many items."""
         at = np.arange(count + 1).clip(max=len(self.fitted) - 1)
         recent = self.wandering
-        return replace(
-            self,
-            fitted=self.fitted[at],
-            precision=self.precision[at],
-            natural_mean=self.natural_mean[at],
-            wandering=recent and replace(recent, precision=recent.precision[at], natural_mean=recent.natural_mean[at]),
-        )
+        if recent:
+            recent = replace(recent, precision=recent.precision[:, at], natural_mean=recent.natural_mean[:, at])
+        sums = {"fitted": self.fitted[at], "precision": self.precision[at], "natural_mean": self.natural_mean[at]}
+        return replace(self, **sums, wandering=recent)

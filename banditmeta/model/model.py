@@ -112,16 +112,21 @@ class RandomEffects:
     noise_share
         A component's noise² includes a typical item's s², for policies that know no items. This share of it is the
         variance of a row's own noise.
-    levels
-        Where items' levels wander, or after an update, δ has their means.
+    residual, cold_start
+        The fit's s² = residual + cold_start·u, for an item's uncertainty u.
+    levels, offsets
+        The filter of the items' levels; and where those have moved, the means of δ that they give, (I + 1,).
     """
 
     variances: Array
     noise_share: float
+    residual: float = 0.0
+    cold_start: float = 0.0
     levels: ItemLevels | None = None
+    offsets: Array | None = None
 
     def means(self, items: Indices) -> Array:
-        return self.levels.means.take(items, mode="clip") * (items >= 0) if self.levels else np.zeros(items.shape)
+        return np.zeros(items.shape) if self.offsets is None else self.offsets.take(items, mode="clip") * (items >= 0)
 
     def bonuses(self, items: Indices) -> Array:
         return self.levels.bonuses.take(items, mode="clip") * (items >= 0) if self.levels else np.zeros(items.shape)
@@ -134,7 +139,8 @@ class RandomEffects:
     def scaled(self, factor: float) -> Self:
         """For η times a factor."""
         levels = self.levels and replace(self.levels, unit=factor * self.levels.unit)
-        return replace(self, variances=factor**2 * self.variances, levels=levels)
+        offsets = None if self.offsets is None else factor * self.offsets
+        return replace(self, variances=factor**2 * self.variances, levels=levels, offsets=offsets)
 
 
 @dataclass(frozen=True, eq=False)
@@ -150,6 +156,11 @@ class ImplicitFeedback:
         its δ for the items `neighbours[j]`.
     profile_factor : (k, k), optional
         The components' factor is that of a task without a profile. Times this, it is that of a task with one.
+    first_shares : (I,), optional
+        The share of an item's latest rows that were a task's first of it. A fit counts only those. An update cannot
+        tell them from repeats, so it counts each row by this share.
+    weight
+        What held-out tasks chose to multiply the item-to-item term by, for people to read.
     """
 
     negatives: Array
@@ -157,6 +168,8 @@ class ImplicitFeedback:
     neighbours: Indices
     cooccurrence: Array
     profile_factor: Array | None = None
+    first_shares: Array | None = None
+    weight: float | None = None
 
 
 @dataclass(frozen=True, eq=False)

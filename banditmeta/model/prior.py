@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, fields, replace
 from functools import cached_property, partial
 from types import MappingProxyType
-from typing import Any, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -33,8 +33,8 @@ class Seen(NamedTuple):
 
     @classmethod
     def of(cls, logs: TaskLogs) -> "Seen":
-        logs = logs.source or logs
-        return cls(logs.n_tasks, logs.n_rows, logs.weight_unit, lots_of(logs))
+        source = logs.source or logs
+        return cls(source.n_tasks, source.n_rows, logs.weight_unit, lots_of(source))
 
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
@@ -186,7 +186,7 @@ class Prior:
     def half_life(self) -> float:
         """How fast the items' levels go stale: in days for dates, or else in the times' units. Infinite for never."""
         levels = self.model.random_effects and self.model.random_effects.levels
-        return levels.wandering.half_life if levels and levels.wandering else np.inf
+        return levels.half_life if levels else np.inf
 
     @property
     def representation(self) -> str:
@@ -238,22 +238,25 @@ class Prior:
         return replace(self, **vars(model.summary), model=model)
 
     def with_items(self, items: Any) -> Self:
-        """A prior that also knows the new items in a frame of ids and content. Known items stay as they are."""
+        """A prior that also knows the items in a frame of ids and content. A known item takes its new content."""
         known = items_of(self)
         assert self.schema is not None
         from banditmeta.io.frames.arms import with_items  # Loads pandas, which arrays do not need.
 
         return replace(self, schema=replace(self.schema, items=with_items(known, self.schema.columns, items)))
 
-    def updated(self, logs: TaskLogs) -> "Prior":
-        """A prior that has also learnt from these new rows. It is quick, and counts no lot of rows twice.
+    def updated(self, logs: TaskLogs, overlap: Literal["add"] | None = None) -> "Prior":
+        """A prior that has also learnt from these new rows. It is quick.
 
-        With item ids it learns the items, new ones included: how well each pays, and to whom. Without, it moves the
-        tasks' mean and covariance. What the fit chose, such as the rank or the likelihood, stays until the next fit.
+        With item ids it learns the items, new ones included: how well each pays, to whom, and how fast that changes.
+        Without, it moves the tasks' mean and covariance. The rank and the likelihood stay until the next fit.
+
+        Rows that it recognises are left out. Any others from a time that it has learnt are refused, unless
+        `overlap="add"` says that they are new.
         """
         from banditmeta.learners.update import updated
 
-        return updated(self, logs)
+        return updated(self, logs, overlap)
 
     def similar(self, item: Any, k: int = 10) -> list[Any]:
         """The ids of the k items most like this one, the likest first: those that the same tasks like."""

@@ -2,8 +2,10 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 
+from banditmeta._support.checks import Mask
 from banditmeta.data.columns import fold
 from banditmeta.data.features import encode_like
 from banditmeta.data.logs import TaskLogs
@@ -14,7 +16,7 @@ from banditmeta.model.prior import Prior
 
 
 def in_terms_of(prior: Prior, logs: TaskLogs) -> tuple[Prior, TaskLogs]:
-    """The prior with any items that it lacked, and the logs with its features and profiles. Columns match by name."""
+    """The prior with the logs' items, and the logs with its features and profiles. Columns match by name."""
     schema = prior.schema
     if schema is None or logs.own_schema is None:
         if logs.needs_features or logs.dim != prior.dim:
@@ -25,9 +27,11 @@ def in_terms_of(prior: Prior, logs: TaskLogs) -> tuple[Prior, TaskLogs]:
     try:
         frame = columns_of(logs)
         row_features = own_features(Request(frame), schema)
-        if schema.items and logs.items and schema.items.positions(logs.items.ids).min() < 0:
-            items = items_frame(logs).rename(columns={logs.items.name: schema.items.name})
-            schema = replace(schema, items=with_items(schema.items, schema.columns, _with_content(items, frame, logs)))
+        if schema.items and logs.items:
+            is_new = schema.items.positions(logs.items.ids) < 0
+            items = _with_content(frame, logs, is_new).rename(columns={logs.items.name: schema.items.name})
+            if is_new.any() or logs.items.columns:
+                schema = replace(schema, items=with_items(schema.items, schema.columns, items))
     except ValueError as error:
         raise ValueError(f"the logs do not match the prior: {error}") from None
     profiles = None
@@ -39,8 +43,14 @@ def in_terms_of(prior: Prior, logs: TaskLogs) -> tuple[Prior, TaskLogs]:
     return replace(prior, schema=schema), encode_like(bare, schema)
 
 
-def _with_content(items: pd.DataFrame, rows: pd.DataFrame, logs: TaskLogs) -> pd.DataFrame:
-    """In small logs, a fact of an item may have been read as a row's own column. Its first row then tells it."""
-    assert logs.item_codes is not None
+def _with_content(rows: pd.DataFrame, logs: TaskLogs, is_new: Mask) -> pd.DataFrame:
+    """The logs' items. A blank cell of their table was read as the average, and is no new content of a known item.
+
+    In small logs, a fact of a new item may have been read as a row's own column. Its first row then tells it.
+    """
+    assert logs.items is not None and logs.item_codes is not None
+    content = logs.items.content
+    was_blank = np.isclose(content, content.mean(axis=0), rtol=1e-12, atol=0) & (np.ptp(content, axis=0) > 0)
+    items = items_frame(logs.changed(items=replace(logs.items, content=np.where(was_blank, np.nan, content))))
     first = rows.drop(columns=items.columns, errors="ignore").set_axis(logs.item_codes)
-    return items.join(first[~first.index.duplicated()])
+    return items.join(first[~first.index.duplicated() & is_new[logs.item_codes]])

@@ -1,10 +1,10 @@
 """A prior as a JSON document. msgspec turns the model's values into JSON and back, by their annotations.
 
-A part that a prior lacks is left out, so a null is always damage. Older versions are migrated here, and nowhere else.
+A part that a prior lacks is left out, so a null is always damage. `migrations` reads older versions.
 """
 
 import re
-from dataclasses import asdict, astuple, replace
+from dataclasses import asdict, astuple
 from math import isfinite
 from typing import Any, get_args
 
@@ -18,25 +18,11 @@ from banditmeta.data.lots import Lot
 from banditmeta.data.schema import Schema
 from banditmeta.model.basis import ACTIVATIONS, BasisExpansion, Network
 from banditmeta.model.likelihoods import LIKELIHOODS
+from banditmeta.model.migrations import as_version_4, as_version_5, with_what_updates_need, without_nulls
 from banditmeta.model.model import USUAL_DOUBT, Component, ImplicitFeedback, Model, RandomEffects
 
 #: These hold whatever a learner put there.
 FREE_FORM = ("diagnostics", "briefing")
-#: The keys of versions 1 to 3 that have other names now.
-RENAMED = {
-    "own_parts": "random_effects",
-    "news": "levels",
-    "pull": "natural_mean",
-    "least_spread": "fitted_variance",
-    "choices": "implicit",
-    "of_choices": "is_implicit",
-    "rivals": "negatives",
-    "rival_weights": "negative_weights",
-    "lifts": "cooccurrence",
-    "narrowing": "profile_factor",
-    "bend": "expansion",
-    "curves": "basis",
-}
 
 
 class Document(msgspec.Struct, kw_only=True):
@@ -67,8 +53,6 @@ class Document(msgspec.Struct, kw_only=True):
 
 
 def encode(model: Model, schema: Schema | None, diagnostics: Any, briefing: Any, **about: Any) -> dict[str, Any]:
-    if schema and schema.items:  # What agents need of the implicit terms is in the model.
-        schema = replace(schema, items=replace(schema.items, implicit=None))
     document = Document(
         **vars(model.summary),
         likelihood=model.likelihood.name,
@@ -86,14 +70,15 @@ def encode(model: Model, schema: Schema | None, diagnostics: Any, briefing: Any,
         briefing={},
         **about,
     )
-    plain: dict[str, Any] = _without_nulls(msgspec.to_builtins(document, enc_hook=lambda array: array.tolist()), {})
+    plain: dict[str, Any] = without_nulls(msgspec.to_builtins(document, enc_hook=lambda array: array.tolist()), {})
     return plain | {"diagnostics": diagnostics, "briefing": briefing}
 
 
 def decode(body: dict[str, Any], version: int) -> tuple[Model, dict[str, Any]]:
     """The model, and the prior's other fields. Any fault is a ValueError that names the field."""
-    body = _migrated(body) if version < 4 else body
+    body = as_version_4(body) if version < 4 else body
     check_leaves(body, "$")
+    body = as_version_5(body) if version < 5 else body
     try:
         stored = msgspec.convert(body, Document, dec_hook=_array)
     except msgspec.ValidationError as error:
@@ -116,9 +101,10 @@ def decode(body: dict[str, Any], version: int) -> tuple[Model, dict[str, Any]]:
     _check_model(model)
     if stored.schema:
         _check_schema(stored.schema, model)
-    return model, {
-        name: getattr(stored, name) for name in ("schema", "feature_scale", "feature_mean", "seen", *FREE_FORM)
-    }
+    about = {name: getattr(stored, name) for name in ("schema", "feature_scale", "feature_mean", "seen", *FREE_FORM)}
+    if version < 5 and stored.schema and stored.schema.items:
+        model, about["schema"] = with_what_updates_need(model, stored.schema, stored.feature_mean)
+    return model, about
 
 
 def check_leaves(value: Any, path: str, *, may_be_null: bool = False) -> None:
@@ -144,33 +130,6 @@ def _array(kind: Any, value: Any) -> Any:
         return id_array(value)
     numbers = as_array("it", value, *["n"] * np.ndim(value))
     return read_only(numbers.astype(np.int64) if issubclass(scalar.__origin__, np.integer) else numbers)
-
-
-def _without_nulls(value: Any, names: dict[str, str]) -> Any:
-    """With the keys in `names` renamed."""
-    if isinstance(value, dict):
-        return {names.get(key, key): _without_nulls(inner, names) for key, inner in value.items() if inner is not None}
-    is_nested = isinstance(value, list | tuple) and value and isinstance(value[0], dict)
-    return [_without_nulls(inner, names) for inner in value] if is_nested else value
-
-
-def _migrated(old: dict[str, Any]) -> dict[str, Any]:
-    """From version 1, 2 or 3, which kept the briefing among the diagnostics."""
-    diagnostics = dict(old["diagnostics"])
-    briefing = diagnostics.pop("briefing") if isinstance(diagnostics.get("briefing"), dict) else {}
-    body: dict[str, Any] = {"drift": 0.0, "components": [], "likelihood_parameters": {}} | _without_nulls(old, RENAMED)
-    body |= {"diagnostics": diagnostics, "briefing": briefing, "weights": body.get("weights") or [1.0]}
-    if "degrees" in body:
-        body["likelihood_parameters"]["degrees"] = body.pop("degrees")
-    if "seen" in body:
-        body["seen"] = [*body["seen"][:2], 1.0, []]
-    if levels := body.get("random_effects", {}).get("levels"):
-        levels["variance"] = levels.pop("spread")
-    if expansion := body.get("expansion"):
-        body["components"] = expansion.pop("components")
-        expansion["scale"] = expansion.pop("spread")
-        expansion["basis"]["type"] = expansion.pop("kind")
-    return body
 
 
 def _check_shapes(part: object, **shapes: tuple[int | str, ...]) -> None:
@@ -205,7 +164,7 @@ def _check_model(model: Model) -> None:
     for component in model.components:
         _check_shapes(component, mean=(expansion.dim if expansion else d,), profile_mean=(p,))
     if effects := model.random_effects:
-        _check_shapes(effects, variances=("I",))
+        _check_shapes(effects, variances=("I",), offsets=effects.variances.shape)
         check_number("the least variance", float(effects.variances.min()))
         check_number("noise_share", effects.noise_share, 0, 1, strict=True)
         if levels := effects.levels:
@@ -213,14 +172,19 @@ def _check_model(model: Model) -> None:
             _check_shapes(levels, fitted=shape, precision=shape, natural_mean=shape)
             check_number("the levels' variance", min(levels.variance, levels.fitted_variance), strict=True)
             if wandering := levels.wandering:
-                _check_shapes(wandering, precision=shape, natural_mean=shape)
-                check_number(
-                    "the half-life and its variance", min(wandering.half_life, wandering.variance), strict=True
-                )
+                _check_shapes(wandering, half_lives=("H",), variances=("K",))
+                H, K = len(wandering.half_lives), len(wandering.variances)
+                _check_shapes(wandering, precision=(H, *shape), natural_mean=(H, *shape))
+                _check_shapes(wandering, gains=(H, K), squared_losses=(H, K))
+                least = min(*wandering.half_lives, *wandering.variances, wandering.span)
+                check_number("each half-life, its variance and the span", float(least), strict=True)
+                for position, count in zip(wandering.chosen or (), (H, K), strict=False):
+                    _check_positions("chosen", position, count)
     if implicit := model.implicit:
         k = model.components[0].factor.shape[1]
         _check_shapes(implicit, negatives=("S", d), negative_weights=implicit.negatives.shape[:1])
         _check_shapes(implicit, cooccurrence=("I", "m"), neighbours=implicit.cooccurrence.shape, profile_factor=(k, k))
+        _check_shapes(implicit, first_shares=implicit.cooccurrence.shape[:1])
         _check_positions("neighbours", implicit.neighbours, len(implicit.neighbours))
 
 
@@ -231,7 +195,7 @@ def _check_schema(schema: Schema, model: Model) -> None:
         raise ValueError("the crossing needs a centre for each feature of the context")
     if items := schema.items:
         count, c = len(items.ids), len(names_of(items.columns))
-        _check_shapes(items, vectors=(count, "e"), average=(c,), labels=(count,), uncertainty=("I",))
+        _check_shapes(items, vectors=(count, "e"), average=(c,), labels=(count,), uncertainty=("I",), counts=("I",))
         _check_shapes(
             items, from_content=(1 + c, items.vectors.shape[1]), usual=(count, len(schema.following_features))
         )

@@ -86,7 +86,7 @@ def ceilings_of(belief: Posterior | Mixture, alpha: float | None, catalogue: Cat
 
 def _from_levels(belief: Posterior, alpha: float | None, count: int) -> Array | None:
     """At least what its level adds to each item's η, (M, I)."""
-    if not isinstance(belief, ItemPosterior) or not belief.statistics.effects.levels:
+    if not isinstance(belief, ItemPosterior) or belief.statistics.effects.offsets is None:
         return None
     every = np.arange(count)
     added = belief.statistics.effects.means(every) + belief.shared_bonuses(every[None], alpha or 0)

@@ -147,10 +147,10 @@ def test_two_updates_of_one_prior_take_turns(monkeypatch):
     Path("link.json").symlink_to("own.json")
     updated, both = bm.Prior.updated, threading.Barrier(2)
 
-    def once_both_have_read(prior, logs):
+    def once_both_have_read(prior, logs, overlap):
         with pytest.raises(threading.BrokenBarrierError):
             both.wait(0.5)
-        return updated(prior, logs)
+        return updated(prior, logs, overlap)
 
     monkeypatch.setattr(bm.Prior, "updated", once_both_have_read)
     commands = ["update own.json more.csv --out own.json", "update link.json most.csv --out link.json"]

@@ -183,3 +183,24 @@ def test_a_history_with_rewards_keeps_its_context(rng, weather):
     for name in ("rain", "sun"):
         column = features[:, [name in own for own in schema.feature_names].index(True)]
         assert column.tolist() == [sky == name for sky in weather]
+
+
+def visits_on_four_days(rng, first=0):
+    user, item = np.repeat(np.arange(300), 4), rng.integers(6, size=1200)
+    at = pd.Timestamp("2025-03-01") + pd.to_timedelta(np.tile([10, 34, 58, 82], 300), "h")
+    liking = rng.normal(3, 1, (300, 6))[user, item] + rng.normal(0, 0.5, 300)[user]
+    return pd.DataFrame({"user": first + user, "at": at, "item": item, "y": rng.normal(liking, 0.3)})
+
+
+def test_a_history_neither_pays_the_model_nor_tells_of_the_day_to_come(rng):
+    def values(method, history):
+        summary = bm.evaluate(logs, [method], folds=2, history=history).summary()
+        return summary.query("method != 'logging'")["value"].to_numpy()
+
+    roles, events = {"task": "user", "item": "item", "reward": "y", "time": "at"}, visits_on_four_days(rng)
+    logs = bm.TaskLogs.from_frame(events.assign(p=1 / 6), propensity="p", **roles)
+    rule = bm.Method("first", None, bm.Rule(lambda rows: [0] * len(rows)))
+    assert values(rule, events.drop(columns="y")) == pytest.approx(values(rule, None))
+    prior = bm.Auto().fit(bm.TaskLogs.from_frame(visits_on_four_days(rng, 300), **roles))
+    greedy = bm.Method("greedy", prior, bm.BayesGreedy())
+    assert values(greedy, events.assign(at=events["at"].dt.floor("D"))) == pytest.approx(values(greedy, events))

@@ -246,3 +246,67 @@ def test_priors_and_agents_of_version_4(kind):
     agent.update(arms[1], 1.0)
     assert agent.predict(arms) == pytest.approx(NEWEST[kind]["predictions"])
     assert agent.interval(arms) == pytest.approx(np.array(NEWEST[kind]["intervals"]))
+
+
+WANDERING = json.loads((V4 / "wandering.json").read_text("utf-8"))
+
+
+@pytest.mark.parametrize("kind", WANDERING)
+def test_levels_that_wandered_in_version_4(kind, tmp_path):
+    bm.Prior.load(V4 / f"{kind}.json").save(tmp_path / "again.json")
+    for prior in (bm.Prior.load(V4 / f"{kind}.json"), bm.Prior.load(tmp_path / "again.json")):
+        agent, ids = bm.BayesGreedy().start(prior), prior.schema.items.ids
+        assert prior.half_life == WANDERING[kind]["half_life"]
+        assert agent.predict(ids) == pytest.approx(WANDERING[kind]["predictions"])
+        assert agent.interval(ids) == pytest.approx(np.array(WANDERING[kind]["intervals"]))
+
+
+def test_an_update_keeps_what_version_4_had_learnt_of_a_new_item():
+    prior = bm.Prior.load(V4 / "fashions.json")
+    rows = pd.DataFrame({"item": [1, 2, 3], "y": 0, "day": pd.Timestamp("2025-04-01 00:10")})
+    after = prior.updated(bm.TaskLogs.from_frame(rows, item="item", reward="y", time="day"))
+    assert bm.BayesGreedy().start(after).predict(range(7)) == pytest.approx(
+        WANDERING["fashions"]["predictions"], abs=0.04
+    )
+
+
+def stored_priors():
+    yield V1 / "prior.json"
+    yield from (V2 / f"kinds/{name}.json" for name in KINDS)
+    yield from (V3 / f"kinds/{name}.json" for name in KINDS_OF_3)
+    yield from (V4 / f"{name}.json" for name in (*NEWEST, *WANDERING))
+
+
+def made_up(columns, rng, count):
+    """Cells that a prior with these columns can read."""
+    drawn = {c.name: rng.choice(c.categories, count) if c.categories else rng.normal(size=count) for c in columns}
+    return pd.DataFrame(drawn, range(count))
+
+
+@pytest.mark.filterwarnings("ignore::banditmeta.DataWarning")
+@pytest.mark.parametrize("path", list(stored_priors()), ids=lambda path: str(path.relative_to(V1.parent)))
+def test_every_stored_prior_learns_from_an_update(path, rng, tmp_path):
+    prior = bm.load_agent(path).prior if "banditmeta-agent" in path.read_text("utf-8")[:60] else bm.Prior.load(path)
+    schema, users = prior.schema, np.arange(200) // 4
+    arms = made_up(schema.columns, rng, 200) if schema else rng.normal(size=(200, prior.dim))
+    if schema and schema.items:
+        arms[schema.items.name] = rng.choice(schema.items.ids, 200)
+
+    def predicted(prior):
+        return bm.BayesGreedy().start(prior).predict(arms)
+
+    before = predicted(prior)
+    is_lucky = np.argsort(np.argsort(before)) < 100  # The worse half now pays more.
+    low, high = prior.model.likelihood.bounds
+    rewards = np.where(is_lucky, high, low) if np.isfinite(high) else np.maximum(before + prior.noise * is_lucky, low)
+    if schema:
+        item = schema.items and schema.items.name
+        context = [column.name for column in schema.columns if item]
+        logs = bm.TaskLogs.from_frame(
+            arms.assign(who=users, won=rewards), task="who", reward="won", item=item, context=context
+        )
+    else:
+        logs = bm.TaskLogs(users, arms, rewards)
+    prior.updated(logs).save(tmp_path / "updated.json")
+    after = predicted(bm.Prior.load(tmp_path / "updated.json"))
+    assert np.mean((after - rewards) ** 2) < np.mean((before - rewards) ** 2)

@@ -5,8 +5,8 @@ import pytest
 from scipy.sparse import csr_array
 from scipy.special import expit
 
+from banditmeta.learners.implicit.cooccurrence import residual_cooccurrence
 from banditmeta.learners.items.conditional import Gaussians, Regressors, Side
-from banditmeta.learners.items.cooccurrence import residual_cooccurrence
 from banditmeta.learners.items.factorisation import Entries, Factorisation
 from banditmeta.learners.items.negatives import Sampler, stepped
 from banditmeta.learners.items.slopes import Slopes

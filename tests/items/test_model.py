@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import banditmeta as bm
-from banditmeta.learners.items.transformer import learn_features
+from banditmeta.learners.features import learn_features
 from banditmeta.learners.settings import Settings
 
 
@@ -125,7 +125,7 @@ def test_repeated_ratings_do_not_drive_the_noise_to_zero(with_ids, rng):
 
 
 def test_reading_logs_and_selecting_from_them_learns_nothing(make_ratings, with_ids, monkeypatch):
-    monkeypatch.setattr("banditmeta.learners.items.transformer.ItemVectors", None)
+    monkeypatch.setattr("banditmeta.learners.features.ItemVectors", None)
     logs = with_ids(*make_ratings()).select(ids=[3, 5])
     assert (repr(logs), len(logs.item)) == ("TaskLogs(2 tasks, 50 rows, 60 items)", 50)
 

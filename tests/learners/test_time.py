@@ -1,5 +1,6 @@
 """Period effects, items' levels that wander, and the check that looks forward."""
 
+from dataclasses import replace
 from datetime import timedelta
 
 import numpy as np
@@ -9,6 +10,7 @@ import pytest
 import banditmeta as bm
 from banditmeta.data.splits import forward_split
 from banditmeta.learners.items import periods
+from banditmeta.learners.levels.filter import Evidence, updated_levels
 from banditmeta.learners.settings import Settings
 from banditmeta.model.levels import ItemLevels, Wandering
 
@@ -69,10 +71,12 @@ def test_an_item_that_is_worse_on_every_day_is_not_helped_by_the_good_days(n_ite
 
 def test_the_filter_is_a_plain_discounted_sum_however_rows_come(rng):
     items, times, precision, z = rng.integers(3, size=50), rng.uniform(0, 9, 50), rng.random(50), rng.normal(size=50)
-    fitted, zeros = np.array([4.0, 1, 0, 0]), np.zeros(4)
-    levels = ItemLevels(fitted, zeros, zeros, 2.0, 2.0, 1.0, 0, wandering=Wandering(3.0, 0.5, 0.0, False, zeros, zeros))
+    fitted, zeros, scores = np.array([4.0, 1, 0, 0]), np.zeros((1, 4)), np.zeros((1, 1))
+    wandering = Wandering(np.array([3.0]), np.array([0.5]), zeros, zeros, scores, scores, 0.0, 9.0, False, (0, 0))
+    levels = replace(ItemLevels.unmoved(fitted, 2.0, 1.0), wandering=wandering)
     for lot in np.split(np.arange(50), [7, 30]):
-        levels = levels.with_rows(items[lot], times[lot], precision[lot], precision[lot] * z[lot])
+        rows = Evidence(items[lot], times[lot], precision[lot], precision[lot] * z[lot])
+        levels = updated_levels(levels, rows, Settings())
     for item in range(3):
         weight = precision * (items == item)
         b = weight @ z / (weight.sum() + fitted[item] + 1 / 2)

@@ -11,9 +11,9 @@ import banditmeta as bm
 from banditmeta.data.items import ItemTable
 from banditmeta.model.likelihoods import StudentT
 from banditmeta.model.model import RandomEffects
-from banditmeta.policies.events import Events
-from banditmeta.policies.recommending import Lists, write_recommendations
 from banditmeta.policies.ties import top_of_each
+from banditmeta.serving.events import Events
+from banditmeta.serving.recommending import Lists, write_recommendations
 
 SHARE = 0.6
 

@@ -8,8 +8,8 @@ import pytest
 
 import banditmeta as bm
 from banditmeta.policies.catalogue import catalogue_arms
-from banditmeta.policies.events import Events
-from banditmeta.policies.recommending import _in_step
+from banditmeta.serving.events import Events
+from banditmeta.serving.recommending import _in_step
 
 
 @pytest.fixture(scope="module")
@@ -74,7 +74,7 @@ def test_a_context_reaches_recommend(with_ids, rng, cli):
 
 @pytest.mark.parametrize(("out", "jobs"), [("best.csv", 1), ("best.parquet", 2)])
 def test_the_command_serves_every_user_as_an_agent_would(out, jobs, cli, film_prior, make_ratings, monkeypatch):
-    monkeypatch.setattr("banditmeta.policies.recommending.USERS", 2)
+    monkeypatch.setattr("banditmeta.serving.recommending.USERS", 2)
     ratings, _, users = make_ratings()
     events = ratings[ratings["user"] < 3].assign(user=lambda own: own["user"].map({0: "007", 1: "7", 2: "=1+1"}))
     events.rename(columns=str.upper).to_csv("events.csv", sep=";", decimal=",", index=False)

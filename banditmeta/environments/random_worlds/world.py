@@ -15,7 +15,7 @@ from banditmeta.environments.random_worlds.offers import ArmSource, Offer
 from banditmeta.environments.random_worlds.rewards import REWARDS
 from banditmeta.environments.random_worlds.tasks import Tastes
 from banditmeta.environments.streams import Streams
-from banditmeta.learners.items.transformer import learn_features
+from banditmeta.learners.features import learn_features
 from banditmeta.learners.settings import Settings
 
 #: The past tasks, and a typical one's rows.

@@ -90,7 +90,7 @@ def encode_context(value: Any, schema: Schema, average: Array) -> Array:
 
 
 def with_items(table: ItemTable, own_columns: Sequence[Column], items: Any) -> ItemTable:
-    """A table that also has the new ones among these items."""
+    """A table that also has the new ones among these items, and in which the known ones have their new content."""
     if isinstance(items, str | bytes):
         raise ValueError(f"items must be a frame or a list of ids, such as [{items!r}]")
     items = sorted(items, key=id_key) if isinstance(items, Set) else items
@@ -101,16 +101,25 @@ def with_items(table: ItemTable, own_columns: Sequence[Column], items: Any) -> I
     again = keys.duplicated().to_numpy()
     if again.any():
         cells.refuse(request.series(table.name), again, "is there twice; keep one")
+    at = table.positions(ids)
+    new: Indices = np.flatnonzero(at < 0)
     absent = [column.name for column in table.columns if not request.has(column.name)]
-    if absent:
+    if absent and len(new):
         tell(f"the new items lack {', '.join(map(repr, absent))}, which counts as the average")
-    new: Indices = np.flatnonzero(table.positions(ids) < 0)
     whole = table.ids.dtype.kind == "i"
     added = [int(key) if whole and whole_number(key) is not None else key for key in keys[new]]
-    vectors = table.unrated(request.read(table.columns, table.average)[new])
+    at[new] = len(table.ids) + np.arange(len(new))
+    vectors = np.vstack([table.vectors, np.tile(table.unrated(table.average), (len(new), 1))])
+    if table.width > len(table.learnt):  # A vector moves by what the change in its content predicts.
+        before = vectors[at, len(table.learnt) : table.width]
+        vectors[at] += (request.read(table.columns, before) - before) @ table.from_content[1:]
+    elif len(absent) < len(table.columns):  # The table has not kept the content, and a rated item's rows say more.
+        is_unrated = table.uncertainties.take(at, mode="clip") == 1
+        vectors[at[is_unrated]] = table.unrated(request.read(table.columns, table.average)[is_unrated])
     if table.usual is not None:
-        usual = request.read([column for column in own_columns if column.follows_item], table.usual.mean(axis=0))
-        table = replace(table, usual=np.vstack([table.usual, usual[new]]))
+        usual = np.vstack([table.usual, np.tile(table.usual.mean(axis=0), (len(new), 1))])
+        usual[at] = request.read([column for column in own_columns if column.follows_item], usual[at])
+        table = replace(table, usual=usual)
     if table.labels is not None:
         table = replace(table, labels=np.append(table.labels, np.full(len(new), "", dtype=object)))
-    return replace(table, ids=id_array([*table.ids.tolist(), *added]), vectors=np.vstack([table.vectors, vectors]))
+    return replace(table, ids=id_array([*table.ids.tolist(), *added]), vectors=vectors)

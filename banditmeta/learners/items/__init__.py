@@ -1,6 +1,5 @@
 """Item features, fitted to logs with item ids. They are saved in a prior's `Schema`. Read in this order:
 
-transformer    the step that fits them and applies them to the logs: `learn_features`
 vectors        what an item's features are
 means          an item's shrunk mean reward
 factorisation  its latent factors, by variational Bayes
@@ -8,6 +7,5 @@ conditional    the update of one side of that factorisation, given the other
 slopes         what a context changes for an item, by the same update
 periods        what moves all rewards at once
 
-For implicit feedback, `implicit` makes the vectors, `cooccurrence` the item-to-item term, and `implicit_model` the
-`Model`. Applying a schema is in `data.features`.
+`learners.features` fits them and applies them to the logs. `learners.implicit` makes those of implicit feedback.
 """

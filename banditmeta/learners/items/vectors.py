@@ -132,6 +132,7 @@ class ItemVectors:
             average=catalogue.content.mean(axis=0),
             from_content=np.column_stack([mean, self.rarest * constant, identity, content, slopes]),
             uncertainty=uncertainty,
+            counts=self._means(rows)[0],
             labels=catalogue.labels,
         )
 
@@ -165,8 +166,7 @@ class ItemVectors:
 
 def _repeats(logs: TaskLogs, groups: Indices) -> Array:
     """Each group's rows. A known task's trials count one by one."""
-    has_trials = logs.own_schema is not None and "trials" in logs.own_schema.roles and not logs.are_visits
-    return np.bincount(groups, logs.weight if has_trials else None).astype(float)
+    return np.bincount(groups, logs.weight if logs.are_totals and not logs.are_visits else None).astype(float)
 
 
 def repeats_cap(logs: TaskLogs, quantile: float) -> float:

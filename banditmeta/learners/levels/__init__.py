@@ -1,8 +1,7 @@
-"""Items' levels, which a fit takes as its last step and an update as its only one. Read in this order:
+"""Items' levels. A fit runs their filter over all its rows as its last step, and an update runs it on. Read in order:
 
-half_life  how fast they wander, by forward validation
-rewards    the step for rows with rewards
-implicit   the step for implicit feedback
+filter   the sums of `model.levels`, and how fast levels wander, by forward validation
+rewards  what rows with rewards tell of the levels, and of the items' vectors
 
-The filter itself is in `model.levels`.
+`implicit.update` tells the same of purchases.
 """

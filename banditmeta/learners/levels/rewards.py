@@ -1,7 +1,6 @@
-"""The step for items, with all else held as the fit left it. `model.levels` has the filter.
+"""What rows with rewards tell of items, with all else held as the fit left it.
 
-The fit takes it on its own rows, if levels wander. An update takes it on new rows, and then also moves each item's
-vector by t, which changes who likes the item:
+A fit takes their levels from its own rows. An update also moves each item's vector by t, which changes who likes it:
 
     η = xᵀw + level + g + (w − μ)ᵀt + δ        t ~ N(0, u·Λ)
 
@@ -16,56 +15,52 @@ from banditmeta._support.checks import Array, Indices
 from banditmeta.data.features import positions_in
 from banditmeta.data.items import POPULARITY, ItemTable
 from banditmeta.data.logs import TaskLogs
-from banditmeta.data.times import as_numbers, is_dated
+from banditmeta.data.times import as_numbers, is_dated, periods_of
 from banditmeta.learners.items.conditional import Gaussians, Regressors, Side
 from banditmeta.learners.items.periods import period_effects, periods_in
 from banditmeta.learners.items.vectors import repeat_weights
-from banditmeta.learners.levels.half_life import Evidence, choose_wandering
-from banditmeta.learners.mixed_model.fit import Fit
+from banditmeta.learners.levels.filter import Evidence, fitted_levels, updated_levels
 from banditmeta.learners.mixed_model.online import NewRows, counted_weights
 from banditmeta.learners.mixed_model.random_effects import vector_scatter
 from banditmeta.learners.settings import Settings
-from banditmeta.model.levels import ItemLevels, Wandering
+from banditmeta.model.levels import ItemLevels
 from banditmeta.model.model import RandomEffects
+from banditmeta.model.offsets import TypicalRows
 from banditmeta.model.prior import Prior, items_of
-from banditmeta.model.summary import link_slope, merged
+from banditmeta.model.summary import merged
 
 #: The values of V that are tried, over that of the fitted items; and the log-evidence that each doubling must gain.
 WIDER, CHARGE = 2.0 ** np.arange(16), 0.5
 #: V is at least this share of a row's variance.
 LEAST_SHARE = 1e-3
-#: A row that is so many half-lives old counts for nothing.
-FORGOTTEN = 8
 ITEM_FOLDS = 4
 
 
-def with_wandering_levels(prior: Prior, fit: Fit, logs: TaskLogs, half_life: float | None) -> Prior:
-    """At that half-life, or at the one that forward validation chooses. The `fit` is the prior's, of these logs."""
-    assert logs.time is not None and logs.schema is not None
-    items, times = positions_in(logs.schema, logs), as_numbers(logs.time)
-    assert items is not None
-    scale = fit.scaler.reward_scale
-    slope, information = fit.sites.on_levels(fit.parameters, fit.shifts)
-    found = choose_wandering(Evidence(items, times, information / scale**2, slope / scale), half_life, fit.settings)
-    if found is None:
-        return prior
-    recent = logs.take(times >= times.max() - FORGOTTEN * found[0])
-    step = _Step(prior, recent, fit.settings)
-    zeros = np.zeros(len(step.uncertainty))
-    wandering = Wandering(*found, float(times.max()), is_dated(logs.time), zeros, zeros)
-    return step.prior_with(step.levels(replace(step.before, wandering=wandering), are_new=False))
+def with_fitted_levels(prior: Prior, logs: TaskLogs, half_life: float | None, settings: Settings) -> Prior:
+    """At that half-life, or at the one that forward validation chooses. The prior was fitted to these logs."""
+    assert logs.time is not None
+    step = _Step(prior, logs, settings)
+    levels = fitted_levels(step.before, step.evidence(), half_life, settings, is_dated=is_dated(logs.time))
+    if levels.half_life < np.inf:
+        return step.prior_with(levels)
+    return with_items_as(prior, step.table, replace(step.effects, levels=levels))
 
 
 def with_new_rewards(prior: Prior, logs: TaskLogs, settings: Settings) -> Prior:
     """The `logs` have the prior's features, and it has all of their items."""
     step = _Step(prior, logs, settings)
-    levels = step.levels(step.before, are_new=True)
-    step.move_vectors()
+    before, rows = step.before, step.evidence()
+    g = step.period_effects(rows)
+    rows = rows._replace(natural_mean=rows.natural_mean - rows.precision * (before.common + g))
+    levels = _with_best_variance(updated_levels(before, rows, settings))
+    common = before.common + rows.precision @ g / (np.sum(levels.fitted + levels.precision) or 1)
+    levels = replace(levels, rows=before.rows + logs.n_rows, common=float(common))
+    step.move_vectors(step.typical.offsets(levels, step.of_tasks)[step.items] + g)
     return step.prior_with(levels)
 
 
 class _Step:
-    """The prior's items, with a last one that stands for any new item; and the sites of some rows on them."""
+    """The prior's items, with a last one that stands for any new item; and some rows on them."""
 
     def __init__(self, prior: Prior, logs: TaskLogs, settings: Settings) -> None:
         assert prior.schema is not None
@@ -74,71 +69,63 @@ class _Step:
         self.table = table = items_of(prior)
         items = positions_in(prior.schema, logs)
         assert items is not None
-        self.items = items
+        self.items = np.where(items < 0, len(table.ids), items)
         self.times = None if logs.time is None else as_numbers(logs.time)
         self.learnt = prior.schema.item_features.start + np.arange(len(table.learnt))
         self.uncertainty = table.uncertainties
         self.scatter = vector_scatter(table)
         self.mean = merged(prior.model.components, prior.model.weights).mean[self.learnt]
         variance = float(self.mean @ self.scatter @ self.mean)
-        effects = prior.model.random_effects or RandomEffects(self.uncertainty * variance, 1.0)
+        effects = prior.model.random_effects or RandomEffects(self.uncertainty * variance, 1.0, cold_start=variance)
         self.effects = effects = replace(effects, variances=effects.of(np.arange(len(self.uncertainty))))
-        levels = effects.levels and effects.levels.of_items(len(table.ids))
+        self.before = before = effects.levels.of_items(len(table.ids)) if effects.levels else self._unmoved(variance)
 
-        # s² = residual + cold-start·u + Var level. The fit's cold-start variance includes the level's.
-        others = effects.variances - (levels.variances if levels else 0)
-        known = int(self.uncertainty.argmin())
-        slope = (others[-1] - others[known]) / max(1 - self.uncertainty[known], 1e-9)
-        self.cold_start = max(slope - (0 if levels else variance), 0)
-        self.residual = max(others[-1] - slope, 0)
-
+        # The sums hold only about one line, so its variances are those of the fit and not those of the levels by now.
+        self.of_levels = 1 / (1 / before.fitted_variance + before.fitted)
+        self.typical = TypicalRows(prior.model, prior.schema, prior.feature_mean, self.of_tasks + self.of_levels)
         weights = counted_weights(logs, prior.seen) * repeat_weights(logs, table.most_repeats)
-        variances = (self.residual + self.cold_start * self.uncertainty)[items]
-        self.rows = NewRows(replace(prior.model, random_effects=effects), logs, weights, variances)
-        self.rows.sweep(levels.means[items] if levels else 0.0)
-        self.slope, self.information = self.rows.sites.on_levels(self.rows.theta, self.rows.shifts)
-        self.before = levels or self._unmoved(variance)
+        self.rows = NewRows(prior.model, logs, weights, self.of_tasks[self.items])
+
+    @property
+    def of_tasks(self) -> Array:
+        """s² apart from the level, which all tasks share. The fit's cold-start variance includes a new item's level."""
+        return self.effects.residual + max(self.effects.cold_start - self.before.fitted_variance, 0) * self.uncertainty
 
     def _unmoved(self, variance: float) -> ItemLevels:
-        """As the fit left them. An item's popularity tells its rows in the fitted logs."""
-        row_precision = (link_slope(self.prior.model) / self.prior.noise) ** 2
-        popularity = self.table.vectors[:, self.table.learnt.index(POPULARITY)]
-        fitted = np.append(np.expm1(popularity), 0) * (self.uncertainty < 1) * row_precision
-        variance = max(variance, LEAST_SHARE / row_precision)
-        return ItemLevels(fitted, 0 * fitted, 0 * fitted, variance, variance, row_precision, 0)
+        prior, counts = self.prior, self.table.row_counts
+        assert prior.schema is not None
+        line = TypicalRows(prior.model, prior.schema, prior.feature_mean, self.effects.variances).line
+        precisions = line.slope**2 / (line.noise2 + line.slope**2 * self.effects.variances.min())
+        row_precision = float(np.average(precisions, weights=counts + 1e-9))
+        return ItemLevels.unmoved(counts * precisions, max(variance, LEAST_SHARE / row_precision), row_precision)
 
-    def levels(self, before: ItemLevels, *, are_new: bool) -> ItemLevels:
-        """Newton's method: each sweep makes the sites anew, at the levels and period effects of the last."""
-        items, times, rows = self.items, self.times, self.rows
-        period = None if times is None or not self.settings.period_effects else periods_in(times, self.settings)
-        # Nothing is taken for granted of an item without rows, or a lot with no other could not tell its level.
+    def evidence(self) -> Evidence:
+        """A reward is wild only if it is far from the item's other rewards of about that time too."""
+        block = 0 if self.times is None else periods_of(self.times, self.settings.forward_blocks)
+        peers = block * len(self.uncertainty) + self.items
+        slope, information = self.rows.on_levels(self.of_levels[self.items], self.before.means[self.items], peers)
+        return Evidence(self.items, self.times, information, slope)
+
+    def period_effects(self, rows: Evidence) -> Array:
+        """Each row's g. Nothing is assumed of an item without rows, or a lot of it alone could not tell its level."""
+        if rows.times is None or not self.settings.period_effects:
+            return np.zeros(len(rows.items))
+        before, period = self.before, periods_in(rows.times, self.settings)
         anchors = (before.fitted + before.precision > 0) / before.variances
-        start = offsets = before.means[items]
-        for sweep in range(self.settings.update_sweeps):
-            if sweep:
-                rows.sweep(offsets)
-                self.slope, self.information = rows.sites.on_levels(rows.theta, rows.shifts)
-            precision = self.information
-            change = self.slope + precision * (offsets - start)
-            g: Array = np.zeros(len(items))
-            if period is not None:
-                g = period_effects(items, period, precision, change, anchors, self.settings)[period]
-            evidence = items, times, precision, change + precision * (start - before.common - g)
-            levels = _with_best_variance(before.with_rows(*evidence)) if are_new else before.with_recent_rows(*evidence)
-            step = levels.means[items] + g - offsets
-            offsets = offsets + (step if rows.likelihood.is_linear else step.clip(-1, 1))
-        if not are_new:
-            return levels
-        common = before.common + precision @ g / (np.sum(levels.fitted + levels.precision) or 1)
-        return replace(levels, rows=before.rows + len(items), common=float(common))
+        surprise = rows.natural_mean - rows.precision * before.means[rows.items]
+        return period_effects(rows.items, period, rows.precision, surprise, anchors, self.settings)[period]
 
-    def move_vectors(self) -> None:
-        """The moves leave μᵀt at zero, since the level has that part."""
+    def move_vectors(self, offsets: Array) -> None:
+        """For rows whose η have these offsets. The moves leave μᵀt at zero, since the level has that part."""
+        for _ in range(self.settings.update_sweeps):
+            self.rows.sweep(offsets)
+        slope, information = self.rows.sites.on_levels(self.rows.theta, self.rows.shifts)
         along = self.scatter @ self.mean
         values, vectors = np.linalg.eigh(self.scatter - np.outer(along, along) / (along @ self.mean or 1))
         root = vectors * np.sqrt(values.clip(0))
-        deviations = self._deviations() @ root
-        moves, self.uncertainty = item_moves(self.items, deviations, self.slope, self.information, self.uncertainty)
+        moves, self.uncertainty = item_moves(
+            self.items, self._deviations() @ root, slope, information, self.uncertainty
+        )
         moves = moves @ root.T
         # Agents tell bare features' items by their vectors, so no two updated items may share one.
         touched = np.unique(self.items)
@@ -162,8 +149,12 @@ class _Step:
         return deviations
 
     def prior_with(self, levels: ItemLevels) -> Prior:
-        variances = self.residual + self.cold_start * self.uncertainty + levels.variances
-        return with_items_as(self.prior, self.table, RandomEffects(variances, self.effects.noise_share, levels))
+        prior = with_items_as(self.prior, self.table, self.effects)
+        assert prior.schema is not None
+        typical = TypicalRows(prior.model, prior.schema, prior.feature_mean, self.of_tasks + self.of_levels)
+        variances = self.of_tasks + levels.variances
+        effects = replace(self.effects, variances=variances, levels=levels, offsets=typical.offsets(levels, variances))
+        return with_items_as(prior, self.table, effects)
 
 
 def with_items_as(prior: Prior, table: ItemTable, effects: RandomEffects) -> Prior:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
 import numpy as np
+from scipy.optimize import brentq
 
 from banditmeta._support.checks import Array, Mask
 from banditmeta.learners.mixed_model.components import fit_components, one_task_components
@@ -95,6 +96,21 @@ class Candidate:
             return with_mean_reward_of(theta, scaled, self.fit.likelihood, self.fit.scaler)
 
         return replace(self, components=list(map(drifting, self.components)), drift=drift)
+
+    def with_mean_reward(self, weights: Array) -> Self:
+        """With the intercept at which the rows, under these other weights, are expected to pay what they did."""
+        fit, logs = self.fit, self.fit.logs
+        X = logs.features @ fit.scaler.forward
+        base = fit.scaler.offset + np.vecdot(X, fit.shifts[logs.owners])
+        of_effects = 0 if fit.items is None else fit.items.variances[fit.items.items]
+        moments = [(base + X @ c.mean, np.vecdot(X @ c.covariance, X) + of_effects) for c in self.components]
+
+        def excess(shift: float) -> float:
+            expected = self.weights @ [fit.likelihood.expected_reward(m + shift, v) for m, v in moments]
+            return float(weights @ (expected - logs.reward))
+
+        shift = fit.scaler.one * brentq(excess, -30, 30, xtol=1e-4)
+        return replace(self, components=[theta._replace(mean=theta.mean + shift) for theta in self.components])
 
     def model(self) -> Model:
         """In the user's units."""

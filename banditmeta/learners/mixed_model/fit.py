@@ -94,7 +94,8 @@ class Fit:
         if self.items is None:
             return None
         scale = self.scaler.reward_scale**2 * self.parameters.sigma2 / self.optimum.parameters.sigma2
-        return RandomEffects(read_only(scale * self.items.variances), _noise_share(self.sites, self.likelihood))
+        parts = scale * self.items.residual, scale * self.items.cold_start
+        return RandomEffects(read_only(scale * self.items.variances), _noise_share(self.sites, self.likelihood), *parts)
 
     def cavities_of(self, tasks: Mask) -> tuple[Array, Array, Array, float]:
         """Some tasks' rewards with their cavities, as `in_users_units` gives them."""

@@ -4,27 +4,32 @@ from dataclasses import replace
 
 import numpy as np
 
-from banditmeta._support.checks import Array
+from banditmeta._support.checks import Array, Indices
 from banditmeta._support.solves import inverse_cholesky
 from banditmeta.data.batches import BATCH
 from banditmeta.data.logs import TaskLogs
+from banditmeta.data.sampling import miss_weight
 from banditmeta.learners.mixed_model.marginal import Parameters
-from banditmeta.learners.mixed_model.sites import Sites
+from banditmeta.learners.mixed_model.sites import ROWS_AT_ONCE, Cavities, Sites
 from banditmeta.learners.scaler import Scaler
 from banditmeta.learners.settings import Settings
 from banditmeta.model.likelihoods import StudentT, usual_likelihood
+from banditmeta.model.likelihoods.quadrature import COARSE
 from banditmeta.model.model import Component, Model
 from banditmeta.model.prior import Seen
 from banditmeta.model.summary import link_slope, merged
 
 #: Under a normal likelihood, the chance that a new row has Student's t as its noise instead.
 WILD = 1e-3
+#: A row within so many deviations is never wild. So many of an item's rows that agree are not wild either.
+TAME, FEWEST_PEERS = 2, 3
 
 
 class NewRows:
     """Their `sites` under the model as one Gaussian `theta`, whose mean each task's profile `shifts`.
 
-    Each row counts by its `weights`, and has a random effect with its `variances`.
+    Each row counts by its `weights`, and has a random effect with its `variances`. If misses were sampled, the sites
+    are of the rows as they were kept, whose log-odds are higher by log `miss_weight`.
     """
 
     def __init__(self, model: Model, logs: TaskLogs, weights: Array, variances: Array | None = None) -> None:
@@ -40,21 +45,62 @@ class NewRows:
             logs = logs.with_features(model.expansion(logs.features), logs.schema)
         scaler = Scaler(logs, np.eye(logs.dim), np.ones(logs.dim), 1.0)
         ratios = None if variances is None else variances / self.noise**2
+        self.miss_weight = 1.0 if self.likelihood.is_linear else miss_weight(logs)
+        weights = weights / np.where(logs.reward, 1, self.miss_weight)
         self.sites = replace(Sites.empty(scaler), row_weights=weights, ratios=ratios)
 
     def sweep(self, offsets: Array | float) -> None:
         """Make the sites anew, for an η that also has these offsets. The sites' means are less the offsets."""
-        sites = self.sites
-        cavities = sites.cavities(self.theta, self.shifts)
-        cavities = cavities._replace(mean=cavities.mean + offsets)
-        weight, mean = sites.of_one_row(self.likelihood, cavities, self.theta.sigma2)
-        y = sites.scaler.logs.reward
+        offsets = offsets + np.log(self.miss_weight)
+        cavities = self.sites.cavities(self.theta, self.shifts)
+        weight, mean = self._sites_from(cavities._replace(mean=cavities.mean + offsets))
+        self.sites = replace(self.sites, weight=weight * self.sites.row_weights, mean=mean - offsets)
+
+    def _sites_from(self, cavities: Cavities) -> tuple[Array, Array]:
+        weight, mean = self.sites.of_one_row(self.likelihood, cavities, self.theta.sigma2)
+        y = self.sites.scaler.logs.reward
         # A fit would take Student's t for a wild reward. Clicks, and amounts among zeros, are never wild.
         if self.likelihood.is_conjugate and usual_likelihood(y).is_conjugate:
-            rows = y, *cavities, self.noise
+            far = np.flatnonzero((y - cavities.mean) ** 2 > TAME**2 * (cavities.variance + self.theta.sigma2))
+            rows = y[far], *cavities.of(far), self.noise
             gains = StudentT().tilt(*rows).log_evidence - self.likelihood.tilt(*rows).log_evidence
-            weight = np.where(gains > -np.log(WILD), StudentT().site(*rows).weight, weight)
-        self.sites = replace(sites, weight=weight * sites.row_weights, mean=mean - offsets)
+            weight[far] = np.where(gains > -np.log(WILD), StudentT().site(*rows).weight, weight[far])
+        return weight, mean
+
+    def on_levels(self, variances: Array, levels: Array, peers: Indices) -> tuple[Array, Array]:
+        """Each row's score and information for its item's level, which has these `variances` under the fit.
+
+        They come from the line through the link that suits an unknown task, so the score is linear in the reward.
+        The present `levels`, and the rows with the same number among the `peers`, only tell which rewards are wild.
+        """
+        sites, logs = self.sites, self.sites.scaler.logs
+        y, m, v = logs.reward, *np.empty((2, logs.n_rows))
+        expected, slope, noise2 = line = np.empty((3, logs.n_rows))
+        owners, root = logs.owners, self.theta.root
+        own = 0 * variances if sites.ratios is None else sites.ratios * self.theta.sigma2
+        for rows in np.array_split(np.arange(logs.n_rows), 1 + logs.n_rows // ROWS_AT_ONCE):
+            m[rows] = np.vecdot(logs.features[rows], self.theta.mean + self.shifts[owners[rows]])
+            v[rows] = np.sum(np.square(logs.features[rows] @ root), axis=1) + own[rows] + variances[rows]
+            line[:, rows] = self.likelihood.linearised(m[rows], v[rows], self.noise, COARSE)
+        if self.likelihood.is_linear:
+            weight, mean = self._sites_from(Cavities(m + _usual(y - m, peers, levels), v))
+        else:  # By Chebyshev's inequality, the chance of a reward above this is under WILD.
+            most = expected + slope * levels.clip(0) + np.sqrt((noise2 + slope**2 * v) / WILD)
+            y = np.minimum(y, np.maximum(most, np.median(y[y > 0]) if (y > 0).any() else 0))
+            weight, mean = slope**2 / noise2, m + (y - expected) / slope
+        if miss_weight(logs) > 1:  # A task's kept rows say little of it, so each row stands alone.
+            weight = weight / self.theta.sigma2
+            information = weight / (1 + weight * v) * sites.row_weights * np.where(y, 1, self.miss_weight)
+            return information * (mean - m), information
+        return replace(sites, weight=weight * sites.row_weights, mean=mean).on_levels(self.theta, self.shifts)
+
+
+def _usual(residuals: Array, peers: Indices, otherwise: Array) -> Array:
+    """The median of each row's peers, where they are enough."""
+    import pandas as pd
+
+    groups = pd.Series(residuals).groupby(peers)
+    return np.where(groups.transform("size") >= FEWEST_PEERS, groups.transform("median"), otherwise)
 
 
 def counted_weights(logs: TaskLogs, seen: Seen | None) -> Array:

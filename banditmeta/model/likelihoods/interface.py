@@ -20,6 +20,8 @@ from banditmeta.model.likelihoods.quadrature import COARSE, FINE, Nodes, Tilt
 LEAST_CURVATURE = 1e-7
 #: The values of η among which the link is inverted. Beyond them a logistic or an exponential has no digits left.
 _ETAS = np.linspace(-30, 30, 601)
+#: Steps toward the mean of η at which a reward has some expectation.
+_STEPS = 12
 
 
 class Site(NamedTuple):
@@ -27,6 +29,14 @@ class Site(NamedTuple):
 
     weight: Array
     mean: Array
+
+
+class Line(NamedTuple):
+    """The best linear fit y ≈ `expected` + `slope`·(η − E η), and the variance `noise2` that it leaves."""
+
+    expected: Array
+    slope: Array
+    noise2: Array
 
 
 @dataclass(frozen=True)
@@ -133,6 +143,25 @@ class Likelihood(ABC):
     def expected_reward(self, mean: Array, variance: Array) -> Array:
         """E y for η ~ N(mean, variance)."""
         return mean if self.is_linear else quadrature.expectation(self.mean, mean, variance)
+
+    def mean_of_eta(self, expected: Array, variance: Array, start: Array) -> Array:
+        """The inverse of `expected_reward`, by steps from a `start`."""
+        mean, wanted = start, self.link(expected)
+        for _ in range(_STEPS):
+            mean = mean + wanted - self.link(self.expected_reward(mean, variance))
+        return mean
+
+    def linearised(self, mean: Array, variance: Array, noise: float, nodes: Nodes = FINE) -> Line:
+        """For η ~ N(mean, variance), each (n,). The slope is Cov(y, η)/Var η."""
+        if self.is_linear:
+            return Line(mean, np.ones_like(mean), np.full_like(mean, noise**2))
+        deviation = np.sqrt(np.maximum(variance, quadrature.LEAST_VARIANCE))
+        eta = mean[:, None] + deviation[:, None] * nodes.z
+        rewards = self.mean(eta)
+        expected, covariance = nodes.powers[:2] @ rewards.T
+        left = self.variance(eta, noise) + (rewards - expected[:, None] - covariance[:, None] * nodes.z) ** 2
+        least = np.finfo(float).eps
+        return Line(expected, np.maximum(covariance / deviation, least), np.maximum(left @ nodes.weights, least))
 
     def tilt(self, y: Array, mean: Array, variance: Array, noise: float, nodes: Nodes = FINE) -> Tilt:
         """What each reward does to its belief η ~ N(mean, variance). All are (n,)."""

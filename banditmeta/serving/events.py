@@ -1,4 +1,4 @@
-"""What users have done, who they are and what is in stock, read in the terms of a prior that is to serve them."""
+"""What users have done and who they are, read in the terms of a prior that is to serve them."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -17,13 +17,16 @@ from banditmeta.io.frames.arms import encode_fields, own_features
 from banditmeta.io.frames.cells import MISSING, as_text, matches
 from banditmeta.io.frames.columns import read_number_columns
 from banditmeta.io.frames.header import Header
-from banditmeta.io.frames.keys import read_key
 from banditmeta.io.frames.logs import Rows
 from banditmeta.io.frames.numerals import truth_as_number
 from banditmeta.io.frames.request import Request
 from banditmeta.io.frames.sides import rows_of
 from banditmeta.io.layout import Layout
 from banditmeta.model.prior import Prior, items_of
+from banditmeta.serving.options import options_like, roles_of
+
+#: The parts of the logs that an agent learns from.
+ROLES = ("task", "item", "reward", "liked", "time")
 
 
 @dataclass(frozen=True)
@@ -49,14 +52,17 @@ class Events:
         return Events(self.users[start:stop], bounds - bounds[0], *by_row, profiles, self.is_implicit)
 
 
-def read_events(path: Path, layout: Layout, prior: Prior) -> tuple[Prior, Events]:
+def read_events(path: Path, prior: Prior, given: dict[str, Any]) -> tuple[Prior, Events]:
     """The prior, with any new items whose content the events tell; and those. Users without events come last."""
     schema = prior.schema
     assert schema is not None and schema.items is not None
+    named = {part: name for part, name in roles_of(schema).items() if part in ROLES}
+    layout = Layout(**named | given)
     if layout.task is None:
         raise ValueError("the prior was fitted without users' ids; name their column in the events with --task")
     header = Header(*read_table(path, layout.key_columns, layout.encoding, layout.names))
     with naming(path):
+        layout = Layout(**options_like(schema, named, header.names, given))
         for name in layout.task_columns:
             header.find(name)
         _check_single_events(header, schema.roles, layout)
@@ -78,7 +84,7 @@ def read_events(path: Path, layout: Layout, prior: Prior) -> tuple[Prior, Events
             items = items_of(prior).numbers(rows.item_ids, known)[rows.by_row["item_codes"][rows.order]]
             row_features = np.ones((len(rewards), int(schema.intercept)))
             if schema.columns:
-                row_features = own_features(Request(_typed(header, schema.columns, layout.decimal)[rows.kept]), schema)[
+                row_features = own_features(Request(typed(header, schema.columns, layout.decimal)[rows.kept]), schema)[
                     rows.order
                 ]
             if (known < 0).any():
@@ -111,7 +117,7 @@ def _with_new_items(prior: Prior, header: Header, rows: Rows, layout: Layout) ->
     if not new.any() or not any(fold(column.name) in header.positions for column in table.columns):
         return prior
     first = np.unique(rows.by_row["item_codes"], return_index=True)[1]
-    return prior.with_items(_typed(header, table.columns, layout.decimal)[rows.kept].iloc[first[new]])
+    return prior.with_items(typed(header, table.columns, layout.decimal)[rows.kept].iloc[first[new]])
 
 
 def _without_gaps(header: Header, columns: tuple[Column, ...]) -> Header:
@@ -139,14 +145,14 @@ def _profiles(path: Path, users: NDArray[Any], layout: Layout, prior: Prior) -> 
             )
         columns = prior.schema.profile
         unknown = np.full_like(prior.profile_mean, np.nan)
-        values = encode_fields(_typed(header, columns, layout.decimal), columns, unknown, "profile")
+        values = encode_fields(typed(header, columns, layout.decimal), columns, unknown, "profile")
         absent = [repr(column.name) for column in columns if fold(column.name) not in header.positions]
         if absent:
             tell(f"{path.name} lacks the column {', '.join(absent)}, which counts as unknown")
     return everyone, np.vstack([values, unknown])[np.append(rows, others)]
 
 
-def _typed(header: Header, columns: tuple[Column, ...], decimal: Any) -> Any:
+def typed(header: Header, columns: tuple[Column, ...], decimal: Any) -> Any:
     """The frame, with the columns that the prior knows as numbers read by the file's own decimal mark."""
     plain = [c.name for c in columns if c.categories is None and not c.length and fold(c.name) in header.positions]
     frame = header.frame.copy(deep=False)
@@ -155,32 +161,3 @@ def _typed(header: Header, columns: tuple[Column, ...], decimal: Any) -> Any:
     for position, values in zip(positions, numbers, strict=True):
         frame.isetitem(position, values)
     return frame
-
-
-def read_stock(path: Path, prior: Prior, encoding: str | None) -> tuple[Prior, Indices]:
-    """The prior, with any new items that the file describes; and the positions of the items that it lists."""
-    table = items_of(prior)
-    header = Header(*read_table(path, [table.name], encoding))
-    with naming(path):
-        if fold(table.name) not in header.positions and table.positions(header.names[:1]).max(initial=-1) >= 0:
-            raise ValueError(f"the first line is an item; put a line above it with the column's name, {table.name}")
-        column = header.column(header.find(table.name))
-        codes, ids = read_key([column]) if len(column) else (np.zeros(0, dtype=int), np.zeros(0))
-        if not len(ids):
-            raise ValueError("it lists no item")
-        new = table.positions(ids) < 0
-        example = id_key(ids[new.argmax()])
-        content = {fold(column.name) for column in table.columns}
-        if new.any() and content & header.positions.keys():
-            first = np.unique(codes, return_index=True)[1][-len(ids) :]
-            prior = prior.with_items(_typed(header, table.columns, None).iloc[first[new]])
-            tell(f"{path.name}: {new.sum():,} items are new, such as {example!r}; they are scored from their content")
-        elif new.all():
-            raise ValueError(f"the prior knows none of its items, such as {example!r}; write the ids as in the logs")
-        elif new.any():
-            tell(f"{path.name}: the prior never saw {new.sum():,} of its items, such as {example!r}; they are left out")
-        unused = [name for name in header.names if fold(name) not in {*content, fold(table.name)}]
-        if unused:
-            tell(f"{path.name}: every row counts, whatever it has under {', '.join(map(repr, unused))}")
-    positions = items_of(prior).positions(ids)
-    return prior, positions[positions >= 0]

@@ -11,12 +11,13 @@ import numpy as np
 from banditmeta._support.checks import Array, Mask
 from banditmeta._support.progress import progress
 from banditmeta._support.threads import one_blas_thread
+from banditmeta.data.clock import without_wrong_dates
 from banditmeta.data.features import ROWS_AT_ONCE, compose, encode_like
 from banditmeta.data.logs import TaskLogs, check_logs
 from banditmeta.data.outliers import without_outliers
 from banditmeta.data.schema import Schema
 from banditmeta.data.splits import task_folds
-from banditmeta.learners.items.implicit import learn_implicit
+from banditmeta.learners.implicit.fit import learn_implicit
 from banditmeta.learners.items.means import usual_values
 from banditmeta.learners.items.periods import cross_fitted_periods, on_scale_of_eta
 from banditmeta.learners.items.vectors import ItemVectors, repeat_weights, repeats_cap
@@ -31,6 +32,7 @@ def learn_features(logs: TaskLogs, settings: Settings, *, identity: bool = True)
     gives other rows than its own; see `learn_implicit`. Without `identity`, rated items have no factors or indicators.
     """
     check_logs(logs)
+    logs = without_wrong_dates(logs)
     source = logs.source or logs
     logs, _ = without_outliers(logs).in_id_order()
     if logs.is_implicit:

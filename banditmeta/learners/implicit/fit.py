@@ -1,4 +1,4 @@
-"""From implicit feedback, whose rows are only the items that tasks chose, to item vectors and rows for any learner.
+"""From implicit feedback, whose rows are only the items that tasks chose, to item vectors and a `Model`.
 
 The factorisation is first fitted without some tasks, on which the item-to-item term gets its weight. They then join.
 """
@@ -11,22 +11,19 @@ from scipy.special import logit
 
 from banditmeta._support.checks import Array, Indices, Mask
 from banditmeta.data.features import features_of
-from banditmeta.data.items import ITEM_BIAS, ITEM_MEAN, POPULARITY, Catalogue, ImplicitTerms, ItemTable
+from banditmeta.data.items import ITEM_BIAS, ITEM_MEAN, POPULARITY, Catalogue, ItemTable
 from banditmeta.data.logs import TaskLogs
 from banditmeta.data.schema import Schema
 from banditmeta.data.splits import task_folds
-from banditmeta.learners.items.conditional import Gaussians, Regressors, Side
-from banditmeta.learners.items.cooccurrence import residual_cooccurrence
+from banditmeta.learners.implicit.model import cooccurrence_weight, implicit_model, with_weight
+from banditmeta.learners.items.conditional import Gaussians, Regressors
 from banditmeta.learners.items.factorisation import Entries, Factorisation
-from banditmeta.learners.items.implicit_model import cooccurrence_weight
-from banditmeta.learners.items.negatives import Sampler
 from banditmeta.learners.settings import Settings
 from banditmeta.model.likelihoods import Bernoulli
+from banditmeta.model.model import Model
 
 #: A fifth of the tasks are held out, up to this many.
 MOST_HELD_OUT = 300
-#: Steps that match an item's bias to its share of the tasks.
-BIAS_STEPS = 12
 #: Other learners see at most this many tasks.
 SHOWN_TASKS = 1000
 #: An item that nobody chose counts as chosen by this many tasks.
@@ -34,7 +31,10 @@ UNCHOSEN = 0.5
 
 
 def learn_implicit(logs: TaskLogs, settings: Settings) -> TaskLogs:
-    """Rows of 0 and 1 with the learnt features: those of a policy that showed items in proportion to popularity."""
+    """The model, as the `source_model` of rows of 0 and 1 that any other learner can take.
+
+    They have the learnt features, and are those of a policy that showed items in proportion to popularity.
+    """
     assert logs.items is not None and logs.item_codes is not None and logs.own_schema is not None
     chosen, times, strengths = _matrices(logs, settings)
     profiles = np.zeros((logs.n_tasks, 0)) if logs.profiles is None else logs.profiles
@@ -46,14 +46,23 @@ def learn_implicit(logs: TaskLogs, settings: Settings) -> TaskLogs:
         fitted.sweep([1.0] * settings.implicit_sweeps + [0.5] * 2)
         return fitted
 
+    def learnt(fitted: Factorisation, times: csr_array) -> tuple[Model, Schema]:
+        root = _root(fitted)
+        # Whatever is unknown of an item's (b, v) is its random effect. All of it is, for the new item that comes last.
+        known, new = fitted.unknown_variances()
+        variances = np.full(len(catalogue.ids) + 1, new)
+        variances[chosen] = known
+        schema = replace(own_schema, items=_table(catalogue, chosen, fitted, root, variances))
+        return implicit_model(schema, chosen, fitted, root, variances, times), schema
+
     def without(held: Mask) -> tuple[tuple[Gaussians, Gaussians], float]:
         """A start for all the tasks and for the items, and the weight that is best for the `held` tasks."""
         fitted = first_fit(strengths[~held], profiles[~held])
-        trial = replace(own_schema, items=_table(catalogue, chosen, fitted, times[~held], 1.0))
+        trial = learnt(fitted, times[~held])
         prior = fitted.tasks.intercept, fitted.tasks.prior_variance
         tasks = Gaussians(*(np.tile(row.astype(np.float32), (logs.n_tasks, 1)) for row in prior))
         tasks.mean[~held], tasks.variance[~held] = fitted.tasks.posterior
-        return (tasks, fitted.items.posterior), cooccurrence_weight(trial, logs.select(held), settings)
+        return (tasks, fitted.items.posterior), cooccurrence_weight(*trial, logs.select(held), settings)
 
     if logs.n_tasks < 5:
         fitted, weight = first_fit(strengths, profiles), 0.0
@@ -65,8 +74,8 @@ def learn_implicit(logs: TaskLogs, settings: Settings) -> TaskLogs:
         for _ in range(2):  # The new tasks are fitted before any item hears of them.
             fitted.update(fitted.tasks, fitted.items, 1)
     fitted.sweep([1.0] * 2 + [0.5] * 3)
-    schema = replace(own_schema, items=_table(catalogue, chosen, fitted, times, weight))
-    return _shown(logs, times.sign(), chosen, schema, settings)
+    model, schema = learnt(fitted, times)
+    return _shown(logs, times.sign(), chosen, schema, settings).changed(source_model=with_weight(model, weight))
 
 
 def _matrices(logs: TaskLogs, settings: Settings) -> tuple[Indices, csr_array, csr_array]:
@@ -103,15 +112,13 @@ def _entries(strengths: csr_array) -> Entries:
     return Entries(entries.row, entries.col, np.broadcast_to(1.0, entries.nnz), entries.data)
 
 
-def _table(catalogue: Catalogue, chosen: Indices, fitted: Factorisation, times: csr_array, weight: float) -> ItemTable:
+def _table(catalogue: Catalogue, chosen: Indices, fitted: Factorisation, root: Array, variances: Array) -> ItemTable:
     """An item has its share of the tasks, its popularity, its bias and z = rootᵀ(1, v). Then η = bias + zᵀN(0, I).
 
     `chosen` has the positions in the catalogue of the factorisation's items. A listed item that nobody chose has the z
     of its content, and counts as chosen by half a task. A new item also has the bias that its content predicts.
     """
     items = fitted.items
-    root = _root(fitted)
-    terms = replace(_terms(len(catalogue.ids), chosen, fitted, times, root), weight=weight)
     to_z = items.from_covariates()
     to_z[:, 0] = np.eye(1, len(to_z))
     to_z = to_z @ root
@@ -120,7 +127,7 @@ def _table(catalogue: Catalogue, chosen: Indices, fitted: Factorisation, times: 
     counts = np.zeros(len(Z))
     counts[chosen] = items.weights
     shares = counts.clip(UNCHOSEN) / (max(len(fitted.tasks.counts), counts.max()) + 1)
-    biases = biases_of(shares, np.vecdot(Z, Z) + terms.variances[:-1])
+    biases = biases_of(shares, np.vecdot(Z, Z) + variances[:-1])
     # The factorisation's regression gives the differences between items, and the fitted items give their level.
     to_change = fitted.for_average_task(items.from_covariates())[:, 0]
     to_change[0] = -catalogue.content[chosen].mean(axis=0) @ to_change[1:]
@@ -136,7 +143,7 @@ def _table(catalogue: Catalogue, chosen: Indices, fitted: Factorisation, times: 
         average=catalogue.content.mean(axis=0),
         from_content=np.column_stack([to_share, 0 * constant, to_bias, to_z]),
         labels=catalogue.labels,
-        implicit=terms,
+        counts=counts,
     )
 
 
@@ -150,35 +157,9 @@ def _root(fitted: Factorisation) -> Array:
     return np.asarray(root @ directions[:, ::-1][:, :kept])
 
 
-def _terms(n_items: int, chosen: Indices, fitted: Factorisation, times: csr_array, root: Array) -> ImplicitTerms:
-    """Whatever is unknown of an item's (b, v) is its random effect. All of it is, for the new item that comes last."""
-    known, new = fitted.unknown_variances()
-    variances = np.full(n_items + 1, new)
-    variances[chosen] = known
-    found, found_terms = residual_cooccurrence(fitted, times)
-    neighbours = np.tile(np.arange(n_items)[:, None], found.shape[1])
-    cooccurrence = np.zeros(neighbours.shape)
-    neighbours[chosen] = chosen[found]
-    cooccurrence[chosen] = found_terms
-    sampler = Sampler(fitted.sampling_shares(fitted.items))
-    negatives, weights = sampler.sample(fitted.settings.agent_negatives, fitted.rng.random())
-    terms = ImplicitTerms(variances, chosen[negatives], weights, neighbours, cooccurrence)
-    return _with_profiles(terms, fitted.tasks, root) if len(fitted.tasks.G) else terms
-
-
-def _with_profiles(terms: ImplicitTerms, tasks: Side, root: Array) -> ImplicitTerms:
-    effect = tasks.G @ np.linalg.solve(tasks.covariance(), root)
-    explained = effect.T @ (tasks.covariates.T @ tasks.covariates) @ effect / len(tasks.counts)
-    factor = np.linalg.cholesky(np.eye(root.shape[1]) - explained)
-    return replace(terms, profile_effect=effect.T / tasks.scale, profile_mean=tasks.centre, profile_factor=factor)
-
-
 def biases_of(shares: Array, variances: Array) -> Array:
     """The means of η at which items have these chances, so that an unknown task gets the most popular ones."""
-    biases = logit(shares)
-    for _ in range(BIAS_STEPS):
-        biases += logit(shares) - logit(Bernoulli().expected_reward(biases, variances))
-    return np.asarray(biases)
+    return Bernoulli().mean_of_eta(shares, variances, logit(shares))
 
 
 def _shown(logs: TaskLogs, Y: csr_array, chosen: Indices, schema: Schema, settings: Settings) -> TaskLogs:

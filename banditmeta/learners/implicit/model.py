@@ -7,6 +7,7 @@ model gives the bias a weight of 1, and z standard normal weights.
 from dataclasses import replace
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from banditmeta._support.checks import Array, Indices
 from banditmeta._support.progress import progress
@@ -15,12 +16,12 @@ from banditmeta.data.logs import TaskLogs
 from banditmeta.data.schema import Schema
 from banditmeta.inference.arms import Arms
 from banditmeta.inference.random_effects import ItemPosterior
-from banditmeta.learners.scaler import Scaler
+from banditmeta.learners.implicit.cooccurrence import residual_cooccurrence
+from banditmeta.learners.items.factorisation import Factorisation
+from banditmeta.learners.items.negatives import Sampler
 from banditmeta.learners.settings import Settings
 from banditmeta.model.likelihoods import Bernoulli
 from banditmeta.model.model import Component, ImplicitFeedback, Model, RandomEffects
-from banditmeta.model.prior import Prior
-from banditmeta.model.summary import summarise
 
 #: A held-out task shows this many of its items, or at most half; and then the best few of the others are scored.
 EVENTS, TOP = (2, 16), 10
@@ -30,36 +31,42 @@ RANKED = 200
 FIRST_FACTOR = 3
 
 
-def implicit_model(schema: Schema) -> Model:
-    assert schema.items is not None and schema.items.implicit is not None
-    terms = schema.items.implicit
-    d = len(schema.feature_names)
-    r = len(schema.items.learnt) - FIRST_FACTOR
+def implicit_model(
+    schema: Schema, chosen: Indices, fitted: Factorisation, root: Array, variances: Array, times: csr_array
+) -> Model:
+    """With an item-to-item term of weight 1. The factorisation is of the `chosen` items, which have z = rootᵀ(1, v)."""
+    d, r = len(schema.feature_names), root.shape[1]
     population = Component(np.eye(d)[d - r - 1], np.eye(d)[:, d - r :], 1.0, r)
-    if terms.profile_effect is not None:
-        effect = population.factor @ terms.profile_effect
-        population = replace(population, profile_effect=effect, profile_mean=terms.profile_mean)
-    negatives = features_of(schema, np.ones((len(terms.negatives), 1)), terms.negatives)
-    cooccurrence = terms.weight * terms.cooccurrence
-    implicit = ImplicitFeedback(negatives, terms.negative_weights, terms.neighbours, cooccurrence, terms.profile_factor)
-    return Model((population,), np.ones(1), Bernoulli(), 0.0, population, RandomEffects(terms.variances, 1.0), implicit)
+    found, terms = residual_cooccurrence(fitted, times)
+    neighbours = np.tile(np.arange(len(variances) - 1)[:, None], found.shape[1])
+    cooccurrence = np.zeros(neighbours.shape)
+    neighbours[chosen] = chosen[found]
+    cooccurrence[chosen] = terms
+    sampler = Sampler(fitted.sampling_shares(fitted.items))
+    negatives, weights = sampler.sample(fitted.settings.agent_negatives, fitted.rng.random())
+    features = features_of(schema, np.ones((len(negatives), 1)), chosen[negatives])
+    implicit = ImplicitFeedback(features, weights, neighbours, cooccurrence)
+    tasks = fitted.tasks
+    if len(tasks.G):
+        effect = tasks.G @ np.linalg.solve(tasks.covariance(), root)
+        explained = effect.T @ (tasks.covariates.T @ tasks.covariates) @ effect / len(tasks.counts)
+        implicit = replace(implicit, profile_factor=np.linalg.cholesky(np.eye(r) - explained))
+        effect = population.factor @ (effect.T / tasks.scale)
+        population = replace(population, profile_effect=effect, profile_mean=tasks.centre)
+    return Model((population,), np.ones(1), Bernoulli(), 0.0, population, RandomEffects(variances, 1.0), implicit)
 
 
-def implicit_prior(logs: TaskLogs) -> Prior:
-    """Of logs that `learn_features` made from implicit feedback."""
-    assert logs.schema is not None and logs.schema.items is not None and logs.schema.items.implicit is not None
-    terms = logs.schema.items.implicit
-    model = implicit_model(logs.schema)
-    scaler = Scaler.scaled(logs)
-    summary = summarise(model.components, model.weights, model.likelihood, scaler.original_arm)
-    return Prior.of(replace(model, summary=summary), diagnostics={"cooccurrence_weight": terms.weight}, **scaler.about)
+def with_weight(model: Model, weight: float) -> Model:
+    """From a model whose item-to-item term has the weight 1."""
+    terms = model.implicit
+    assert terms is not None
+    return replace(model, implicit=replace(terms, cooccurrence=weight * terms.cooccurrence, weight=weight))
 
 
-def cooccurrence_weight(schema: Schema, held_out: TaskLogs, settings: Settings) -> float:
+def cooccurrence_weight(model: Model, schema: Schema, held_out: TaskLogs, settings: Settings) -> float:
     """The one under which held-out tasks' items rank highest."""
     assert schema.items is not None and held_out.item_codes is not None
     rng = np.random.default_rng(settings.seed)
-    model = implicit_model(schema)
     weights = np.array(settings.cooccurrence_weights)
     every = np.arange(len(schema.items.ids))
     arms = Arms(features_of(schema, np.ones((len(every), 1)), every), every)

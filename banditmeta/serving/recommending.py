@@ -17,8 +17,8 @@ from banditmeta.data.items import id_columns, id_key, whole_number
 from banditmeta.io.writing import BYTE_ORDER_MARK, to_csv
 from banditmeta.model.prior import Prior, items_of
 from banditmeta.policies.catalogue import CatalogueArms, catalogue_arms
-from banditmeta.policies.events import Events
 from banditmeta.policies.requests import checked_rewards
+from banditmeta.serving.events import Events
 
 if TYPE_CHECKING:
     from banditmeta.policies import ScoringRule

@@ -1,0 +1,1 @@
+"""From a prior and users' tables to a file of recommendations: `events` reads, and `recommending` writes."""
