@@ -66,13 +66,19 @@ class Optional:
         return self.call(method, *arguments, **optional)
 
 
+def forwards(part: object) -> bool:
+    """Whether it is a wrapper whose empty copy, asked for `__setstate__`, would look for what it wraps for good."""
+    kind = type(part)
+    is_plain = kind.__reduce_ex__ is object.__reduce_ex__ and kind.__reduce__ is object.__reduce__
+    is_plain &= kind.__new__ is object.__new__ and not hasattr(kind, "__setstate__")
+    return is_plain and hasattr(kind, "__getattr__") and hasattr(part, "__dict__")
+
+
 def copied(part: P, shared: dict[int, Any] | None = None) -> P:
     """A deep copy, but for what is `shared`, by its id. It also takes a wrapper that hands on every attribute."""
     shared = {} if shared is None else shared
-    kind = type(part)
-    if not hasattr(kind, "__getattr__") or hasattr(kind, "__setstate__") or not hasattr(part, "__dict__"):
+    if not forwards(part):
         return deepcopy(part, shared)
-    # `deepcopy` would ask the empty copy for `__setstate__`, which would look for what it wraps, without end.
-    copy = shared[id(part)] = object.__new__(kind)
+    copy = shared[id(part)] = object.__new__(type(part))
     vars(copy).update({name: copied(value, shared) for name, value in vars(part).items()})
     return copy

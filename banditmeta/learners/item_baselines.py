@@ -57,6 +57,8 @@ class Popularity:
 
 
 def _position(logs: TaskLogs, name: str) -> int:
+    if logs.items is not None and (logs.schema is None or logs.schema.items is None):
+        raise ValueError("it ranks by what was learnt from a table of items' rows, and these arms have other features")
     if logs.schema is None or logs.schema.items is None:
         raise ValueError("it needs item ids; name their column with item (--item)")
     names = logs.schema.feature_names

@@ -201,7 +201,7 @@ class Separate(Population):
         return super().estimates(tasks)
 
     def predictions(self, tasks: Indices, offer: Offer) -> Array:
-        if not self._has("expected_rewards", tasks, "choose", "update"):
+        if not self._has("expected_rewards", tasks):
             return super().predictions(tasks, offer)
         expected = self._call("expected_rewards", tasks, offer.arms, items=offer.items)
         return as_array("expected_rewards", expected, *offer.arms.shape[:2])

@@ -98,13 +98,22 @@ class FeedbackTable:
     def put(self, tasks: Indices, places: Indices, feedback: Feedback) -> None:
         for name, values in zip(Feedback._fields, feedback.rows, strict=False):
             if values is not None:
-                if getattr(self.stored, name) is None:
-                    column: Any = np.zeros(self.shape + values.shape[1:], values.dtype)
+                column: Any = getattr(self.stored, name)
+                if column is None or column.dtype != values.dtype:
+                    column = room_for(values, column, self.shape)
                     self.stored = self.stored._replace(**{name: column})
-                getattr(self.stored, name)[tasks, places] = values
+                column[tasks, places] = values
 
     def __getitem__(self, index: Any) -> Feedback:
         return self.stored.of(index)
+
+
+def room_for(values: NDArray[Any], table: NDArray[Any] | None, shape: tuple[int, ...]) -> NDArray[Any]:
+    """A `table` that can also hold these values whole, or else a new one. Later ids may be longer, or text."""
+    if table is None:
+        return np.zeros(shape + values.shape[1:], values.dtype)
+    is_alike = table.dtype.kind == values.dtype.kind
+    return table.astype(np.result_type(table, values) if is_alike else object, copy=False)
 
 
 def frozen(array: NDArray[Any]) -> NDArray[Any]:

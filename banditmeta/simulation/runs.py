@@ -17,7 +17,7 @@ from banditmeta.simulation.methods import Method
 from banditmeta.simulation.outcomes import Failure, Outcome, PartError, Trace, blamed, blaming, checkpoints, failure
 from banditmeta.simulation.populations import Population
 from banditmeta.simulation.repeat import Repeat, Step
-from banditmeta.simulation.rounds import Action, Feedback, Offer
+from banditmeta.simulation.rounds import Action, Feedback, Offer, room_for
 
 #: So many steps are added up at a time, since NumPy takes as long for one.
 STEPS_AT_ONCE = 500
@@ -92,8 +92,8 @@ class MethodRun:
             if values is not None and name not in self.played:
                 shape = self.repeat.rounds, self.repeat.n_tasks, *values.shape[1:]
                 check_size(list(zip(("with traces, rounds", "new_tasks", "features"), shape, strict=False)))
-                self.played[name] = np.zeros(shape, values.dtype)
             if values is not None:
+                self.played[name] = room_for(values, self.played.get(name), (self.repeat.rounds, self.repeat.n_tasks))
                 self.played[name][step.rounds, step.tasks] = values
 
     def _add_up(self) -> None:

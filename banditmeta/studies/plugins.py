@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from importlib import invalidate_caches
 from importlib.util import resolve_name
+from io import BytesIO
 from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any
@@ -18,6 +19,7 @@ import cloudpickle
 
 from banditmeta._support.checks import suggest
 from banditmeta._support.files import protect
+from banditmeta._support.optional import forwards
 
 _LIBRARIES = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
 _INSTALLED = [Path(folder).resolve() for folder in _LIBRARIES] + [Path(__file__).resolve().parents[1]]
@@ -136,6 +138,17 @@ def _imported_by(module: ModuleType) -> list[ModuleType]:
     return [sys.modules[name] for name in names if name in sys.modules]
 
 
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, value: Any) -> Any:
+        if forwards(value):
+            return object.__new__, (type(value),), vars(value), None, None, _fill
+        return super().reducer_override(value)
+
+
+def _fill(wrapper: object, state: dict[str, Any]) -> None:
+    vars(wrapper).update(state)
+
+
 def pack(value: object, modules: Iterable[ModuleType]) -> bytes:
     """Pickle for a worker that has none of the user's files: their code travels along."""
     names = {module.__name__ for module in modules} - cloudpickle.list_registry_pickle_by_value()
@@ -143,7 +156,8 @@ def pack(value: object, modules: Iterable[ModuleType]) -> bytes:
     for module in by_value:
         cloudpickle.register_pickle_by_value(module)
     try:
-        return bytes(cloudpickle.dumps(value))
+        _Pickler(stream := BytesIO()).dump(value)
+        return stream.getvalue()
     except Exception as error:
         raise ValueError(f"a plug-in cannot be sent to workers ({error}); run it with one job") from None
     finally:

@@ -52,6 +52,8 @@ class Grids:
                 asked = {path: listed(key, values)} if (path := own_path(method, key)) else {}
             else:
                 asked = _own_grid(method) if key in ("published", method.name) else {}
+            for unknown in (path for path in asked if not own_path(method, path)):
+                raise ValueError(f"{method.name}'s grid has {unknown!r}, which its class does not take as an argument")
             if asked:
                 self.values[method.name] = self.values.get(method.name, {}) | asked
             elif key == method.name:

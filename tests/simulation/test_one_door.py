@@ -276,3 +276,75 @@ def test_a_wrapper_may_hand_its_arguments_to_a_policy_that_takes_none(films):
 
     wrapper = SimpleNamespace(start=lambda *a, **k: start(*a, **k))
     assert len(played(films, [bm.Method("wrapped", None, wrapper)], "transfer")) == 12
+
+
+def test_a_forwarding_wrapper_reaches_workers_and_cannot_pretend_to_be_tuned():
+    method = bm.Method("mine", bm.Pooled(), Forwarding(bm.LinUCB()))
+    alone, together = (played(WORLD, [method], "transfer", repeats=2, jobs=jobs) for jobs in (1, 2))
+    pd.testing.assert_frame_equal(alone, together)
+    with pytest.raises(ValueError, match=r"grid has 'policy\.scale', which its class does not take"):
+        played(WORLD, [bm.Method("mine", None, Forwarding(bm.baselines.OFUL()))], "transfer", tune=True)
+
+
+def test_a_wrapped_agent_of_clicks_predicts_chances_and_not_log_odds():
+    class Choosing(Forwarding):
+        def choose(self, arms):
+            return self.inner.choose(arms)
+
+    class Policy:
+        def start(self, prior, rng):
+            return Choosing(bm.BayesGreedy().start(prior, rng=rng))
+
+    world = replace(WORLD, likelihood="bernoulli", profile_dim=0)
+    own, wrapped = (
+        bm.few_shot_error(world, [bm.Method("mine", bm.Oracle(), policy)], [0, 2], repeats=1)["error"].to_numpy()
+        for policy in (bm.BayesGreedy(), Policy())
+    )
+    assert wrapped == pytest.approx(own)
+
+
+@pytest.mark.parametrize("later", [[256, 257], ["a", "longer"]])
+def test_ids_of_another_type_in_later_rounds_stay_whole(later):
+    learnt = []
+
+    class Episode:
+        offered_items = np.array([[0, 1]], dtype=np.int8)
+
+        def offer(self):
+            return np.eye(2)[None], None
+
+        def step(self, choices):
+            self.offered_items = np.array([later])
+            return np.zeros(1), np.zeros(1)
+
+    class Last:
+        def start(self, prior, rng):
+            return self
+
+        def choose(self, arms):
+            return 1
+
+        def update(self, features, reward, item):
+            learnt.append(item)
+
+    class Shop:
+        rounds = 4
+
+        def sample(self, rng):
+            return self
+
+        def episode(self, rng):
+            return Episode()
+
+    environment = Shop()
+    results = bm.compare(
+        environment,
+        [bm.Method("last", None, Last())],
+        protocol="concurrent",
+        delay=1,
+        repeats=1,
+        traces=True,
+        progress=False,
+    )
+    assert learnt[:3] == [1, later[1], later[1]]
+    assert list(map(str, results.plays()["item"])) == ["1", *[str(later[1])] * 3]
