@@ -17,8 +17,8 @@ FEW = 0.05
 FAR, SPARSE = 10, 1000
 #: It must also be so many times the longest pause within the bulk.
 PAUSES = 3
-#: In days: a gap that sets nothing apart, and the longest that a shop is taken to close for.
-WEEK, SEASON = 7, 90
+#: In days: a gap that sets nothing apart, the longest that a shop is taken to close for, and a year.
+WEEK, SEASON, YEAR = 7, 90, 365
 
 
 class Bulk(NamedTuple):
@@ -34,19 +34,27 @@ def wrong_dates(logs: TaskLogs, learnt: Bulk | None = None) -> Mask:
     if logs.time is None:
         return np.zeros(logs.n_rows, dtype=bool)
     times = as_numbers(logs.time)
-    if learnt is None:
-        first, last = np.quantile(times, [FEW, 1 - FEW], method="nearest")
-        pause = np.diff(np.unique(times[(first <= times) & (times <= last)])).max(initial=0)
-        learnt = Bulk(first, last, len(times))
-    else:
-        pause = 0
-    span, day = learnt.last - learnt.first, day_length(learnt.last, is_dated=is_dated(logs.time))
+    dated = is_dated(logs.time)
+    if learnt:
+        return _outside(times, learnt, 0, is_dated=dated)
+    first, lower, upper, last = np.quantile(times, [FEW, 1 / 4, 3 / 4, 1 - FEW], method="nearest")
+    pause = np.diff(np.unique(times[(first <= times) & (times <= last)])).max(initial=0)
+    wrong = _outside(times, Bulk(first, last, len(times)), pause, is_dated=dated)
+    # More rows than a few are wrong only beyond all doubt: the logs of two eras are not.
+    if day := day_length(lower, is_dated=dated):
+        least = max(FAR**2 * 2 * (upper - lower), FAR * YEAR * day)
+        wrong |= _apart(times - upper, least, 0, 0) | _apart(lower - times, least, 0, 0)
+    return wrong
+
+
+def _outside(times: Array, bulk: Bulk, pause: float, *, is_dated: bool) -> Mask:
+    span, day = bulk.last - bulk.first, day_length(bulk.last, is_dated=is_dated)
     if not span and day is None:
-        return np.zeros(logs.n_rows, dtype=bool)
+        return np.zeros(len(times), dtype=bool)
     least = max(PAUSES * pause, span / 4 if day is None else WEEK * day)
     far = max(FAR * span, SEASON * (day or 0))
-    rate = learnt.rows / max(span, day or 0)
-    return _apart(times - learnt.last, least, far, rate) | _apart(learnt.first - times, least, far, rate)
+    rate = bulk.rows / max(span, day or 0)
+    return _apart(times - bulk.last, least, far, rate) | _apart(bulk.first - times, least, far, rate)
 
 
 def _apart(distances: Array, least: float, far: float, rate: float) -> Mask:
@@ -67,15 +75,17 @@ def without_wrong_dates(logs: TaskLogs, learnt: Bulk | None = None) -> TaskLogs:
 
 
 def check_near(logs: TaskLogs, learnt: Bulk) -> None:
-    """Refuse a lot that is far from the prior's time as a whole."""
+    """Refuse a lot of which half or more lies far from the prior's time, beyond a gap."""
     assert logs.time is not None
     dated = is_dated(logs.time)
     times, span = as_numbers(logs.time), learnt.last - learnt.first
-    time, day = float(np.quantile(times, 0.5, method="lower")), day_length(learnt.last, is_dated=dated)
-    gap = np.quantile(np.abs(times - times.clip(learnt.first, learnt.last)), FEW, method="higher")
-    if gap > (FAR * span or np.inf if day is None else max(PAUSES * span, SEASON * day)):
+    day = day_length(learnt.last, is_dated=dated)
+    distances = np.abs(times - times.clip(learnt.first, learnt.last))
+    nearer = np.argsort(distances)[: len(times) // 2 + 1]
+    time, gap = float(times[nearer[-1]]), np.diff(distances[nearer], prepend=0).max()
+    if gap > (FAR * span or FAR**3 * max(abs(learnt.last), 1) if day is None else max(PAUSES * span, SEASON * day)):
         raise ValueError(
-            f"these rows are of about {spelt(time, is_dated=dated)}, and the prior's last was of "
+            f"half or more of these rows are of about {spelt(time, is_dated=dated)}, and the prior's last was of "
             f"{spelt(learnt.last, is_dated=dated)}. Write their times alike and in the same units, as seconds and not "
             "milliseconds; if they are right, fit again on all the rows"
         )

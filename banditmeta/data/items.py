@@ -96,10 +96,12 @@ class Catalogue(Ids):
     columns: tuple[Column, ...]
     content: Array
     labels: NDArray[Any] | None = None
+    #: Where the content was not given, and is the average.
+    is_blank: Mask | None = None
 
     def reordered(self, order: Indices) -> "Catalogue":
-        labels = None if self.labels is None else self.labels[order]
-        return Catalogue(self.name, read_only(self.ids[order]), self.columns, self.content[order], labels)
+        labels, is_blank = (None if part is None else part[order] for part in (self.labels, self.is_blank))
+        return Catalogue(self.name, read_only(self.ids[order]), self.columns, self.content[order], labels, is_blank)
 
 
 @dataclass(frozen=True, eq=False)

@@ -73,6 +73,8 @@ class TaskLogs:
     offer_codes: Indices | None = None
     #: How much each row counts; None if all count alike.
     weight: Array | None = None
+    #: The times are in UTC. In days, their zones were so far ahead of that.
+    utc_offsets: tuple[float, ...] = ()
     #: The logs as the user gave them, if these are what a learner takes of those.
     source: "TaskLogs | None" = None
     #: If the `source` is implicit feedback, its `Model`. These rows are then a sample, for learners that need rewards.

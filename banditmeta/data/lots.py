@@ -8,6 +8,7 @@ Other rows from a time that was learnt may be new, or may be old ones that have 
 """
 
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from hashlib import blake2b
 from typing import Any, NamedTuple
 
@@ -24,7 +25,7 @@ from banditmeta.data.times import as_numbers, day_length, is_dated
 MOST_DAYS, MOST_HALF_HOURS = 100, 336
 #: Fewer rows without a task's id may well come again by chance, unless their rewards or their times are fractions.
 FEWEST_ROWS = 50
-#: A lot without times keeps so many of its lowest hashes, which are a random sample of its rows.
+#: A lot keeps so many of the lowest hashes of its rows apart from their times. They are a random sample of the rows.
 SAMPLE = 16
 
 
@@ -42,28 +43,33 @@ class Lot(NamedTuple):
 
 
 def lots_of(logs: TaskLogs, earlier: Sequence[Lot] = ()) -> tuple[Lot, ...]:
-    """Some `earlier` ones, and then all these rows as one lot, and their last days and hours."""
+    """Some `earlier` ones, and then these rows, with their last days and half hours one by one."""
     rows = _Rows(logs)
     everything = slice(0, len(rows.times))
     if logs.time is None:
         is_known = rows.can_be_recognised(everything)
         return (*earlier, *[rows.lot(everything)._replace(sample=rows.sample())] * is_known)
     day = day_length(rows.times[-1], is_dated=is_dated(logs.time))
-    periods = [(rows.times, MOST_DAYS)]
-    if day:
-        periods = [(rows.times // day, MOST_DAYS), (np.floor((rows.times / day * 48).round(7)), MOST_HALF_HOURS)]
-    spans = [everything]
-    for period, most in periods:
-        starts = np.flatnonzero(np.diff(period, prepend=-np.inf))[-most:]
-        spans += map(slice, starts, [*starts[1:], len(period)])
-    return _without_old_parts([*dict.fromkeys([*earlier, *map(rows.lot, spans)])])
+    spans = [everything, *_runs(rows.times, MOST_DAYS)]
+    if day:  # The days stand alone, so that one without rows is known not to have been learnt.
+        days = _runs(rows.times // day, MOST_DAYS)
+        half_hours = _runs(np.floor((rows.times / day * 48).round(7)), MOST_HALF_HOURS)
+        spans = [*[slice(0, days[0].start)] * bool(days[0].start), *days, *half_hours]
+    first, *others = dict.fromkeys(map(rows.lot, spans))
+    return _without_old_parts([*earlier, first._replace(sample=rows.sample()), *others])
+
+
+def _runs(values: Array, most: int) -> list[slice]:
+    """The last runs of equal values."""
+    starts = np.flatnonzero(np.diff(values, prepend=-np.inf))[-most:]
+    return list(map(slice, starts, [*starts[1:], len(values)]))
 
 
 def _without_old_parts(lots: list[Lot]) -> tuple[Lot, ...]:
     """Of the lots that lie within another, only the latest stay. So the times that were learnt are never forgotten."""
     parts, end = [], -np.inf
     for lot in sorted(lots, key=lambda lot: (lot.first, -lot.last)):
-        parts += [lot] * (lot.has_times and lot.last <= end)
+        parts += [lot] * (lot.has_times and lot.last <= end and not lot.sample)
         end = max(end, lot.last)
     old = set(sorted(parts, key=lambda lot: lot.last)[: -2 * (MOST_DAYS + MOST_HALF_HOURS)])
     return tuple(lot for lot in lots if lot not in old)
@@ -81,14 +87,17 @@ def known_rows(logs: TaskLogs, lots: Iterable[Lot], *, beyond_chance: bool = Tru
 
 
 def doubtful_rows(logs: TaskLogs, lots: Iterable[Lot]) -> Mask:
-    """Those of a time that one of the lots spans. Without times it is all, if half of a lot's sample is among them."""
+    """Those of a time that one of the lots spans.
+
+    Where either has no times, it is all of them, if they hold over half of the lot's sample.
+    """
     rows = _Rows(logs)
     doubtful = np.zeros(logs.n_rows, dtype=bool)
-    if logs.time is None:
-        hashes = set((rows.hashes >> 12).tolist())
-        return doubtful | any(2 * len(hashes.intersection(lot.sample)) > len(lot.sample) for lot in lots)
     for lot in lots:
-        doubtful[rows.order[rows.within(lot)]] |= lot.has_times
+        if lot.has_times and rows.has_times:
+            doubtful[rows.order[rows.within(lot)]] = True
+        elif lot.sample and 2 * np.isin(np.array(lot.sample, dtype=np.uint64), rows.timeless).sum() > len(lot.sample):
+            return np.ones_like(doubtful)
     return doubtful
 
 
@@ -112,10 +121,13 @@ class _Rows:
             columns.append(logs.own_features.astype(np.float32).view(np.uint32).sum(axis=1, dtype=np.uint64))
         if not self.are_visits:
             columns.append(np.repeat(_hashes(logs.task_ids), logs.counts))
-        hashes = np.zeros(logs.n_rows, dtype=np.uint64)
-        for column in columns:
-            hashes = _mixed(hashes ^ column.view(np.uint64))
-        self.hashes: NDArray[np.uint64] = hashes[self.order]
+        self.columns = columns
+        self.hashes = _hashed(columns)[self.order]
+
+    @cached_property
+    def timeless(self) -> NDArray[np.uint64]:
+        """The hashes that the rows would have without their times, cut short as a stored one is."""
+        return _hashed([np.zeros(len(self.times)), *self.columns[1:]]) >> np.uint64(12)
 
     def within(self, lot: Lot) -> slice:
         return slice(np.searchsorted(self.times, lot.first), np.searchsorted(self.times, lot.last, "right"))
@@ -133,9 +145,16 @@ class _Rows:
 
     def sample(self) -> tuple[int, ...]:
         """None where rows mostly repeat each other, since new ones would then repeat them too."""
-        ordered = np.sort(self.hashes) >> 12
+        ordered = np.sort(self.timeless)
         distinct = ordered[np.diff(ordered, append=ordered[:1] - np.uint64(1)) != 0]
         return tuple(distinct[:SAMPLE].tolist()) if 2 * len(distinct) > len(ordered) >= SAMPLE else ()
+
+
+def _hashed(columns: list[NDArray[Any]]) -> NDArray[np.uint64]:
+    hashes = np.zeros(len(columns[0]), dtype=np.uint64)
+    for column in columns:
+        hashes = _mixed(hashes ^ column.view(np.uint64))
+    return hashes
 
 
 def _hashes(ids: NDArray[Any]) -> NDArray[np.uint64]:

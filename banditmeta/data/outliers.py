@@ -38,11 +38,12 @@ def missing_value_codes(y: Array) -> Mask:
     if not len(others):
         return np.zeros(len(y), dtype=bool)
     distance = np.maximum(others[0] - values, values - others[-1])
-    is_code = np.isin(y, values[distance > np.ptp(others)])
+    is_price = (values > 0) & (values < 100) & (np.diff(others).max(initial=0) > 2)  # As 99 is beside 0, 19 and 29.
+    is_code = np.isin(y, values[(distance > np.ptp(others)) & ~is_price])
     return is_code & bool(0 < is_code.mean() < 1 / 2 and scale_of(y[~is_code]) is not None)
 
 
-def without_outliers(logs: TaskLogs) -> TaskLogs:
+def without_outliers(logs: TaskLogs, *, may_have_codes: bool = True) -> TaskLogs:
     """Less the rows whose reward is a code for "not rated", or one of whose own features is an outlier.
 
     A weight that is an outlier is capped, or its one row would be the whole fit. A weight on 0 or 1 is a count.
@@ -51,7 +52,7 @@ def without_outliers(logs: TaskLogs) -> TaskLogs:
         most = logs.weight[~huge].max()
         tell(f"{huge.sum():,} row(s) have a weight far above all others, {logs.weight.max():g}; it counts as {most:g}")
         logs = logs.changed(weight=np.minimum(logs.weight, most))
-    left_out = missing_value_codes(logs.reward)
+    left_out = missing_value_codes(logs.reward) & may_have_codes
     if left_out.any():
         code = logs.reward[left_out][0]
         tell(f"{left_out.sum():,} rewards such as {code:g} are far off the others' scale, and are left out as missing")

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from banditmeta._support.checks import Array, Indices
+from banditmeta._support.checks import Array, Indices, Mask
 from banditmeta._support.files import naming
 from banditmeta.data.columns import fold
 from banditmeta.data.features import features_of
@@ -38,7 +38,7 @@ class History:
         with naming("history"):
             self.events = _checked(events if isinstance(events, TaskLogs) else read_history(events, logs), logs)
         assert self.events.time is not None
-        self.times = _latest_times(as_numbers(self.events.time), as_numbers(logs.time), is_dated=is_dated(logs.time))
+        self.times = _latest_times(self.events, logs)
         self.start = float(as_numbers(logs.time).min())
         self.rewards = self.events.reward
         self.notes = []
@@ -100,14 +100,23 @@ def read_history(source: Any, logs: TaskLogs, **options: Any) -> TaskLogs:
     return read(source, **options)  # type: ignore[no-any-return]
 
 
-def _latest_times(events: Array, rows: Array, *, is_dated: bool) -> Array:
+def _latest_times(events: TaskLogs, logs: TaskLogs) -> Array:
     """An event whose time is coarser than the rows', as a date alone is, may have come at any moment of its span."""
-    day = day_length(rows[0], is_dated=is_dated)
-    for grain in day / np.array([1, 24, 24 * 60, 24 * 3600]) if day else [1.0]:
-        of_events, of_rows = (np.abs((times / grain + 0.5) % 1 - 0.5).max() < 1e-5 for times in (events, rows))
-        if of_events:
-            return events if of_rows else events + grain * (1 - 1e-4)
-    return events
+    assert events.time is not None and logs.time is not None
+    times, rows = as_numbers(events.time), as_numbers(logs.time)
+    day = day_length(rows[0], is_dated=is_dated(logs.time))
+
+    def are_whole(times: Array, grain: float, zones: tuple[float, ...]) -> Mask:
+        return np.asarray(np.any([np.abs(((times + zone) / grain + 0.5) % 1 - 0.5) < 1e-5 for zone in zones or [0]], 0))
+
+    spans = np.zeros(len(times))
+    for grain in day / np.array([24 * 3600, 24 * 60, 24, 1]) if day else [1.0]:
+        is_coarse = are_whole(times, grain, events.utc_offsets)
+        if not are_whole(rows, grain, logs.utc_offsets).all() and (is_coarse.all() or grain == day):
+            spans[is_coarse] = grain * (1 - 1e-4)
+    if day and not events.utc_offsets:  # A date without a zone may be one of the logs' own zone, which ends later.
+        spans -= are_whole(times, day, ()) * min((0, *logs.utc_offsets))
+    return times + spans
 
 
 def _checked(events: TaskLogs, logs: TaskLogs) -> TaskLogs:

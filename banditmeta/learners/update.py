@@ -6,6 +6,8 @@ population; see `levels.rewards`, `implicit.update` and `mixed_model.online`.
 
 from dataclasses import replace
 
+import numpy as np
+
 from banditmeta._support.checks import Mask, check_choice, tell
 from banditmeta._support.threads import one_blas_thread
 from banditmeta.data.clock import Bulk, check_near, without_wrong_dates
@@ -34,7 +36,9 @@ def updated(prior: Prior, logs: TaskLogs, overlap: str | None) -> Prior:
     if new is None:
         return prior
     after = Seen(seen.tasks + new.n_tasks, seen.rows + new.n_rows, seen.weight_unit, lots_of(new, seen.lots))
-    prior, logs = in_terms_of(prior, without_outliers(new).in_id_order()[0])
+    likelihood = prior.model.likelihood
+    may_be_scale = likelihood.is_linear or np.isfinite(likelihood.bounds[1])  # Counts and sums have no ceiling.
+    prior, logs = in_terms_of(prior, without_outliers(new, may_have_codes=bool(may_be_scale)).in_id_order()[0])
     if prior.model.implicit:
         prior = (with_new_choices if new.is_implicit else with_new_clicks)(prior, logs, Settings())
     elif prior.schema and prior.schema.items:
@@ -52,6 +56,8 @@ def _on_the_clock(logs: TaskLogs, seen: Seen) -> TaskLogs:
     learnt = Bulk(min(lot.first for lot in lots), max(lot.last for lot in lots), seen.rows) if lots else None
     if learnt and logs.time is not None:
         check_near(logs, learnt)
+    elif learnt:
+        tell("the prior's rows had times and these have none (--time), so they count as no later than its last")
     return without_wrong_dates(logs, learnt)
 
 
@@ -71,8 +77,8 @@ def _new_rows(logs: TaskLogs, seen: Seen, *, are_new: bool) -> TaskLogs | None:
 
 
 def _describe_overlap(logs: TaskLogs, doubtful: Mask, seen: Seen) -> str:
-    if logs.time is None:
-        return "these rows overlap with an earlier fit or update, and have no times (--time) to tell which are new"
+    if logs.time is None or not all(lot.has_times for lot in seen.lots if lot.sample):
+        return "these rows overlap with an earlier fit or update, and both need times (--time) to tell which are new"
     times = as_numbers(logs.time[doubtful])
     ends = times.min(), times.max(), max(lot.last for lot in seen.lots)
     first, last, latest = (spelt(time, is_dated=is_dated(logs.time)) for time in ends)

@@ -49,8 +49,7 @@ def _with_content(rows: pd.DataFrame, logs: TaskLogs, is_new: Mask) -> pd.DataFr
     In small logs, a fact of a new item may have been read as a row's own column. Its first row then tells it.
     """
     assert logs.items is not None and logs.item_codes is not None
-    content = logs.items.content
-    was_blank = np.isclose(content, content.mean(axis=0), rtol=1e-12, atol=0) & (np.ptp(content, axis=0) > 0)
-    items = items_frame(logs.changed(items=replace(logs.items, content=np.where(was_blank, np.nan, content))))
+    content = np.where(False if logs.items.is_blank is None else logs.items.is_blank, np.nan, logs.items.content)
+    items = items_frame(logs.changed(items=replace(logs.items, content=content)))
     first = rows.drop(columns=items.columns, errors="ignore").set_axis(logs.item_codes)
     return items.join(first[~first.index.duplicated() & is_new[logs.item_codes]])

@@ -204,3 +204,13 @@ def test_a_history_neither_pays_the_model_nor_tells_of_the_day_to_come(rng):
     prior = bm.Auto().fit(bm.TaskLogs.from_frame(visits_on_four_days(rng, 300), **roles))
     greedy = bm.Method("greedy", prior, bm.BayesGreedy())
     assert values(greedy, events.assign(at=events["at"].dt.floor("D"))) == pytest.approx(values(greedy, events))
+
+
+@pytest.mark.parametrize("zone", ["America/Los_Angeles", "Asia/Tokyo"])
+@pytest.mark.parametrize("has_zone", [False, True])
+def test_a_date_alone_ends_in_the_logs_own_zone(zone, has_zone, rng):
+    frame = visits_on_four_days(rng).assign(at=lambda rows: (rows["at"] + pd.Timedelta(hours=12)).dt.tz_localize(zone))
+    dates = frame["at"].dt.floor("D").mask(frame.index == 0, frame["at"])  # One has its time of day.
+    logs = bm.TaskLogs.from_frame(frame, task="user", item="item", reward="y", time="at").in_time_order()
+    history = History(frame.assign(at=dates if has_zone else dates.dt.tz_localize(None)), logs)
+    assert {len(rows) for rows in history.rows_of(logs)} == {3}

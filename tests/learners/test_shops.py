@@ -16,6 +16,7 @@ SPELLINGS = {
     "zoned": lambda days: (START + pd.to_timedelta((days * 86400).round(), "s")).dt.tz_localize("Asia/Kolkata"),
     "seconds": lambda days: (1.74e9 // 86400 * 86400 + days * 86400).round().astype(int),
     "milliseconds": lambda days: (1.74e9 // 86400 * 86400e3 + days * 86400e3).round().astype(int),
+    "compact": lambda days: (START + pd.to_timedelta(days // 1 + 295, "D")).dt.strftime("%Y%m%d").astype(int),
     "day numbers": lambda days: 1 + days // 1,
 }
 
@@ -121,8 +122,10 @@ def test_without_times_an_export_of_old_and_new_rows_is_refused(rng):
     )
     prior = bm.Auto().fit(old)
     assert prior.updated(new).seen.rows == 900
-    with pytest.raises(ValueError, match=r"overlap .* have no times"):
+    with pytest.raises(ValueError, match=r"overlap .* need times"):
         prior.updated(both)
+    with pytest.raises(ValueError, match=r"overlap .* need times"):
+        bm.Auto().fit(logs_of(frame[:600].assign(day=np.arange(600) / 60))).updated(old)
 
 
 def test_updates_notice_a_change_after_a_calm_month(rng):
@@ -170,6 +173,7 @@ def test_a_sample_of_the_misses_gives_the_rates_of_all_rows(learner, rng):
         frame = pd.DataFrame({"user": user, "item": item})
         frame["y"] = 1 * (rng.random(len(user)) < FIRST_BEST[item] * np.where(user % 2, 0.4, 1.6))
         kept = frame[(frame["y"] == 1) | (rng.random(len(user)) < 0.1)].assign(w=lambda rows: 10 - 9 * rows["y"])
+        kept.iloc[:20, -1] = 2  # A few weights are otherwise.
         return bm.TaskLogs.from_frame(kept, task="user", item="item", reward="y", weight="w")
 
     prior = learner.fit(sampled(0))
@@ -215,6 +219,8 @@ def test_a_known_item_takes_its_new_price_and_a_blank_keeps_the_old(priced):
     for after in (prior.with_items(cheaper), prior.updated(logs)):
         assert rates(after, 51)[[0, 50]] == pytest.approx([4.6, 4.6], abs=0.2)
         assert rates(after, 51)[1:50] == pytest.approx(rates(prior, 51)[1:50], abs=0.15)
+    logs = bm.TaskLogs.from_frame(today, task="user", item="item", reward="y", items=cheaper[:1])
+    assert rates(prior.updated(logs), 51) == pytest.approx([4.6, *rates(prior, 51)[1:]], abs=0.2)
     assert rates(prior.with_items([0, 50]), 51) == pytest.approx(rates(prior, 51))
 
 
@@ -229,6 +235,9 @@ def test_a_known_item_takes_its_new_price_and_a_blank_keeps_the_old(priced):
         ("item,price\n0,1\n2,8\n", [], [0, 2]),
         ("item,out_of_stock\n1,0\n2,1\n", [], "not plain what 'out_of_stock'"),
         ("item,stock\n1,\n2,1\n", [], "does not say whether"),
+        ("item,stock,units_sold\n1,Out of stock,3\n2,1,0\n", [], [2]),
+        ("item,stock,price\n1,0,1\n1,1,9\n2,1,5\n", [], [2, 1]),
+        ("item,sold_out\n1,0\n", ["--in-stock", "sold_out"], "says what is out of stock"),
         ("item,stock\n1,0\n", [], "no item is in stock"),
     ],
 )
@@ -242,3 +251,19 @@ def test_only_what_is_in_stock_is_listed(stock, options, listed, priced, cli, tm
         assert listed in error
     else:
         assert pd.read_csv("recommendations.csv")["item"].tolist() == listed
+
+
+def test_a_lot_that_is_mostly_in_other_units_is_refused_and_one_early_row_blocks_no_day(rng):
+    prior, day = bm.Auto().fit(logs_of(clicks(rng, range(10), FIRST_BEST), "seconds")), clicks(rng, [10], FIRST_BEST)
+    mixed = day.assign(day=SPELLINGS["seconds"](day["day"]) * np.where(day.index < 120, 1, 1000))
+    with pytest.raises(ValueError, match="in the same units"):
+        prior.updated(bm.TaskLogs.from_frame(mixed, item="item", reward="y", time="day"))
+    prior = prior.updated(logs_of(day.assign(day=day["day"].where(day.index > 0, 15.5)), "seconds"))
+    assert prior.updated(logs_of(clicks(rng, [11], FIRST_BEST), "seconds")).seen.rows == 3600
+
+
+@pytest.mark.parametrize("prices", [[0, 5, 10, 55], [0, 19, 29, 99]])
+def test_a_high_price_is_no_code(prices, rng):
+    frame = pd.DataFrame({"item": rng.integers(2, size=2000), "y": rng.choice(prices, 2000, p=[0.6, 0.2, 0.1, 0.1])})
+    prior = bm.ItemMean().fit(bm.TaskLogs.from_frame(frame, item="item", reward="y"))
+    assert rates(prior, 2).mean() == pytest.approx(frame["y"].mean(), rel=0.02)

@@ -158,7 +158,7 @@ def test_rows_are_never_counted_twice(shop, rng, tmp_path):
             assert prior.updated(logs(again)) is prior
     overlapping, fresh = (prior.updated(logs(rows)) for rows in (frame[days >= 2], frame[days >= 7]))
     assert expected(overlapping, range(50)) == pytest.approx(expected(fresh, range(50)))
-    assert len(prior.seen.lots) == 8
+    assert len(prior.seen.lots) == 7
 
 
 def test_visits_with_the_same_totals_are_new_rows(rng):

@@ -45,7 +45,8 @@ def catalogue_of(
     values: Array = assemble(moved, first)
     content = np.hstack([side.values, np.vstack([values, np.tile(values.mean(axis=0), (len(side.ids) - rated, 1))])])
     columns = (*side.columns, *(part.column for part in moved))
-    return of_rows, Catalogue(name, _as_users_know_them(side.ids, is_text), columns, content, side.labels)
+    is_blank = np.hstack([side.is_blank, np.tile(np.arange(len(side.ids))[:, None] >= rated, values.shape[1])])
+    return of_rows, Catalogue(name, _as_users_know_them(side.ids, is_text), columns, content, side.labels, is_blank)
 
 
 def _marked(part: Part, tasks: Indices, codes: Indices) -> Part:

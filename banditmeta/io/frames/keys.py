@@ -72,6 +72,8 @@ def read_key(columns: list[pd.Series]) -> tuple[Indices, NDArray[Any]]:
 
 def read_times(column: pd.Series, decimal: str | None) -> tuple[NDArray[Any], Mask]:
     """Numbers as they are, or dates as datetime64 in UTC; and which are missing."""
+    if _are_compact_dates(column):
+        column = pd.to_datetime(cells.as_text(column).str[:8], format="%Y%m%d", errors="coerce")
     if cells.holds_numbers(column):
         missing = np.isnan(numbers := numerals.read_numbers(column))
         is_single = column.dtype.kind == "f" and getattr(column.dtype, "itemsize", 8) < 8
@@ -105,6 +107,22 @@ def read_times(column: pd.Series, decimal: str | None) -> tuple[NDArray[Any], Ma
     if unread.any():
         cells.refuse(column, unread, "is neither a number nor a date; write dates as 2024-03-01")
     return dates.dt.tz_localize(None).to_numpy(), missing
+
+
+def _are_compact_dates(column: pd.Series) -> bool:
+    """Such as 20240301. As numbers, they would jump at the end of each month."""
+    compact = r"(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])(?:\.0)?"
+    parts = (column.iloc[:20], column)  # The first rows clear most columns.
+    are_dates = all(cells.matches(cells.as_text(part), f"{compact}|{cells.MISSING}").all() for part in parts)
+    return are_dates and bool(cells.matches(cells.as_text(column), compact).any())
+
+
+def utc_offsets(column: pd.Series) -> tuple[float, ...]:
+    """In days: how far ahead of UTC the zones of a column of times are, as a sample of its rows shows them."""
+    text = column.iloc[:: 1 + len(column) // 1000].astype(str)
+    found = text.str.extract(r":\d\d[\d.,]* ?(?:[A-Za-z]+ ?)*([+-])(\d\d):?(\d\d)?").dropna(subset=0).drop_duplicates()
+    zones = found.fillna("0").itertuples(index=False)
+    return tuple(sorted(int(f"{sign}1") * (int(hours) + int(minutes) / 60) / 24 for sign, hours, minutes in zones))
 
 
 def _without_zone_names(column: pd.Series, text: pd.Series) -> pd.Series:

@@ -16,7 +16,7 @@ from banditmeta.io.frames import cells, notes, numerals
 from banditmeta.io.frames.columns import Part, assemble, read_parts
 from banditmeta.io.frames.header import LEAVE_OUT, MAX_FEATURES, Header, check_width
 from banditmeta.io.frames.items import SAMPLE, catalogue_of
-from banditmeta.io.frames.keys import read_ids, read_key, read_times
+from banditmeta.io.frames.keys import read_ids, read_key, read_times, utc_offsets
 from banditmeta.io.frames.offers import read_offers
 from banditmeta.io.frames.sides import join
 from banditmeta.io.layout import Layout
@@ -77,6 +77,7 @@ def encode_logs(
         offers=offers,
         ordered=layout.item is None or layout.time is not None,
         needs_features=bool(catalogue or crossing),
+        utc_offsets=utc_offsets(header.column(roles["time"])) if layout.time else (),
         **{name: values[rows.order] for name, values in rows.by_row.items()},
     )
     if trials is not None:

@@ -18,14 +18,16 @@ def _cells(columns: Sequence[Column], values: Array) -> dict[str, Any]:
     for column, block in zip(columns, blocks, strict=False):
         names = np.array(column.categories or (), dtype=object)
         if column.tags:
-            found[column.name] = [names[row == 1].tolist() for row in block]
+            found[column.name] = [None if np.isnan(row).any() else names[row == 1].tolist() for row in block]
         elif column.categories is not None:
             names = np.array([{"true": True, "false": False}.get(fold(name), name) for name in names], dtype=object)
             found[column.name] = np.append(names, np.array([None]))[
                 np.where(block.max(axis=1) == 1, block.argmax(axis=1), -1)
             ].tolist()
         else:
-            found[column.name] = list(block) if column.length else block[:, 0]
+            found[column.name] = (
+                [None if np.isnan(row).all() else row for row in block] if column.length else block[:, 0]
+            )
     return found
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from banditmeta._support.checks import Array, Indices, tell
+from banditmeta._support.checks import Array, Indices, Mask, tell
 from banditmeta._support.files import naming
 from banditmeta.data.columns import Column, fold
 from banditmeta.data.items import Ids, id_columns
@@ -21,18 +21,19 @@ DISTINCT_NAMES = 0.8
 
 
 class SideTable(NamedTuple):
-    """The logs' ids and then the table's others; and for each, its values (n, c) and perhaps a label."""
+    """The logs' ids and then the table's others; and for each, its values (n, c), which were blank, and a label."""
 
     ids: NDArray[Any]
     columns: tuple[Column, ...]
     values: Array
+    is_blank: Mask
     labels: NDArray[Any] | None = None
 
 
 def join(header: Header | None, kind: str, key: list[str], ids: NDArray[Any], layout: Layout) -> SideTable:
     """What a table of this `kind`, "item" or "task", says of `ids`. What it does not say is the average."""
     if header is None:
-        return SideTable(ids, (), np.zeros((len(ids), 0)))
+        return SideTable(ids, (), np.zeros((len(ids), 0)), np.zeros((len(ids), 0), dtype=bool))
     with naming(header.label):
         used, own_ids, rows = rows_of(header, key, ids)
         most = MAX_CONTENT if kind == "item" else MAX_FEATURES
@@ -57,8 +58,9 @@ def join(header: Header | None, kind: str, key: list[str], ids: NDArray[Any], la
         others = np.setdiff1d(np.arange(len(own_ids)), rows)
         ids = np.array([*ids.tolist(), *own_ids[others].tolist()], dtype=object)
         rows = np.append(rows, others)
-    values = np.vstack([np.where(np.isnan(values), average, values), average])[rows]
-    return SideTable(ids, tuple(part.column for part in parts), values, _labels(header, {*used, *positions}, rows))
+    is_blank = np.isnan(values := np.vstack([values, np.nan * average])[rows])
+    columns, labels = tuple(part.column for part in parts), _labels(header, {*used, *positions}, rows)
+    return SideTable(ids, columns, np.where(is_blank, average, values), is_blank, labels)
 
 
 def rows_of(header: Header, key: list[str], ids: NDArray[Any]) -> tuple[set[int], NDArray[Any], Indices]:
