@@ -10,6 +10,7 @@ from experiments import (
     curves,
     estimates,
     estimation,
+    exploring,
     fashions,
     few_shot,
     images,
@@ -25,6 +26,7 @@ from experiments.lab import Lab
 MODULES = (
     robustness,
     estimates,
+    exploring,
     curves,
     bandits,
     league,

@@ -55,6 +55,8 @@ class Gaussian:
         Who played the past tasks. An adaptive policy learnt each one alone.
     off_subspace : float
         The chance that a new task ignores B, and spreads the same variance over all directions.
+    outliers : float
+        The share of the past tasks whose weights are five times as large as the others', and unrelated to them.
     arm_law : "normal", "sphere", "independent" or "ball"
         Normal arms; those scaled to length one; the `dim` unit vectors, a bandit of independent arms; or a `Ball`, on
         which any unit vector may be played.
@@ -127,6 +129,7 @@ class Gaussian:
     arm_correlation: float = 0.0
     link: str | None = None
     protocol: str | None = None
+    outliers: float = 0.0
 
     has_items: ClassVar = False
 
@@ -144,6 +147,7 @@ class Gaussian:
         check_number("correlation", self.correlation, -1, 1)
         check_number("arm_correlation", self.arm_correlation, 0, 1)
         check_number("off_subspace", self.off_subspace, 0, 1)
+        check_number("outliers", self.outliers, 0, 1)
         check_choice("logging_policy", self.logging_policy, LOGGING_POLICIES)
         check_choice("arm_law", self.arm_law, ("normal", "sphere", "independent", "ball"))
         check_integer("acting", self.acting, 1, optional=True)

@@ -18,6 +18,8 @@ from banditmeta.policies import Ball, BayesGreedy, LinTS, LinUCB, ScoringRule
 
 #: An episode draws rounds ahead until their arms are so many numbers.
 NUMBERS_AT_ONCE = 2**14
+#: A wild task's weights are so many times the usual size.
+WILD = 5
 LOGGING_POLICIES: dict[str, ScoringRule[Any] | None] = {
     "uniform": None,
     "greedy": BayesGreedy(),
@@ -79,6 +81,11 @@ class GaussianWorld:
         #: A root of the covariance about a task's anchor.
         self.own_root = np.hstack([self.factor * (not s.clusters), self._everywhere(s.tail_std)])
         self.past = self._tasks(np.zeros(s.past_tasks, dtype=int), self.past_mean, 0, rng)
+        if wild := round(s.outliers * s.past_tasks):
+            typical = np.sqrt(np.mean(np.sum((self.past.weights - level) ** 2, axis=1)) / size)
+            at = options.permutation(s.past_tasks)[:wild]
+            drawn = level + WILD * typical * options.standard_normal((wild, d)) * self.matters
+            self.past.weights[at] = self.past.anchors[at] = drawn
         self.past_weights = self.past.weights
         self._logs_seed = rng.integers(2**63)
 

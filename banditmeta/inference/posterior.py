@@ -12,7 +12,6 @@ import numpy as np
 from banditmeta._support.checks import Array, Indices, check_size
 from banditmeta._support.linalg import left_inverse
 from banditmeta.inference.arms import Arms
-from banditmeta.inference.bonus import LeverageSums
 from banditmeta.inference.conditioning import (
     condition,
     condition_on_many,
@@ -22,6 +21,7 @@ from banditmeta.inference.conditioning import (
     means_and_variances,
     upper_bounds,
 )
+from banditmeta.inference.index import LEAST_ALPHA, USUAL_ALPHA, Experience, Horizon
 from banditmeta.inference.intervals import reward_interval
 from banditmeta.inference.products import rewards_under
 from banditmeta.inference.subsets import changed
@@ -48,7 +48,8 @@ class Posterior:
         self.drift = model.drift
         self.expansion = model.expansion
         self.takes_rows_at_once = self.likelihood.is_conjugate and not self.drift
-        self.experience = LeverageSums(n_tasks) if explores else None
+        self.experience = Experience(n_tasks, self.drift) if explores else None
+        self.mean_error = model.mean_error
         #: One task with no further part. NumPy's overhead is then most of a decision's time, so it gets a short path.
         self.is_plain = n_tasks == 1 and self.takes_rows_at_once and not explores and not model.random_effects
         d, k = prior.factor.shape
@@ -76,10 +77,12 @@ class Posterior:
         return self.matrix[:, :, :-1] if self.projection is None else self.root @ self.matrix[:, :-1, :-1]
 
     def state(self) -> dict[str, Array]:
-        return {"posterior": self.matrix} | ({"experience": self.experience.sums} if self.experience else {})
+        own = {"experience": self.experience.sums, "recent": self.experience.arms} if self.experience else {}
+        return {"posterior": self.matrix} | own
 
     def subset(self, tasks: Indices) -> Self:
-        experience = self.experience and changed(self.experience, sums=self.experience.sums[:, tasks])
+        if experience := self.experience:
+            experience = changed(experience, sums=experience.sums.take(tasks, axis=1), arms=experience.arms[tasks])
         shifts = None if self.shifts is None else self.shifts[tasks]
         known = {"_to_prior": self._to_prior} if experience else {}
         return changed(self, matrix=self.matrix[tasks], experience=experience, shifts=shifts, **known)
@@ -88,12 +91,15 @@ class Posterior:
         self.matrix[tasks] = subset.matrix
         if self.experience and subset.experience:
             self.experience.sums[:, tasks] = subset.experience.sums
+            self.experience.arms[tasks] = subset.experience.arms
 
     def item_statistics(self) -> list[Any]:
         return []
 
-    def draw_perturbation(self, rng: np.random.Generator) -> None:
-        """Before any row. Only an updated prior has any use for it; see `ItemPosterior`."""
+    def plan(self, horizon: Horizon, rng: np.random.Generator) -> None:
+        """Before any row."""
+        if self.experience:
+            self.experience.horizon = horizon
 
     def personalise(self, profiles: Array) -> None:
         if self.prior.profile_effect is not None and self.projection is not None:
@@ -156,19 +162,28 @@ class Posterior:
         return reward_interval(self.likelihood, np.ones((1, len(mean))), mean[None], variance[None], self.noise, level)
 
     def upper_bound(self, arms: Arms, alpha: float) -> Array:
-        """Each arm's reward if η is `alpha` standard deviations above its mean, or more by experience, (M, K)."""
+        """Each arm's reward if η is `alpha` standard deviations above its mean, or as many as its index, (M, K)."""
         if self.is_plain:
             return upper_bounds(self.matrix, np.ascontiguousarray(self._project(arms.features)), float(alpha))
         mean, variance = self.moments(arms)
-        width = alpha * self.experience.widening(variance) if self.experience else alpha
-        bound = np.sqrt(variance, out=variance)
-        bound *= width
-        bound += self._optimistic_means(arms, mean, alpha)
-        return self.likelihood.mean(bound)
+        if not self.experience:
+            return self.likelihood.mean(mean + alpha * np.sqrt(variance))
+        z = self.experience.deviations(variance)
+        bonus = z * np.sqrt(variance) + self.shared_bonus(arms, variance, z)
+        bound = self.likelihood.mean(mean + alpha / USUAL_ALPHA * bonus)
+        if self.likelihood.is_linear or not (ending := (1 - z / LEAST_ALPHA).clip(0)).any():
+            return bound
+        # With no rounds left, the index is the expected reward, and not the reward at the expected η.
+        more = self.likelihood.expected_reward(mean, variance) - self.likelihood.mean(mean)
+        return np.asarray(bound + ending * more)
 
-    def _optimistic_means(self, arms: Arms, means: Array, alpha: float) -> Array:
-        """With any bonus for what other tasks would learn."""
-        return means
+    def shared_bonus(self, arms: Arms, variance: Array, z: Array) -> Array | float:
+        """What the rounds of later tasks add, for the part of each `variance` that they share."""
+        if self.mean_error is None or not self.experience or not self.experience.horizon.later:
+            return 0.0
+        errors = arms.features @ self.mean_error
+        shared = np.minimum(np.vecdot(errors, errors), variance)
+        return np.asarray((self.experience.deviations(variance, is_shared=True) - z) * np.sqrt(shared))
 
     def sample(self, arms: Arms, rng: np.random.Generator, scale: float) -> Array:
         """Each arm's reward under one draw for each task, (M, K)."""
@@ -189,6 +204,8 @@ class Posterior:
 
     def observe(self, arms: Arms, rewards: Array) -> Array:
         """Like `update`, and tell each reward's log-likelihood beforehand, (M,)."""
+        if self.experience:
+            self.experience.meet(arms.features[:, None])
         if not self.likelihood.is_conjugate:
             return self._match(arms.features, rewards, 0, 0, 0)[0]
         error, variance, Sf = self._condition(arms, rewards)
@@ -239,6 +256,8 @@ class Posterior:
         """Take in n rows of each task, (M, n), and tell their log-likelihood, (M,)."""
         if not self.takes_rows_at_once:
             return self._one_by_one(arms, rewards)
+        if self.experience:
+            self.experience.meet(arms.features)
         return self._all_at_once(arms.features, rewards, np.full(rewards.shape, self.noise))
 
     def observe_implicit(self, arms: Arms) -> float:

@@ -18,8 +18,8 @@ import numpy as np
 
 from banditmeta._support.checks import Array, Indices
 from banditmeta.inference.arms import Arms
-from banditmeta.inference.bonus import USUAL_ALPHA
 from banditmeta.inference.implicit_feedback import condition_on_implicit
+from banditmeta.inference.index import Horizon, index_of
 from banditmeta.inference.least_squares import LeastSquares
 from banditmeta.inference.posterior import Posterior
 from banditmeta.inference.products import rewards_under
@@ -28,8 +28,8 @@ from banditmeta.inference.subsets import changed
 from banditmeta.model.model import Component, ImplicitFeedback, Model, RandomEffects
 from banditmeta.model.summary import link_slope
 
-#: The positive parts of standard normal draws; and a modulus that hashes a task's seed and an item to one of those.
-DRAWS = np.random.default_rng(0).standard_normal(1024).clip(0)
+#: Standard normal draws; and a modulus that hashes a task's seed and an item to one of those.
+DRAWS = np.random.default_rng(0).standard_normal(1024)
 PRIME = 2**31 - 1
 
 
@@ -150,9 +150,10 @@ class ItemStatistics:
 class ItemPosterior(Posterior):
     """The posterior of w and δ. Under drift, a task forgets its rows on an item as fast as it does any others.
 
-    A visitor who comes once has no reason to explore, but later visitors gain from it. So under an updated prior, an
-    exploring task adds each item's `ItemLevels.bonuses`, times a random perturbation that is fixed for the task and
-    the item. Otherwise all visitors between two updates would try the same item.
+    A visitor who comes once has no reason to explore, but later visitors gain from it. All visitors between two updates
+    share one prior, so by one index they would all try the same item. Under an updated prior, each task therefore draws
+    the items' levels from their posterior, once. The draws shrink by the index where later rows are too few to use what
+    they tell; about as many are taken to come as there were since the fit.
     """
 
     def __init__(self, prior: Component, model: Model, n_tasks: int, *, explores: bool = False) -> None:
@@ -160,8 +161,11 @@ class ItemPosterior(Posterior):
         assert model.random_effects is not None
         self.statistics = ItemStatistics(model.random_effects, prior.dim, n_tasks, model.implicit)
         self.noise = prior.noise * model.random_effects.noise_share**0.5
+        if self.experience:
+            self.experience.has_ids = True
         levels = model.random_effects.levels
         self.perturbation_seeds = np.ones(n_tasks if explores and levels and levels.rows else 0)
+        self.level_scale = min(index_of(levels.rows_for_each), 1) if levels and len(self.perturbation_seeds) else 0
 
     def item_statistics(self) -> list[ItemStatistics]:
         return [self.statistics]
@@ -187,17 +191,22 @@ class ItemPosterior(Posterior):
     def means(self, arms: Arms) -> Array:
         return self.statistics.under(self.weights, arms)[0]
 
-    def _optimistic_means(self, arms: Arms, means: Array, alpha: float) -> Array:
-        return means + self.shared_bonuses(arms.numbers, alpha) if len(self.perturbation_seeds) else means
+    def shared_bonus(self, arms: Arms, variance: Array, z: Array) -> Array | float:
+        if len(self.perturbation_seeds):
+            return self.level_bonuses(arms.numbers)
+        return super().shared_bonus(arms, variance, z)
 
-    def shared_bonuses(self, items: Indices, alpha: float) -> Array:
-        """The bonus for what later tasks would learn of these items, (M, K)."""
+    def level_bonuses(self, items: Indices) -> Array:
+        """For what later tasks would learn of these items, (M, K)."""
         if not len(self.perturbation_seeds):
             return np.zeros(items.shape)
         draws = DRAWS[(items % PRIME + 1) * self.perturbation_seeds[:, None].astype(np.int64) % PRIME % len(DRAWS)]
-        return np.asarray(alpha / USUAL_ALPHA * draws * self.statistics.effects.bonuses(items))
+        levels = self.statistics.effects.levels
+        assert levels is not None
+        return np.asarray(self.level_scale * draws * np.sqrt(levels.variances.take(items, mode="clip")) * (items >= 0))
 
-    def draw_perturbation(self, rng: np.random.Generator) -> None:
+    def plan(self, horizon: Horizon, rng: np.random.Generator) -> None:
+        super().plan(horizon, rng)
         self.perturbation_seeds[:] = rng.integers(1, PRIME, len(self.perturbation_seeds))
 
     def draws(self, arms: Arms, rng: np.random.Generator, scale: float) -> Array:
@@ -212,6 +221,8 @@ class ItemPosterior(Posterior):
 
     def observe(self, arms: Arms, rewards: Array) -> Array:
         column = arms[:, None]
+        if self.experience:
+            self.experience.meet(column.numbers[..., None])
         residuals = rewards[:, None] - self.predict(column) if self.statistics.implicit else np.zeros(0)
         x, offset, variance = (term[:, 0] for term in self.statistics.given_w(column))
         share = self.statistics.prior_share(column.numbers)[:, 0] if self.experience else 0
@@ -241,6 +252,8 @@ class ItemPosterior(Posterior):
         """
         if not self.takes_rows_at_once or (self.experience and not self.statistics.are_all_new(arms.numbers)):
             return self._one_by_one(arms, rewards)
+        if self.experience:
+            self.experience.meet(arms.numbers[..., None])
         tasks = np.arange(len(rewards))[:, None]
         parts = [(arms[tasks, rows], rewards[tasks, rows]) for rows in _without_repeats(arms.numbers)]
         return np.asarray(sum(self._of_distinct_items(*part) for part in parts))

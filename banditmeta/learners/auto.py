@@ -1,4 +1,4 @@
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import partial
 from typing import ClassVar
@@ -19,6 +19,7 @@ from banditmeta.learners.mixed_model.candidate import Candidate
 from banditmeta.learners.mixed_model.fit import fit_population
 from banditmeta.learners.mixed_model.rank import sample_of
 from banditmeta.learners.mixed_model.selection import ForwardSelection
+from banditmeta.learners.mixed_model.wild import without_wild_tasks
 from banditmeta.learners.settings import Settings
 from banditmeta.learners.solvers.proximal import balanced
 from banditmeta.model.basis import BASES
@@ -56,8 +57,8 @@ class Auto:
     Notes
     -----
     The prior's `diagnostics` hold those of `EmpiricalBayes`, and `components`, `drift`, `degrees`, `ordered`,
-    `support` (the features that were kept, or None for all) and `gains`: for each choice, the logarithm of the ratio by
-    which it lowered the held-out root mean square error. For implicit feedback they hold only the
+    `wild_tasks`, `support` (the features that were kept, or None for all) and `gains`: for each choice, the logarithm
+    of the ratio by which it lowered the held-out root mean square error. For implicit feedback they hold only the
     `cooccurrence_weight`. The prior's `half_life` is the one that was chosen.
 
     Examples
@@ -126,7 +127,11 @@ class Auto:
             return Candidate.of(fit_population(logs, likelihood, settings, previous=previous))
 
         is_kept = miss_weight(logs) > 1 and not likelihood.is_linear and bool(logs.schema and logs.schema.intercept)
-        selection = ForwardSelection(first(as_kept(logs) if is_kept else as_visits_if_sampled(logs), previous), first)
+        rows = as_kept(logs) if is_kept else as_visits_if_sampled(logs)
+        start = partial(first, previous=previous)
+        may_be_wild = settings.wild_tasks and likelihood.is_linear
+        selection = ForwardSelection(without_wild_tasks(rows, start) if may_be_wild else start(rows), first)
+        wild = rows.n_tasks - selection.logs.n_tasks
         # A few strong features among many look like heavy tails, and heavy tails hide them. So sparsity is tried before
         # a change of likelihood, and again after one.
         selection.consider("sparsity", with_fewer_features)
@@ -164,7 +169,10 @@ class Auto:
             ordered=logs.ordered,
             support=None if support is None else np.flatnonzero(support).tolist(),
             gains=selection.gains,
+            wild_tasks=wild,
         )
+        if wild:  # A new task is as likely to be wild.
+            prior = prior.with_model(replace(prior.model, doubt=max(prior.model.doubt, wild / rows.n_tasks)))
         return prior if half_life == np.inf else with_fitted_levels(prior, logs, half_life, settings)
 
     def _half_life(self, logs: TaskLogs) -> float | None:

@@ -21,6 +21,10 @@ class Settings:
     corrections: bool = True
     #: See `mixed_model.random_effects`.
     random_effects: bool = True
+    #: How many directions beyond the rank are kept, and shrunk, where rows are few and the link is linear.
+    weak_directions: int = 3
+    #: See `mixed_model.wild`.
+    wild_tasks: bool = True
     #: Whether the group lasso proposes fewer features.
     sparsity: bool = True
     #: Whether a sparse feature is scaled by the rows in which it is not zero; see `scaler`.

@@ -84,8 +84,6 @@ class ItemLevels:
         The mean period effect of all rows, relative to that of the fitted ones. It is added to every level.
     wandering
         None where no change is looked for.
-    unit
-        What the bonuses are multiplied by.
     """
 
     fitted: Array
@@ -98,7 +96,6 @@ class ItemLevels:
     common: float = 0.0
     wandering: Wandering | None = None
     is_ratio: bool = False
-    unit: float = 1.0
 
     @classmethod
     def unmoved(cls, fitted: Array, variance: float, row_precision: float, *, is_ratio: bool = False) -> Self:
@@ -136,17 +133,11 @@ class ItemLevels:
         b = self.natural_mean * self.long_run_variances
         return self.common + (level_means(b, *self._played, is_ratio=self.is_ratio) if self._played else b)
 
-    @cached_property
-    def bonuses(self) -> Array:
-        """√(2·Var b·log⁺(rows/(K·(n + 1)))) for an item of n rows, as in MOSS (Audibert and Bubeck 2009).
-
-        K counts the items that are still unknown.
-        """
+    @property
+    def rows_for_each(self) -> float:
+        """The rows since the fit, for each item that is still unknown."""
         variances = self.long_run_variances
-        unknown = variances.sum() / variances[-1]
-        counts = (self.fitted + self.precision) / self.row_precision
-        logarithms = np.log(np.maximum(self.rows / unknown / (counts + 1), 1))
-        return np.asarray(self.unit * np.sqrt(2 * variances * logarithms))
+        return self.rows / float(variances.sum() / variances[-1])
 
     def of_items(self, count: int) -> Self:
         """For a table that has grown to this many items."""

@@ -128,9 +128,6 @@ class RandomEffects:
     def means(self, items: Indices) -> Array:
         return np.zeros(items.shape) if self.offsets is None else self.offsets.take(items, mode="clip") * (items >= 0)
 
-    def bonuses(self, items: Indices) -> Array:
-        return self.levels.bonuses.take(items, mode="clip") * (items >= 0) if self.levels else np.zeros(items.shape)
-
     def of(self, items: Indices) -> Array:
         """s² for these items. An arm that is no item's counts as a well-known one."""
         found = self.variances.take(items, mode="clip")
@@ -138,9 +135,8 @@ class RandomEffects:
 
     def scaled(self, factor: float) -> Self:
         """For η times a factor."""
-        levels = self.levels and replace(self.levels, unit=factor * self.levels.unit)
         offsets = None if self.offsets is None else factor * self.offsets
-        return replace(self, variances=factor**2 * self.variances, levels=levels, offsets=offsets)
+        return replace(self, variances=factor**2 * self.variances, levels=None, offsets=offsets)
 
 
 @dataclass(frozen=True, eq=False)
@@ -194,6 +190,8 @@ class Model:
         Of the past tasks' profiles, to integrate out the fields that a new task lacks.
     doubt
         The probability that a new task does not come from this model at all. Only `Hedged` uses it.
+    mean_error : (d, d), optional
+        A root of the covariance of the fit's error in μ. It is part of every component's, and all tasks share it.
     """
 
     components: tuple[Component, ...]
@@ -206,6 +204,7 @@ class Model:
     expansion: BasisExpansion | None = None
     profile_covariance: Array | None = None
     doubt: float = USUAL_DOUBT
+    mean_error: Array | None = None
 
     @property
     def is_own_summary(self) -> bool:
@@ -222,11 +221,12 @@ class Model:
         dim = len(expansion.low)
         components = tuple(component.with_extrapolation(dim) for component in self.components)
         summary = self.summary.with_extrapolation(dim).linearised(dim)
-        return replace(self, components=components, summary=summary, expansion=expansion)
+        error = None if self.mean_error is None else np.pad(self.mean_error, [(0, 1), (0, 0)])
+        return replace(self, components=components, summary=summary, expansion=expansion, mean_error=error)
 
     def linearised(self) -> Self:
         """Its best approximation that is linear in x."""
         if self.expansion is None:
             return self
         components = tuple(component.linearised(self.summary.dim) for component in self.components)
-        return replace(self, components=components, expansion=None)
+        return replace(self, components=components, expansion=None, mean_error=None)

@@ -128,7 +128,7 @@ class Prior:
         model = model or Model((summary,), np.ones(1), Normal(), 0.0, summary)
         if components is not None:
             mixture = _summaries(components, summary.dim) or (summary,)
-            model = replace(model, components=mixture, summary=summary, expansion=None)
+            model = replace(model, components=mixture, summary=summary, expansion=None, mean_error=None)
             model = replace(model, weights=_chances(weights, len(components)))
         elif weights is not None:
             model = replace(model, weights=_chances(weights, len(model.components) * (not model.is_own_summary)))

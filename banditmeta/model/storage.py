@@ -44,6 +44,7 @@ class Document(msgspec.Struct, kw_only=True):
     expansion: BasisExpansion | None = None
     profile_covariance: Array | None = None
     doubt: float = USUAL_DOUBT
+    mean_error: Array | None = None
     schema: Schema | None = None
     feature_scale: Array | None = None
     feature_mean: Array | None = None
@@ -65,6 +66,7 @@ def encode(model: Model, schema: Schema | None, diagnostics: Any, briefing: Any,
         expansion=model.expansion,
         profile_covariance=model.profile_covariance,
         doubt=model.doubt,
+        mean_error=model.mean_error,
         schema=schema,
         diagnostics={},
         briefing={},
@@ -97,6 +99,7 @@ def decode(body: dict[str, Any], version: int) -> tuple[Model, dict[str, Any]]:
         stored.expansion,
         stored.profile_covariance,
         stored.doubt,
+        stored.mean_error,
     )
     _check_model(model)
     if stored.schema:
@@ -147,7 +150,7 @@ def _check_positions(name: str, positions: Any, count: int) -> None:
 def _check_model(model: Model) -> None:
     d = model.summary.dim
     p = 0 if model.summary.profile_mean is None else len(model.summary.profile_mean)
-    _check_shapes(model, profile_covariance=(p, p))
+    _check_shapes(model, profile_covariance=(p, p), mean_error=(model.components[0].dim, "k"))
     check_number("doubt", model.doubt, 0, 0.5, strict=True)
     check_number("the least weight", model.weights.min(), 0, 1, strict=True)
     if expansion := model.expansion:

@@ -71,7 +71,8 @@ def with_summary(model: Model, new: Component) -> Model:
     """
     old = model.summary
     if model.is_own_summary:
-        return replace(model, components=(new,), summary=new)
+        error = model.mean_error if _same(new.factor, old.factor) else None
+        return replace(model, components=(new,), summary=new, mean_error=error)
     has_new_factor = not np.array_equal(new.factor, old.factor)
     has_new_effect = not _same(new.profile_effect, old.profile_effect)
     if has_new_factor or has_new_effect:
@@ -80,7 +81,7 @@ def with_summary(model: Model, new: Component) -> Model:
     if has_new_factor:
         only = replace(merged(model.components, model.weights), factor=new.factor / slope, rank=new.rank)
         implicit = model.implicit and replace(model.implicit, profile_factor=None)
-        model = replace(model, components=(only,), weights=np.ones(1), implicit=implicit)
+        model = replace(model, components=(only,), weights=np.ones(1), implicit=implicit, mean_error=None)
     shift = np.pad((new.mean - old.mean) / slope, (0, model.components[0].dim - new.dim))
     ratio = new.noise / old.noise if model.likelihood.is_linear else 1
 

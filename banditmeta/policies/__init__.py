@@ -7,18 +7,41 @@ from banditmeta.inference.ball import Ball
 from banditmeta.policies.agent import Agent
 from banditmeta.policies.batch import BatchAgent
 from banditmeta.policies.interface import Policy, Population, Setting, SharingPolicy
-from banditmeta.policies.rules import BayesGreedy, EpsilonGreedy, Greedy, Hedged, LinTS, LinUCB, OptimalDesign, Uniform
+from banditmeta.policies.rules import (
+    BayesGreedy,
+    BayesUCB,
+    EpsilonGreedy,
+    Greedy,
+    Hedged,
+    InformationDirected,
+    LinTS,
+    LinUCB,
+    OptimalDesign,
+    Uniform,
+)
 from banditmeta.policies.saving import read_agent
 from banditmeta.policies.scoring import ScoringRule
 
 __all__ = [
-    "Agent", "Ball", "BatchAgent", "BayesGreedy", "EpsilonGreedy", "Greedy", "Hedged", "LinTS", "LinUCB",
-    "OptimalDesign", "Policy", "Population", "ScoringRule", "Setting", "SharingPolicy", "Uniform", "load_agent",
+    "Agent", "Ball", "BatchAgent", "BayesGreedy", "BayesUCB", "EpsilonGreedy", "Greedy", "Hedged",
+    "InformationDirected", "LinTS", "LinUCB", "OptimalDesign", "Policy", "Population", "ScoringRule", "Setting",
+    "SharingPolicy", "Uniform", "load_agent",
 ]  # fmt: skip
 
 POLICIES: dict[str, type[ScoringRule[Any]]] = {
     policy.__name__: policy
-    for policy in (Greedy, BayesGreedy, LinUCB, LinTS, EpsilonGreedy, Hedged, Uniform, OptimalDesign)
+    for policy in (
+        Greedy,
+        BayesGreedy,
+        LinUCB,
+        LinTS,
+        EpsilonGreedy,
+        Hedged,
+        Uniform,
+        OptimalDesign,
+        BayesUCB,
+        InformationDirected,
+    )
 }
 
 

@@ -40,8 +40,10 @@ class Agent(AgentCore):
 
     _is_batch = False
 
-    def __init__(self, policy: "ScoringRule[Any]", prior: Prior, rng: Seed, profile: Any, horizon: int | None) -> None:
-        super().__init__(policy, prior, 1, rng, profile, horizon)
+    def __init__(
+        self, policy: "ScoringRule[Any]", prior: Prior, rng: Seed, profile: Any, *horizons: int | None
+    ) -> None:
+        super().__init__(policy, prior, 1, rng, profile, *horizons)
         # A reward between these needs no other check. It can also be squared.
         self._lowest, self._highest = np.clip(self._bounds, -1e150, 1e150).tolist()
 

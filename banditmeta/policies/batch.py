@@ -82,7 +82,8 @@ class BatchAgent(AgentCore):
         offer = self._offer(arms, items)
         if available is None:
             return best_of(self._score(offer), self.rng)
-        return best_of(np.where(availability(available, offer), self._score(offer), -np.inf), self.rng)
+        scores = self.policy.score_available(self.belief, nonempty(offer), availability(available, offer), self.rng)
+        return best_of(scores, self.rng)
 
     def update(
         self, features: ArrayLike, rewards: ArrayLike, items: Any = None, *, tasks: ArrayLike | None = None

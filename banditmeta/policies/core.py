@@ -21,6 +21,7 @@ from banditmeta._support.checks import (
 from banditmeta.inference.arms import Arms, arms_for
 from banditmeta.inference.ball import Ball, directions
 from banditmeta.inference.belief import Belief
+from banditmeta.inference.index import Horizon
 from banditmeta.model.prior import Prior, items_of
 from banditmeta.model.profiles import given_profiles
 from banditmeta.policies.catalogue import CatalogueArms
@@ -38,14 +39,23 @@ class AgentCore:
     _is_read_only = False
 
     def __init__(
-        self, policy: "ScoringRule[Any]", prior: Prior, n_tasks: int, rng: Seed, profiles: Any, horizon: int | None
+        self,
+        policy: "ScoringRule[Any]",
+        prior: Prior,
+        n_tasks: int,
+        rng: Seed,
+        profiles: Any,
+        horizon: int | None,
+        later_rounds: int | None,
     ) -> None:
         if not isinstance(prior, Prior):
             raise ValueError(f"prior must be a Prior, such as a learner's fit(logs), not {type(prior).__name__}")
         check_integer("n_tasks", n_tasks, 1)
         check_size([("n_tasks", n_tasks), ("features", prior.dim)])
         check_integer("horizon", horizon, 1, optional=True)
+        check_integer("later_rounds", later_rounds, optional=True)
         self.horizon = horizon and int(horizon)
+        self.later_rounds = later_rounds and int(later_rounds)
         self.policy = policy
         self.prior = prior
         self._dim = prior.dim
@@ -55,7 +65,8 @@ class AgentCore:
         self.profiles = encoded_profiles(prior, profiles, n_tasks)
         model, filled = given_profiles(prior.model, self.profiles)
         self.belief: Belief = policy.new_belief(prior if model is prior.model else prior.with_model(model), n_tasks)
-        policy.draw_for_task(self.belief, self.rng)
+        usual = prior.seen.rows / prior.seen.tasks if prior.seen else Horizon().usual
+        policy.plan(self.belief, Horizon(float(horizon or 0), usual, float(later_rounds or 0)), self.rng)
         if filled is not None:
             self.belief.personalise(filled)
         self._knows_items = bool(self.belief.item_statistics())

@@ -8,15 +8,16 @@ import numpy as np
 from banditmeta._support.checks import Array, Indices, Mask, check_choice, check_flag, check_number
 from banditmeta.inference.arms import Arms
 from banditmeta.inference.ball import most_optimistic
-from banditmeta.inference.bonus import USUAL_ALPHA
 from banditmeta.inference.design import design_scores, linearised
 from banditmeta.inference.hedging import hedged
+from banditmeta.inference.index import USUAL_ALPHA, Horizon
 from banditmeta.inference.least_squares import LeastSquares
 from banditmeta.inference.mixture import Mixture, belief_of
 from banditmeta.inference.posterior import Posterior
 from banditmeta.inference.random_effects import ItemLeastSquares
 from banditmeta.model.prior import Prior
 from banditmeta.policies.catalogue import CatalogueArms
+from banditmeta.policies.information import information_rankings
 from banditmeta.policies.scoring import ScoringRule
 from banditmeta.policies.shortlist import Pairs, Scores, shortlist
 from banditmeta.policies.slates import Rankings
@@ -101,11 +102,11 @@ class _Optimistic(PosteriorRule):
     def score_arms(self, belief: Bayesian, arms: Arms, rng: np.random.Generator) -> Array:
         return belief.upper_bound(arms, self._alpha)
 
-    def draw_for_task(self, belief: Bayesian, rng: np.random.Generator) -> None:
+    def plan(self, belief: Bayesian, horizon: Horizon, rng: np.random.Generator) -> None:
         alike = rng.bit_generator.state  # The components of a mixture share one perturbation.
         for _, posterior in belief.parts():
             rng.bit_generator.state = alike
-            posterior.draw_perturbation(rng)
+            posterior.plan(horizon, rng)
 
     def direction_on_ball(self, belief: Bayesian, rng: np.random.Generator) -> Array:
         """The automatic bonus is a draw here. An optimist never tilts toward a direction that is fairly well known, so
@@ -125,8 +126,8 @@ class LinUCB(_Optimistic):
     """Play the arm with the highest xᵀŵ + alpha·√(xᵀΣx), for the posterior N(ŵ, Σ).
 
     LinUCB (Li, Chu, Langford and Schapire 2010) with one weight vector for all arms, started from the prior.
-    `alpha="auto"` is 0.5 for an arm that is as well known as those played so far, and grows for a neglected one; see
-    `inference.bonus`. Neither that nor a fixed `alpha` carries a worst-case guarantee.
+    `alpha="auto"` is 0.5 on fresh arms, and grows with the rounds in which an arm can come again; see
+    `inference.index`. Neither that nor a fixed `alpha` carries a worst-case guarantee.
 
     Examples
     --------
@@ -266,3 +267,75 @@ class OptimalDesign(PosteriorRule):
         """The least known one."""
         covariance = sum(chance[:, None, None] * part.roots @ part.roots.mT for chance, part in belief.parts())
         return np.asarray(np.linalg.eigh(covariance).eigenvectors[..., -1])
+
+
+@dataclass(frozen=True)
+class BayesUCB(PosteriorRule):
+    """In round t, play the arm with the highest posterior quantile 1 − 1/t (Kaufmann, Cappé and Garivier 2012).
+
+    The first round takes the median. Under a mixture, the components' quantiles are averaged.
+
+    Examples
+    --------
+    >>> agent = BayesUCB().start(bm.Prior(mean=[1, 0], factor=[[0], [2]], noise=1))
+    >>> agent.update([[1, 0]] * 3, [1.0] * 3)
+    >>> agent.scores([[1, 0], [0, 1]]).round(2).tolist()
+    [1.0, 1.35]
+    """
+
+    def new_belief(self, prior: Prior, n_tasks: int) -> Bayesian:
+        return belief_of(prior.model, n_tasks, explores=True)
+
+    def _deviations(self, belief: Bayesian) -> Array:
+        from scipy.special import ndtri  # Other agents do without SciPy.
+
+        experience = belief.parts()[0][1].experience
+        assert experience is not None
+        return np.asarray(ndtri(1 - 1 / np.maximum(experience.rows + 1, 2)))
+
+    def score_arms(self, belief: Bayesian, arms: Arms, rng: np.random.Generator) -> Array:
+        z, scores = self._deviations(belief)[:, None], np.zeros(arms.features.shape[:2])
+        for chance, posterior in belief.parts():
+            mean, variance = posterior.moments(arms)
+            scores += chance[:, None] * belief.likelihood.mean(mean + z * np.sqrt(variance))
+        return scores
+
+    def direction_on_ball(self, belief: Bayesian, rng: np.random.Generator) -> Array:
+        z, directions = self._deviations(belief), np.empty_like(belief.weights)
+        for alpha in np.unique(z):
+            directions[z == alpha] = most_optimistic(belief.subset(np.flatnonzero(z == alpha)), alpha, rng)
+        return directions
+
+
+@dataclass(frozen=True)
+class InformationDirected(PosteriorRule):
+    """Information-directed sampling: pay the least squared regret for what is learnt of which arm is best.
+
+    It is the variance-based form of Russo and Van Roy (2018), on 1,000 draws; see `policies.information`.
+
+    Examples
+    --------
+    >>> prior = bm.Prior(mean=[1, 0, -9], factor=[[0], [2], [0]], noise=1)
+    >>> InformationDirected().start(prior).probabilities(np.eye(3)).round(1).tolist()
+    [0.6, 0.4, 0.0]
+    """
+
+    @property
+    def plays_ball(self) -> bool:
+        return False
+
+    def score_arms(self, belief: Bayesian, arms: Arms, rng: np.random.Generator) -> Array:
+        return self.score_available(belief, arms, np.ones(arms.features.shape[:2], dtype=bool), rng)
+
+    def score_available(self, belief: Bayesian, arms: Arms, available: Mask, rng: np.random.Generator) -> Array:
+        scores, chances = information_rankings(belief, arms, available)
+        return np.where(rng.random((len(scores), 1)) < chances[:, :1], scores[:, 0], scores[:, 1])
+
+    def direction_on_ball(self, belief: Bayesian, rng: np.random.Generator) -> Array:
+        raise ValueError("InformationDirected chooses among arms, and not on a Ball")
+
+    def rankings(self, belief: Bayesian, arms: Arms) -> Rankings:
+        return information_rankings(belief, arms)
+
+    def choice_probabilities(self, belief: Bayesian, arms: Arms, available: Mask) -> Array:
+        return information_rankings(belief, arms, available).slot_chances(np.zeros(len(available), int), available)

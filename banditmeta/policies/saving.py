@@ -11,6 +11,8 @@ from banditmeta._support.files import FilePath, load_document, save_document
 from banditmeta.model.prior import Prior
 from banditmeta.model.storage import check_leaves
 
+HORIZONS = "horizon", "later_rounds"
+
 
 def write_agent(path: FilePath, agent: Any) -> None:
     name = type(agent.policy).__name__
@@ -27,7 +29,7 @@ def write_agent(path: FilePath, agent: Any) -> None:
         "item_statistics": [statistics.document() for statistics in agent.belief.item_statistics()],
         "generator": agent.rng.bit_generator.state,
     }
-    save_document("agent", body | ({"horizon": agent.horizon} if agent.horizon else {}), path)
+    save_document("agent", body | {name: rounds for name in HORIZONS if (rounds := getattr(agent, name))}, path)
 
 
 def read_agent(path: FilePath, policies: Mapping[str, Callable[..., Any]]) -> Any:
@@ -39,11 +41,13 @@ def read_agent(path: FilePath, policies: Mapping[str, Callable[..., Any]]) -> An
         policy = policies[body["policy"]["name"]](**body["policy"]["settings"])
         profile = as_array("profile", body["profile"], "p").copy()
         profile[body["unknown_fields"]] = np.nan
-        agent = policy.start(prior, profile=profile if len(profile) else None, horizon=body.get("horizon"))
+        agent = policy.start(
+            prior, profile=profile if len(profile) else None, **{name: body.get(name) for name in HORIZONS}
+        )
         agent.rng = _generator(body["generator"])
         for name, array in agent.belief.state().items():
             # An older `Hedged` agent keeps its belief, and gathers the experience for its bonus from here on.
-            is_newer = name.startswith("experience") and version < 3
+            is_newer = version < {"experience": 3, "recent": 5}.get(name.split()[0], 0)
             if array.size and not is_newer:  # JSON loses the shape of an empty array.
                 array[...] = as_array(name, body["state"][name], *array.shape)
         for posterior, noise in zip(_components(agent), body["noises"], strict=version > 1):

@@ -15,6 +15,7 @@ from banditmeta._support.checks import (
 from banditmeta._support.optional import shortcut
 from banditmeta.inference.arms import Arms
 from banditmeta.inference.belief import Belief
+from banditmeta.inference.index import Horizon
 from banditmeta.model.prior import Prior
 from banditmeta.policies.agent import Agent
 from banditmeta.policies.batch import BatchAgent
@@ -36,8 +37,12 @@ class ScoringRule(ABC, Generic[B]):
     def score_arms(self, belief: B, arms: Arms, rng: np.random.Generator) -> Array:
         """The scores (M, K). The highest is played, and ties are broken at random."""
 
-    def draw_for_task(self, belief: B, rng: np.random.Generator) -> None:
-        """Draw whatever a task keeps for good."""
+    def score_available(self, belief: B, arms: Arms, available: Mask, rng: np.random.Generator) -> Array:
+        """The same, with −∞ for an arm that is not available. This is right if no score depends on the other arms."""
+        return np.where(available, self.score_arms(belief, arms, rng), -np.inf)
+
+    def plan(self, belief: B, horizon: Horizon, rng: np.random.Generator) -> None:
+        """Before any row: take note of the horizon, and draw whatever a task keeps for good."""
         return
 
     @abstractmethod
@@ -61,15 +66,31 @@ class ScoringRule(ABC, Generic[B]):
         """Items among which each task's best k must be, if that can be told from the `scores` of a few."""
         return None
 
-    def start(self, prior: Prior, *, rng: Seed = None, profile: Any = None, horizon: int | None = None) -> Agent:
+    def start(
+        self,
+        prior: Prior,
+        *,
+        rng: Seed = None,
+        profile: Any = None,
+        horizon: int | None = None,
+        later_rounds: int | None = None,
+    ) -> Agent:
         """An agent for one new task. `profile` has its fields by name; a missing one is integrated out.
 
-        The `horizon` is the rounds that the task will play, if that is known.
+        The `horizon` is the rounds that the task will play, if that is known. `later_rounds` are those of later tasks,
+        if their prior will have learnt from this one's rows.
         """
-        return Agent(self, prior, rng, profile, horizon)
+        return Agent(self, prior, rng, profile, horizon, later_rounds)
 
     def start_batch(
-        self, prior: Prior, n_tasks: int, *, rng: Seed = None, profiles: Any = None, horizon: int | None = None
+        self,
+        prior: Prior,
+        n_tasks: int,
+        *,
+        rng: Seed = None,
+        profiles: Any = None,
+        horizon: int | None = None,
+        later_rounds: int | None = None,
     ) -> BatchAgent:
         """An agent that plays `n_tasks` separate tasks together. `profiles` has a row for each."""
-        return BatchAgent(self, prior, n_tasks, rng, profiles, horizon)
+        return BatchAgent(self, prior, n_tasks, rng, profiles, horizon, later_rounds)

@@ -10,6 +10,7 @@ from typing import TypeAlias
 import numpy as np
 
 from banditmeta._support.checks import Array, Indices
+from banditmeta.inference.index import USUAL_ALPHA
 from banditmeta.inference.mixture import Mixture
 from banditmeta.inference.posterior import Posterior
 from banditmeta.inference.random_effects import ItemPosterior
@@ -39,6 +40,9 @@ def shortlist(
     """Positions (M, ·), padded with −1. The `scores` are upper bounds at `alpha`, or for None expected rewards."""
     count = len(catalogue.features)
     if count < np.bincount(excluded[0]).max(initial=0) + ITEMS_EACH * k:
+        return None
+    experience = belief.parts()[0][1].experience
+    if experience and not belief.likelihood.is_linear and experience.is_ending:
         return None
     ceilings = ceilings_of(belief, alpha, catalogue)
     ceilings[excluded] = -np.inf
@@ -89,7 +93,7 @@ def _from_levels(belief: Posterior, alpha: float | None, count: int) -> Array | 
     if not isinstance(belief, ItemPosterior) or belief.statistics.effects.offsets is None:
         return None
     every = np.arange(count)
-    added = belief.statistics.effects.means(every) + belief.shared_bonuses(every[None], alpha or 0)
+    added = belief.statistics.effects.means(every) + (alpha or 0) / USUAL_ALPHA * belief.level_bonuses(every[None])
     return np.asarray(added + ROUNDING * np.abs(added), dtype=np.float32)
 
 
@@ -114,7 +118,9 @@ def _variances(belief: Posterior, catalogue: CatalogueArms) -> Array:
 def _bonuses(belief: Posterior, alpha: Array | float, catalogue: CatalogueArms) -> Array:
     """At least each item's, (M, I)."""
     variances = _variances(belief, catalogue)
-    widest = belief.experience.widening(variances.max(axis=1, keepdims=True)) if belief.experience else 1
+    widest = (
+        belief.experience.deviations(variances.max(axis=1, keepdims=True)) / USUAL_ALPHA if belief.experience else 1
+    )
     bonuses = np.sqrt(variances, out=variances)
     bonuses *= np.asarray((1 + ROUNDING) * alpha * widest, dtype=np.float32)
     return np.asarray(bonuses)

@@ -24,7 +24,18 @@ from banditmeta.learners import (
 )
 from banditmeta.learners.interface import LearnerExtras
 from banditmeta.model.prior import Prior
-from banditmeta.policies import BayesGreedy, Greedy, Hedged, LinUCB, OptimalDesign, Policy, SharingPolicy, Uniform
+from banditmeta.policies import (
+    BayesGreedy,
+    BayesUCB,
+    Greedy,
+    Hedged,
+    InformationDirected,
+    LinUCB,
+    OptimalDesign,
+    Policy,
+    SharingPolicy,
+    Uniform,
+)
 from banditmeta.policies.interface import PolicyExtras
 from banditmeta.simulation.outcomes import MismatchError
 
@@ -213,6 +224,8 @@ PUBLISHED |= {
 RARE = (
     Method("group-lasso", GroupLasso(), LinUCB()),
     Method("optimal-design", EmpiricalBayes(), OptimalDesign()),
+    Method("bayes-ucb", EmpiricalBayes(), BayesUCB()),
+    Method("ids", EmpiricalBayes(), InformationDirected()),
     Method("glm-ucb", None, b.GLMUCB()),
     Method("glm-ts", None, b.GLMTS()),
     Method("pege-oracle", Oracle(), b.PEGE(subspace=True)),

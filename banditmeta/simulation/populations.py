@@ -104,8 +104,10 @@ class Separate(Population):
         *,
         are_mixed: bool = False,
         is_evaluated: bool = False,
+        later_rounds: int | None = None,
     ) -> None:
         super().__init__(setting)
+        self.horizons = {"horizon": setting.horizon, "later_rounds": later_rounds}
         self.policy = policy
         self.learnt = learnt
         self.rng = rng
@@ -135,7 +137,7 @@ class Separate(Population):
         if start is None:
             return None
         start, takes = partial(start, rng=self.rng), Optional(start)
-        agent = takes.call(start, self.learnt.for_an_agent(), n_tasks, profiles=profiles, horizon=self.setting.horizon)
+        agent = takes.call(start, self.learnt.for_an_agent(), n_tasks, profiles=profiles, **self.horizons)
         if profiles is not None and "profiles" not in takes:
             return None
         if self.are_mixed or len(set(self.setting.delays)) > 1:
@@ -149,7 +151,7 @@ class Separate(Population):
         def start(place: int) -> Any:
             learnt = self.learnt.for_an_agent()
             learnt = learnt if profiles is None else learnt.for_profile(profiles[place])
-            return takes.call(partial(self.policy.start, rng=rngs[place]), learnt, horizon=self.setting.horizon)
+            return takes.call(partial(self.policy.start, rng=rngs[place]), learnt, **self.horizons)
 
         return Looped(start, n_tasks)
 

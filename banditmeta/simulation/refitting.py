@@ -78,7 +78,9 @@ class Refitting(Population):
         self.stand_in = stand_in
         policy = Uniform() if stand_in == AT_RANDOM else self.policy
         are_mixed = self.protocol.order == "mixed"
-        self.agents = Separate(policy, Learnt(prior), self.setting, self.rng, are_mixed=are_mixed)
+        self.agents = Separate(
+            policy, Learnt(prior), self.setting, self.rng, are_mixed=are_mixed, later_rounds=self._later_rounds()
+        )
         under_way = np.flatnonzero((self.counts > 0) & ~self.has_ended)
         if len(under_way):
             self.agents.start(np.arange(self.setting.n_tasks))
@@ -86,6 +88,13 @@ class Refitting(Population):
             alike = frozen(under_way[self.counts[under_way] == count])
             self.agents.learn_history(alike, self.rows[alike, :count])
         self.agents.totals = self.totals  # Only from here on, so that no row counts twice.
+
+    def _later_rounds(self) -> int | None:
+        """Those after the next refit, shared among the tasks that play until then. Each of them explores by itself."""
+        if not self.protocol.is_sequential:
+            return None
+        done, mark = int(self.has_ended.sum()), self.marks[0]
+        return (self.total - mark) * self.setting.rounds // max(mark - done, 1)
 
     def groups(self) -> Groups | None:
         if self.protocol.is_sequential:

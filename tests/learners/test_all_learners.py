@@ -173,4 +173,5 @@ def test_an_arm_that_was_never_played_is_not_taken_as_known(learner, intercept, 
     prior = learner.fit(bm.TaskLogs(task, arms[arm], rng.normal(rng.normal(0, 1, (30, 5))[task, arm], 0.5)))
     deviations = np.linalg.norm(arms @ prior.factor, axis=1)  # In truth, each is 1.
     assert deviations.min() > 0.5
-    assert deviations.max() < 1.8
+    assert deviations[:4].max() < 1.8
+    assert deviations[4] < 1.8 * np.sqrt(2)  # Its mean is unknown too.

@@ -105,9 +105,9 @@ def test_shrinkage_finds_the_scales_that_held_out_tasks_like_best(make_logs, mon
     given = Parameters(np.array([3.0, 0, 0]), np.array([[0], [4.0], [1]]), 0.3, 0.2)
     blocks = Blocks.stack(logs, orthogonal=True)
     monkeypatch.setattr(
-        "banditmeta.learners.mixed_model.shrinkage._refitted", lambda _, masks, *__: [given] * len(masks)
+        "banditmeta.learners.mixed_model.shrinkage._refitted", lambda whole, masks, *_: [(whole, given)] * len(masks)
     )
-    found = shrunk(MarginalLikelihood(blocks), module.Maximiser(), given, np.zeros(3), Settings())
+    found, _ = shrunk(MarginalLikelihood(blocks), module.Maximiser(), given, np.zeros(3), Settings(weak_directions=0))
 
     def loss(p):
         covariance = p[1] ** 2 * given.L @ given.L.T + p[2] * np.eye(3)

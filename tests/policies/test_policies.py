@@ -6,6 +6,7 @@ from scipy.stats import multivariate_normal
 
 import banditmeta as bm
 from banditmeta.inference import posterior as posterior_module
+from banditmeta.inference.index import FRESH, index_of
 
 DETERMINISTIC = [bm.Greedy(), bm.BayesGreedy(), bm.LinUCB(), bm.Hedged(), bm.EpsilonGreedy(0)]
 BAYESIAN = [bm.BayesGreedy(), bm.LinUCB(), bm.LinTS(), bm.EpsilonGreedy(0.2)]
@@ -86,15 +87,18 @@ def test_greedy_chooses_like_a_loop_that_calls_lstsq(seed, rank, kind):
 
 @pytest.mark.parametrize("at_once", [False, True])
 def test_the_automatic_bonus_grows_for_a_neglected_arm(at_once):
-    prior, arms, pulls = bm.Prior(np.zeros(3), np.eye(3), 2.0), np.eye(3), np.array([70, 9, 0])
-    X, y = np.repeat(arms, pulls, axis=0), np.zeros(79)
+    pulls = np.array([70, 9, 0])
+    X, y = np.repeat(np.eye(3), pulls, axis=0), np.zeros(79)
+    X = np.column_stack([X, np.arange(79)])  # A context without a weight, so that no arm comes again.
+    prior, arms = bm.Prior(np.zeros(4), np.eye(4, 3), 2.0), np.eye(3, 4)
     agent = taught(bm.LinUCB(alpha="auto"), prior, X[: 1 if at_once else None], y[: 1 if at_once else None])
     if at_once:
         agent.update(X[1:], y[1:])
     v = 1 / (1 + pulls / 4)
-    growth = np.log(80 * v / (v + 4) / (2 * np.sum(1 - v) + 1))
-    assert growth[0] < 0 < growth[1] < growth[2]
-    assert agent.scores(arms) == pytest.approx(np.sqrt(v * (0.25 + 2 * growth.clip(0))))
+    neglect = 80 * v / (v + 4) / (2 * np.sum(1 - v) + 1)
+    assert neglect[0] < 1 < neglect[1] < neglect[2]
+    rounds = np.minimum(FRESH * neglect.clip(1) ** 3, 2 * 79)
+    assert agent.scores(arms) == pytest.approx(np.sqrt(v) * list(map(index_of, rounds)))
 
 
 def test_a_jitter_changes_no_score(rng):

@@ -4,7 +4,7 @@ import pytest
 import banditmeta as bm
 
 POLICIES = [bm.Greedy(), bm.BayesGreedy(), bm.LinUCB(), bm.LinTS(), bm.EpsilonGreedy(0.3), bm.Hedged(), bm.Uniform()]
-POLICIES.append(bm.OptimalDesign())
+POLICIES += [bm.OptimalDesign(), bm.BayesUCB(), bm.InformationDirected()]
 PRIOR = bm.Prior([1, 0.5], np.eye(2), 1)
 #: The second and the third tie.
 ARMS = np.array([[1, 0], [0, 1], [0, 1], [-1, 0.5], [0.3, 0.3]])

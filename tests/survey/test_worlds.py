@@ -56,7 +56,7 @@ def test_adaptive_logs_earn_more_and_uneven_ones_differ_in_length():
     def logs(**axes):
         return bm.RandomWorld(**SMALL, offer="fresh", rewards="normal", signal="strong", **axes).sample(0).logs
 
-    uniform, adaptive = (logs(logging=logging, lengths="even") for logging in AXES["logging"])
+    uniform, adaptive = (logs(logging=logging, lengths="even") for logging in ("uniform", "adaptive"))
     assert adaptive.reward.mean() > uniform.reward.mean() + 0.5
     assert np.ptp(uniform.counts) == 0 < np.ptp(logs(lengths="uneven").counts)
 
@@ -67,3 +67,12 @@ def test_a_wrong_value_is_named():
         bm.RandomWorld(rewards="star")
     with pytest.raises(ValueError, match="dim is 5,000, and the limit is 1,000"):
         bm.RandomWorld(dim=5000)
+
+
+def test_narrow_logs_leave_fixed_arms_untried_and_wild_tasks_scatter_widely():
+    def logs(**axes):
+        return bm.RandomWorld(**SMALL | axes, offer="fixed", rewards="normal", signal="strong").sample(0).logs
+
+    assert len(np.unique(logs(logging="narrow", arms=30).features, axis=0)) == 15
+    tame, wild = (logs(logging="uniform", change=change).reward.var() for change in ("none", "wild past tasks"))
+    assert wild > 1.5 * tame

@@ -20,12 +20,12 @@ AXES: dict[str, tuple[Any, ...]] = {
     "features": FEATURES,
     "tasks": KINDS,
     "mean": ("shared", "none"),
-    "change": ("none", "none", "drift", "strangers"),
+    "change": ("none", "none", "drift", "strangers", "wild past tasks"),
     "signal": tuple(SIGNALS),
     "rewards": tuple(REWARDS),
     "logs": tuple(LOGS),
     "lengths": ("even", "uneven"),
-    "logging": ("uniform", "adaptive"),
+    "logging": ("uniform", "adaptive", "narrow"),
     "rounds": (20, 50, 200, 1000),
     "shape": ("straight",) * 4 + ("curved", "crossed"),
     "time": ("still", "drifting items", "moving traffic"),
@@ -36,7 +36,7 @@ ABOUT_AXES = {
     "arms, dim, rounds": "The arms in a round, the features, and the rounds of a new task.",
     "features": "Standard normal, correlated, or in mixed units and not centred.",
     "tasks, mean": "How tasks' weights are related, and whether they share a mean.",
-    "change": "Tastes drift as a task plays; or a quarter of the new tasks are strangers, unlike any past one.",
+    "change": "Tastes drift; a quarter of the new tasks are strangers to the past; or a tenth of past ones are wild.",
     "signal, rewards": "The size of the arms' differences beside the noise, and what kind of number is paid.",
     "logs, lengths, logging": "The past tasks, whether they have equally many rows, and how their arms were chosen.",
     "shape": "Rewards are straight in the features, curved in some, or follow products of two (crossed).",
@@ -63,8 +63,9 @@ class RandomWorld:
     tasks : "low rank", "clustered", "sparse", "unrelated" or "alike"
     mean : "shared" or "none"
         A shared mean is half of the signal. Tasks that are alike always have one.
-    change : "none", "drift" or "strangers"
-        Tasks change as they play; or a quarter of the new tasks are unlike any past one.
+    change : "none", "drift", "strangers" or "wild past tasks"
+        Tasks change as they play; or a quarter of the new tasks are unlike any past one; or a tenth of the past tasks
+        have unrelated weights of five times the size.
     signal : "weak" or "strong"
         About 0.6 or 1.5 times the noise.
     rewards : "normal", "heavy tails", "uneven noise", "stars", "clicks", "rare clicks", "counts" or "revenue"
@@ -72,8 +73,9 @@ class RandomWorld:
     logs : "a dozen tasks", "a hundred tasks" or "many short tasks"
         Of 60 rows each; of 40; or 1,000 tasks of 5.
     lengths : "even" or "uneven"
-    logging : "uniform" or "adaptive"
-        Adaptive logs follow each task's rewards four times in five.
+    logging : "uniform", "adaptive" or "narrow"
+        Adaptive logs follow each task's rewards four times in five. Narrow ones keep to the half of each offer that one
+        fixed rule favours, and so leave the other fixed arms untried.
     shape : "straight", "curved" or "crossed"
         Every other feature counts by a curve of itself, or by its product with the next one.
     time : "still", "drifting items" or "moving traffic"

@@ -15,6 +15,7 @@ from banditmeta.environments.random_worlds.offers import ArmSource, Offer
 from banditmeta.environments.random_worlds.rewards import REWARDS
 from banditmeta.environments.random_worlds.tasks import Tastes
 from banditmeta.environments.streams import Streams
+from banditmeta.environments.synthetic import WILD
 from banditmeta.learners.features import learn_features
 from banditmeta.learners.settings import Settings
 
@@ -109,6 +110,8 @@ class SurveyWorld:
         if self.axes.lengths == "uneven":
             lengths = np.ceil(typical * np.exp(rng.standard_normal(n_tasks).clip(max=2.5) - 0.5)).astype(int)
         weights, anchors = self.tastes.draw(n_tasks, rng)
+        if self.axes.change == "wild past tasks":
+            weights[::10] = WILD * rng.standard_normal(weights[::10].shape) / np.sqrt(weights.shape[1])
         liking = np.zeros_like(weights)
         rows = []
         for t in range(lengths.max()):
@@ -121,6 +124,9 @@ class SurveyWorld:
                 liked = np.matvec(now.offer.latent, liking[tasks]).argmax(axis=1)
                 explores = (rng.random(len(tasks)) < EXPLORING) | ~liking[tasks].any(axis=1)
                 choices = np.where(explores, choices, liked)
+            if self.axes.logging == "narrow":
+                favoured = np.argsort(now.offer.latent @ self.trait, axis=1)
+                choices = favoured[np.arange(len(tasks)), choices // 2]
             if self.axes.time == "moving traffic" and now.offer.items is not None:
                 is_favoured = now.offer.items % 2 == (rng.random((len(tasks), 1)) < elapsed)
                 others = (is_favoured + rng.random(is_favoured.shape)).argmax(axis=1)

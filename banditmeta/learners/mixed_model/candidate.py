@@ -122,6 +122,8 @@ class Candidate:
             summary = replace(summary, rank=fit.parameters.rank)
         model = Model(components, self.weights, fit.likelihood, self.drift, summary, fit.random_effects())
         model = replace(model, doubt=float(np.clip(1 / fit.logs.n_tasks, fit.settings.least_doubt, USUAL_DOUBT)))
+        if fit.error is not None:
+            model = replace(model, mean_error=scaler.reward_scale * scaler.forward @ fit.error)
         if fit.logs.profiles is not None:
             model = replace(model, profile_covariance=np.atleast_2d(np.cov(fit.logs.profiles.T, bias=True)))
         return model.expanded(self.expansion) if self.expansion else model

@@ -24,7 +24,7 @@ from banditmeta.learners.mixed_model.maximiser import Maximiser, Optimum, fit_is
 from banditmeta.learners.mixed_model.profiles import profile_effect, profile_shifts
 from banditmeta.learners.mixed_model.random_effects import ItemVariances
 from banditmeta.learners.mixed_model.rank import SLACK, most_directions, prune_rank, sample_of, search_rank
-from banditmeta.learners.mixed_model.shrinkage import least_variance, shrunk
+from banditmeta.learners.mixed_model.shrinkage import error_of_mean, least_tau2, least_variance, shrunk
 from banditmeta.learners.mixed_model.sites import Sites, in_users_units, with_mean_reward_of
 from banditmeta.learners.scaler import Scaler
 from banditmeta.learners.settings import Settings
@@ -57,6 +57,8 @@ class Fit:
         The same after shrinkage.
     items
         The variances of the random effects, where there are ids.
+    error, weak : (d, d) and (d, ·)
+        Roots of what a new task's covariance has besides: μ's posterior covariance, and the weak directions.
     """
 
     settings: Settings
@@ -67,6 +69,8 @@ class Fit:
     optimum: Optimum
     parameters: Parameters
     items: ItemVariances | None = None
+    error: Array | None = None
+    weak: Array | None = None
 
     @property
     def scaler(self) -> Scaler:
@@ -81,10 +85,13 @@ class Fit:
         return profile_shifts(self.effect, self.scaler)
 
     def component(self, theta: Parameters) -> Component:
-        """Still in the scaler's units. The factor is L with its strongest directions first, and then τI."""
+        """Still in the scaler's units. The factor is L with its strongest directions first, and then all the rest."""
         moment = self.marginal.blocks.moment()
         L = theta.L @ np.linalg.eigh(theta.L.T @ moment @ theta.L).eigenvectors[:, ::-1]
-        factor = np.hstack([L, np.sqrt(theta.tau2) * np.eye(len(L))]) if theta.tau2 else L
+        rest = np.sqrt(theta.tau2) * np.eye(len(L), len(L) * bool(theta.tau2))
+        if self.error is not None and self.weak is not None:
+            rest = np.linalg.qr(np.hstack([rest, self.error, self.weak]).T).R.T
+        factor = np.hstack([L, rest])
         centre = None if self.logs.profiles is None else self.logs.profiles.mean(axis=0)
         noise = float(np.sqrt(theta.sigma2 / _noise_share(self.sites, self.likelihood)))
         return Component(theta.mean, factor, noise, theta.rank, self.effect, centre)
@@ -148,9 +155,13 @@ def fit_population(
     sites = Sites.exact(scaler) if likelihood.is_conjugate else Sites.empty(scaler)
     items = ItemVariances.of(scaler) if settings.random_effects else None
     theta = vague(scaler.dim) if likelihood.is_linear else vague(scaler.dim)._replace(sigma2=1.0)
-    # Weighted visits say nothing of how tasks differ, and a fit would explain their weights away by that.
-    is_pooled = logs.weight is not None and (logs.are_visits or logs.counts.max() == 1)
+    # One click of each task says nothing of how tasks differ. Weighted visits would have their weights explained by it.
+    is_pooled = (logs.weight is not None or likelihood.is_exhaustive) and (logs.are_visits or logs.counts.max() == 1)
     rank = 0 if is_pooled else rank
+
+    def pooled_tau2(sigma2: float) -> float:
+        return least_variance(float(likelihood.is_linear), sigma2, settings.floor_rows) / scaler.dim
+
     effect = None
     iterations = 0
     step = 1.0
@@ -169,7 +180,9 @@ def fit_population(
         if not sweep:
             maximise, theta = _start(scaler, whole, likelihood, theta, previous, rank, settings)
             if is_pooled:
-                maximise, theta = replace(maximise, free_tau=False), theta._replace(tau2=0.0)
+                # μ is fitted under τ's floor, which would else raise the chances of an item with unusual features.
+                tau2 = pooled_tau2(theta.sigma2) * (logs.weight is None)
+                maximise, theta = replace(maximise, free_tau=False), theta._replace(tau2=tau2)
 
         marginal = whole.less(shifts)
         before = maximise.penalised(marginal, theta)[0] if sweep else np.inf
@@ -199,15 +212,18 @@ def fit_population(
 
     if step < 1 and not likelihood.is_linear:
         theta = sites.with_fresh_intercept(likelihood, theta, profile_shifts(effect, scaler), settings)
-    final = theta
-    if is_pooled:
-        floor = least_variance(float(likelihood.is_linear), theta.sigma2, settings.floor_rows) / scaler.dim
-        final = with_mean_reward_of(theta, theta._replace(tau2=floor), likelihood, scaler)
-    elif settings.shrinkage:
-        progress("Shrinking by cross-validation")
-        final = with_mean_reward_of(theta, shrunk(marginal, maximise, aim, scaler.one, settings), likelihood, scaler)
     optimum = Optimum(theta, optimum.loss, iterations, optimum.converged and settled)
-    return Fit(settings, likelihood, sites, marginal, effect, optimum, final, items)
+    if not settings.shrinkage:
+        return Fit(settings, likelihood, sites, marginal, effect, optimum, theta, items)
+    progress("Shrinking by cross-validation")
+    error, typical = error_of_mean(marginal, maximise, aim)
+    floor = pooled_tau2(theta.sigma2) if is_pooled else least_tau2(marginal, theta.sigma2, settings)
+    final, weak = (theta, theta.L[:, :0]) if is_pooled else shrunk(marginal, maximise, aim, scaler.one, settings)
+    # Held-out tasks have shown the error in μ as a part of τ, as far as their arms could. It now has its own place.
+    tau2 = max(final.tau2 - typical, floor)
+    widest = final._replace(L=np.hstack([final.L, weak]), tau2=tau2 + typical)
+    final = final._replace(mean=with_mean_reward_of(theta, widest, likelihood, scaler).mean, tau2=tau2)
+    return Fit(settings, likelihood, sites, marginal, effect, optimum, final, items, error, weak)
 
 
 def _noise_share(sites: Sites, likelihood: Likelihood) -> float:

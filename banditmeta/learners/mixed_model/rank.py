@@ -54,6 +54,21 @@ def prune_rank(marginal: MarginalLikelihood, maximise: Maximiser, start: Paramet
     return _Search(marginal, maximise, settings, clear_only=False).with_fewer(maximise(marginal, start))
 
 
+def weak_directions(marginal: MarginalLikelihood, theta: Parameters, most: int) -> Array:
+    """Those that would be added next, each with the size that one step of Fisher scoring gives it."""
+    count = min(most, most_directions(marginal) - theta.rank)
+    return _candidates(marginal, theta)[1][:, :count] if count > 0 else theta.L[:, :0]
+
+
+def _candidates(marginal: MarginalLikelihood, theta: Parameters) -> tuple[Array, Array]:
+    """The eigenvalues of the observed information relative to the expected one, largest first; and their directions."""
+    info = marginal.information(theta)
+    whiten = info.whitening
+    ratios, vectors = np.linalg.eigh(whiten @ info.observed @ whiten)
+    ratios = np.maximum(ratios[::-1], LEAST_RATIO)
+    return ratios, whiten @ vectors[:, ::-1] * np.sqrt((ratios - 1) / info.curvature_ratio)
+
+
 class _Search:
     """If `clear_only`, a rank is fitted only where the score test clearly foresees a better cost."""
 
@@ -106,19 +121,14 @@ class _Search:
     def grown(self, theta: Parameters, count: int | None = None) -> tuple[Parameters, float]:
         """Add the directions in which tasks' scores vary more than is expected: `count`, or all that clearly pay.
 
-        They are the leading eigenvectors of the observed information, relative to the expected one. Also tells the gain
-        that is foreseen for the first.
+        Also tells the gain that is foreseen for the first.
         """
-        info = self.marginal.information(theta)
-        whiten = info.whitening
-        ratios, vectors = np.linalg.eigh(whiten @ info.observed @ whiten)
-        ratios = np.maximum(ratios[::-1], LEAST_RATIO)
-        gains = self.gain(ratios) / info.curvature_ratio
+        ratios, directions = _candidates(self.marginal, theta)
+        gains = self.gain(ratios) / self.marginal.information(theta).curvature_ratio
         if count is None:
             clear = int(np.count_nonzero(gains > SLACK * self.penalty(theta.rank)))
             count = min(max(clear, 1), most_directions(self.marginal) - theta.rank)
-        new = whiten @ vectors[:, ::-1][:, :count] * np.sqrt((ratios[:count] - 1) / info.curvature_ratio)
-        return theta._replace(L=np.hstack([theta.L, new])), gains[0]
+        return theta._replace(L=np.hstack([theta.L, directions[:, :count]])), gains[0]
 
     def pruned(self, theta: Parameters) -> tuple[Parameters, float]:
         """Drop the direction that the logs say least about. Also tells roughly what it had gained."""
