@@ -12,7 +12,7 @@ from banditmeta.report.survey import table, verdict
 from experiments.lab import Lab, named, show
 
 #: Run only to report. Develop on the command's default, 0.
-REPORTING_SEED = 2
+REPORTING_SEED = 3
 #: A small world, for the quick run.
 QUICK_WORLD = 6
 

@@ -310,3 +310,14 @@ def test_every_stored_prior_learns_from_an_update(path, rng, tmp_path):
     prior.updated(logs).save(tmp_path / "updated.json")
     after = predicted(bm.Prior.load(tmp_path / "updated.json"))
     assert np.mean((after - rewards) ** 2) < np.mean((before - rewards) ** 2)
+
+
+V5 = V1.with_name("v5")
+OF_5 = json.loads((V5 / "expected.json").read_text("utf-8"))
+
+
+@pytest.mark.parametrize("kind", OF_5)
+def test_priors_and_agents_of_version_5(kind):
+    agent = bm.load_agent(V5 / f"{kind}.json")
+    assert (agent.prior.half_life, agent.horizon, agent.later_rounds) == (OF_5[kind]["half_life"], 30, 100)
+    assert agent.predict(range(6)) == pytest.approx(OF_5[kind]["predictions"])
