@@ -143,7 +143,7 @@ def recommend(
     )
     options |= o.given(names=o.names(names))
     with showing_progress():
-        loaded, listed = read_stock(stock, loaded, encoding, in_stock) if stock else (loaded, None)
+        loaded, listed = read_stock(stock, loaded, encoding, in_stock, decimal) if stock else (loaded, None)
         loaded, read = read_events(events, loaded, options | {"drop_missing": drop_missing})
         moment = o.pairs("--context", context) or None
         lists = Lists(policy=rule, top=top, context=moment, keep_seen=keep_seen, labels=labels, stock=listed)

@@ -1,6 +1,7 @@
 """A table of the only items that may be listed."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -27,7 +28,9 @@ SPELLINGS = dict.fromkeys(["true", "yes", "y", "in stock", "available"], "1")
 SPELLINGS |= dict.fromkeys(["false", "no", "n", "out of stock", "sold out", "unavailable"], "0")
 
 
-def read_stock(path: Path, prior: Prior, encoding: str | None, in_stock: str | None = None) -> tuple[Prior, Indices]:
+def read_stock(
+    path: Path, prior: Prior, encoding: str | None, in_stock: str | None = None, decimal: Any = None
+) -> tuple[Prior, Indices]:
     """The prior, with the content that the file gives; and the positions of the items that it has `in_stock`."""
     table = items_of(prior)
     header = Header(*read_table(path, [table.name], encoding))
@@ -42,14 +45,14 @@ def read_stock(path: Path, prior: Prior, encoding: str | None, in_stock: str | N
         example = id_key(ids[new.argmax()])
         others = [name for name in header.names if fold(name) != fold(table.name)]
         in_stock = in_stock or _stock_column(others)
-        is_listed = (codes >= 0) & (_are_in_stock(header, in_stock) if in_stock else True)
+        is_listed = (codes >= 0) & (_are_in_stock(header, in_stock, decimal) if in_stock else True)
         assert prior.schema is not None
         columns = (*table.columns, *(column for column in prior.schema.columns if column.follows_item))
         content = {fold(column.name) for column in columns}
         if content & header.positions.keys():
             listed_first = np.argsort(~is_listed, kind="stable")
             first = listed_first[np.unique(codes[listed_first], return_index=True)[1][-len(ids) :]]
-            prior = prior.with_items(typed(header, columns, None).iloc[first])
+            prior = prior.with_items(typed(header, columns, decimal).iloc[first])
             if new.any():
                 tell(
                     f"{path.name}: {new.sum():,} items are new, such as {example!r}; they are scored from their content"
@@ -78,11 +81,11 @@ def _stock_column(names: list[str]) -> str | None:
     return plain[0] if plain else None
 
 
-def _are_in_stock(header: Header, name: str) -> Mask:
+def _are_in_stock(header: Header, name: str, decimal: Any) -> Mask:
     column = header.column(header.find(name))
     if words_of(name) & GONE_WORDS:
         raise ValueError(f"{name!r} says what is out of stock; name a column that says what is in stock")
-    (amounts,) = read_number_columns(header, [as_text(column).str.lower().replace(SPELLINGS)], None, set())
+    (amounts,) = read_number_columns(header, [as_text(column).str.lower().replace(SPELLINGS)], decimal, set())
     if (blank := np.isnan(amounts)).any():
         refuse(column, blank, "does not say whether the item is in stock; write a number, or true or false")
     return np.asarray(amounts > 0)

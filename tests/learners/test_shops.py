@@ -232,6 +232,7 @@ def test_a_known_item_takes_its_new_price_and_a_blank_keeps_the_old(priced):
         ("item,In stock\n1,no\n2,Yes\n", [], [2]),
         ("item,Qty on hand,site\n1,0,a\n2,0,a\n2,3,b\n", [], [2]),
         ("item,Lager\n1,0\n2,5\n", ["--in-stock", "lager"], [2]),
+        ('item,stock\n1,0\n2,"1,500"\n', ["--decimal", "."], [2]),
         ("item,price\n0,1\n2,8\n", [], [0, 2]),
         ("item,out_of_stock\n1,0\n2,1\n", [], "not plain what 'out_of_stock'"),
         ("item,stock\n1,\n2,1\n", [], "does not say whether"),
