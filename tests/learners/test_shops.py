@@ -268,3 +268,33 @@ def test_a_high_price_is_no_code(prices, rng):
     frame = pd.DataFrame({"item": rng.integers(2, size=2000), "y": rng.choice(prices, 2000, p=[0.6, 0.2, 0.1, 0.1])})
     prior = bm.ItemMean().fit(bm.TaskLogs.from_frame(frame, item="item", reward="y"))
     assert rates(prior, 2).mean() == pytest.approx(frame["y"].mean(), rel=0.02)
+
+
+def test_regulars_who_buy_one_item_daily_do_not_make_it_a_fashion(rng):
+    def purchases(days):
+        day = np.repeat(list(days), 60)
+        newcomers = pd.DataFrame({"user": 100 + 20 * day + np.arange(len(day)) % 20, "day": day})
+        regulars = pd.DataFrame({"user": np.arange(len(day)) % 60, "day": day, "item": 0})
+        frame = pd.concat([newcomers.assign(item=rng.integers(8, size=len(day))), regulars])
+        return bm.TaskLogs.from_frame(frame, task="user", item="item", time="day")
+
+    prior = bm.Auto(half_life=5).fit(purchases(range(1, 21)))
+    for day in range(21, 31):
+        prior = prior.updated(purchases([day]))
+    chances = rates(prior, 8)  # A newcomer takes each item alike.
+    assert chances[0] == pytest.approx(chances[1:].mean(), rel=0.3)
+
+
+def test_an_update_leaves_a_new_item_as_much_variance_as_it_had(rng):
+    def purchases(first, items):
+        user = first + np.repeat(np.arange(300), 8)
+        frame = pd.DataFrame({"user": user, "item": user % 5 * 10 + rng.integers(10, size=len(user))})
+        frame = pd.concat([frame, pd.DataFrame({"user": user[::16], "item": items})[: 150 * (items > 0)]])
+        return bm.TaskLogs.from_frame(frame, task="user", item="item")
+
+    def variance(prior):
+        agent = bm.BayesGreedy().start(prior)
+        return agent.belief.moments(agent._read("arms", [99], 1, prior.dim))[1].item()
+
+    prior = bm.Auto().fit(purchases(0, 0)).with_items([99])
+    assert variance(prior.updated(purchases(1000, 99))) > 0.99 * variance(prior)
