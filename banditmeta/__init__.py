@@ -40,6 +40,7 @@ if TYPE_CHECKING:
         Pooled,
         Popularity,
         TraceNorm,
+        on_differences,
     )
     from banditmeta.model.prior import Prior
     from banditmeta.policies import (
@@ -108,6 +109,7 @@ __all__ = [
     "fewshot",
     "load_agent",
     "load_results",
+    "on_differences",
     "read_logs",
     "read_movielens",
     "run",

@@ -78,10 +78,12 @@ def compare(
     objective: Any = "regret",
     delay: int | Sequence[int] = 0,
     batch: int = 1,
+    slots: int = 1,
+    feedback: str = "each",
 ) -> Results:
     """Play every method on the same tasks, and measure its regret: a study of one setting.
 
-    `Study` explains the first five arguments and the last six, and `run` the others.
+    `run` explains the arguments from `jobs` to `fresh`, and `Study` the others.
     """
     study = Study(
         environment,
@@ -95,6 +97,8 @@ def compare(
         objective=objective,
         delay=delay,
         batch=batch,
+        slots=slots,
+        feedback=feedback,
     )
     return run(study, jobs=jobs, scheduler=scheduler, out=out, progress=progress, fresh=fresh)
 

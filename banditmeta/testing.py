@@ -25,11 +25,12 @@ from banditmeta.simulation.looped import Looped
 from banditmeta.simulation.measures import TAKEN
 from banditmeta.simulation.methods import check_part
 from banditmeta.simulation.outcomes import PartError, blaming
-from banditmeta.simulation.populations import Population, Separate, Sharing, shares
+from banditmeta.simulation.populations import Population, Separate
 from banditmeta.simulation.protocols import PROTOCOLS, USUAL_PROTOCOL
 from banditmeta.simulation.repeat import Repeat
 from banditmeta.simulation.rounds import Feedback, Offer, frozen
 from banditmeta.simulation.seeds import Seeds
+from banditmeta.simulation.sharing import Sharing, shares
 
 __all__ = ["ConformanceError", "check_environment", "check_learner", "check_policy"]
 
@@ -273,12 +274,13 @@ def _transcript(repeat: Repeat, tasks: Indices | None = None, *, rival: bool = F
         if offer.is_ball:
             last = -first
         else:
-            offered = np.ones(offer.arms.shape[:2], dtype=bool) if offer.available is None else offer.available
+            offered = offer.mask()
             last = offered.cumsum(axis=1).argmax(axis=1)
             seen.append((offer.arms * offered[..., None]).sum(axis=1))
         if rival:
             episode.step(last)
-        feedback, regrets = episode.step(first)
+        feedback, score = episode.step(first)
+        regrets = score.regrets
         _require(regrets.min() >= -1e-9, f"a regret is negative: {regrets.min():.3g}")
         seen += [feedback.rewards, regrets]
     _check_counters(episode.episode)

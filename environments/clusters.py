@@ -48,3 +48,8 @@ class Episode:
     def step(self, choices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         chosen = self.expected[np.arange(len(choices)), choices]
         return chosen + self.rng.normal(0, self.settings.noise, len(chosen)), self.expected.max(axis=1) - chosen
+
+    def step_list(self, lists: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Only for `slots`: what each slot pays, and what every arm is expected to."""
+        listed = np.take_along_axis(self.expected, lists, axis=1)
+        return listed + self.rng.normal(0, self.settings.noise, listed.shape), self.expected

@@ -15,7 +15,7 @@ FilePath: TypeAlias = str | os.PathLike[str]
 T = TypeVar("T")
 
 #: The newest version of each stored format. Every older one must stay readable.
-VERSIONS = {"prior": 5, "agent": 5, "study": 4, "piece": 4}
+VERSIONS = {"prior": 5, "agent": 5, "study": 5, "piece": 5}
 #: The names of files that are still being written, as a pattern for `glob`.
 DRAFTS = f".{'[0-9a-f]' * 32}.part"
 #: Seconds between tries to replace a file. Windows refuses that while another program, such as a scanner, reads it.

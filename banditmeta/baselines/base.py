@@ -9,12 +9,12 @@ import numpy as np
 
 from banditmeta._support.checks import Array, Indices, Mask, Seed, as_generator, check_flag, check_integer, check_number
 from banditmeta._support.linalg import for_each_task
-from banditmeta._support.optional import declared
+from banditmeta._support.optional import Optional, declared
 from banditmeta.baselines.briefing import facts, over_profiles
 from banditmeta.model.prior import Prior
 from banditmeta.policies import Setting
 from banditmeta.policies.interface import PopulationExtras
-from banditmeta.policies.ties import best_of
+from banditmeta.policies.ties import best_of, top_of_each
 
 #: The settings that a paper takes as known. One that is left at None is read from the prior.
 FACTS = ("rank", "noise", "norm", "mean_std", "task_std")
@@ -87,7 +87,9 @@ class Scorer(Protocol):
 
 @dataclass(frozen=True)
 class Baseline(Published):
-    """One that chooses among listed arms."""
+    """One that chooses among listed arms. A list has its highest scores."""
+
+    feedbacks: ClassVar[tuple[str, ...]] = ("each", "cascade")
 
     def start_population(self, prior: Prior, setting: Setting, *, rng: Seed = None) -> "ScoringPopulation":
         units = {} if self.gives_facts else {key: fact for key, fact in prior.briefing.items() if key != "facts"}
@@ -113,13 +115,19 @@ class ScoringPopulation:
             logs = logs.with_reward((logs.reward - level) / unit).with_features(logs.features @ forward, None)
         self.scorer = policy.scorer(replace(setting, logs=logs), self.rng)
         self.independent_groups = [np.arange(setting.n_tasks)] if self.scorer.separate else None
+        self._takes = Optional(self.scorer.update)
 
     def choose(self, tasks: Indices, arms: Array, available: Mask | None = None) -> Indices:
         scores = self.scorer.scores(np.asarray(tasks), self._standard(arms))
         return best_of(scores if available is None else np.where(available, scores, -np.inf), self.rng)
 
-    def update(self, tasks: Indices, features: Array, rewards: Array) -> None:
-        self.scorer.update(np.asarray(tasks), self._standard(features), (np.asarray(rewards) - self.level) / self.unit)
+    def choose_list(self, tasks: Indices, arms: Array, slots: int, available: Mask | None = None) -> Indices:
+        scores = self.scorer.scores(np.asarray(tasks), self._standard(arms))
+        return top_of_each(scores if available is None else np.where(available, scores, -np.inf), slots, self.rng)
+
+    def update(self, tasks: Indices, features: Array, rewards: Array, slot: int = 0) -> None:
+        rows = self._standard(features), (np.asarray(rewards) - self.level) / self.unit
+        self._takes.call(self.scorer.update, np.asarray(tasks), *rows, slot=slot)
 
     def estimates(self, tasks: Indices) -> Array:
         """Of w, but for the rewards' level."""

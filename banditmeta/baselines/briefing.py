@@ -35,7 +35,7 @@ class Briefing:
         return True
 
     def fit(self, logs: TaskLogs) -> Prior:
-        logs = learn_features(logs, Settings())
+        logs = learn_features(logs, Settings()).changed(feedback=None)  # The papers have no choices.
         units = Scaler.standardised(logs)
         standard = logs.with_reward(units.reward).with_features(logs.features @ units.forward, None)
         found = EmpiricalBayes().fit(standard)

@@ -46,8 +46,8 @@ class GLMUCB(Baseline):
     def start_population(self, prior: Prior, setting: Setting, *, rng: Seed = None) -> ScoringPopulation:
         return ScoringPopulation(self, setting, rng)  # No briefing may rescale its rewards.
 
-    def scorer(self, setting: Setting, rng: np.random.Generator) -> "_Regressions":
-        return _Regressions(self, setting, rng)
+    def scorer(self, setting: Setting, rng: np.random.Generator) -> "_Scorer":
+        return _Scorer(self, setting, rng)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,22 +63,36 @@ class GLMTS(GLMUCB):
     """
 
 
-class _Regressions:
+class Regressions:
     """Each task's rows, padded with zeros; and [S ŵ], with SSᵀ = A⁻¹."""
 
-    separate = True
-
-    def __init__(self, policy: GLMUCB, setting: Setting, rng: np.random.Generator) -> None:
-        T, n, d = setting.n_tasks, setting.rounds, setting.dim
-        check_size([("new_tasks", T), ("the larger of rounds and features", max(n, d)), ("features", d)])
-        self.policy = policy
-        self.rng = rng
+    def __init__(self, setting: Setting, penalty: float) -> None:
+        T, n, d = setting.n_tasks, setting.rounds * setting.slots, setting.dim
+        check_size([("new_tasks", T), ("the larger of rows and features", max(n, d)), ("features", d)])
+        self.penalty = penalty
         self.X, self.y = np.zeros((T, n, d)), np.zeros((T, n))
         self.counts = np.zeros(T, dtype=int)
-        self.matrix = np.tile(np.eye(d, d + 1) / np.sqrt(policy.penalty), (T, 1, 1))
+        self.matrix = np.tile(np.eye(d, d + 1) / np.sqrt(penalty), (T, 1, 1))
 
     def estimates(self, tasks: Indices) -> Array:
         return self.matrix[tasks, :, -1]
+
+    def update(self, tasks: Indices, features: Array, rewards: Array) -> None:
+        if len(wrong := rewards[(rewards != 0) & (rewards != 1)]):
+            raise ValueError(f"it needs rewards of 0 and 1, and one is {wrong[0]:g}")
+        self.X[tasks, self.counts[tasks]], self.y[tasks, self.counts[tasks]] = features, rewards
+        self.counts[tasks] += 1
+        rows = tasks, slice(self.counts[tasks].max())
+        self.matrix[tasks] = _fitted(self.X[rows], self.y[rows], self.estimates(tasks), self.penalty)
+
+
+class _Scorer(Regressions):
+    separate = True
+
+    def __init__(self, policy: GLMUCB, setting: Setting, rng: np.random.Generator) -> None:
+        super().__init__(setting, policy.penalty)
+        self.policy = policy
+        self.rng = rng
 
     def scores(self, tasks: Indices, arms: Array) -> Array:
         if isinstance(self.policy, GLMTS):
@@ -87,14 +101,6 @@ class _Regressions:
             return rewards_under(np.matvec(self.matrix[tasks], draws), arms)
         mean, variance = means_and_variances(self.matrix[tasks], arms)
         return np.asarray(mean + self.policy.scale * np.sqrt(variance))
-
-    def update(self, tasks: Indices, features: Array, rewards: Array) -> None:
-        if len(wrong := rewards[(rewards != 0) & (rewards != 1)]):
-            raise ValueError(f"it needs rewards of 0 and 1, and one is {wrong[0]:g}")
-        self.X[tasks, self.counts[tasks]], self.y[tasks, self.counts[tasks]] = features, rewards
-        self.counts[tasks] += 1
-        rows = tasks, slice(self.counts[tasks].max())
-        self.matrix[tasks] = _fitted(self.X[rows], self.y[rows], self.estimates(tasks), self.policy.penalty)
 
 
 def _fitted(X: Array, y: Array, w: Array, penalty: float) -> Array:

@@ -149,28 +149,35 @@ def _blocks(X: Array, y: Array) -> Blocks:
 
 
 class _Refitted:
+    """A slot that nobody saw is a row of zeros."""
+
     separate = False
 
     def __init__(self, policy: _InStep, setting: Setting) -> None:
+        T, n, d = setting.n_tasks, setting.rounds, setting.dim
         self.policy = policy
-        self.epochs = policy.epochs(setting.rounds)
-        self.weights: Array = np.zeros((setting.n_tasks, setting.dim))
-        check_size([("new_tasks", setting.n_tasks), ("rounds", setting.rounds), ("features", setting.dim)])
-        self.X = np.zeros((setting.n_tasks, setting.rounds, setting.dim))
-        self.y = np.zeros(self.X.shape[:2])
-        self.counts = np.zeros(setting.n_tasks, dtype=int)
+        self.epochs = policy.epochs(n)
+        self.weights: Array = np.zeros((T, d))
+        check_size([("new_tasks", T), ("rounds", n), ("slots", setting.slots), ("features", d)])
+        self.X = np.zeros((T, n, setting.slots, d))
+        self.y = np.zeros(self.X.shape[:3])
+        self.counts = np.zeros(T, dtype=int)
+        self.rounds_fitted = 0
 
     def scores(self, tasks: Indices, arms: Array) -> Array:
-        return rewards_under(self.weights[tasks], arms)
+        return rewards_under(self.estimates(tasks), arms)
 
     def estimates(self, tasks: Indices) -> Array:
+        """An epoch ends once every task's rewards of it have come."""
+        while self.rounds_fitted < self.counts.min():
+            self.rounds_fitted += 1
+            if self.rounds_fitted in self.epochs:
+                rows = np.s_[:, self.epochs[self.rounds_fitted] : self.rounds_fitted]
+                X = self.X[rows].reshape(len(self.X), -1, self.X.shape[3]).copy()
+                self.weights = self.policy.fit(X, self.y[rows].reshape(X.shape[:2]).copy(), self.weights)
         return self.weights[tasks]
 
-    def update(self, tasks: Indices, features: Array, rewards: Array) -> None:
-        """An epoch ends once every task's rewards of it have come."""
-        before = self.counts.min()
-        self.X[tasks, self.counts[tasks]], self.y[tasks, self.counts[tasks]] = features, rewards
-        self.counts[tasks] += 1
-        if (count := int(self.counts.min())) > before and count in self.epochs:
-            rows = np.s_[:, self.epochs[count] : count]
-            self.weights = self.policy.fit(self.X[rows].copy(), self.y[rows].copy(), self.weights)
+    def update(self, tasks: Indices, features: Array, rewards: Array, slot: int = 0) -> None:
+        self.counts[tasks] += not slot
+        places = tasks, self.counts[tasks] - 1, slot
+        self.X[places], self.y[places] = features, rewards

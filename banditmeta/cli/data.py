@@ -54,12 +54,12 @@ def fit(
             found = held_out_lists(data, learners | {"popularity": bm.Popularity()}, seed)
         show_lists(found)
         return
-    learners |= {"item-mean": bm.ItemMean()} if data.items else {}
+    learners |= {"item-mean": bm.ItemMean()} if data.items and not data.are_choices else {}
     with showing_progress():
         errors = held_out_errors(
             data, learners | {"pooled": bm.Pooled(), "no-transfer": bm.NoTransfer()}, seed, prior.dim
         )
-    show_errors(errors)
+    show_errors(errors, of_choices=data.are_choices)
 
 
 @app.command()

@@ -17,7 +17,7 @@ from banditmeta.data.columns import Column
 from banditmeta.data.logs import TaskLogs
 from banditmeta.evaluation.estimates import Evaluation
 from banditmeta.evaluation.findings import Findings, choices
-from banditmeta.evaluation.held_out import MOST_SHOTS
+from banditmeta.evaluation.held_out import MOST_CHOICES, MOST_SHOTS
 from banditmeta.model.prior import Prior
 from banditmeta.report import survey as survey_report
 from banditmeta.report.evaluation import Appraisal
@@ -112,7 +112,7 @@ def show_prior(prior: Prior, logs: TaskLogs, learnt: TaskLogs, path: Path) -> No
     columns = items + _listed(schema.columns + (schema.items.columns if schema.items else ()))
     print(f"{logs.n_tasks:,} tasks, {logs.n_rows:,} rows, {prior.dim} features")
     print(f"Columns used: {', '.join(columns + ['an added intercept'] * schema.intercept)}")
-    print(f"Rank {prior.rank}, noise {prior.noise:.3g}")
+    print(f"Rank {prior.rank}" + f", noise {prior.noise:.3g}" * (not logs.are_choices))
     for line in choices(prior, learnt):
         print(line)
     for number, (share, features, ends) in enumerate(findings.directions(), 1):
@@ -152,10 +152,15 @@ def show_lists(found: pd.DataFrame | None) -> None:
     print("also rewards early places. Coverage is the share of the catalogue on anyone's list.")
 
 
-def show_errors(errors: pd.DataFrame | None) -> None:
+def show_errors(errors: pd.DataFrame | None, *, of_choices: bool) -> None:
     if errors is None:
         print(ONE_TASK)
         return
-    when = f"before and after half its rows (at most {MOST_SHOTS})"
-    print(f"\nHeld-out error (root mean square) on {_whom(errors)}, {when}:")
+    what, when = "error (root mean square)", f"half its rows (at most {MOST_SHOTS})"
+    if of_choices:
+        what, when = (
+            "log-likelihood of a choice (higher is better)",
+            f"two thirds of its choices (at most {MOST_CHOICES})",
+        )
+    print(f"\nHeld-out {what} on {_whom(errors)}, before and after {when}:")
     _show_table(errors.map("{:.4g}".format).reset_index(names="model"), [False, True, True])

@@ -69,6 +69,8 @@ def compare(
         str, Option(help="A reward arrives so many rounds late. From several, each one's is drawn.", metavar="N,N")
     ] = "0",
     batch: Annotated[int, Option(help="Agents learn only after every N-th round.", metavar="N")] = 1,
+    slots: Annotated[int, Option(help="An action is a list of so many arms.", metavar="N")] = 1,
+    feedback: Annotated[str, Option(help="On a list: each, cascade or choice.", metavar="KIND")] = "each",
 ) -> None:
     """Play every method on the same tasks, and show its regret.
 
@@ -99,6 +101,8 @@ def compare(
         objective=build_measure(objective, Path()),
         delay=[_value(number) for number in o.names(delay.strip("[]")) or ()],
         batch=batch,
+        slots=slots,
+        feedback=feedback,
     )
     _run(study, jobs, scheduler, fresh, out or Path("results", Path(env.rpartition(":")[2]).stem))
 

@@ -12,8 +12,9 @@ from numpy.typing import ArrayLike, NDArray
 from banditmeta._support.checks import Array, Indices, Mask, as_array, read_only
 from banditmeta.data.items import Catalogue, Ids, Offers, id_order
 from banditmeta.data.schema import Schema, check_schema
+from banditmeta.data.slates import CHOICE, CHOICE_OR_NONE, feedback_of, slate_sizes
 
-_BY_ROW = ("own_features", "reward", "weight", "time", "propensity", "item_codes", "offer_codes")
+_BY_ROW = ("own_features", "reward", "weight", "time", "propensity", "item_codes", "offer_codes", "slate")
 #: A sample of tasks has at least this many.
 FEWEST_SAMPLED = 100
 
@@ -32,6 +33,8 @@ class TaskLogs:
         The columns that the features came from.
     profiles : (T, p), optional
         What is known of each task beforehand, in order of first appearance.
+    slate : (n,) numbers or strings, optional
+        A task's rows with one value were shown together.
 
     Attributes
     ----------
@@ -39,6 +42,10 @@ class TaskLogs:
         The tasks in order of first appearance, and how many rows each has.
     task, features, reward, item, time, propensity, weight
         The rows grouped by task. A task's rows keep their order, or are in order of `time`.
+    slate : (n,) or None
+        A number for each row's slate. A slate's rows lie side by side, in the order of their slots.
+    are_choices : bool
+        Whether a task took one arm of each slate, or at most one. Its reward is 1, and the others' 0.
     ordered : bool
         Whether that is the order in which they happened. Ratings with ids and no times are often sorted by id.
 
@@ -79,6 +86,9 @@ class TaskLogs:
     source: "TaskLogs | None" = None
     #: If the `source` is implicit feedback, its `Model`. These rows are then a sample, for learners that need rewards.
     source_model: Any = None
+    slate: Indices | None = None
+    #: How the slates were answered; see `data.slates`.
+    feedback: str | None = None
 
     def __init__(
         self,
@@ -88,16 +98,23 @@ class TaskLogs:
         *,
         schema: Schema | None = None,
         profiles: ArrayLike | None = None,
+        slate: ArrayLike | None = None,
     ) -> None:
         X = as_array("features", features, "n", "d")
         if not X.size:
             raise ValueError(f"features has no {'columns' if len(X) else 'rows'}")
         y = as_array("reward", reward, len(X))
         check_schema(schema, X.shape[1])
-        ids, codes = _number_tasks(task, len(X))
+        ids, codes = _numbered("task", task, len(X))
         profiles = None if profiles is None else as_array("profiles", profiles, len(ids), "p").copy()
         order = np.argsort(codes, kind="stable")
-        vars(self).update(vars(self.adopt(ids, np.bincount(codes), X[order], y[order], schema, profiles=profiles)))
+        slates = {}
+        if slate is not None:
+            numbers = _numbered("slate", codes * len(X) + _numbered("slate", slate, len(X))[1], len(X))[1]
+            order = np.lexsort([numbers, codes])
+            slates = {"slate": numbers[order], "feedback": feedback_of(numbers[order], y[order])}
+        logs = self.adopt(ids, np.bincount(codes), X[order], y[order], schema, profiles=profiles, **slates)
+        vars(self).update(vars(logs))
 
     @classmethod
     def adopt(cls, *values: Any, **named: Any) -> Self:
@@ -135,6 +152,7 @@ class TaskLogs:
         names: Sequence[str] | None = None,
         weight: str | None = None,
         trials: str | None = None,
+        slate: str | None = None,
     ) -> "TaskLogs":
         """Logs from a frame, with the options of `read_logs`."""
         arguments = dict(locals())
@@ -190,6 +208,10 @@ class TaskLogs:
     def are_visits(self) -> bool:
         """Whether the table named no task, so that the ids are only numbers that the rows were given."""
         return bool(self.own_schema and self.own_schema.roles and "task" not in self.own_schema.roles)
+
+    @property
+    def are_choices(self) -> bool:
+        return self.feedback in (CHOICE, CHOICE_OR_NONE)
 
     @property
     def are_totals(self) -> bool:
@@ -276,10 +298,11 @@ class TaskLogs:
             return self, None
         tasks = id_order(self.task_ids)
         key = np.repeat(np.argsort(tasks), self.counts)
-        if not self.ordered and self.items is not None and self.item_codes is not None:
+        is_loose = not self.ordered and self.slate is None
+        if is_loose and self.items is not None and self.item_codes is not None:
             key = key * len(self.items.ids) + self.item_codes
         rows = np.argsort(key, kind="stable")
-        if not self.ordered and not np.diff(key[rows]).all():
+        if is_loose and not np.diff(key[rows]).all():
             rows = np.lexsort([*self.contents(), key])
         if (np.diff(rows) > 0).all():
             return self.changed(is_in_id_order=True), None
@@ -297,26 +320,28 @@ class TaskLogs:
             hashes += np.add.reduceat(np.sin(self.offers.items), self.offers.starts[:-1])[self.offer_codes]
         return [self.reward, np.sin(hashes)]
 
-    def in_time_order(self, ties: NDArray[Any] | None = None) -> "TaskLogs":
-        """Tasks go by their ids, and rows by their time. Rows of one time go by `ties`, or else are shuffled.
+    def in_time_order(self) -> "TaskLogs":
+        """Tasks go by their ids, and rows by their time. Rows of one time are shuffled.
 
-        Without times, the rows keep their order.
+        Without times, or in slates, the rows keep their order.
         """
         tasks = id_order(self.task_ids)
         key = [np.repeat(np.argsort(tasks), self.counts)]
         rows = np.lexsort(key)
-        if self.time is not None and ties is not None:
-            rows = np.lexsort([ties, self.time, *key])
-        elif self.time is not None:
+        if self.time is not None and self.slate is None:
             items = [] if self.item_codes is None else [self.item_codes]
             rows = np.lexsort([*self.contents(), *items, self.time, *key])
             rows = rows[np.lexsort([np.random.default_rng(0).random(self.n_rows), self.time[rows], key[0][rows]])]
         return self.indexed(rows, tasks, counts=self.counts[tasks], is_in_id_order=False)
 
     def shuffled(self, seed: int) -> "TaskLogs":
-        """With each task's rows in a random order, which does not depend on their present one."""
+        """With each task's rows or slates in a random order. For rows, that does not depend on their present one."""
         logs, _ = self.unordered().in_id_order()
-        rows = np.lexsort([np.random.default_rng(seed).random(logs.n_rows), logs.owners])
+        keys = np.random.default_rng(seed).random(logs.n_rows)
+        if logs.slate is not None:
+            sizes = slate_sizes(logs.slate)
+            keys = np.repeat(keys[: len(sizes)], sizes)
+        rows = np.lexsort([keys, logs.owners])
         return TaskLogs.indexed(logs, rows, slice(None), is_in_id_order=False)
 
     def unordered(self) -> "TaskLogs":
@@ -345,7 +370,7 @@ class TaskLogs:
         schema = replace(self.own_schema, columns=(), intercept=True, crossing=None, is_implicit=True, liked=liked)
         ones = np.ones((logs.n_rows, 1))
         changes = {"own_features": ones, "reward": ones[:, 0], "propensity": None, "needs_features": True}
-        return TaskLogs.changed(logs, own_schema=schema, **changes)
+        return TaskLogs.changed(logs, own_schema=schema, slate=None, feedback=None, **changes)
 
     def with_reward(self, reward: Array) -> "TaskLogs":
         return self.changed(reward=reward)
@@ -369,15 +394,15 @@ class TaskLogs:
         return partial(TaskLogs.adopt, **self.fields()), ()
 
 
-def _number_tasks(task: ArrayLike, n_rows: int) -> tuple[NDArray[Any], Indices]:
+def _numbered(name: str, task: ArrayLike, n_rows: int) -> tuple[NDArray[Any], Indices]:
     """The distinct ids in order of first appearance, and each row's position among them."""
     ids = np.asarray(task)
     if ids.dtype.kind not in "iub" and not hasattr(task, "dtype"):
         ids = np.asarray(task, dtype=object)  # Or NumPy would make one task of 7 and "7".
     if ids.shape != (n_rows,):
-        raise ValueError(f"task must have shape ({n_rows},), one id for each row of features, not {ids.shape}")
+        raise ValueError(f"{name} must have shape ({n_rows},), one id for each row of features, not {ids.shape}")
     if ids.dtype.kind == "f" and (rounded := np.isfinite(ids) & (np.spacing(np.abs(ids)) > 1)).any():
-        raise ValueError(f"task[{rounded.argmax()}] is an id that was rounded to a float, so ids may have merged")
+        raise ValueError(f"{name}[{rounded.argmax()}] is an id that was rounded to a float, so ids may have merged")
     if ids.dtype.kind in "iub":
         _, first, codes = np.unique(ids, return_index=True, return_inverse=True)
         return ids[np.sort(first)], np.argsort(np.argsort(first))[codes]
@@ -385,7 +410,7 @@ def _number_tasks(task: ArrayLike, n_rows: int) -> tuple[NDArray[Any], Indices]:
     positions = np.empty(n_rows, dtype=np.intp)
     for row, value in enumerate(ids.tolist()):
         if not (isinstance(value, str) or (isinstance(value, Real) and np.isfinite(float(value)))):
-            raise ValueError(f"task[{row}] is {value!r}; an id must be a string or a finite number")
+            raise ValueError(f"{name}[{row}] is {value!r}; an id must be a string or a finite number")
         positions[row] = seen.setdefault(value, len(seen))
     return ids[np.unique(positions, return_index=True)[1]], positions
 

@@ -7,6 +7,7 @@ import numpy as np
 from banditmeta._support.checks import Array, Mask, tell
 from banditmeta.data.logs import TaskLogs
 from banditmeta.data.scales import scale_of
+from banditmeta.data.slates import in_whole_slates
 
 #: Fewer values cannot show an outlier.
 FEWEST_VALUES = 20
@@ -68,4 +69,6 @@ def without_outliers(logs: TaskLogs, *, may_have_codes: bool = True) -> TaskLogs
             name = repr(schema.feature_names[at]) if schema else at
             tell(f"{rows.sum():,} row(s) are left out, since feature {name} is an outlier there: {values[rows][0]:g}")
             left_out |= rows
+    if logs.are_choices and logs.slate is not None:
+        left_out = ~in_whole_slates(logs.slate, ~left_out)
     return logs.take(~left_out) if left_out.any() and not left_out.all() else logs

@@ -15,7 +15,7 @@ LEAST_RATIO = 1.5
 
 def miss_weight(logs: TaskLogs) -> float:
     """How many misses a kept one typically stands for, relative to a click; or 1 if they were not sampled."""
-    if logs.weight is None or logs.are_totals or logs.n_tasks == logs.n_rows:
+    if logs.weight is None or logs.are_totals or logs.are_choices or logs.n_tasks == logs.n_rows:
         return 1.0
     clicks, misses = logs.weight[logs.reward == 1], logs.weight[logs.reward == 0]
     if not len(clicks) or not len(misses) or len(clicks) + len(misses) < logs.n_rows:

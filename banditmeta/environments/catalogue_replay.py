@@ -75,3 +75,8 @@ class CatalogueEpisode:
         self.left[shown] = False
         self.unshown[shown] = False
         return rewards, regrets
+
+    def step_list(self, lists: Indices) -> tuple[Array, Array]:
+        shown, expected = (np.arange(len(lists))[:, None], lists), self.left.astype(float)
+        self.left[shown] = self.unshown[shown] = False
+        return expected[shown], expected

@@ -141,6 +141,7 @@ class FittedEpisode:
         self.world = world
         self.tasks = tasks
         self.streams = streams
+        self.list_streams = streams.other()
         self.shuffles = Shuffles(world.true_arms.counts[tasks], streams)
         self.weights = world.truth.weights[tasks]
         self.task_ids = world.held_out.task_ids[tasks]
@@ -163,14 +164,11 @@ class FittedEpisode:
         world, tasks = self.world, self.tasks
         self.candidates = self.shuffles.first(world.arms) - self.shuffles.starts[:, None]
         uniforms = self.streams.draw("random", 2).T
-        moments, noise_rows = world.true_arms.starts[tasks] + (uniforms * world.held_out.counts[tasks]).astype(int)
-        arms = world.true_arms.features(tasks, self.candidates, moments)
+        arms = world.true_arms.features(tasks, self.candidates, moments := self._rows(uniforms[0, :, None])[:, 0])
         self.expected = np.matvec(arms, self.weights)
-        if world.is_binary:
-            self.expected = self.expected.clip(0, 1)
-            self.rewards = 1.0 * (uniforms[1, :, None] < self.expected)
-        else:
-            self.rewards = self.expected + world.truth.residuals[noise_rows, None]
+        self.expected = self.expected.clip(0, 1) if world.is_binary else self.expected
+        self.rewards = self._rewards(uniforms[1, :, None])
+        self.list_rewards: Array | None = None
         if world.seen_arms is not world.true_arms:
             arms = world.seen_arms.features(tasks, self.candidates, moments)
         if world.held_out.items is not None:
@@ -181,3 +179,18 @@ class FittedEpisode:
     def step(self, choices: Indices) -> tuple[Array, Array]:
         chosen = np.arange(len(choices)), choices
         return self.rewards[chosen], self.expected.max(axis=1) - self.expected[chosen]
+
+    def step_list(self, lists: Indices) -> tuple[Array, Array]:
+        if self.list_rewards is None:  # Each arm has a noise of its own.
+            self.list_rewards = self._rewards(self.list_streams.draw("random", self.expected.shape[1]))
+        return np.take_along_axis(self.list_rewards, lists, axis=1), self.expected
+
+    def _rows(self, uniforms: Array) -> Indices:
+        """One of its own task's rows for each of the `uniforms` (m, ·)."""
+        starts, counts = self.world.true_arms.starts[self.tasks], self.world.held_out.counts[self.tasks]
+        return np.asarray(starts[:, None] + (uniforms * counts[:, None]).astype(int))
+
+    def _rewards(self, uniforms: Array) -> Array:
+        if self.world.is_binary:
+            return np.asarray(1.0 * (uniforms < self.expected))
+        return np.asarray(self.expected + self.world.truth.residuals[self._rows(uniforms)])

@@ -19,8 +19,10 @@ from banditmeta._support.checks import (
     check_rank,
     check_size,
 )
-from banditmeta.environments.synthetic import LOGGING_POLICIES, GaussianWorld
-from banditmeta.model.likelihoods import LIKELIHOODS, Likelihood
+from banditmeta.environments.lists import Lists
+from banditmeta.environments.past import LOGGING_POLICIES
+from banditmeta.environments.synthetic import GaussianWorld
+from banditmeta.model.likelihoods import LIKELIHOODS, OF_REWARDS, Likelihood
 
 #: Learners take about dim³ steps.
 MOST_FEATURES = 10_000
@@ -151,7 +153,9 @@ class Gaussian:
         check_choice("logging_policy", self.logging_policy, LOGGING_POLICIES)
         check_choice("arm_law", self.arm_law, ("normal", "sphere", "independent", "ball"))
         check_integer("acting", self.acting, 1, optional=True)
-        check_choice("likelihood", self.likelihood, LIKELIHOODS)
+        if self.likelihood == "choice":
+            raise ValueError('for choices, leave out likelihood, and give the study slots and feedback="choice"')
+        check_choice("likelihood", self.likelihood, OF_REWARDS)
         check_integer("clusters", self.clusters, 1, optional=True)
         check_integer("profile_dim", self.profile_dim)
         check_number("mean_angle", self.mean_angle, 0, 180)
@@ -234,5 +238,6 @@ class Gaussian:
     def sizes_the_past(self) -> bool:
         return (self.past_tasks, self.past_rounds) != (Gaussian.past_tasks, Gaussian.past_rounds)
 
-    def sample(self, rng: Seed) -> GaussianWorld:
-        return GaussianWorld(self, as_generator(rng))
+    def sample(self, rng: Seed, slots: int = 1, feedback: str = "each") -> GaussianWorld:
+        """Each past round is a list of so many `slots`, with this `feedback`."""
+        return GaussianWorld(self, as_generator(rng), Lists.of(slots, feedback))

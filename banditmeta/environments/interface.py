@@ -42,7 +42,8 @@ class Environment(Protocol):
     def rounds(self) -> int | None:
         """How long each new task plays. If None, the world has `rounds` and decides."""
 
-    def sample(self, rng: np.random.Generator, /) -> World: ...
+    def sample(self, rng: np.random.Generator, /) -> World:
+        """It may also take a study's `slots` and `feedback`, as for past logs of the same kind."""
 
 
 class EpisodeExtras(NamedTuple):
@@ -53,6 +54,9 @@ class EpisodeExtras(NamedTuple):
     #: Gives a new episode of some tasks alone, from their first round, with the draws that they would have met among
     #: all. Without it, tasks that play in turn each cost a whole episode.
     subset: Callable[[Indices], Episode] | None = None
+    #: In the place of `step`, for lists (M, slots): each slot's reward (M, slots), and every arm's expected reward
+    #: (M, K). A choice goes by e^η. If η is not the expected reward, it comes third, (M, K).
+    step_list: Callable[[Indices], tuple[Array, ...]] | None = None
     #: After an offer: the ids of its arms, (M, K), or (K,) if all tasks have the same.
     offered_items: Any = None
     #: From names to running totals: one for each task, (M,), or one for all.

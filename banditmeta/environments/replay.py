@@ -74,30 +74,37 @@ class Replay:
         logs = self.replayed
         if logs.weight is not None and logs.own_schema and "trials" in logs.own_schema.roles:
             raise ValueError("a replay offers single rows, and these are totals of many trials")
+        if logs.are_choices:
+            raise ValueError(
+                "a replay pays each row's own reward, and a choice depends on the rest of its slate; "
+                "use `fit` to test a model of choices, or leave out slate to replay the rows as clicks"
+            )
         if logs.is_implicit:
             return logs
+        logs = logs.changed(slate=None, feedback=None)
         others = [values for values in (logs.item_codes, logs.time) if values is not None]
         again = duplicate_rows(logs.owners, logs.reward, [*others, *logs.own_features.T])
         return logs if again is None else logs.take(~again)
 
-    def sample(self, rng: Seed) -> ReplayedWorld:
-        world = self.world_of(self._distinct, as_generator(rng), self.by_time)
+    def sample(self, rng: Seed, slots: int = 1) -> ReplayedWorld:
+        """A round of so many `slots` uses up as many rows."""
+        world = self.world_of(self._distinct, as_generator(rng), self.by_time, slots)
         dropped = self.replayed.n_rows - self._distinct.n_rows
         if dropped:
             world.notes.append(f"the replay leaves out {dropped:,} rows that repeat another, which would give it away")
         return world
 
-    def sample_within_past(self, outer: Seed, rng: Seed) -> ReplayedWorld:
+    def sample_within_past(self, outer: Seed, rng: Seed, slots: int = 1) -> ReplayedWorld:
         """For tuning: a world of the same sizes, made of the past tasks of `sample(outer)` alone."""
-        past, _, _, arms, rounds, _ = self._divide(self._distinct, as_generator(outer), self.by_time)
+        past, _, _, arms, rounds, _ = self._divide(self._distinct, as_generator(outer), self.by_time, slots)
         inner = Replay(
             arms=arms or self.arms or "all", rounds=rounds, past_rounds=self.past_rounds, rewards=self.rewards
         )
-        return inner.world_of(past, as_generator(rng), self.by_time)
+        return inner.world_of(past, as_generator(rng), self.by_time, slots)
 
-    def world_of(self, logs: TaskLogs, rng: np.random.Generator, by_time: bool) -> ReplayedWorld:
+    def world_of(self, logs: TaskLogs, rng: np.random.Generator, by_time: bool, slots: int) -> ReplayedWorld:
         """The players' item vectors come from the past tasks alone."""
-        past, able, players, arms, rounds, notes = self._divide(logs, rng, by_time)
+        past, able, players, arms, rounds, notes = self._divide(logs, rng, by_time, slots)
         # A replay offers rows in random order, so no learner should expect them in any other.
         learnt = _at_most(past, self.past_rounds, rng).unordered()
         if not by_time:  # The players are no later than the past, so the latest levels are not theirs.
@@ -110,11 +117,13 @@ class Replay:
             return FittedWorld(learnt, encode_like(logs.select(able), learnt.schema), players, arms, rounds, notes)
         return ReplayWorld(learnt, encode_like(players, learnt.schema), arms, rounds, notes)
 
-    def _divide(self, logs: TaskLogs, rng: np.random.Generator, by_time: bool) -> Division:
+    def _divide(self, logs: TaskLogs, rng: np.random.Generator, by_time: bool, slots: int) -> Division:
         counts = logs.counts
         order = rng.permutation(logs.n_tasks)
-        arms, rounds, needed = self._sizes(logs)
-        sizes = f"{rounds} rounds of {arms or 'all'} arms, which take {needed} rows"
+        arms, rounds, needed = self._sizes(logs, slots)
+        sizes = (
+            f"{rounds} rounds of {arms or 'all'} arms{f' and {slots} slots' * (slots > 1)}, which take {needed} rows"
+        )
         time = logs.time if by_time else None
         past, held_out = self._past_and_held_out(
             order if time is None else order[time[logs.starts[order]].argsort(kind="stable")]
@@ -145,20 +154,21 @@ class Replay:
         first_held_out = n_past if self.new_tasks else max(n_past, int(PAST_SHARE * n))
         return order[:n_past], order[first_held_out:][::-1]
 
-    def _sizes(self, logs: TaskLogs) -> tuple[int | None, int, int]:
+    def _sizes(self, logs: TaskLogs, slots: int) -> tuple[int | None, int, int]:
         """The arms (None for all), the rounds, and the rows that a task needs to play.
 
         Unless set, they are 10 arms and 30 rounds, shrunk until the median task can play.
         """
         if logs.items is not None and logs.is_implicit:
-            return None, self.rounds or min(30, max(len(logs.items.ids) // 2, 1)), 1
+            return None, self.rounds or min(30, max(len(logs.items.ids) // (2 * slots), 1)), 1
         if self.rewards == "fitted":  # An arm may come again, so a task needs only the rows that give it a residual.
             return None if isinstance(self.arms, str) else self.arms or 10, self.rounds or 30, 2
         typical = int(np.median(logs.counts))
-        room = typical - self.rounds + 1 if self.rounds else typical // 4
-        arms = None if isinstance(self.arms, str) else self.arms or min(10, max(room, 2))
-        rounds = self.rounds or max(min(30, typical - (arms or 1) + 1, max(typical * 3 // 4, 1)), 1)
-        return arms, rounds, rounds + (arms or 1) - 1
+        room = typical - (self.rounds - 1) * slots if self.rounds else typical // 4
+        arms = None if isinstance(self.arms, str) else self.arms or max(min(10, room), slots + 1)
+        last = arms or slots
+        rounds = self.rounds or max(min(30, (typical - last) // slots + 1, typical * 3 // 4 // slots), 1)
+        return arms, rounds, (rounds - 1) * slots + last
 
     def check_arms(self, *, is_implicit: bool) -> None:
         """The catalogue's replay is for logs of choices, and it is the only one for them."""
@@ -227,6 +237,7 @@ class ReplayEpisode:
         self.world = world
         self.tasks = tasks
         self.streams = streams
+        #: How many rows each task has played.
         self.round = 0
         self.counts = world.players.counts[tasks]
         # A slot is a row of one of these tasks. Each task's slots lie together, from its start.
@@ -271,6 +282,12 @@ class ReplayEpisode:
         self.played[self.slots[chosen]] = True
         self.round += 1
         return self.world.players.reward[self.rows[self.slots[chosen]]], self.regrets_of(choices)
+
+    def step_list(self, lists: Indices) -> tuple[Array, Array]:
+        listed, rewards = (np.arange(len(lists))[:, None], lists), self.world.players.reward[self.rows[self.slots]]
+        self.played[self.slots[listed]] = True
+        self.round += lists.shape[1]
+        return rewards[listed], rewards
 
     def _all_shuffled(self) -> Indices:
         exists = np.arange(self.counts.max()) < self.counts[:, None]

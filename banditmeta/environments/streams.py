@@ -15,6 +15,10 @@ class Streams:
         """Those of some tasks, from their beginning."""
         return Streams(self.key, self.tasks[positions])
 
+    def other(self) -> "Streams":
+        """Further streams of the same tasks, whose draws move none of these."""
+        return Streams(self.key + 1, self.tasks)
+
     def draw(self, law: str, count: int) -> Array:
         """The next `count` numbers of each task, (m, count), from "random" or "standard_normal"."""
         if not self._generators:

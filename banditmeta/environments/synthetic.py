@@ -10,22 +10,18 @@ from banditmeta._support.checks import Array, Indices, Seed, as_generator, read_
 from banditmeta._support.linalg import chosen
 from banditmeta.data.logs import TaskLogs
 from banditmeta.environments.links import SAMPLE_ARMS, Link
+from banditmeta.environments.lists import Lists
+from banditmeta.environments.past import past_logs
 from banditmeta.environments.streams import Streams
 from banditmeta.model.likelihoods import Likelihood
 from banditmeta.model.prior import Prior
 from banditmeta.model.summary import TypicalArm, summarise
-from banditmeta.policies import Ball, BayesGreedy, LinTS, LinUCB, ScoringRule
+from banditmeta.policies import Ball
 
 #: An episode draws rounds ahead until their arms are so many numbers.
 NUMBERS_AT_ONCE = 2**14
 #: A wild task's weights are so many times the usual size.
 WILD = 5
-LOGGING_POLICIES: dict[str, ScoringRule[Any] | None] = {
-    "uniform": None,
-    "greedy": BayesGreedy(),
-    "linucb": LinUCB(),
-    "lints": LinTS(),
-}
 
 
 class Tasks:
@@ -47,8 +43,9 @@ class Tasks:
 class GaussianWorld:
     """One draw of B, of the mean and of the past tasks."""
 
-    def __init__(self, settings: Any, rng: np.random.Generator) -> None:
+    def __init__(self, settings: Any, rng: np.random.Generator, lists: Lists) -> None:
         self.settings = s = settings
+        self.lists = lists
         self.likelihood: Likelihood = s.family
         d, r = s.dim, s.rank
         direction = rng.standard_normal(d)
@@ -135,34 +132,7 @@ class GaussianWorld:
 
     @cached_property
     def logs(self) -> TaskLogs:
-        s = self.settings
-        rng = np.random.default_rng(self._logs_seed)
-        tasks = self.past
-        T, n = s.past_tasks, s.past_rounds
-        y = rng.standard_normal((T, n))
-        agent = None
-        policy = LOGGING_POLICIES[s.logging_policy]
-        if policy is not None:
-            X = np.empty((T, n, s.dim))
-            alone = np.sqrt(np.mean(tasks.weights**2)) * np.eye(s.dim)
-            agent = policy.start_batch(Prior(np.zeros(s.dim), alone, max(s.noise, 1e-6)), T, rng=rng)
-        elif self.fixed is None:
-            X = self.arms_from(rng.standard_normal((T, n, s.dim)))
-        else:
-            X = self.fixed[rng.integers(s.arms, size=(T, n))]
-        for t in range(n):
-            if agent is not None and s.offers_ball:
-                X[:, t] = agent.choose(Ball(s.dim))
-            elif agent is not None:
-                arms = self.offer_from(rng.standard_normal((T, s.arms, s.dim)))
-                X[:, t] = arms[np.arange(T), agent.choose(arms)]
-            y[:, t] = self.likelihood.draw(self.eta(X[:, t, None], tasks.weights)[:, 0], y[:, t], s.noise)
-            if agent is not None:
-                agent.update(X[:, t], y[:, t])
-            if s.drift:
-                tasks = tasks.drifted(s.drift, rng.standard_normal((T, self.own_root.shape[1])) @ self.own_root.T)
-        profiles = tasks.profiles if s.profile_dim else None
-        return TaskLogs(np.repeat(np.arange(T), n), X.reshape(T * n, s.dim), y.ravel(), profiles=profiles)
+        return past_logs(self, np.random.default_rng(self._logs_seed))
 
     def episode(self, rng: Seed) -> "GaussianEpisode":
         rng = as_generator(rng)
@@ -221,6 +191,8 @@ class GaussianEpisode:
         self.n_tasks = len(tasks.weights)
         self.profiles = tasks.profiles if world.settings.profile_dim else None
         self.tasks = tasks
+        #: In a list, each arm has a noise of its own.
+        self.list_streams = streams.other()
         #: The rounds that are drawn and still to come, the next one last.
         self.drawn: list[tuple[Any, ...]] = []
 
@@ -235,11 +207,19 @@ class GaussianEpisode:
         if not self.drawn:
             self._draw_rounds()
         (arms, self.eta, self.regrets), self.normals = self.drawn.pop()
+        self.list_normals: Array | None = None
         return arms, None
 
     def step(self, choices: Any) -> tuple[Array, Array]:
         rewards = self.world.likelihood.draw(chosen(self.eta, choices), self.normals, self.world.settings.noise)
         return rewards, chosen(self.regrets, choices)
+
+    def step_list(self, lists: Indices) -> tuple[Array, Array, Array]:
+        if self.list_normals is None:
+            self.list_normals = self.list_streams.draw("standard_normal", self.eta.shape[1])
+        likelihood, listed = self.world.likelihood, (np.arange(self.n_tasks)[:, None], lists)
+        rewards = likelihood.draw(self.eta[listed], self.list_normals[listed], self.world.settings.noise)
+        return rewards, likelihood.mean(self.eta), self.eta
 
     def _draw_rounds(self) -> None:
         world, s = self.world, self.world.settings

@@ -42,8 +42,15 @@ class Evaluation:
     """
 
     def __init__(
-        self, logs: TaskLogs, terms: dict[str, Terms], predicted: Array, notes: list[str], warnings: list[str]
+        self,
+        logs: TaskLogs,
+        terms: dict[str, Terms],
+        predicted: Array,
+        notes: list[str],
+        warnings: list[str],
+        objection: str,
     ) -> None:
+        """An `objection` is the reason why these logs can value no method."""
         assert logs.propensity is not None and logs.items is not None
         self._owners = logs.owners
         y = logs.reward
@@ -68,10 +75,11 @@ class Evaluation:
             value, errors = estimates[MAIN]
             # The more methods, the likelier that one leads by chance.
             half_width = _half_width(errors - self._logged[1], 0.05 / len(terms))
-            verdict = self.verdicts[name] = verdict_on(overlap, y, value - self._logged[0], half_width)
+            verdict = verdict_on(overlap, y, value - self._logged[0], half_width)
+            verdict = self.verdicts[name] = Verdict("unknown", objection) if objection else verdict
             doubts = [verdict.reason] if verdict.reason else _disagreement(estimates["snips"], estimates[MAIN])
             self.warnings += [f"{name}: {doubt}" for doubt in doubts]
-            if not overlap.is_identified:
+            if objection or not overlap.is_identified:
                 estimates = dict.fromkeys(estimates, (np.nan, np.full(logs.n_tasks, np.nan)))
             self._rows += [self._row(name, *estimate, effective(w)) for estimate in estimates.items()]
         self.notes = list(dict.fromkeys([*self.warnings, *notes]))

@@ -113,6 +113,8 @@ def choices(prior: Prior, logs: TaskLogs) -> list[str]:
         "components": f"Mixture components: {_components(prior)}",
         "drift": f"Drift: {_drift(prior)}",
     }
+    if logs.are_choices:  # Neither was looked for.
+        del said[prior.representation], said["drift"]
     gained = {name: f"; held-out errors fall by {-np.expm1(-gain):.1%}" for name, gain in gains.items()}
     lines = [line + gained.get(name, "") for name, line in said.items()]
     if prior.model.random_effects:
@@ -122,7 +124,7 @@ def choices(prior: Prior, logs: TaskLogs) -> list[str]:
 
 def _time(prior: Prior, logs: TaskLogs) -> list[str]:
     time = (logs.source or logs).time
-    if time is None or prior.schema is None or prior.schema.items is None:
+    if time is None or logs.are_choices or prior.schema is None or prior.schema.items is None:
         return []
     unit = "days" if is_dated(time) else "in the times' units"
     levels = f"they wander, with a half-life of {prior.half_life:.3g} {unit}; agents play those of the last row"

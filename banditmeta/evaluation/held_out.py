@@ -7,7 +7,9 @@ from banditmeta._support.checks import Array
 from banditmeta._support.progress import progress
 from banditmeta.data.features import encode_like
 from banditmeta.data.logs import TaskLogs
+from banditmeta.data.slates import slate_starts, slots_of
 from banditmeta.data.splits import forward_split, task_folds
+from banditmeta.inference.choices import choice_log_likelihoods
 from banditmeta.inference.replay import first_rows, replay
 from banditmeta.learners import Learner
 from banditmeta.learners.features import learn_features
@@ -17,12 +19,16 @@ from banditmeta.model.prior import Prior
 
 #: A held-out task shows half its rows, up to this many, before up to so many others are predicted.
 MOST_SHOTS, MOST_TESTS = 10, 100
+#: Of choices, a task shows two thirds, up to this many.
+MOST_CHOICES = 8
 #: The folds' fits see about this many rows in all, so that the check never takes much longer than a large fit.
 MOST_ROWS = 200_000
 
 
 def held_out_errors(logs: TaskLogs, learners: dict[str, Learner], seed: int, dim: int) -> pd.DataFrame | None:
     """Each learner's root mean squared error on held-out tasks, before and after a few of their rows.
+
+    For choices it is the mean log-likelihood of a choice instead.
 
     With times they come after a cut, and in order. Every task counts the same, unless rows have weights. `dim` is
     the number of features in a fit. None if there is only one task.
@@ -44,9 +50,11 @@ def held_out_errors(logs: TaskLogs, learners: dict[str, Learner], seed: int, dim
         test = encode_like(new.in_time_order() if forward else new.shuffled(seed), train.schema)
         weights.append(np.ones(test.n_tasks) if test.weight is None else np.add.reduceat(test.weight, test.starts))
         for name, learner in learners.items():
-            errors[name].append(task_errors(refit(learner, train, None), test))
-    rows = {name: np.average(np.hstack(parts), 1, np.hstack(weights)) ** 0.5 for name, parts in errors.items()}
-    table = pd.DataFrame.from_dict(rows, orient="index", columns=["before", "after"])
+            errors[name].append((choice_scores if logs.are_choices else task_errors)(refit(learner, train, None), test))
+    rows = {name: np.average(np.hstack(parts), 1, np.hstack(weights)) for name, parts in errors.items()}
+    table = pd.DataFrame.from_dict(rows, orient="index", columns=["before", "after"]) ** (
+        1 if logs.are_choices else 0.5
+    )
     table.attrs["is_after_a_cut"] = bool(forward)
     return table
 
@@ -67,3 +75,14 @@ def task_errors(prior: Prior, logs: TaskLogs) -> Array:
             errors[0, tasks] = means
         errors[1, tasks[step.ended]] = means[step.ended]
     return errors
+
+
+def choice_scores(prior: Prior, logs: TaskLogs) -> Array:
+    """Each task's mean log-likelihood of its test choices, (2, T): before any choice, and after its first few."""
+    assert logs.slate is not None
+    owners = logs.owners[slate_starts(logs.slate)]
+    shots = np.minimum(np.bincount(owners) * 2 // 3, MOST_CHOICES)
+    most = MOST_CHOICES + MOST_TESTS
+    is_test = (shots[owners] <= slots_of(owners)) & (slots_of(owners) < most)
+    found = (choice_log_likelihoods(prior.model, logs, known, most) for known in (0 * shots, shots))
+    return np.array([np.bincount(owners[is_test], own[is_test]) / np.bincount(owners[is_test]) for own in found])

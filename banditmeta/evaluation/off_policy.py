@@ -16,12 +16,12 @@ from banditmeta.data.times import as_numbers
 from banditmeta.evaluation.estimates import Evaluation, Terms
 from banditmeta.evaluation.history import History
 from banditmeta.evaluation.rules import Rule
-from banditmeta.evaluation.slates import in_slots
+from banditmeta.evaluation.slates import contradiction, in_slots
 from banditmeta.evaluation.walk import Contender, Encoded, Walk
 from banditmeta.learners import Auto
 from banditmeta.learners.features import learn_features
 from banditmeta.learners.settings import Settings
-from banditmeta.model.likelihoods import Normal, usual_likelihood
+from banditmeta.model.likelihoods import Choice, Normal, usual_likelihood
 from banditmeta.model.prior import Prior
 from banditmeta.model.recoding import in_terms_of
 from banditmeta.policies import BayesGreedy, Setting
@@ -29,9 +29,10 @@ from banditmeta.simulation.learning import Learning, default_prior
 from banditmeta.simulation.learnt import Learnt
 from banditmeta.simulation.methods import PUBLISHED, SEEN_BEFORE, Method, Oracle, resolve_methods
 from banditmeta.simulation.outcomes import blaming
-from banditmeta.simulation.populations import Separate, population_of
+from banditmeta.simulation.populations import Separate
 from banditmeta.simulation.protocols import USUAL_PROTOCOL
 from banditmeta.simulation.seeds import Seeds
+from banditmeta.simulation.sharing import population_of
 
 USUAL = ("random", "popularity", "item-mean", "empirical-bayes", "auto")
 #: All rows times their items may be this many.
@@ -50,7 +51,8 @@ def evaluate(
     policy. Each task's rows are walked in order of time: the agent gives its probabilities over the items on offer, in
     the order of their ids, and then learns from the logged row. Rows of one time are all asked for first. So the value
     is that of one choice after the logged history, not of a history that the method made itself. For slates, it is the
-    mean over the slots.
+    mean over the slots. There is no estimate if the slots compete, or if rows plainly belong to slates that were not
+    named.
 
     `history` has events that the logging policy did not choose, such as organic purchases: a `TaskLogs`, or a frame or
     a path with the logs' names for the task, the item, the time and perhaps the reward. An agent learns each of its
@@ -61,10 +63,11 @@ def evaluate(
         methods = [method for method in methods if method != "published"] + able
     resolved = resolve_methods(USUAL if methods is None else methods)
     _check(logs, resolved, folds, seed)
+    as_read = logs.changed(slate=None)
     logs, slots, notes = in_slots(logs)
     rules = {method.name: method.policy.choices(logs) for method in resolved if isinstance(method.policy, Rule)}
     given = {m.name: _given(m, logs) for m in resolved if isinstance(m.learner, Prior) and m.name not in rules}
-    notes += [NO_TIME] * (logs.time is None and logs.n_rows > logs.n_tasks)
+    notes += [NO_TIME] * (logs.time is None and logs.slate is None and logs.n_rows > logs.n_tasks)
     events = None if history is None else History(history, logs)
     if events:
         notes += events.notes
@@ -99,8 +102,9 @@ def evaluate(
         predicted[rows] = walk.predicted
         for name, found in walk.terms.items():
             terms[name].chance[rows], terms[name].direct[rows] = found
+    objection = contradiction(as_read if logs.slate is None else logs, predicted)
     doubts = [f"{name}: {SEEN_BEFORE}" for name, (prior, _) in given.items() if not _is_from_before(prior, logs)]
-    evaluation = Evaluation(logs, terms, predicted, notes, doubts)
+    evaluation = Evaluation(logs, terms, predicted, notes, doubts, objection)
     for note in evaluation.warnings:
         tell(note)
     return evaluation
@@ -132,6 +136,8 @@ def _check(logs: TaskLogs, methods: tuple[Method, ...], folds: int, seed: int) -
             )
         if isinstance(prior := method.learner, Prior) and prior.seen and known_rows(logs, prior.seen.lots).any():
             raise ValueError(f"{method.name}: its prior has learnt from these rows; evaluate one from before them")
+        if isinstance(prior, Prior) and prior.likelihood == Choice.name:
+            raise ValueError(f"{method.name}: its prior is of choices, and an estimate needs each slot's own reward")
         if method.name == "logging":
             raise ValueError("the name 'logging' stands for the logging policy; give the method another")
 

@@ -18,8 +18,9 @@ from banditmeta.simulation.outcomes import blaming
 class Rule:
     """For `evaluate`: a `function` from a frame of logged rows to an item id for each.
 
-    The frame has the task, the time, the items on offer as a list, and the columns that were read as features. It lacks
-    the logged item, its propensity and the reward. A column that describes the logged item must not steer the rule.
+    The frame has the task, the time, a number for the slate, the items on offer as a list, and the columns that were
+    read as features. It lacks the logged item, its propensity and the reward. A column that describes the logged item
+    must not steer the rule.
 
     Examples
     --------
@@ -57,16 +58,21 @@ class Rule:
                         f"it chose an item that was not on offer in {absent.sum():,} rows, such as "
                         f"{id_key(ids[absent.argmax()])!r}; choose among the row's own"
                     )
+            if (
+                logs.slate is not None
+                and pd.DataFrame({0: logs.slate, 1: positions})[positions >= 0].duplicated().any()
+            ):
+                raise ValueError("it chose an item twice for one slate; a slate's rows lie together, in slot order")
         return positions
 
 
 def _shown(logs: TaskLogs) -> pd.DataFrame:
     assert logs.own_schema is not None and logs.items is not None
     roles = logs.own_schema.roles
-    known: dict[str, Any] = {"time": logs.time}
+    known: dict[str, Any] = {"slate": logs.slate, "time": logs.time}
     if logs.offers is not None and logs.offer_codes is not None:
         offers = np.split(logs.items.ids[logs.offers.items], logs.offers.starts[1:-1])
         known["offered"] = [offers[code].tolist() for code in logs.offer_codes]
     shown = id_columns(logs.own_schema.task_columns, logs.task) if "task" in roles else {}
-    shown |= {str(roles[part]): values for part, values in known.items() if part in roles}
+    shown = {str(roles[part]): values for part, values in known.items() if part in roles} | shown
     return columns_of(logs).assign(**shown)

@@ -1,65 +1,57 @@
-"""Which logged rows make up a slate, and in which slots."""
+"""The slates of logs that are evaluated, and two tests of what the estimates assume of them."""
 
 import numpy as np
 import pandas as pd
 
 from banditmeta._support.checks import Array, Indices
 from banditmeta.data.logs import TaskLogs
+from banditmeta.data.slates import EACH, slate_starts, slots_of
+from banditmeta.data.times import as_numbers
+from banditmeta.evaluation.verdicts import SURE, Overlap
 
-AS_SLATES = "a task's rows of one time are taken as slates of up to {}, with their slots in the order of {}"
-AS_SINGLES = "a task's rows of one time repeat items, so they count as separate choices, and not as a slate"
-#: A slot is part of a slate if it repeats an earlier one's item at most this share as often as by chance.
-REPEATS = 0.1
+#: Rows that are apart by at most this share of the logs' span may have been shown together: in a day, about a second.
+MOMENT = 1e-5
+HIDDEN_SLATES = (
+    "rows that follow each other at once repeat an item too seldom for separate choices. If they were shown together, "
+    "name their column with slate (--slate); if an item could not come again, list those that could (offered)"
+)
+COMPETING_SLOTS = (
+    "the slots compete: where one pays, the others of its slate pay less, as when users take at most one. A slot's "
+    "propensity cannot tell what it would pay beside other items"
+)
 
 
 def in_slots(logs: TaskLogs) -> tuple[TaskLogs, Indices, list[str]]:
-    """The logs in order of time; each row's slot, counted from 0; and a note on how rows of one time were taken.
+    """The logs in order of time; each row's slot, counted from 0; and a note on how slates were taken.
 
-    A task's rows of one time and one offer are a *moment*. If times are coarse, it may hold several slates.
+    Without `slate`, the times stand for it, unless a task then has an item twice in a slate.
     """
-    moments = _moments(logs)
-    earlier = _earlier(moments)
-    if not earlier.any():
-        return logs.in_time_order(), earlier, []
-    for name in _numeric_contexts(logs):
-        if _numbers_slots(_numeric_contexts(logs)[name], moments, earlier):
-            logs = logs.in_time_order()
-            values = _numeric_contexts(logs)[name]
-            slots = (values - values.min()).astype(int)
-            return logs, slots, [AS_SLATES.format(slots.max() + 1, repr(name))]
-    size = _slate_size(logs, moments, earlier)
-    if size == 1:
-        return logs.in_time_order(), 0 * earlier, [AS_SINGLES]
-    logs = logs.in_time_order(ties=np.arange(logs.n_rows))
-    return logs, _earlier(_moments(logs)) % size, [AS_SLATES.format(size, "the file's rows")]
+    assert logs.item_codes is not None
+    slate = _moments(logs) if logs.slate is None else logs.slate
+    repeats = pd.DataFrame({"slate": slate, "item": logs.item_codes}).duplicated().to_numpy()
+    if repeats.any() and logs.slate is not None:
+        row = [repeats.argmax()]
+        raise ValueError(f"a slate of task {logs.task[row].tolist()[0]!r} has an item twice, and a slate repeats none")
+    if repeats.any() or len(np.unique(slate)) == logs.n_rows:
+        return logs.changed(slate=None, feedback=None).in_time_order(), np.zeros(logs.n_rows, dtype=int), []
+    whose = "a task's rows of one time are taken as slates" if logs.slate is None else "there are slates"
+    logs = logs.changed(slate=slate, feedback=EACH).in_time_order()
+    assert logs.slate is not None
+    slots, order = slots_of(logs.slate), "their times, or else of the file's rows"
+    for name, values in _numeric_contexts(logs).items():
+        rows = np.lexsort([values, np.cumsum(slots == 0)])
+        if np.array_equal(values[rows] - values.min(), slots):
+            logs, order = logs.indexed(rows, slice(None)), repr(name)
+            break
+    return logs, slots, [f"{whose} of up to {slots.max() + 1}, with their slots in the order of {order}"]
 
 
-def _numbers_slots(values: Array, moments: list[Indices | Array], earlier: Indices) -> bool:
-    """Whether each moment's rows have the lowest value, the next whole number, and so on, once for each slate."""
-    slots, wanted = values - values.min(), earlier % (np.ptp(values) + 1)
-    found, wanted = (own[np.lexsort([own, *moments])] for own in (slots, wanted))
-    return bool(slots.any() and np.array_equal(found, wanted))
-
-
-def _slate_size(logs: TaskLogs, moments: list[Indices | Array], earlier: Indices) -> int:
-    """A slate repeats no item, so it ends where a moment's rows begin to.
-
-    Two independent choices are the same with the chance Σp², which is the mean propensity of either.
-    """
-    assert logs.propensity is not None and logs.item_codes is not None
-    repeats = np.bincount(earlier, _earlier([*moments, logs.item_codes]))
-    by_chance = np.bincount(earlier, earlier * logs.propensity)
-    return int(np.append(repeats > REPEATS * by_chance, True).argmax())
-
-
-def _moments(logs: TaskLogs) -> list[Indices | Array]:
-    time = np.arange(logs.n_rows) if logs.time is None else logs.time
-    return [logs.owners, time, *([] if logs.offer_codes is None else [logs.offer_codes])]
-
-
-def _earlier(keys: list[Indices | Array]) -> Indices:
-    """For each row, how many before it have the same keys."""
-    return pd.DataFrame(dict(enumerate(keys))).groupby(list(range(len(keys)))).cumcount().to_numpy()
+def _moments(logs: TaskLogs) -> Indices:
+    """A number for each run of a task's rows that have one time and one offer."""
+    if logs.time is None:
+        return np.arange(logs.n_rows)
+    keys = [logs.owners, logs.time, *([] if logs.offer_codes is None else [logs.offer_codes])]
+    return np.cumsum(np.any([key != np.roll(key, 1) for key in keys], axis=0))
 
 
 def _numeric_contexts(logs: TaskLogs) -> dict[str, Array]:
@@ -70,3 +62,32 @@ def _numeric_contexts(logs: TaskLogs) -> dict[str, Array]:
     numeric = {column.name for column in schema.columns if column.categories is None}
     names = {at: schema.feature_names[at] for at in schema.crossing.context}
     return {name: logs.own_features[:, at] for at, name in names.items() if name in numeric}
+
+
+def contradiction(logs: TaskLogs, predicted: Array) -> str:
+    """Why no method's value can be estimated, if so. The rows' rewards were `predicted` before their slates."""
+    if logs.slate is None:
+        return HIDDEN_SLATES * _hide_slates(logs)
+    return COMPETING_SLOTS * _slots_compete(logs, logs.reward - predicted)
+
+
+def _hide_slates(logs: TaskLogs) -> bool:
+    """Were rows separate choices, the logs would also cover the method that shows the last item again."""
+    assert logs.propensity is not None and logs.item_codes is not None
+    follows = (np.diff(logs.owners) == 0) & (logs.propensity[1:] < 1)
+    if logs.offer_codes is not None:
+        follows &= np.diff(logs.offer_codes) == 0
+    if logs.time is not None:
+        times = as_numbers(logs.time)
+        follows &= np.diff(times) <= MOMENT * np.ptp(times)
+    is_repeat = np.diff(logs.item_codes) == 0
+    return bool(follows.any()) and not Overlap(1.0 * is_repeat[follows], logs.propensity[1:][follows]).is_identified
+
+
+def _slots_compete(logs: TaskLogs, residuals: Array) -> bool:
+    """Whether the residuals of one slate are clearly negatively correlated. A task's own taste makes them alike."""
+    assert logs.slate is not None
+    starts = slate_starts(logs.slate)
+    products = np.add.reduceat(residuals, starts) ** 2 - np.add.reduceat(residuals**2, starts)
+    by_task = np.bincount(logs.owners[starts], products)
+    return bool(by_task.sum() < -SURE * np.sqrt(by_task @ by_task))

@@ -89,7 +89,7 @@ class Walk:
         """Tasks that can be walked in step, with the sizes of their slates."""
         logs = self.logs
         assert logs.items is not None
-        begins = np.ones(logs.n_rows, dtype=bool) if logs.time is None else logs.time != np.roll(logs.time, 1)
+        begins = self.slots == 0 if logs.time is None else logs.time != np.roll(logs.time, 1)
         begins[logs.starts] = True
         sizes = np.diff(np.flatnonzero(begins), append=logs.n_rows).tolist()
         firsts = np.cumsum(begins)[logs.starts] - 1

@@ -6,8 +6,9 @@ posterior          the posterior under one mixture component
 random_effects     the same with user-item random effects
 implicit_feedback  learning from items that a task chose by itself
 mixture            the posterior under several components, and `belief_of`, which picks among these classes
+choices            each arm's chance among a slate
 replay             predicting and then learning along logged rows
-hedging, bonus     the fallback prior of `Hedged`, and the exploration bonus of `alpha="auto"`
+hedging, index     the fallback prior of `Hedged`, and the exploration bonus of `alpha="auto"`
 
 `least_squares` is the estimate of `Greedy`, which is no posterior.
 """

@@ -15,6 +15,8 @@ class Arms:
 
     features: Array
     items: Indices | None = None
+    #: Of rows to learn from: their place in a list. Only the first begins a round.
+    slot: int = 0
 
     def __getitem__(self, index: Any) -> "Arms":
         return Arms(self.features[index], None if self.items is None else self.items[index])

@@ -31,6 +31,9 @@ class Belief(Protocol):
     def observe_implicit(self, arms: Arms) -> object:
         """For one task: take in n items that it chose by itself."""
 
+    def observe_choice(self, arms: Arms, taken: Array, *, has_none: bool) -> object:
+        """Take in a slate for each task. `taken` (M, k) has a 1 for the arm that was, unless that was "none"."""
+
     def predict(self, arms: Arms) -> Array:
         """The expected rewards (M, K)."""
 

@@ -62,12 +62,14 @@ def design_scores(arms: Linearised) -> Array:
     return np.asarray(squares / K / (np.vecdot(F, F) + effect + noise))
 
 
-def best_questions(questions: Linearised, targets: Array, k: int) -> Indices:
+def best_questions(questions: Linearised, targets: Array, k: int, *, are_compared: bool) -> Indices:
     """For one task: the positions of k, each the best given those before it. The `targets` are loadings (m, k).
 
-    A covariance does not depend on the answers, so none is needed.
+    A covariance does not depend on the answers, so none is needed. Questions that `are_compared` make up one slate,
+    which tells only how the others differ from its first.
     """
     F, noise = questions.loadings[0].copy(), questions.effect[0] + questions.noise[0]
+    F -= are_compared * F.mean(axis=0)
     Z = targets - targets.mean(axis=0)
     moment = Z.T @ Z
     chosen: list[int] = []
@@ -76,6 +78,9 @@ def best_questions(questions: Linearised, targets: Array, k: int) -> Indices:
         scores = np.vecdot(F @ moment, F) / s
         scores[chosen] = -np.inf
         chosen.append(best := int(scores.argmax()))
+        if are_compared and len(chosen) == 1:
+            F = F - F[best]
+            continue
         # Potter's update, as in `conditioning`.
         shrink = np.eye(len(moment)) - np.outer(F[best], F[best]) / (s[best] + np.sqrt(s[best] * noise[best]))
         F, moment = F @ shrink, shrink @ moment @ shrink

@@ -11,6 +11,7 @@ from banditmeta.inference.arms import Arms
 from banditmeta.inference.intervals import central_interval
 from banditmeta.inference.products import rewards_under
 from banditmeta.inference.subsets import changed
+from banditmeta.model.likelihoods.choice import SlateSite, differencing
 from banditmeta.model.model import Model
 
 #: A row opens a new direction if more than this share of its length lies outside the rows before it.
@@ -82,9 +83,20 @@ class LeastSquares:
     def observe_implicit(self, arms: Arms) -> None:
         self.observe_history(arms[None], np.ones((1, len(arms.features))))
 
+    def observe_choice(self, arms: Arms, taken: Array, *, has_none: bool) -> None:
+        """A slate is the rows of its site at the prior's mean."""
+        D = differencing(taken.shape[1], has_none=has_none)
+        x = D @ arms.features
+        U, values = SlateSite.under(np.matvec(x, self.mean), np.zeros((1, len(D), len(D))), taken[:, : len(D)]).rows()
+        for features, y in zip((U @ x).swapaxes(0, 1), values.T, strict=True):
+            self._fit_row(features, y)
+
     def update(self, arms: Arms, rewards: Array) -> None:
-        z = arms.features @ self.factor
-        error = rewards - np.vecdot(arms.features, self.mean) - np.vecdot(z, self.alpha)
+        self._fit_row(arms.features, rewards)
+
+    def _fit_row(self, x: Array, rewards: Array) -> None:
+        z = x @ self.factor
+        error = rewards - np.vecdot(x, self.mean) - np.vecdot(z, self.alpha)
         self.alpha += _greville(z, self.root, self.unseen, self.touched) * error[:, None]
 
 

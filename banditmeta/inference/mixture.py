@@ -97,6 +97,12 @@ class Mixture:
     def observe_implicit(self, arms: Arms) -> float:
         return self._weigh(lambda posterior: posterior.observe_implicit(arms)).item()
 
+    def observe_choice(self, arms: Arms, taken: Array, *, has_none: bool) -> Array:
+        return self._weigh(lambda posterior: posterior.observe_choice(arms, taken, has_none=has_none))
+
+    def with_pending(self, arms: Arms, *, is_compared: bool = False) -> Self:
+        return changed(self, posteriors=[part.with_pending(arms, is_compared=is_compared) for part in self.posteriors])
+
     def _weigh(self, observe: Callable[[Posterior], Array | float]) -> Array:
         """Bayes' rule for the components. Returns the log-evidence."""
         for posterior, log_weight in zip(self.posteriors, self.log_weights, strict=True):

@@ -5,7 +5,7 @@ posterior's mean and covariance (assumed-density filtering). With drift, it is a
 """
 
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -25,12 +25,22 @@ from banditmeta.inference.index import LEAST_ALPHA, USUAL_ALPHA, Experience, Hor
 from banditmeta.inference.intervals import reward_interval
 from banditmeta.inference.products import rewards_under
 from banditmeta.inference.subsets import changed
+from banditmeta.model.likelihoods.choice import SlateSite, differencing, log_evidence
 from banditmeta.model.likelihoods.normal import log_normal
+from banditmeta.model.likelihoods.quadrature import COARSE
 from banditmeta.model.model import Component, Model
 
 #: Tasks are worked on in batches whose arms hold this many numbers.
 ARMS_AT_ONCE = 2**19
 ALL = slice(0, None)
+
+
+class Conditional(NamedTuple):
+    """η | w ~ N(featuresᵀw + offset, variance), for arms (M, K)."""
+
+    features: Array
+    offset: Array
+    variance: Array
 
 
 class Posterior:
@@ -204,7 +214,7 @@ class Posterior:
 
     def observe(self, arms: Arms, rewards: Array) -> Array:
         """Like `update`, and tell each reward's log-likelihood beforehand, (M,)."""
-        if self.experience:
+        if self.experience and not arms.slot:
             self.experience.meet(arms.features[:, None])
         if not self.likelihood.is_conjugate:
             return self._match(arms.features, rewards, 0, 0, 0)[0]
@@ -243,14 +253,60 @@ class Posterior:
         return left_inverse(self.root) if self.projection is None else np.eye(self.root.shape[1], self.matrix.shape[1])
 
     def _move_on(self, Sf: Array, from_effect: Array | float, curvature: Array, precision: Array | float) -> None:
-        """Count a row, and then let time pass. The row took curvature·(Sf)(Sf)ᵀ from the covariance."""
+        self._count(Sf, from_effect, curvature, precision)
+        self._let_time_pass()
+
+    def _count(self, Sf: Array, from_effect: Array | float, curvature: Array, precision: Array | float) -> None:
+        """A row that took curvature·(Sf)(Sf)ᵀ from the covariance."""
         if self.experience:
             taken = Sf @ self._to_prior.T
             self.experience.add(1, curvature * (np.vecdot(taken, taken) + from_effect), precision)
+
+    def _let_time_pass(self) -> None:
         if self.drift:
             let_drift(self.matrix, self.drift)
             if self.experience:
                 self.experience.sums *= 1 - self.drift**2
+
+    def given_w(self, arms: Arms) -> Conditional:
+        """Of arms (M, K)."""
+        return Conditional(arms.features, *np.zeros((2, *arms.features.shape[:2])))
+
+    def observe_choice(self, arms: Arms, taken: Array, *, has_none: bool) -> Array:
+        """Take in a slate (M, k) for each task, through its site. Tells the choice's log-likelihood beforehand."""
+        D = differencing(taken.shape[1], has_none=has_none)
+        if not len(D):
+            return np.zeros(len(taken))
+        x, offset, variance = self.given_w(arms)
+        z, offset, of_effects = self._project(D @ x), offset @ D.T, D * variance[:, None] @ D.T
+        f = z @ self.matrix
+        before = f[..., -1] + offset, f[..., :-1] @ f[..., :-1].mT + of_effects, taken[:, : len(D)]
+        site = SlateSite.of_new(*before)
+        U, values = site.less(offset).without_noise(of_effects).rows()
+        for row, (features, y) in enumerate(zip((U @ z).swapaxes(0, 1), values.T, strict=True)):
+            _, total, Sf = condition(self.matrix, features.copy(), y.copy(), 1.0)
+            self._count(Sf, 0, 1 / total, U[:, row, row] ** 2)
+        self._note_choice(arms, D.T @ site.precision @ D, site.natural_mean @ D)
+        self._let_time_pass()
+        return log_evidence(*before)
+
+    def _note_choice(self, arms: Arms, precision: Array, natural_mean: Array) -> None:
+        """What else there is to keep of a slate, whose site on its arms' η is given."""
+        if self.experience:
+            self.experience.meet(arms.features[:, :1])
+
+    def with_pending(self, arms: Arms, *, is_compared: bool = False) -> Self:
+        """A copy for which each task's arm has paid just as expected. One that `is_compared` had even chances."""
+        x, offset, extra = (term[:, 0] for term in self.given_w(arms[:, None]))
+        f = np.vecmat(self._project(x), self.matrix)
+        mean = f[:, -1] + offset
+        f[:, -1] = 0
+        variance = np.vecdot(f, f) + extra
+        line = self.likelihood.linearised(mean, variance, self.noise, COARSE)
+        noise2 = 4.0 if is_compared else line.noise2 / line.slope**2
+        copy = changed(self, matrix=self.matrix.copy())
+        match_moments(copy.matrix, f, np.zeros(len(f)), 1 / (variance + noise2))
+        return copy
 
     def observe_history(self, arms: Arms, rewards: Array) -> Array:
         """Take in n rows of each task, (M, n), and tell their log-likelihood, (M,)."""

@@ -12,7 +12,7 @@ and some more variance. That is exact for normal noise.
 The prior mean m is zero, but for the item-to-item term of implicit feedback and the items' levels.
 """
 
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from banditmeta.inference.arms import Arms
 from banditmeta.inference.implicit_feedback import condition_on_implicit
 from banditmeta.inference.index import Horizon, index_of
 from banditmeta.inference.least_squares import LeastSquares
-from banditmeta.inference.posterior import Posterior
+from banditmeta.inference.posterior import Conditional, Posterior
 from banditmeta.inference.products import rewards_under
 from banditmeta.inference.sparse import SparseSums, keys_of, pairs_of
 from banditmeta.inference.subsets import changed
@@ -31,14 +31,6 @@ from banditmeta.model.summary import link_slope
 #: Standard normal draws; and a modulus that hashes a task's seed and an item to one of those.
 DRAWS = np.random.default_rng(0).standard_normal(1024)
 PRIME = 2**31 - 1
-
-
-class Conditional(NamedTuple):
-    """η | w ~ N(featuresᵀw + offset, variance), for arms (M, K)."""
-
-    features: Array
-    offset: Array
-    variance: Array
 
 
 class ItemStatistics:
@@ -221,7 +213,7 @@ class ItemPosterior(Posterior):
 
     def observe(self, arms: Arms, rewards: Array) -> Array:
         column = arms[:, None]
-        if self.experience:
+        if self.experience and not arms.slot:
             self.experience.meet(column.numbers[..., None])
         residuals = rewards[:, None] - self.predict(column) if self.statistics.implicit else np.zeros(0)
         x, offset, variance = (term[:, 0] for term in self.statistics.given_w(column))
@@ -232,6 +224,21 @@ class ItemPosterior(Posterior):
         if self.drift:
             self.statistics.fade(1 - self.drift**2)
         return evidence
+
+    def given_w(self, arms: Arms) -> Conditional:
+        return self.statistics.given_w(arms)
+
+    def _note_choice(self, arms: Arms, precision: Array, natural_mean: Array) -> None:
+        """Each item gets the part of the site that is left when the other items' δ are at their means given w."""
+        if self.experience:
+            self.experience.meet(arms.numbers[:, :1, None])
+        x, offset, _ = self.given_w(arms)
+        own = np.maximum(np.einsum("mii->mi", precision), np.finfo(float).eps)
+        others = precision * (1 - np.eye(own.shape[1]))
+        features = arms.features + others @ x / own[..., None]
+        self.statistics.add(Arms(features, arms.items), own, natural_mean - np.matvec(others, offset))
+        if self.drift:
+            self.statistics.fade(1 - self.drift**2)
 
     def observe_implicit(self, arms: Arms) -> float:
         """To choose an item again tells nothing new. In the item-to-item term, each choice is a residual of 1."""

@@ -47,6 +47,7 @@ class Layout:
     names: Sequence[str] | None = _option(None, COLUMNS, "The columns' names, for a file without a header.")
     weight: str | None = _option(None, COLUMN, "The column that tells how much each row counts: 0 or more.")
     trials: str | None = _option(None, COLUMN, "The column of showings, of which the reward counts the successes.")
+    slate: str | None = _option(None, COLUMN, "The column in which a task's rows with one value were shown together.")
 
     @classmethod
     def among(cls, values: Mapping[str, Any]) -> "Layout":
@@ -94,11 +95,15 @@ class Layout:
             raise ValueError("context, offered and propensity need a reward for each item that was shown, and no liked")
         if self.trials and self.is_implicit:
             raise ValueError("trials needs the column of successes as the reward (--reward), and no liked")
+        if self.slate and (self.is_implicit or self.trials):
+            raise ValueError(
+                "slate needs a row with a reward for each arm that was shown, and neither liked nor trials"
+            )
         if self.offered and self.item is None:
             raise ValueError("offered lists item ids; name the column of the chosen one with item (--item)")
         parts = [*(("task", name) for name in self.task_columns), *self.roles.items()]
         for (first, name), (second, other) in combinations(parts, 2):
-            if fold(name) == fold(other):
+            if fold(name) == fold(other) and (first, second) not in [("task", "slate"), ("time", "slate")]:
                 raise ValueError(f"{first} and {second} are the same column, {name!r}")
         if self.items is not None and self.item is None:
             raise ValueError("a table of items is joined on their ids; name that column with item (--item)")

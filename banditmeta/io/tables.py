@@ -39,6 +39,7 @@ def read_logs(
     names: Sequence[str] | None = None,
     weight: str | None = None,
     trials: str | None = None,
+    slate: str | None = None,
 ) -> TaskLogs:
     """Read a table with a row for each observation. Names are matched without letter case or stray spaces.
 
@@ -72,6 +73,9 @@ def read_logs(
         The column that tells how much each row counts: 0 or more. For implicit feedback, the event's strength.
     trials : str
         For totals: the column with the number of showings that a row stands for. `reward` is then its successes.
+    slate : str
+        The column in which a task's rows with one value were shown together. It may also be the `time` or the `task`.
+        If one row of each slate has a reward of 1, or at most one, and the others 0, they are choices.
     names : list of str
         The columns' names, for a file without a header.
     intercept : bool

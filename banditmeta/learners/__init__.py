@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from banditmeta.learners.alternating import AlternatingLeastSquares
 from banditmeta.learners.auto import Auto
+from banditmeta.learners.choices import on_differences
 from banditmeta.learners.eigen_weighting import EigenWeighting
 from banditmeta.learners.empirical_bayes import EmpiricalBayes
 from banditmeta.learners.group_lasso import GroupLasso
@@ -16,7 +17,7 @@ from banditmeta.learners.trace_norm import TraceNorm
 
 __all__ = [
     "AlternatingLeastSquares", "Auto", "ConvergenceWarning", "EigenWeighting", "EmpiricalBayes", "GroupLasso",
-    "ItemMean", "Learner", "Moments", "NoTransfer", "Pooled", "Popularity", "TraceNorm",
+    "ItemMean", "Learner", "Moments", "NoTransfer", "Pooled", "Popularity", "TraceNorm", "on_differences",
 ]  # fmt: skip
 
 LEARNERS: dict[str, Callable[..., Learner]] = {

@@ -5,6 +5,7 @@ import numpy as np
 from banditmeta._support.checks import check_integer, check_number, check_rank
 from banditmeta.data.logs import TaskLogs
 from banditmeta.learners.blocks import Blocks
+from banditmeta.learners.choices import on_differences
 from banditmeta.learners.features import learn_features
 from banditmeta.learners.interface import warm_start, warn_unconverged
 from banditmeta.learners.scaler import Scaler
@@ -42,6 +43,7 @@ class AlternatingLeastSquares:
     def fit(self, logs: TaskLogs) -> Prior:
         return self.refit(logs, None)
 
+    @on_differences
     def refit(self, logs: TaskLogs, previous: Prior | None) -> Prior:
         """Like `fit`, but start from the subspace of an earlier prior of this rank."""
         logs = learn_features(logs, Settings())

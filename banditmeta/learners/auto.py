@@ -7,9 +7,11 @@ import numpy as np
 
 from banditmeta._support.checks import Array, check_choice, check_integer, check_number, tell
 from banditmeta._support.threads import one_blas_thread
-from banditmeta.data.logs import TaskLogs
+from banditmeta.data.logs import TaskLogs, check_logs
 from banditmeta.data.sampling import as_kept, as_visits_if_sampled, miss_weight
+from banditmeta.data.slates import EACH, choice_feedback
 from banditmeta.data.times import Duration, is_dated, length_of
+from banditmeta.learners.choices import likelihood_of
 from banditmeta.learners.features import learn_features
 from banditmeta.learners.group_lasso import lasso_path
 from banditmeta.learners.implicit.update import implicit_prior
@@ -23,7 +25,7 @@ from banditmeta.learners.mixed_model.wild import without_wild_tasks
 from banditmeta.learners.settings import Settings
 from banditmeta.learners.solvers.proximal import balanced
 from banditmeta.model.basis import BASES
-from banditmeta.model.likelihoods import LIKELIHOODS, Bernoulli, Likelihood, usual_likelihood
+from banditmeta.model.likelihoods import LIKELIHOODS, Bernoulli, Choice, Likelihood, usual_likelihood
 from banditmeta.model.prior import Prior
 
 MOST_COMPONENTS = 50
@@ -39,8 +41,9 @@ class Auto:
 
     Parameters
     ----------
-    likelihood : "gaussian", "student", "bernoulli", "ordinal", "count" or "amount", optional
-        Rewards that are all 0 or 1 are Bernoulli. "ordinal" is for stars, and "amount" for zero or a positive sum.
+    likelihood : "gaussian", "student", "bernoulli", "ordinal", "count", "amount" or "choice", optional
+        Rewards that are all 0 or 1 are Bernoulli, or choices if at most one row of each slate has a 1. "ordinal" is for
+        stars, and "amount" for zero or a positive sum.
     components : int, optional
         Of the mixture that tasks come from.
     drift : float, optional
@@ -111,17 +114,20 @@ class Auto:
     @one_blas_thread()
     def fit_with(self, settings: Settings, logs: TaskLogs, previous: Prior | None = None) -> Prior:
         """The whole method. Implicit feedback is fitted by its factorisation alone, and all else as a mixed model."""
-        logs = learn_features(logs, settings)
+        logs = learn_features(self._as_told(logs), settings)
         previous = warm_start(previous, logs)
         if logs.source and logs.source_model:
-            self._check_options_for_implicit_feedback()
+            self._check_options("implicit feedback has", likelihood=Bernoulli.name, components=1)
             return implicit_prior(logs, self._half_life(logs.source), settings)
         return self.mixed_model(settings, logs, previous)
 
     def mixed_model(self, settings: Settings, logs: TaskLogs, previous: Prior | None) -> Prior:
         """Forward selection, from one Gaussian that is linear in all the features."""
-        likelihood = self._first_likelihood(logs.reward)
-        half_life = self._half_life(logs)
+        logs = self._as_told(logs)
+        if logs.are_choices:
+            self._check_options("choices have", half_life=np.inf)
+        likelihood = likelihood_of(logs) if logs.are_choices else self._first_likelihood(logs.reward)
+        half_life = np.inf if logs.are_choices else self._half_life(logs)
 
         def first(logs: TaskLogs, previous: Prior | None = None) -> Candidate:
             return Candidate.of(fit_population(logs, likelihood, settings, previous=previous))
@@ -142,7 +148,8 @@ class Auto:
         if "likelihood" in selection.gains:
             selection.consider("sparsity", with_fewer_features)
 
-        self._select_basis(selection)
+        if not logs.are_choices:
+            self._select_basis(selection)
 
         with_components = partial(Candidate.with_components, count=self.components)
         if self.components is None and logs.n_tasks == 1:
@@ -153,7 +160,7 @@ class Auto:
             selection.impose(with_components)
 
         with_drift = partial(Candidate.with_drift, given=self.drift)
-        if self.drift is None and logs.ordered:
+        if self.drift is None and logs.ordered and not logs.are_choices:
             selection.consider("drift", with_drift)
         elif self.drift:
             selection.impose(with_drift)
@@ -205,11 +212,19 @@ class Auto:
             if (selection.best.residuals() if selection.best.expansion else residuals).are_nonlinear():
                 selection.consider_costly("network", Candidate.with_network)
 
-    def _check_options_for_implicit_feedback(self) -> None:
-        fixed = {"likelihood": Bernoulli.name, "components": 1, "drift": 0, "representation": "linear"}
-        for name, value in fixed.items():
+    def _as_told(self, logs: TaskLogs) -> TaskLogs:
+        """A likelihood that was given also says whether the slates are choices."""
+        check_logs(logs)
+        if self.likelihood == Choice.name:
+            return (
+                logs if logs.are_choices else logs.changed(feedback=choice_feedback(logs.slate, logs.reward, logs.task))
+            )
+        return logs.changed(feedback=EACH) if self.likelihood and logs.are_choices else logs
+
+    def _check_options(self, kind: str, **fixed: object) -> None:
+        for name, value in ({"drift": 0, "representation": "linear"} | fixed).items():
             if getattr(self, name) not in (None, value):
-                raise ValueError(f"implicit feedback has one model, with {name}={value!r}; leave {name} out")
+                raise ValueError(f"{kind} one model, with {name}={value!r}; leave {name} out")
 
     def _first_likelihood(self, rewards: Array) -> Likelihood:
         if self.likelihood is None:

@@ -19,6 +19,7 @@ from banditmeta._support.checks import Array, Indices, as_array, check_integer, 
 from banditmeta.data.logs import TaskLogs
 from banditmeta.data.splits import task_folds
 from banditmeta.learners.blocks import project
+from banditmeta.learners.choices import on_differences
 from banditmeta.learners.empirical_bayes import EmpiricalBayes
 from banditmeta.learners.features import learn_features
 from banditmeta.learners.interface import Learner, in_canonical_order, refit, refuse_weights, warm_start
@@ -76,6 +77,7 @@ class EigenWeighting:
     def fit(self, logs: TaskLogs) -> Prior:
         return self.refit(logs, None)
 
+    @on_differences
     def refit(self, logs: TaskLogs, previous: Prior | None) -> Prior:
         """The same as `fit`: an earlier Λ does not tell which of its directions the source had found."""
         logs = learn_features(logs, Settings(seed=self.seed))

@@ -4,6 +4,7 @@ from banditmeta._support.checks import check_integer, check_rank, tell
 from banditmeta._support.threads import one_blas_thread
 from banditmeta.data.logs import TaskLogs
 from banditmeta.data.sampling import as_visits_if_sampled
+from banditmeta.learners.choices import likelihood_of
 from banditmeta.learners.features import learn_features
 from banditmeta.learners.interface import FEWEST_TASKS, warm_start, warn_unconverged
 from banditmeta.learners.mixed_model.candidate import Candidate
@@ -21,7 +22,8 @@ class EmpiricalBayes:
     """The plain Gaussian learner: w ~ N(μ, LLᵀ + τ²I) on scaled features, by maximum marginal likelihood.
 
     The likelihood stays valid for logs of adaptive policies. After the fit, held-out tasks set τ and the
-    noise and shrink μ and L, so that the prior also covers its own estimation error.
+    noise and shrink μ and L, so that the prior also covers its own estimation error. On logs of choices it is
+    the mixed logit.
 
     Parameters
     ----------
@@ -61,15 +63,18 @@ class EmpiricalBayes:
         previous = warm_start(previous, logs)
         if logs.n_tasks < FEWEST_TASKS:
             tell(f"a prior from only {logs.n_tasks} task(s) is too sure of itself; Auto is safe on so few")
-        elif Bernoulli().admits(logs.reward).all() and min(logs.reward.mean(), 1 - logs.reward.mean()) < RARE:
+        elif (
+            not logs.are_choices
+            and Bernoulli().admits(logs.reward).all()
+            and min(logs.reward.mean(), 1 - logs.reward.mean()) < RARE
+        ):
             rare = "clicks" if logs.reward.mean() < RARE else "misses"
             tell(f"{rare} this rare make a linear fit invent directions and leave the range; Auto models them")
         settings = Settings(seed=self.seed)
         if self.rank == logs.dim:
             settings = replace(settings, regularised=False, shrinkage=False, random_effects=False, tolerance=1e-3)
-        fit = fit_population(
-            as_visits_if_sampled(logs), Normal.for_rewards(logs.reward), settings, rank=self.rank, previous=previous
-        )
+        likelihood = likelihood_of(logs) if logs.are_choices else Normal.for_rewards(logs.reward)
+        fit = fit_population(as_visits_if_sampled(logs), likelihood, settings, rank=self.rank, previous=previous)
         if not fit.optimum.converged:
             warn_unconverged(f"EmpiricalBayes did not converge in {fit.optimum.iterations} iterations")
         return Candidate.of(fit).prior()

@@ -8,6 +8,7 @@ from banditmeta._support.checks import Array, check_choice, check_integer, check
 from banditmeta._support.threads import one_blas_thread
 from banditmeta.data.logs import TaskLogs, check_logs
 from banditmeta.learners.blocks import Blocks
+from banditmeta.learners.choices import on_differences
 from banditmeta.learners.features import learn_features
 from banditmeta.learners.interface import in_canonical_order, noted_if_blank, warn_unconverged
 from banditmeta.learners.mixed_model.fit import fit_population
@@ -72,6 +73,7 @@ class GroupLasso:
         return _solve(Blocks.stack(logs), self.penalty, TOL, None)
 
     @one_blas_thread()
+    @on_differences
     def fit(self, logs: TaskLogs) -> Prior:
         logs = learn_features(logs, Settings(seed=self.seed))
         scaler = Scaler.standardised(in_canonical_order(logs))

@@ -1,5 +1,5 @@
 from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -8,6 +8,7 @@ from scipy.sparse import csr_array
 from banditmeta._support.checks import Array, Indices, check_choice, check_flag, check_integer, check_rank
 from banditmeta.data.logs import TaskLogs, check_logs
 from banditmeta.learners.blocks import Blocks
+from banditmeta.learners.choices import DIFFERENCES, on_differences
 from banditmeta.learners.features import learn_features
 from banditmeta.learners.interface import in_canonical_order, noted_if_blank, refuse_weights
 from banditmeta.learners.scaler import Scaler, task_average, weighted_gram
@@ -88,6 +89,12 @@ def _residuals(scaler: Scaler, mean: Array) -> TaskLogs:
     )
 
 
+def _are_squares_blind(logs: TaskLogs) -> bool:
+    """Whether these are slates of clicks, or the `linear_rows` of choices."""
+    is_blind = logs.feedback == DIFFERENCES or (logs.slate is not None and np.isin(logs.reward, (0, 1)).all())
+    return bool(is_blind and logs.counts.max() > 1)
+
+
 @dataclass(frozen=True)
 class Moments:
     """A basis B of the shared subspace: the leading eigenvectors of a moment matrix, on whitened features.
@@ -105,7 +112,8 @@ class Moments:
     ========= ================================= ========================
 
     `squares` is from Tripuraneni, Jin and Jordan (2021); `split` and `means` are from Sun et al. (2021). All
-    assume arms that were chosen without regard to the task: logs of an adaptive policy bias them.
+    assume arms that were chosen without regard to the task: logs of an adaptive policy bias them. The
+    square of a click or a choice does not tell how large η was, so on slates of those `pairs` stands in for `squares`.
 
     Parameters
     ----------
@@ -151,7 +159,10 @@ class Moments:
             logs = _residuals(scaler, Blocks.of(scaler).pooled_fit())
         return ESTIMATORS[self.estimator](logs)(logs.reward)
 
+    @on_differences
     def fit(self, logs: TaskLogs) -> Prior:
+        if self.estimator == "squares" and _are_squares_blind(logs):
+            return replace(self, estimator="pairs").fit(logs)
         logs = learn_features(logs, Settings(seed=self.seed))
         refuse_weights(self, logs)
         check_rank("rank", self.rank, logs.dim)

@@ -7,6 +7,7 @@ from banditmeta._support.checks import Array
 from banditmeta._support.threads import one_blas_thread
 from banditmeta.data.logs import TaskLogs
 from banditmeta.learners.blocks import Blocks
+from banditmeta.learners.choices import on_differences
 from banditmeta.learners.features import learn_features
 from banditmeta.learners.mixed_model.marginal import MarginalLikelihood, Parameters
 from banditmeta.learners.mixed_model.maximiser import fit_isotropic
@@ -30,6 +31,7 @@ class NoTransfer:
     """
 
     @one_blas_thread()
+    @on_differences
     def fit(self, logs: TaskLogs) -> Prior:
         logs = learn_features(logs, Settings())
         scaler = Scaler.standardised(logs)

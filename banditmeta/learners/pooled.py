@@ -6,6 +6,7 @@ from banditmeta._support.checks import Array, check_integer
 from banditmeta.data.batches import row_batches
 from banditmeta.data.logs import TaskLogs
 from banditmeta.data.splits import task_folds
+from banditmeta.learners.choices import on_differences
 from banditmeta.learners.features import learn_features
 from banditmeta.learners.scaler import Scaler
 from banditmeta.learners.settings import Settings
@@ -33,6 +34,7 @@ class Pooled:
     def __post_init__(self) -> None:
         check_integer("seed", self.seed)
 
+    @on_differences
     def fit(self, logs: TaskLogs) -> Prior:
         logs = learn_features(logs, Settings(seed=self.seed))
         scaler = Scaler.standardised(logs)

@@ -10,7 +10,8 @@ from banditmeta._support.checks import Array, Mask
 from banditmeta._support.linalg import whitening
 from banditmeta.data.batches import row_batches
 from banditmeta.data.logs import TaskLogs
-from banditmeta.model.likelihoods import Likelihood, Normal
+from banditmeta.data.slates import slate_sizes, slate_starts
+from banditmeta.model.likelihoods import Choice, Likelihood, Normal
 from banditmeta.model.model import Component
 from banditmeta.model.prior import Prior, Seen
 from banditmeta.model.summary import TypicalArm
@@ -69,6 +70,16 @@ def _when_active(logs: TaskLogs, deviation: Array, varies: Mask) -> Array:
     return np.where(varies, active * np.sqrt(share[varies].mean()), deviation)
 
 
+def _within_slates(logs: TaskLogs, scale: Array) -> Array:
+    """Each feature's deviation from its slates' means, or its `scale` if it has none."""
+    assert logs.slate is not None
+    starts, sizes = slate_starts(logs.slate), slate_sizes(logs.slate)
+    means = np.add.reduceat(logs.features, starts) / sizes[:, None]
+    squares = np.sum((logs.features - means.repeat(sizes, axis=0)) ** 2, axis=0)
+    deviation = np.sqrt(squares / max(logs.n_rows - len(sizes), 1))
+    return np.where(deviation > CONSTANT * scale, deviation, scale)
+
+
 @dataclass(frozen=True)
 class Scaler:
     """Features x·forward and rewards (y − offset)/reward_scale, both of size about one.
@@ -103,16 +114,22 @@ class Scaler:
         at = scaler.intercept
         varies = np.arange(logs.dim) != at
         rescaled = varies & by_active_rows
+        if isinstance(likelihood, Choice) and not likelihood.may_take_none:
+            return scaler.divided_by(_within_slates(logs, scaler.feature_scale))
         if at is None:
-            return replace(scaler, forward=np.diag(1 / _when_active(logs, scaler.feature_scale, rescaled)))
+            return scaler.divided_by(_when_active(logs, scaler.feature_scale, rescaled))
         mean = scaler.feature_mean
         squares = sum(np.sum((logs.features[rows] - mean) ** 2, axis=0) for rows in row_batches(logs))
         deviation = np.sqrt(squares / logs.n_rows)
         deviation = np.where(deviation > CONSTANT * scaler.feature_scale, deviation, scaler.feature_scale)
-        deviation = _when_active(logs, deviation, rescaled)
-        forward = np.diag(1 / deviation)
-        forward[at] -= varies * mean / deviation / mean[at]
-        return replace(scaler, forward=forward)
+        return scaler.divided_by(_when_active(logs, deviation, rescaled))
+
+    def divided_by(self, deviation: Array) -> "Scaler":
+        """The features over these, and less their means if there is an intercept."""
+        forward, at = np.diag(1 / deviation), self.intercept
+        if at is not None:
+            forward[at] -= (np.arange(len(forward)) != at) * self.feature_mean / deviation / self.feature_mean[at]
+        return replace(self, forward=forward)
 
     @classmethod
     def whitened(cls, logs: TaskLogs) -> "Scaler":

@@ -8,6 +8,7 @@ from banditmeta._support.checks import Array, check_choice, check_flag, check_in
 from banditmeta.data.logs import TaskLogs, check_logs
 from banditmeta.data.splits import task_folds
 from banditmeta.learners.blocks import Blocks
+from banditmeta.learners.choices import on_differences
 from banditmeta.learners.features import learn_features
 from banditmeta.learners.interface import in_canonical_order, noted_if_blank, warm_start, warn_unconverged
 from banditmeta.learners.mixed_model.marginal import MarginalLikelihood, Parameters
@@ -102,6 +103,7 @@ class TraceNorm:
     def fit(self, logs: TaskLogs) -> Prior:
         return self.refit(logs, None)
 
+    @on_differences
     def refit(self, logs: TaskLogs, previous: Prior | None) -> Prior:
         """Like `fit`, but "auto" starts from the noise of an earlier prior, and so needs fewer solves."""
         logs = learn_features(logs, Settings(seed=self.seed))

@@ -1,7 +1,7 @@
 """A prior that has also learnt from new rows, without its old ones at hand.
 
-The new rows become sites under the fitted model, as in the fit. They then move the items, or if there are no ids the
-population; see `levels.rewards`, `implicit.update` and `mixed_model.online`.
+The new rows become sites under the fitted model, as in the fit. They then move the items, or for choices and without
+ids the population; see `levels.rewards`, `implicit.update` and `mixed_model.online`.
 """
 
 from dataclasses import replace
@@ -14,11 +14,13 @@ from banditmeta.data.clock import Bulk, check_near, without_wrong_dates
 from banditmeta.data.logs import TaskLogs, check_logs
 from banditmeta.data.lots import doubtful_rows, known_rows, lots_of
 from banditmeta.data.outliers import without_outliers
+from banditmeta.data.slates import CHOICE_OR_NONE, choice_feedback
 from banditmeta.data.times import as_numbers, is_dated, spelt
 from banditmeta.learners.implicit.update import with_new_choices, with_new_clicks
 from banditmeta.learners.levels.rewards import with_new_rewards
 from banditmeta.learners.mixed_model.online import with_new_tasks
 from banditmeta.learners.settings import Settings
+from banditmeta.model.likelihoods import Choice
 from banditmeta.model.prior import Prior, Seen
 from banditmeta.model.recoding import in_terms_of
 
@@ -41,7 +43,7 @@ def updated(prior: Prior, logs: TaskLogs, overlap: str | None) -> Prior:
     prior, logs = in_terms_of(prior, without_outliers(new, may_have_codes=bool(may_be_scale)).in_id_order()[0])
     if prior.model.implicit:
         prior = (with_new_choices if new.is_implicit else with_new_clicks)(prior, logs, Settings())
-    elif prior.schema and prior.schema.items:
+    elif prior.schema and prior.schema.items and not isinstance(likelihood, Choice):
         prior = with_new_rewards(prior, logs, Settings())
     else:
         if prior.seen is None:
@@ -103,6 +105,10 @@ def _checked(prior: Prior, logs: TaskLogs) -> TaskLogs:
             "name their reward column (--reward), or fit again on all the rows"
         )
     likelihood = prior.model.likelihood
+    if isinstance(likelihood, Choice):
+        logs = logs.changed(feedback=choice_feedback(logs.slate, logs.reward, logs.task))
+        if logs.feedback == CHOICE_OR_NONE and not likelihood.may_take_none:
+            raise ValueError("in the prior's logs an arm of every slate was taken, and not in these; fit again on all")
     wrong = logs.reward[~likelihood.admits(logs.reward)]
     if likelihood.is_exhaustive and len(wrong):
         raise ValueError(f"this prior is of rewards of {likelihood.rewards}, and one is {wrong[0]:g}")

@@ -62,8 +62,9 @@ class Prior:
         What the learner reports of its fit, for people to read. JSON values only, if the prior is to be saved.
     profile_effect, profile_mean : (d, p) and (p,), optional
         A task of a known profile has the mean `mean` + profile_effect·(profile − profile_mean).
-    likelihood : "gaussian", "student", "bernoulli", "ordinal", "count" or "amount", or a `Likelihood`, optional
-        Student's t has `degrees` of freedom and the scale `noise`. Under the last four, xᵀw is a log-odds or a log.
+    likelihood : "gaussian", "student", "bernoulli", "ordinal", "count", "amount" or "choice", or a `Likelihood`,
+    optional
+        Student's t has `degrees` of freedom and the scale `noise`. Under the last five, xᵀw is a log-odds or a log.
     drift : float, optional
         After each row, w − mean becomes ρ(w − mean) + drift·fresh, for ρ² + drift² = 1 and a fresh draw.
     components, weights : priors and their chances, optional

@@ -69,8 +69,18 @@ class Agent(AgentCore):
         offer = nonempty(self._read("arms", arms, "K", self._dim, items=items))
         return best_one(self.policy.score_arms(self.belief, offer, self.rng), self.rng)
 
+    def choose_list(self, arms: Any, slots: int, items: Any = None, feedback: str | None = None) -> Indices:
+        """The positions (slots,) of a list of distinct arms. It explores without showing near copies.
+
+        The `feedback` will be on "each" slot, a "cascade" or a "choice"; by default as the prior has it.
+        """
+        return np.asarray(self._lists(self._read("arms", arms, "K", self._dim, items=items), None, slots, feedback)[0])
+
     def predict(self, arms: Any, *, items: Any = None) -> Array:
-        """Each arm's expected reward (K,), with no bonus and no draw. For clicks, a probability."""
+        """Each arm's expected reward (K,), with no bonus and no draw. For clicks, a probability.
+
+        Under a prior of choices, each arm's chance of being taken if these are shown together.
+        """
         return self._predict(self._read("arms", arms, "K", self._dim, items=items)).reshape(-1)
 
     def expected_rewards(self, arms: Any, *, items: Any = None) -> Array:
@@ -156,7 +166,8 @@ class Agent(AgentCore):
     def questions(self, k: int = 5, among: Any = None, *, exclude: Any = (), context: Any = None) -> list[Any]:
         """The ids of k items to ask the user about, so as to find their best items soon. The most telling is first.
 
-        Give the answers to `update`. Items that the user has met are left out. The options are those of `recommend`.
+        Give the answers to `update`; under a prior of choices, show the items together and use `update_choice`. Items
+        that the user has rated are left out. The options are those of `recommend`.
         """
         check_integer("k", k, 1)
         table, belief = items_of(self.prior), self.belief
@@ -178,11 +189,11 @@ class Agent(AgentCore):
             tell(f"k is {k}, and only {len(chosen)} items are left to ask about")
         return chosen
 
-    def update(self, features: Any, reward: Any = None, item: Any = None) -> None:
+    def update(self, features: Any, reward: Any = None, item: Any = None, slot: int = 0) -> None:
         """Learn that an arm paid a reward, or that n arms paid n rewards, oldest first. `item` has their ids.
 
         If the prior is of implicit feedback, items without rewards are those that the user chose by themselves. With
-        rewards of 0 and 1, they were shown to the user.
+        rewards of 0 and 1, they were shown to the user. A row from a later `slot` of a list begins no new round.
         """
         self._check_learns()
         if reward is None:
@@ -194,11 +205,24 @@ class Agent(AgentCore):
         elif isinstance(reward, float) or not np.ndim(reward):
             is_sound = isinstance(reward, float) and self._lowest <= float(reward) <= self._highest
             y = np.array([reward]) if is_sound else checked_rewards(self.prior, "reward", reward)[None]
-            self.belief.update(self._read("features", features, self._dim, items=item), y)
+            played = self._read("features", features, self._dim, items=item)
+            played.slot = slot
+            self.belief.update(played, y)
         elif len(reward) or len(features):
             arms = self._rows("features", features, item)
             rewards = checked_rewards(self.prior, "reward", reward, len(arms.features))
             self.belief.observe_history(arms[None], rewards[None])
+
+    def update_choice(self, arms: Any, position: int | None, items: Any = None) -> None:
+        """Learn that of these arms the user took the one at this position, or with None none of them.
+
+        Arms are taken with chances in proportion to e^η, under any prior. "None" is one more arm, with η = 0.
+        """
+        slate = self._read("arms", arms, "K", self._dim, items=items)
+        check_integer("position", position, optional=True)
+        if position is not None and position >= slate.features.shape[1]:
+            raise ValueError(f"position is {position}, and there are only {slate.features.shape[1]} arms")
+        self._learn_choices(slate, np.array([-1 if position is None else position]))
 
     def _check_implicit(self) -> None:
         if self.prior.schema is None or not self.prior.schema.is_implicit:

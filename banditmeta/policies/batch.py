@@ -12,6 +12,7 @@ from banditmeta._support.checks import (
 )
 from banditmeta.inference.arms import Arms
 from banditmeta.inference.ball import Ball
+from banditmeta.inference.choices import Chances
 from banditmeta.inference.subsets import changed
 from banditmeta.policies.catalogue import CatalogueArms
 from banditmeta.policies.core import AgentCore, availability, nonempty
@@ -85,16 +86,57 @@ class BatchAgent(AgentCore):
         scores = self.policy.score_available(self.belief, nonempty(offer), availability(available, offer), self.rng)
         return best_of(scores, self.rng)
 
-    def update(
-        self, features: ArrayLike, rewards: ArrayLike, items: Any = None, *, tasks: ArrayLike | None = None
+    def choose_list(
+        self,
+        arms: ArrayLike,
+        slots: int,
+        available: Any = None,
+        items: Any = None,
+        feedback: str | None = None,
+        *,
+        tasks: ArrayLike | None = None,
+    ) -> Indices:
+        """Each task's list of distinct arms, (M, slots); see `Agent.choose_list`."""
+        if tasks is not None:
+            return self._of(tasks).choose_list(arms, slots, available, items, feedback)
+        return self._lists(self._offer(arms, items), available, slots, feedback)
+
+    def update_choice(
+        self, arms: ArrayLike, positions: ArrayLike, items: Any = None, *, tasks: ArrayLike | None = None
     ) -> None:
-        """Learn from one row for each task: `features` (M, d) and `rewards` (M,)."""
+        """Learn which of its `arms` (M, k, d) each task took, (M,). Where the prior allows it, −1 is none of them."""
+        if tasks is not None:
+            (some := self._of(tasks)).update_choice(arms, positions, items)
+            self.belief.put(np.asarray(tasks), some.belief)
+            return
+        slates, taken, least = self._offer(arms, items), np.asarray(positions), -int(self._has_none)
+        size = slates.features.shape[1]
+        if (
+            taken.shape != (self._n_tasks,)
+            or taken.dtype.kind not in "iu"
+            or taken.min() < least
+            or taken.max() >= size
+        ):
+            raise ValueError(f"positions must be {self._n_tasks} whole numbers from {least} to {size - 1}")
+        self._learn_choices(slates, taken)
+
+    def update(
+        self,
+        features: ArrayLike,
+        rewards: ArrayLike,
+        items: Any = None,
+        slot: int = 0,
+        *,
+        tasks: ArrayLike | None = None,
+    ) -> None:
+        """Learn from one row for each task: `features` (M, d) and `rewards` (M,), at this `slot` of their lists."""
         self._check_learns()
         if tasks is not None:
-            (some := self._of(tasks)).update(features, rewards, items)
+            (some := self._of(tasks)).update(features, rewards, items, slot)
             self.belief.put(np.asarray(tasks), some.belief)
             return
         played = self._read("features", features, self._n_tasks, self._dim, items=items)
+        played.slot = slot
         self.belief.update(played, checked_rewards(self.prior, "rewards", rewards, self._n_tasks))
 
     def update_history(
@@ -121,6 +163,18 @@ class BatchAgent(AgentCore):
         else:
             self.belief.observe_history(self._arms(features, numbers), rewards)
 
+    def learn_slate(self, features: Array, taken: Array) -> None:
+        """For `recommend`: one task's slate, in which any arm that was `taken` has a 1."""
+        self._learn_choices(self._arms(features[None]), np.array([taken.argmax() if taken.any() else -1]))
+
     def predict_items(self, catalogue: CatalogueArms, positions: Indices) -> Array:
         """For `recommend`: `predict`, by positions (M, K) among the prior's items."""
-        return self._predict(catalogue.through(self.belief.expansion).at(positions))
+        arms = catalogue.through(self.belief.expansion).at(positions)
+        if not self._is_of_choices or positions.min(initial=0) >= 0:
+            return self._predict(arms)
+        chances = np.zeros(positions.shape)  # A short list ends with −1, which must take no share of the chances.
+        for task, is_listed in enumerate(positions >= 0):
+            if is_listed.any():
+                own = self.belief.subset(np.array([task])), arms[task, is_listed][None]
+                chances[task, is_listed] = Chances.of(*own, has_none=self._has_none).mean[0]
+        return chances

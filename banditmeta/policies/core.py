@@ -15,16 +15,21 @@ from banditmeta._support.checks import (
     as_array,
     as_generator,
     check_integer,
+    check_limit,
     check_number,
     check_size,
 )
+from banditmeta.data.slates import CHOICE, EACH, MOST_ARMS
 from banditmeta.inference.arms import Arms, arms_for
 from banditmeta.inference.ball import Ball, directions
 from banditmeta.inference.belief import Belief
+from banditmeta.inference.choices import Chances
 from banditmeta.inference.index import Horizon
+from banditmeta.model.likelihoods import Choice
 from banditmeta.model.prior import Prior, items_of
 from banditmeta.model.profiles import given_profiles
 from banditmeta.policies.catalogue import CatalogueArms
+from banditmeta.policies.lists import filled_lists
 from banditmeta.policies.requests import encoded_profiles, encoded_rows
 from banditmeta.policies.shortlist import Pairs
 from banditmeta.policies.ties import top_of_each
@@ -36,7 +41,7 @@ if TYPE_CHECKING:
 class AgentCore:
     #: Whether arms come with a leading axis of tasks.
     _is_batch = True
-    _is_read_only = False
+    _is_read_only = _is_of_choices = _has_none = False
 
     def __init__(
         self,
@@ -61,6 +66,9 @@ class AgentCore:
         self._dim = prior.dim
         self._n_tasks = n_tasks
         self._bounds = prior.model.likelihood.bounds
+        likelihood = prior.model.likelihood
+        self._is_of_choices = isinstance(likelihood, Choice)
+        self._has_none = isinstance(likelihood, Choice) and likelihood.may_take_none
         self.rng = as_generator(rng)
         self.profiles = encoded_profiles(prior, profiles, n_tasks)
         model, filled = given_profiles(prior.model, self.profiles)
@@ -76,7 +84,12 @@ class AgentCore:
         vars(self).update(state)
         self._is_read_only = not all(array.flags.writeable for array in self.belief.state().values())
 
-    def _check_learns(self) -> None:
+    def _check_learns(self, *, from_choice: bool = False) -> None:
+        if self._is_of_choices and not self._has_none and not from_choice:
+            raise ValueError(
+                "under this prior one arm of each slate is taken, so an arm has no reward of its own; "
+                'use update_choice(arms, position), or in a study feedback="choice"'
+            )
         if self._is_read_only:
             raise ValueError(
                 "this agent's arrays are read-only, as when joblib maps them into memory, so it cannot learn; "
@@ -114,7 +127,21 @@ class AgentCore:
             raise ValueError(f"the Ball has {ball.dim} features, and the prior {self._dim}")
         return directions(self.policy.direction_on_ball(self.belief, self.rng)[:, : self._dim], self.rng)
 
+    def _lists(self, arms: Arms, available: ArrayLike | None, slots: int, feedback: str | None) -> Indices:
+        feedback = (CHOICE if self._is_of_choices else EACH) if feedback is None else feedback
+        mask = availability(available, nonempty(arms))
+        return filled_lists(self.policy, self.belief, arms, mask, slots, feedback, self.rng)
+
+    def _learn_choices(self, arms: Arms, positions: Indices) -> None:
+        """A position of −1 is none of the arms."""
+        self._check_learns(from_choice=True)
+        check_limit("the arms of a choice", size := nonempty(arms).features.shape[1], MOST_ARMS)
+        taken = 1.0 * (positions[:, None] == np.arange(size))
+        self.belief.observe_choice(arms, taken, has_none=self._has_none or bool(positions.max() < 0))
+
     def _predict(self, arms: Arms) -> Array:
+        if self._is_of_choices and arms.features.size:
+            return Chances.of(self.belief, arms, has_none=self._has_none).mean
         expected = self.belief.predict(arms) if arms.features.size else np.zeros(arms.features.shape[:2])
         return expected.clip(*self._bounds)  # A linear model, as `Greedy`'s always is, may leave them.
 
@@ -122,6 +149,8 @@ class AgentCore:
         check_number("level", level, 0, 1, strict=True)
         if level == 1:
             raise ValueError("level must be below 1, such as 0.9")
+        if self._is_of_choices and arms.features.size:
+            return Chances.of(self.belief, arms, has_none=self._has_none).interval(level)
         return self.belief.interval(arms, level) if arms.features.size else np.zeros((*arms.features.shape[:2], 2))
 
     def best_on(self, catalogue: CatalogueArms, k: int, excluded: Pairs) -> Indices:

@@ -12,7 +12,7 @@ from banditmeta.model.prior import Prior
 
 
 class Player(Protocol):
-    """Anything that plays one task."""
+    """Anything that plays one task. It may also have `choose_list(arms, slots)` and `update_choice(arms, position)`."""
 
     def choose(self, arms: Array, /) -> int:
         """The index of the arm to play among the read-only `arms` (K, d). It may also take their ids, `items`."""
@@ -45,6 +45,8 @@ class Setting:
         Each reward's delay is drawn from these.
     horizon : int or None
         The `rounds`; but None in an evaluation on logs, where those are only the most that any task has.
+    slots, feedback
+        An action is a list of so many arms, with feedback on "each", as a "cascade" or as a "choice".
     """
 
     dim: int
@@ -58,6 +60,8 @@ class Setting:
     batch: int = 1
     delays: tuple[int, ...] = (0,)
     horizon: int | None = None
+    slots: int = 1
+    feedback: str = "each"
 
 
 class Population(Protocol):
@@ -95,11 +99,18 @@ class PolicyExtras(NamedTuple):
     #: Whether its agents take a `Ball` for arms, and return vectors; and whether they take listed arms.
     plays_ball: bool = False
     plays_arms: bool = True
+    #: The kinds of feedback that it can learn from, and the longest list that it plays.
+    feedbacks: Sequence[str] = ("each", "cascade", "choice")
+    most_slots: int | None = None
 
 
 class PopulationExtras(NamedTuple):
     """What a population may also have."""
 
+    #: From the tasks, their arms, the slots and the mask to their lists (m, slots). Without it, `choose` fills those.
+    choose_list: Callable[..., Indices] | None = None
+    #: Is told the tasks, their lists' features (m, slots, d), and the positions (m,) of the arms that were taken.
+    update_choice: Callable[..., object] | None = None
     #: Is told of tasks that play no more.
     finish: Callable[[Indices], object] | None = None
     #: Its estimates (m, d) of some tasks' w.

@@ -3,6 +3,8 @@
 The rule is that of `inference.design`. Its targets are the items that may well be among the user's best.
 """
 
+from functools import partial
+
 import numpy as np
 
 from banditmeta._support.checks import Array, Indices
@@ -10,6 +12,7 @@ from banditmeta.inference.arms import Arms
 from banditmeta.inference.design import best_questions, linearised
 from banditmeta.inference.mixture import Mixture
 from banditmeta.inference.posterior import Posterior
+from banditmeta.model.likelihoods import Choice
 from banditmeta.policies.catalogue import CatalogueArms
 from banditmeta.policies.shortlist import ceilings_of
 
@@ -26,11 +29,12 @@ def questions_for(
     if not len(likely):
         likely = every.numbers[:TARGETS]
     targets = linearised(belief, every[None, likely]).loadings[0]
+    best = partial(best_questions, targets=targets, k=k, are_compared=isinstance(belief.likelihood, Choice))
     if among is not None:
-        return best_questions(linearised(belief, among[None]), targets, k)
+        return best(linearised(belief, among[None]))
     widest = _highest(catalogue.under(belief.parts()[0][1].root)[0], excluded, max(TARGETS, k))
     asked = np.setdiff1d(np.append(likely, widest), excluded)
-    return asked[best_questions(linearised(belief, every[None, asked]), targets, k)] if len(asked) else asked
+    return asked[best(linearised(belief, every[None, asked]))] if len(asked) else asked
 
 
 def _highest(values: Array, excluded: Indices, count: int) -> Indices:

@@ -61,6 +61,14 @@ class PosteriorRule(ScoringRule[Bayesian]):
 
 
 @dataclass(frozen=True)
+class _SeeksVariance(PosteriorRule):
+    """A rule that values what an arm would tell, and so must know what others are about to."""
+
+    def with_pending(self, belief: Bayesian, arms: Arms, *, is_compared: bool = False) -> Bayesian:
+        return belief.with_pending(arms, is_compared=is_compared)
+
+
+@dataclass(frozen=True)
 class BayesGreedy(PosteriorRule):
     """Play the arm with the highest posterior mean. It explores only as far as the arms vary.
 
@@ -86,7 +94,7 @@ class BayesGreedy(PosteriorRule):
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Optimistic(PosteriorRule):
+class _Optimistic(_SeeksVariance):
     alpha: float | Literal["auto"] = USUAL_ALPHA
 
     def __post_init__(self) -> None:
@@ -248,7 +256,7 @@ class Hedged(_Optimistic):
 
 
 @dataclass(frozen=True)
-class OptimalDesign(PosteriorRule):
+class OptimalDesign(_SeeksVariance):
     """Only explore: play the arm that tells most about the differences between those on offer; see `inference.design`.
 
     It does not try to earn, so judge it by simple regret.
@@ -270,7 +278,7 @@ class OptimalDesign(PosteriorRule):
 
 
 @dataclass(frozen=True)
-class BayesUCB(PosteriorRule):
+class BayesUCB(_SeeksVariance):
     """In round t, play the arm with the highest posterior quantile 1 − 1/t (Kaufmann, Cappé and Garivier 2012).
 
     The first round takes the median. Under a mixture, the components' quantiles are averaged.
@@ -308,7 +316,7 @@ class BayesUCB(PosteriorRule):
 
 
 @dataclass(frozen=True)
-class InformationDirected(PosteriorRule):
+class InformationDirected(_SeeksVariance):
     """Information-directed sampling: pay the least squared regret for what is learnt of which arm is best.
 
     It is the variance-based form of Russo and Van Roy (2018), on 1,000 draws; see `policies.information`.

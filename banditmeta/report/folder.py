@@ -103,7 +103,8 @@ def _page(view: View, table: pd.DataFrame, charts: list[Chart]) -> Page:
 
 def _timing(setting: StoredPoint) -> str:
     delay = setting.delay if isinstance(setting.delay, int) else f"drawn from {list(setting.delay)}"
-    return f"delay: {delay}; " * bool(delay) + f"batch: {setting.batch}; " * (setting.batch > 1)
+    lists = f"slots: {setting.slots}; feedback: {setting.feedback}; " * (setting.slots > 1)
+    return lists + f"delay: {delay}; " * bool(delay) + f"batch: {setting.batch}; " * (setting.batch > 1)
 
 
 def _sizes(view: View, ranking: Ranking) -> str:

@@ -12,6 +12,7 @@ from banditmeta._support.checks import Array, Indices, tell
 from banditmeta._support.files import naming
 from banditmeta.data.columns import Column, fold
 from banditmeta.data.items import id_key
+from banditmeta.data.slates import choice_feedback
 from banditmeta.io.containers import read_table
 from banditmeta.io.frames.arms import encode_fields, own_features
 from banditmeta.io.frames.cells import MISSING, as_text, matches
@@ -22,6 +23,7 @@ from banditmeta.io.frames.numerals import truth_as_number
 from banditmeta.io.frames.request import Request
 from banditmeta.io.frames.sides import rows_of
 from banditmeta.io.layout import Layout
+from banditmeta.model.likelihoods import Choice
 from banditmeta.model.prior import Prior, items_of
 from banditmeta.serving.options import options_like, roles_of
 
@@ -43,20 +45,24 @@ class Events:
     rewards: Array
     profiles: Array | None
     is_implicit: bool
+    #: For a prior of choices, each row's slate.
+    slates: Indices | None = None
 
     def part(self, start: int, stop: int) -> "Events":
         bounds = self.bounds[start : stop + 1]
         profiles = None if self.profiles is None else self.profiles[start:stop]
         rows = slice(bounds[0], bounds[-1])
         by_row = self.items[rows], self.row_features[rows], self.rewards[rows]
-        return Events(self.users[start:stop], bounds - bounds[0], *by_row, profiles, self.is_implicit)
+        slates = None if self.slates is None else self.slates[rows]
+        return Events(self.users[start:stop], bounds - bounds[0], *by_row, profiles, self.is_implicit, slates)
 
 
 def read_events(path: Path, prior: Prior, given: dict[str, Any]) -> tuple[Prior, Events]:
     """The prior, with any new items whose content the events tell; and those. Users without events come last."""
     schema = prior.schema
     assert schema is not None and schema.items is not None
-    named = {part: name for part, name in roles_of(schema).items() if part in ROLES}
+    parts = [*ROLES, *["slate"] * (are_choices := prior.likelihood == Choice.name)]
+    named = {part: name for part, name in roles_of(schema).items() if part in parts}
     layout = Layout(**named | given)
     if layout.task is None:
         raise ValueError("the prior was fitted without users' ids; name their column in the events with --task")
@@ -72,6 +78,7 @@ def read_events(path: Path, prior: Prior, given: dict[str, Any]) -> tuple[Prior,
         items = np.zeros(0, dtype=int)
         row_features: Array = np.zeros((0, 0))
         rewards: Array = np.zeros(0)
+        slates = None
         if len(header.frame):
             if layout.drop_missing:
                 header = _without_gaps(header, schema.columns)
@@ -79,6 +86,9 @@ def read_events(path: Path, prior: Prior, given: dict[str, Any]) -> tuple[Prior,
             users = rows.task_ids
             counts = np.bincount(rows.tasks)
             rewards = rows.by_row["reward"][rows.order]
+            if are_choices:
+                slates = rows.by_row["slate"][rows.order] if layout.slate else None
+                choice_feedback(slates, rewards, users[rows.tasks[rows.order]])
             prior = _with_new_items(prior, header, rows, layout)
             known = items_of(prior).positions(rows.item_ids)
             items = items_of(prior).numbers(rows.item_ids, known)[rows.by_row["item_codes"][rows.order]]
@@ -100,7 +110,7 @@ def read_events(path: Path, prior: Prior, given: dict[str, Any]) -> tuple[Prior,
         raise ValueError(f"{path}: there are no rows, and no profiles (--profiles)")
     bounds = np.cumsum(np.pad(counts, (1, len(users) - len(counts))))
     rewards = rewards if layout.liked is None else 1.0 * (rewards >= layout.liked)
-    return prior, Events(users, bounds, items, row_features, rewards, profiles, layout.is_implicit)
+    return prior, Events(users, bounds, items, row_features, rewards, profiles, layout.is_implicit, slates)
 
 
 def _check_single_events(header: Header, roles: Mapping[str, Any], layout: Layout) -> None:

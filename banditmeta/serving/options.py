@@ -11,7 +11,7 @@ from banditmeta.io.containers import parts_of, read_parts
 from banditmeta.io.layout import Layout
 
 #: The parts that a later table may lack.
-OPTIONAL = ("time", "propensity", "offered", "weight", "trials")
+OPTIONAL = ("time", "propensity", "offered", "weight", "trials", "slate")
 
 
 def header_of(paths: Sequence[Path], keys: Sequence[str], given: dict[str, Any]) -> list[str]:

@@ -14,6 +14,7 @@ from banditmeta._support.checks import Array, Indices
 from banditmeta._support.progress import progress
 from banditmeta.data.features import features_of
 from banditmeta.data.items import id_columns, id_key, whole_number
+from banditmeta.data.slates import slate_starts
 from banditmeta.io.writing import BYTE_ORDER_MARK, to_csv
 from banditmeta.model.prior import Prior, items_of
 from banditmeta.policies.catalogue import CatalogueArms, catalogue_arms
@@ -122,7 +123,10 @@ def _serve(prior: Prior, events: Events, lists: Lists, seed: list[int]) -> tuple
         is_known = items < len(every)
         if rows.size:
             X = features_of(prior.schema, events.row_features[rows.ravel()], np.where(is_known, items, -1).ravel())
-            if not events.is_implicit:
+            if events.slates is not None:
+                for slate in np.split(np.arange(len(X)), slate_starts(events.slates[rows[0]])[1:]):
+                    agent.learn_slate(X[slate], y[0, slate])
+            elif not events.is_implicit:
                 agent.learn_events(X.reshape(*rows.shape, -1), checked_rewards(prior, "reward", y, *y.shape), items)
             elif y.any():
                 agent.learn_events(X[y[0] > 0], None, items[y > 0])
@@ -139,7 +143,8 @@ def _in_step(
 ) -> Iterator[tuple[Indices, Indices]]:
     """Users (m,) whom one agent can serve, and their events' rows (m, n).
 
-    They have as many events, and lack the same fields of their profiles. Implicit feedback is learnt one at a time.
+    They have as many events, and lack the same fields of their profiles. Implicit feedback and choices are learnt one
+    at a time.
     """
     belief = policy.new_belief(prior, 1)
     n_items, dim = catalogue.through(belief.expansion).features.shape
@@ -149,7 +154,7 @@ def _in_step(
     for alike in pd.DataFrame(kinds).groupby(list(range(kinds.shape[1]))).indices.values():
         n = counts[alike[0]]
         numbers = held + (n_items + n * (1 + len(belief.item_statistics()))) * dim
-        size = 1 if events.is_implicit and n else max(NUMBERS_AT_ONCE // numbers, 1)
+        size = 1 if (events.is_implicit or events.slates is not None) and n else max(NUMBERS_AT_ONCE // numbers, 1)
         for start in range(0, len(alike), size):
             users = np.asarray(alike[start : start + size])
             yield users, events.bounds[users, None] + np.arange(n)

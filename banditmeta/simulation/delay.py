@@ -59,7 +59,7 @@ class Delayed(Population):
         T, n = setting.n_tasks, setting.rounds
         #: A task's rows that are under way lie in a ring of this size.
         self.size = min(setting.delay + setting.batch, n)
-        self.ring = FeedbackTable([("new_tasks", T), ("delay + batch", self.size)], setting.dim)
+        self.ring = FeedbackTable([("new_tasks", T), ("delay + batch", self.size)], setting.dim, setting.slots)
         #: The round of each row in the ring, from 0.
         self.rounds = np.full((T, self.size), EMPTY)
         self.delays: Indices = np.broadcast_to(setting.delay, (T, n))

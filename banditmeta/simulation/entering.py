@@ -14,10 +14,11 @@ from banditmeta.simulation.learning import DEFAULT, Learning, default_prior, fir
 from banditmeta.simulation.learnt import Learnt
 from banditmeta.simulation.methods import SEEN_BEFORE, Method, Oracle
 from banditmeta.simulation.outcomes import blaming
-from banditmeta.simulation.populations import Population, population_of, shares
+from banditmeta.simulation.populations import Population
 from banditmeta.simulation.protocols import PROTOCOLS
 from banditmeta.simulation.refitting import Refitting
 from banditmeta.simulation.repeat import Repeat
+from banditmeta.simulation.sharing import population_of, shares
 
 
 class Entrance:
@@ -37,7 +38,7 @@ class Entrance:
     def _at_once(self, method: Method) -> tuple[Population, Learning]:
         setting, learner = self.setting, method.learner
         rng = self.repeat.seeds.rng("policy", method.name)
-        if reason := method.refusal_of_offer(ball=setting.ball):
+        if reason := method.refusal_of_offer(ball=setting.ball, lists=self.repeat.lists):
             raise ValueError(reason)
         learning = self._given(method)
         if learning is not None:

@@ -1,17 +1,30 @@
 """Episodes as the round loop holds them. `Checked` is the door that every one comes in by."""
 
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from banditmeta._support.checks import Array, Indices, as_array
 from banditmeta._support.linalg import chosen, for_each_task
-from banditmeta._support.optional import declared
+from banditmeta._support.optional import declared, shortcut
+from banditmeta.data.slates import CHOICE
 from banditmeta.environments.interface import Episode, EpisodeExtras
+from banditmeta.environments.lists import Lists
+from banditmeta.environments.streams import Streams
 from banditmeta.policies import Ball
 from banditmeta.simulation.counters import Meter
 from banditmeta.simulation.rounds import Action, Feedback, Offer, frozen
+
+
+class Score(NamedTuple):
+    """What only the simulator sees of a round, (m,) each: what the actions earned, and their regrets."""
+
+    rewards: Array
+    regrets: Array
+
+    def of(self, tasks: Indices) -> "Score":
+        return Score._make(part[tasks] for part in self)
 
 
 class Checked:
@@ -20,8 +33,9 @@ class Checked:
     If only `some` of its tasks play, the others take their first arm, and are not counted.
     """
 
-    def __init__(self, episode: Episode, n_tasks: int, dim: int, some: Indices | None = None) -> None:
+    def __init__(self, episode: Episode, n_tasks: int, dim: int, some: Indices | None, lists: Lists) -> None:
         self.episode = episode
+        self.lists = lists
         self.n_tasks = n_tasks
         self.dim = dim
         self.some = some
@@ -44,18 +58,20 @@ class Checked:
         self.offered = Offer(arms, available, None if items is None else _ids(items, arms.shape[:2]))
         return self.offered if self.some is None else self.offered.of(self.some)
 
-    def step(self, action: Action) -> tuple[Feedback, Array]:
-        """Also tells the regrets, which only the simulator sees."""
+    def step(self, action: Action) -> tuple[Feedback, Score]:
+        feedback, score = self._stepped(action if self.some is None else self._of_everyone(action))
+        if self.some is None:
+            return feedback, score
+        counters = {name: gains[self.some] for name, gains in feedback.counters.items()}
+        return feedback.of(self.some)._replace(counters=counters), score.of(self.some)
+
+    def _stepped(self, action: Action) -> tuple[Feedback, Score]:
         arms, _, items = self.offered
-        action = action if self.some is None else self._of_everyone(action)
         features = action.copy() if isinstance(arms, Ball) else chosen(arms, action)
         items = None if items is None else frozen(chosen(items, action))
         rewards, regrets = self._paid(*self.episode.step(action))
-        feedback = Feedback(frozen(features), rewards, items, self.meter.gains(self.everyone))
-        if self.some is None:
-            return feedback, regrets
-        counters = {name: gains[self.some] for name, gains in feedback.counters.items()}
-        return feedback.of(self.some)._replace(counters=counters), regrets[self.some]
+        self.lists.check_rewards(rewards)
+        return Feedback(frozen(features), rewards, items, self.meter.gains(self.everyone)), Score(rewards, regrets)
 
     def _paid(self, rewards: Any, regrets: Any) -> tuple[Array, Array]:
         """Checked copies. It is quicker to check both at once, and only then to look for the one at fault."""
@@ -73,6 +89,7 @@ class Checked:
         return self._of_some(as_array("true_weights", weights, self.n_tasks, self.dim))
 
     def regrets_of(self, action: Action) -> Array:
+        """Of single arms."""
         extras = declared(EpisodeExtras, self.episode)
         if extras.regrets_of:
             regrets = extras.regrets_of(self._of_everyone(action))
@@ -86,12 +103,51 @@ class Checked:
     def _of_everyone(self, action: Action) -> Action:
         if self.some is None:
             return action
-        everyone = self.offered.first(self.n_tasks)
+        are_lists = action.ndim > 1 and not self.offered.is_ball
+        everyone = self.offered.first_lists(action.shape[1]) if are_lists else self.offered.first(self.n_tasks)
         everyone[self.some] = action
         return everyone
 
     def _of_some(self, values: Array) -> Array:
         return values if self.some is None else values[self.some]
+
+
+class CheckedLists(Checked):
+    """The same where an action is a list. The `streams` draw the users' choices."""
+
+    def __init__(
+        self, episode: Episode, n_tasks: int, dim: int, some: Indices | None, lists: Lists, streams: Streams
+    ) -> None:
+        super().__init__(episode, n_tasks, dim, some, lists)
+        self.streams = streams
+        self.uniforms: Array = np.zeros(n_tasks)
+        self.step_list = shortcut(episode, "step_list", "step")
+
+    def offer(self) -> Offer:
+        offer = super().offer()
+        if offer.is_ball:
+            raise ValueError("a list is of arms, and the offer is a Ball; leave out slots")
+        if not callable(self.step_list):
+            raise ValueError(
+                "to play lists, its episode needs step_list(lists), which returns each slot's reward (M, slots) and "
+                "every arm's expected reward (M, K)"
+            )
+        self.lists.check_arms(int(self.offered.mask().sum(axis=1).min()))
+        if self.lists.feedback == CHOICE:
+            self.uniforms = self.streams.draw("random", 1)[:, 0]
+        return offer
+
+    def _stepped(self, action: Action) -> tuple[Feedback, Score]:
+        arms, available, items = self.offered
+        listed = self.everyone[:, None], action
+        rewards, expected, *eta = self.step_list(action)
+        rewards = as_array("step_list's rewards", rewards, *action.shape)
+        expected = as_array("step_list's expected rewards", expected, *arms.shape[:2])
+        eta = as_array("step_list's predictors", eta[0], *arms.shape[:2]) if eta else expected
+        answers = np.array(self.lists.answers(rewards, eta[listed], self.uniforms))
+        rows = frozen(arms[listed]), frozen(answers), None if items is None else frozen(items[listed])
+        score = Score(self.lists.value(rewards), self.lists.regrets(expected[listed], expected, available))
+        return Feedback(*rows, self.meter.gains(self.everyone)), score
 
 
 def _kept(array: NDArray[Any]) -> NDArray[Any]:
@@ -127,9 +183,10 @@ class Joined:
         joined = Offer(*(None if column[0] is None else frozen(np.concatenate(column)) for column in columns))
         return joined._replace(available=None) if joined.available is not None and joined.available.all() else joined
 
-    def step(self, action: Action) -> tuple[Feedback, Array]:
+    def step(self, action: Action) -> tuple[Feedback, Score]:
         steps = [episode.step(own) for episode, own in zip(self.episodes, action[:, None], strict=True)]
-        return Feedback.joined([feedback for feedback, _ in steps]), np.concatenate([regret for _, regret in steps])
+        feedback, scores = zip(*steps, strict=True)
+        return Feedback.joined(feedback), Score._make(map(np.concatenate, zip(*scores, strict=True)))
 
     def true_weights(self) -> Array:
         return np.concatenate([episode.true_weights() for episode in self.episodes])

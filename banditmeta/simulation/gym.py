@@ -58,12 +58,18 @@ class TaskEnv(gymnasium.Env[Array, Any]):
             action = action / max(float(np.linalg.norm(action)), 1)
         elif not self.action_space.contains(action):
             raise ValueError(f"the action must be an arm's position, from 0 to {self.repeat.arms - 1}, not {action!r}")
-        feedback, regrets = self.episode.step(self.offer.checked([action], 1))
+        feedback, score = self.episode.step(self.offer.checked([action], 1))
         self.rounds_left -= 1
         if self.rounds_left:
             self.offer = self.episode.offer()
         observation, info = self._observed()
-        return observation, feedback.rewards.item(), not self.rounds_left, False, info | {"regret": regrets.item()}
+        return (
+            observation,
+            feedback.rewards.item(),
+            not self.rounds_left,
+            False,
+            info | {"regret": score.regrets.item()},
+        )
 
     def _observed(self) -> tuple[Array, dict[str, Any]]:
         observation = np.zeros((self.repeat.arms or 1, self.repeat.dim))

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from banditmeta.environments import Environment
+from banditmeta.environments.lists import SINGLE, Lists
 from banditmeta.model.prior import Prior
 from banditmeta.policies import Setting
 from banditmeta.simulation.delay import AT_ONCE, Timing
@@ -35,6 +36,7 @@ class Rules(NamedTuple):
     protocol: str = USUAL_PROTOCOL
     timing: Timing = AT_ONCE
     traces: bool = False
+    lists: Lists = SINGLE
 
 
 def enter(
@@ -53,6 +55,8 @@ def enter(
         batch=rules.timing.batch,
         delays=rules.timing.delays,
         horizon=repeat.rounds,
+        slots=repeat.lists.slots,
+        feedback=repeat.lists.feedback,
     )
     entrance = Entrance(repeat, setting)
     runs = [MethodRun(method, repeat, rules.traces, measures) for method in methods]
@@ -78,7 +82,7 @@ def simulate(
     for prior, members in by_prior.items():
         try:
             with blaming(environment):
-                found = _play_all(Repeat(environment, seeds, prior), members, rules, measures)
+                found = _play_all(Repeat(environment, seeds, prior, rules.lists), members, rules, measures)
         except PartError as error:
             found = [failure(error)] * len(members)
         outcomes.update(zip(map(id, members), found, strict=True))

@@ -38,14 +38,21 @@ class Looped:
         return self._optional[key].call(method, *arguments, **optional)
 
     def _ask(
-        self, name: str, arms: Array, available: Mask | None, items: NDArray[Any] | None, tasks: Indices | None
+        self,
+        name: str,
+        arms: Array,
+        available: Mask | None,
+        items: NDArray[Any] | None,
+        tasks: Indices | None,
+        *arguments: Any,
+        **optional: Any,
     ) -> Iterator[tuple[Indices, Any]]:
         """For each task: which arms it has, and its agent's answer about those."""
         every = np.arange(arms.shape[1])
         for row, agent in enumerate(self._each(tasks)):
             own = every if available is None else np.flatnonzero(available[row])
             ids = None if items is None else read_only(items[row, own])
-            yield own, self._call(agent, name, read_only(arms[row, own]), items=ids)
+            yield own, self._call(agent, name, read_only(arms[row, own]), *arguments, items=ids, **optional)
 
     def have(self, name: str, tasks: Indices | None, *plain: str) -> bool:
         """Whether these tasks' agents have an optional method, which bypasses no `plain` one."""
@@ -62,10 +69,34 @@ class Looped:
             choices.append(own[int(choice)])
         return choices
 
-    def update(self, features: Array, rewards: Array, items: Any = None, tasks: Indices | None = None) -> None:
+    def choose_list(
+        self,
+        arms: Array,
+        slots: int,
+        available: Mask | None,
+        feedback: str,
+        items: Any = None,
+        tasks: Indices | None = None,
+    ) -> list[Indices]:
+        lists = []
+        for own, found in self._ask("choose_list", arms, available, items, tasks, slots, feedback=feedback):
+            listed = np.asarray(found)
+            if listed.shape != (slots,) or listed.dtype.kind not in "iu" or not np.isin(listed, range(len(own))).all():
+                raise ValueError(f"choose_list returned {found!r}, not {slots} indices from 0 to {len(own) - 1}")
+            lists.append(own[listed])
+        return lists
+
+    def update(
+        self, features: Array, rewards: Array, items: Any = None, tasks: Indices | None = None, **slot: int
+    ) -> None:
         ids = [None] * len(rewards) if items is None else items.tolist()
         for agent, x, reward, item in zip(self._each(tasks), features, rewards.tolist(), ids, strict=True):
-            self._call(agent, "update", read_only(x.copy()), reward, item=item)
+            self._call(agent, "update", read_only(x.copy()), reward, item=item, **slot)
+
+    def update_choice(self, arms: Array, positions: Indices, items: Any = None, tasks: Indices | None = None) -> None:
+        for row, (agent, position) in enumerate(zip(self._each(tasks), positions.tolist(), strict=True)):
+            ids = None if items is None else read_only(items[row].copy())
+            self._call(agent, "update_choice", read_only(arms[row].copy()), position, items=ids)
 
     def probabilities(self, arms: Array, available: Mask | None, items: Any = None) -> Array:
         chances = np.zeros(arms.shape[:2])

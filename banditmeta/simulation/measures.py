@@ -34,11 +34,12 @@ class TaskRecord:
     features : (rounds, d)
         Of the arms that it played.
     rewards, regrets : (rounds,)
+        For lists, `features` and `rewards` have an axis of slots; a reward is NaN in a slot that nobody saw.
     weights, estimate : (d,)
         Its true w, and the method's estimate after the last round.
     simple_regret : float
         In the last round, the regret of the arm that the agent believed best, whatever it played. For a method
-        with no estimate, that of the arm that it played.
+        with no estimate, that of the arm that it played, or that came first in its list.
     profile : (p,) or None
     counters : mapping
         Its share so far of each total that the method or the episode counts.
@@ -114,9 +115,13 @@ class Recorder:
         # Only a user's own measure can need the rounds.
         self.keeps_rounds = any(measure not in MEASURES.values() for measure in measures.values())
         shape = repeat.n_tasks, repeat.rounds * self.keeps_rounds
-        check_size([("with your own measures, new_tasks", shape[0]), ("rounds", shape[1]), ("features", repeat.dim)])
-        self.features = np.empty((*shape, repeat.dim))
-        self.rewards, self.regrets = np.empty((2, *shape))
+        slots = repeat.lists.slots
+        check_size(
+            [("with your own measures, new_tasks", shape[0]), ("rounds", shape[1]), ("features", slots * repeat.dim)]
+        )
+        self.regrets = np.empty(shape)
+        self.rewards = np.empty(shape + (slots,) * (slots > 1))
+        self.features = np.empty((*self.rewards.shape, repeat.dim))
         self.has_estimates = True
 
     def is_due(self, rounds: Indices) -> Mask:

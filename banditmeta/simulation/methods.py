@@ -1,6 +1,7 @@
 """A method is a learner with a policy."""
 
 import inspect
+import json
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass
@@ -9,6 +10,7 @@ from typing import Any
 from banditmeta import baselines as b
 from banditmeta._support.checks import check_choice, check_integer, check_number
 from banditmeta._support.optional import declared, shortcut
+from banditmeta.environments.lists import SINGLE, Lists
 from banditmeta.learners import (
     Auto,
     EigenWeighting,
@@ -113,15 +115,20 @@ class Method:
         kind = self.takes or _annotated(getattr(self.learner, "fit", None), -1)
         return None if kind is None else issubclass(Prior, kind)
 
-    def refusal(self, protocol: str, *, ball: bool = False) -> str | None:
+    def refusal(self, protocol: str, *, ball: bool = False, lists: Lists = SINGLE) -> str | None:
         """Why it cannot play a protocol, or take a "delay" or a "batch", on listed arms or on a `Ball`."""
         refuses = declared(PolicyExtras, self.policy).refuses
         if isinstance(refuses, list | tuple | set):
             refuses = dict.fromkeys(map(str, refuses), f"its policy refuses {protocol!r}")
-        return self.refusal_of_offer(ball=ball) or (refuses.get(protocol) if isinstance(refuses, Mapping) else None)
+        own = refuses.get(protocol) if isinstance(refuses, Mapping) else None
+        return self.refusal_of_offer(ball=ball, lists=lists) or own
 
-    def refusal_of_offer(self, *, ball: bool) -> str | None:
+    def refusal_of_offer(self, *, ball: bool, lists: Lists) -> str | None:
         extras = declared(PolicyExtras, self.policy)
+        if lists.feedback not in extras.feedbacks:
+            return f"it learns only from feedback={' or '.join(map(json.dumps, extras.feedbacks))}"
+        if lists.slots > (extras.most_slots or lists.slots):
+            return f"its lists have at most {extras.most_slots} slots"
         if ball and not extras.plays_ball:
             return "it chooses among listed arms, and the offer is a Ball; a policy of vectors sets plays_ball = True"
         return None if ball or extras.plays_arms else 'it plays only on a Ball (arm_law="ball")'
@@ -214,7 +221,7 @@ PUBLISHED = {
         "hier-ts": b.HierTS(None, None, None),
         "mtts": b.MTTS(None, None, None),
     }.items()
-} | {"mix-ts": Method("mix-ts", b.MixtureBriefing(), b.MixTS())}
+} | {"mix-ts": Method("mix-ts", b.MixtureBriefing(), b.MixTS()), "colstim": Method("colstim", None, b.CoLSTIM())}
 #: They play only on a `Ball`.
 PUBLISHED |= {
     name: Method(name, b.Briefing(), policy)

@@ -28,7 +28,7 @@ def checkpoints(rounds: int, most: int = MOST_CHECKPOINTS) -> Indices:
 class Trace:
     """All that a run did and learnt. `choices` and `rewards` are (rounds, tasks), and so are `items`, if there are any.
 
-    On a `Ball`, `choices` is (rounds, tasks, d).
+    Lists add an axis of slots to each. On a `Ball`, `choices` is (rounds, tasks, d).
     `refits` has a row for each fit: the tasks or rounds before it, the rank, and the subspace error.
     """
 
@@ -111,7 +111,7 @@ class PartError(ValueError):
 
 
 class MismatchError(PartError):
-    """A learner returns what its policy does not take."""
+    """Two parts do not fit, as when a learner returns what its policy does not take. That ends the study."""
 
 
 def blamed(part: object, error: BaseException) -> PartError:

@@ -1,23 +1,22 @@
-"""Any policy as a population. It comes in by one of two doors: as `Separate` agents, or as one that is `Sharing`."""
+"""Any policy as a population. It comes in by one of two doors: as `Separate` agents, or by `sharing`."""
 
-import inspect
 from contextlib import suppress
 from functools import partial
-from types import FunctionType, MethodType
 from typing import Any
 
 import numpy as np
 
 from banditmeta._support.checks import Array, Indices, as_array
-from banditmeta._support.optional import Optional, copied, declared, shortcut
+from banditmeta._support.optional import Optional, copied, shortcut
+from banditmeta.data.slates import CASCADE, CHOICE
 from banditmeta.inference.ball import directions
 from banditmeta.model.prior import Prior
 from banditmeta.policies import Setting
-from banditmeta.policies.interface import PolicyExtras, PopulationExtras
 from banditmeta.policies.ties import best_of
 from banditmeta.simulation.counters import Meter, Totals
 from banditmeta.simulation.learnt import Learnt
 from banditmeta.simulation.looped import Looped
+from banditmeta.simulation.outcomes import MismatchError
 from banditmeta.simulation.protocols import PROTOCOLS, Groups, in_step
 from banditmeta.simulation.rounds import Action, Feedback, Offer, frozen
 
@@ -75,7 +74,7 @@ class Population:
 
     def slot_probabilities(self, tasks: Indices, offer: Offer, slots: Indices) -> Array:
         """The same at each task's slot of a slate, counted from 0. The slots before it are filled by choosing."""
-        left = np.ones(offer.arms.shape[:2], dtype=bool) if offer.available is None else offer.available.copy()
+        left = offer.mask()
         for slot in range(slots.max()):
             chosen = self.choose(tasks, offer._replace(available=frozen(left.copy())))
             left[np.arange(len(tasks)), chosen] = slots <= slot
@@ -87,7 +86,59 @@ class Population:
             self.update(tasks, history.of((slice(None), row)))
 
 
-class Separate(Population):
+class Door(Population):
+    """One that faces a policy's own code, and takes lists apart for it.
+
+    Where that has no `choose_list`, `choose` fills one slot after another from the arms that are left. Its `update`
+    gets the rows that were seen, slot by slot.
+    """
+
+    def choose(self, tasks: Indices, offer: Offer) -> Action:
+        slots = self.setting.slots
+        if slots == 1:
+            return self._choose_one(tasks, offer)
+        lists = self._choose_lists(tasks, offer)
+        if lists is not None:
+            return lists
+        lists, left = np.empty((len(tasks), slots), dtype=int), offer.mask()
+        for slot in range(slots):
+            lists[:, slot] = self._choose_one(tasks, offer._replace(available=frozen(left.copy())))
+            left[np.arange(len(tasks)), lists[:, slot]] = False
+        return lists
+
+    def update(self, tasks: Indices, feedback: Feedback) -> None:
+        if self.setting.slots == 1:
+            self._update_rows(tasks, feedback)
+        elif self.setting.feedback == CHOICE:
+            self._update_choices(tasks, feedback, frozen(feedback.rewards.argmax(axis=1)))
+        else:
+            for slot, seen in enumerate(~np.isnan(feedback.rewards).T):
+                if seen.any():
+                    self._update_rows(frozen(tasks[seen]), feedback.of((seen, slot)), slot=slot)
+
+    def _choose_one(self, tasks: Indices, offer: Offer) -> Action:
+        raise NotImplementedError
+
+    def _choose_lists(self, tasks: Indices, offer: Offer) -> Action | None:
+        """None if the policy has no way of its own."""
+        raise NotImplementedError
+
+    def _update_rows(self, tasks: Indices, rows: Feedback, **slot: int) -> None:
+        raise NotImplementedError
+
+    def _update_choices(self, tasks: Indices, slates: Feedback, positions: Indices) -> None:
+        raise NotImplementedError
+
+
+def check_takes_choices(policy: object, player: object, arguments: str) -> None:
+    if not callable(getattr(player, "update_choice", None)):
+        raise MismatchError(
+            f'{type(policy).__name__} cannot play feedback="choice": a choice has no reward for `update`, and '
+            f"{type(player).__name__} has no update_choice({arguments})"
+        )
+
+
+class Separate(Door):
     """Agents that share only what was learnt: the policy's batched agent, or else a plain one for each task.
 
     They cannot tell in which order they play, so they play in step unless they `are_mixed`. A batched agent is passed
@@ -116,6 +167,16 @@ class Separate(Population):
         self.agent: Any = None
         #: Where each task is in the agent.
         self.places = np.zeros(setting.n_tasks, dtype=int)
+        if setting.feedback == CHOICE:
+            self._try_an_agent()
+
+    def _try_an_agent(self) -> None:
+        """Before any play. A policy that cannot even start fails later, as it would under any feedback."""
+        try:
+            agent = copied(self.policy).start(self.learnt.for_an_agent(), rng=np.random.default_rng(0))
+        except Exception:
+            return
+        check_takes_choices(self.policy, agent, "arms, position")
 
     def groups(self) -> Groups | None:
         return None if self.are_mixed else in_step(self.setting.n_tasks)
@@ -140,8 +201,12 @@ class Separate(Population):
         agent = takes.call(start, self.learnt.for_an_agent(), n_tasks, profiles=profiles, **self.horizons)
         if profiles is not None and "profiles" not in takes:
             return None
-        if self.are_mixed or len(set(self.setting.delays)) > 1:
-            return agent if all("tasks" in Optional(method) for method in (agent.choose, agent.update)) else None
+        learns = getattr(agent, "update_choice" if self.setting.feedback == CHOICE else "update", None)
+        if learns is None:
+            return None
+        is_uneven = self.setting.feedback == CASCADE and self.setting.slots > 1
+        if self.are_mixed or is_uneven or len(set(self.setting.delays)) > 1:
+            return agent if all("tasks" in Optional(method) for method in (agent.choose, learns)) else None
         probabilities = shortcut(agent, "probabilities", "choose")
         return None if self.is_evaluated and not (probabilities and "available" in Optional(probabilities)) else agent
 
@@ -179,13 +244,27 @@ class Separate(Population):
     def _count(self, tasks: Indices) -> None:
         self.totals.add(tasks, self.meter.gains(self.places[tasks]))
 
-    def choose(self, tasks: Indices, offer: Offer) -> Action:
+    def _choose_one(self, tasks: Indices, offer: Offer) -> Action:
         chosen = self._call("choose", tasks, offer.arms, offer.available, items=offer.items)
         self._count(tasks)
         return offer.checked(chosen, len(tasks))
 
-    def update(self, tasks: Indices, feedback: Feedback) -> None:
-        self._call("update", tasks, feedback.features, self._usable(feedback.rewards), items=feedback.items)
+    def _choose_lists(self, tasks: Indices, offer: Offer) -> Action | None:
+        if not self._has("choose_list", tasks, "choose"):
+            return None
+        slots, feedback = self.setting.slots, self.setting.feedback
+        lists = self._call(
+            "choose_list", tasks, offer.arms, slots, offer.available, items=offer.items, feedback=feedback
+        )
+        self._count(tasks)
+        return offer.checked_lists(lists, slots)
+
+    def _update_rows(self, tasks: Indices, rows: Feedback, **slot: int) -> None:
+        self._call("update", tasks, rows.features, self._usable(rows.rewards), items=rows.items, **slot)
+        self._count(tasks)
+
+    def _update_choices(self, tasks: Indices, slates: Feedback, positions: Indices) -> None:
+        self._call("update_choice", tasks, slates.features, positions, items=slates.items)
         self._count(tasks)
 
     def finish(self, tasks: Indices) -> None:
@@ -225,7 +304,7 @@ class Separate(Population):
         if is_implicit and self._has("update_implicit", tasks, "update"):
             own = history.of(0)
             self._call("update_implicit", tasks, own.features, items=own.items)
-        elif self._has("update_history", tasks, "update"):
+        elif self.setting.slots == 1 and self._has("update_history", tasks, "update"):
             self._call("update_history", tasks, history.features, self._usable(history.rewards), items=history.items)
         else:
             super().learn_history(tasks, history)
@@ -242,98 +321,3 @@ def _chances(found: Any, offer: Offer) -> Array:
     if chances.min() < -1e-9 or np.abs(chances.sum(axis=1) - 1).max() > 1e-5:
         raise ValueError("probabilities must not be negative, and must sum to 1")
     return chances
-
-
-class Sharing(Population):
-    """A policy's own population, started once. Where no new task may learn from another, each plays a copy of it."""
-
-    def __init__(self, policy: Any, learnt: Learnt, setting: Setting, rng: np.random.Generator) -> None:
-        super().__init__(setting)
-        self.policy = policy
-        self.learnt = learnt
-        self.rng = rng
-        self.first = self._started()
-        self.own_groups = _checked_groups(declared(PopulationExtras, self.first).independent_groups, setting.n_tasks)
-        self.copies = self.protocol.has_past and self.own_groups is None
-        is_in_step = self.own_groups is not None and len(self.own_groups) == 1
-        self.learns_from_ended_tasks = self.protocol.learns_from_ended_tasks and not is_in_step
-        self.playing: Any = None
-        self.takes = {name: Optional(getattr(self.first, name)) for name in ("choose", "update")}
-
-    def _started(self) -> Any:
-        policy = copied(self.policy) if self.protocol.has_past else self.policy
-        start, takes = partial(policy.start_population, rng=self.rng), Optional(policy.start_population)
-        return takes.call(start, self.learnt.for_an_agent(), self.setting, horizon=self.setting.horizon)
-
-    def _play(self) -> None:
-        self.playing = self._copy() if self.copies else self.first
-        self.meter = Meter(self.playing, self.setting.n_tasks)
-
-    def _copy(self) -> Any:
-        """A copy draws from the same generator, and so goes on where the last task left off, not from its start."""
-        prior = self.learnt.value if isinstance(self.learnt.value, Prior) else None
-        kept = {id(value): value for value in (prior, self.setting, self.setting.logs, self.rng)}
-        with suppress(Exception):
-            copy = copied(self.first, kept)
-            if not _is_closure(copy.update) and not _is_closure(copy.choose):
-                return copy
-        return self._started()  # It cannot be copied, or may keep state in a closure, which a copy would share.
-
-    def groups(self) -> Groups | None:
-        return self.own_groups or super().groups()
-
-    def choose(self, tasks: Indices, offer: Offer) -> Action:
-        if self.playing is None:
-            self._play()
-        chosen = self.takes["choose"].call(self.playing.choose, tasks, offer.arms, offer.available, items=offer.items)
-        if gains := self.meter.gains(tasks):
-            self.totals.add(tasks, gains)
-        return offer.checked(chosen, len(tasks))
-
-    def update(self, tasks: Indices, feedback: Feedback) -> None:
-        if self.playing is None:
-            self._play()
-        self.takes["update"].call(self.playing.update, tasks, feedback.features, feedback.rewards, items=feedback.items)
-        if gains := self.meter.gains(tasks):
-            self.totals.add(tasks, gains)
-
-    def finish(self, tasks: Indices) -> None:
-        if finish := declared(PopulationExtras, self.playing).finish:
-            finish(tasks)
-            self.totals.add(tasks, self.meter.gains(tasks))
-        if self.copies:
-            self.playing = None
-
-    def estimates(self, tasks: Indices) -> Array:
-        if self.playing is None:
-            self._play()
-        estimates_of = declared(PopulationExtras, self.playing).estimates
-        if not callable(estimates_of):
-            return super().estimates(tasks)
-        return as_array("estimates", estimates_of(tasks), len(tasks), self.setting.dim).copy()
-
-
-def _checked_groups(groups: Any, n_tasks: int) -> Groups | None:
-    if groups is None:
-        return None
-    checked = tuple(tuple(np.asarray(group).tolist()) for group in groups if len(group))
-    if sorted(task for group in checked for task in group) != list(range(n_tasks)):
-        raise ValueError(f"independent_groups must hold each of the tasks 0 to {n_tasks - 1} once")
-    return checked
-
-
-def _is_closure(method: object) -> bool:
-    return isinstance(method, FunctionType | MethodType) and bool(inspect.getclosurevars(method).nonlocals)
-
-
-def shares(policy: object) -> bool:
-    return callable(declared(PolicyExtras, policy).start_population)
-
-
-def population_of(
-    policy: Any, learnt: Learnt, setting: Setting, rng: np.random.Generator, *, is_evaluated: bool = False
-) -> Population:
-    """Of a copy of the policy, so that no state leaks."""
-    if shares(policy):
-        return Sharing(copied(policy), learnt, setting, rng)
-    return Separate(copied(policy), learnt, setting, rng, is_evaluated=is_evaluated)

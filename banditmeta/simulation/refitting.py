@@ -49,7 +49,7 @@ class Refitting(Population):
         self.learns_from_ended_tasks = self.protocol.learns_from_ended_tasks
         self.learning = Learning()
 
-        self.rows = FeedbackTable([("new_tasks", T), ("rounds", n)], setting.dim)
+        self.rows = FeedbackTable([("new_tasks", T), ("rounds", n)], setting.dim, setting.slots)
         self.counts = np.zeros(T, dtype=int)
         self.n_rows = 0
         self.has_ended = np.zeros(T, dtype=bool)
@@ -160,7 +160,11 @@ class Refitting(Population):
         played = np.arange(self.setting.rounds) < self.counts[:, None]
         profiles = None if self.setting.profiles is None else self.setting.profiles[self.counts > 0]
         rows, schema = self.rows[played], self.world.schema
-        logs = TaskLogs(played.nonzero()[0], rows.features, rows.rewards, schema=schema, profiles=profiles)
+        task, slates = played.nonzero()[0], {}
+        if self.setting.slots > 1:
+            slate, _ = seen = np.nonzero(~np.isnan(rows.rewards))
+            task, rows, slates = task[slate], rows.of(seen), {"slate": slate, "feedback": self.setting.feedback}
+        logs = TaskLogs(task, rows.features, rows.rewards, schema=schema, profiles=profiles).changed(**slates)
         if rows.items is not None:
             ids = id_array(list(dict.fromkeys(rows.items.tolist())))
             name = schema.items.name if schema and schema.items else "item"

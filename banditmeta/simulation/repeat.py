@@ -1,19 +1,29 @@
 """One repeat's world, with all that an environment hands over checked."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from copy import copy
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from banditmeta._support.checks import MOST_ROUNDS, Indices, as_array, check_integer, check_limit, read_only
-from banditmeta._support.optional import declared, shortcut
+from banditmeta._support.optional import Optional, declared, shortcut
 from banditmeta.data.logs import TaskLogs
 from banditmeta.environments import arrivals
-from banditmeta.environments.interface import Environment, EnvironmentExtras, EpisodeExtras, WorldExtras, rounds_of
+from banditmeta.environments.interface import (
+    Environment,
+    EnvironmentExtras,
+    EpisodeExtras,
+    World,
+    WorldExtras,
+    rounds_of,
+)
+from banditmeta.environments.lists import SINGLE, Lists
+from banditmeta.environments.streams import Streams
 from banditmeta.model.prior import Prior
 from banditmeta.policies import Ball
-from banditmeta.simulation.episodes import Checked, Joined, Playing
+from banditmeta.simulation.episodes import Checked, CheckedLists, Joined, Playing
+from banditmeta.simulation.outcomes import MismatchError, blamed
 from banditmeta.simulation.rounds import frozen
 from banditmeta.simulation.seeds import Seeds
 
@@ -34,14 +44,18 @@ class Repeat:
     prior with any items that it lacked.
     """
 
-    def __init__(self, environment: Environment, seeds: Seeds, prior: Prior | None = None) -> None:
+    def __init__(
+        self, environment: Environment, seeds: Seeds, prior: Prior | None = None, lists: Lists = SINGLE
+    ) -> None:
         self.seeds = seeds
+        self.lists = lists
         self.acting = declared(EnvironmentExtras, environment).acting
         within_past = declared(EnvironmentExtras, environment).sample_within_past
+        sample: Callable[..., World] = environment.sample
+        rngs = [seeds.rng("world")]
         if seeds.trial and within_past:
-            self.world = within_past(seeds._replace(trial=0).rng("world"), seeds.rng("world"))
-        else:
-            self.world = environment.sample(seeds.rng("world"))
+            sample, rngs = within_past, [seeds._replace(trial=0).rng("world"), *rngs]
+        self.world = Optional(sample).call(sample, *rngs, **({} if lists == SINGLE else lists._asdict()))
         in_terms_of = declared(WorldExtras, self.world).in_terms_of
         self.given = None
         if prior and in_terms_of:
@@ -64,6 +78,16 @@ class Repeat:
         self.profiles = self.extras.profiles
         if self.profiles is not None:
             self.profiles = read_only(as_array("profiles", self.profiles, self.n_tasks, "p").copy())
+        if lists != SINGLE:
+            self._try_lists(environment)
+
+    def _try_lists(self, environment: Environment) -> None:
+        """One round, so that an environment which cannot play them ends the study before any fit."""
+        try:
+            offer = (episode := self.episode(self.tasks)).offer()
+            episode.step(offer.first_lists(self.lists.slots) if self.lists.slots > 1 else offer.first(self.n_tasks))
+        except ValueError as error:
+            raise MismatchError(str(blamed(environment, error))) from error
 
     @property
     def about(self) -> dict[str, Any]:
@@ -100,9 +124,14 @@ class Repeat:
     def episode(self, tasks: Indices) -> Checked:
         """Some tasks, from their first round."""
         if self.extras.subset:
-            return Checked(self.extras.subset(tasks), len(tasks), self.dim)
-        some = None if np.array_equal(tasks, self.tasks) else tasks
-        return Checked(self.world.episode(self.seeds.rng("episode")), self.n_tasks, self.dim, some)
+            episode, some = self.extras.subset(tasks), None
+        else:
+            episode = self.world.episode(self.seeds.rng("episode"))
+            tasks, some = self.tasks, None if np.array_equal(tasks, self.tasks) else tasks
+        if self.lists.slots == 1:
+            return Checked(episode, len(tasks), self.dim, some, self.lists)
+        streams = Streams(self.seeds.number("choices"), tasks)
+        return CheckedLists(episode, len(tasks), self.dim, some, self.lists, streams)
 
     def with_other_tasks(self, number: int) -> "Repeat":
         """The same world, with another draw of its new tasks."""
@@ -147,8 +176,8 @@ class Repeat:
 def _extras_of(episode: object) -> EpisodeExtras:
     """Methods cannot share an episode that counts what they do."""
     extras = declared(EpisodeExtras, episode)
-    is_shared = bool(shortcut(episode, "shared_offers", "offer", "step")) and extras.counters is None
-    return extras._replace(shared_offers=is_shared, subset=shortcut(episode, "subset", "offer", "step"))
+    is_shared = bool(shortcut(episode, "shared_offers", "offer", "step", "step_list")) and extras.counters is None
+    return extras._replace(shared_offers=is_shared, subset=shortcut(episode, "subset", "offer", "step", "step_list"))
 
 
 def plain_id(value: object) -> object:

@@ -1,8 +1,8 @@
 """A round is three values: an offer, an action and its feedback.
 
 They pass whole between an episode and a population. Only the classes that face a user's code take them apart:
-`episodes.Checked` on one side, and `populations.Separate` and `Sharing` on the other. Every array is read-only, and has
-a first axis of the m tasks that act.
+`episodes.Checked` on one side, and `populations.Separate` and `sharing.Sharing` on the other. Every array is read-only,
+and has a first axis of the m tasks that act.
 """
 
 from collections.abc import Mapping, Sequence
@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from banditmeta._support.checks import Array, Indices, Mask, as_array, check_size
 from banditmeta.policies import Ball
 
-#: For each task an index among its arms, (m,); or on a `Ball` a vector, (m, d).
+#: For each task an index among its arms, (m,); a list of those, (m, slots); or on a `Ball` a vector, (m, d).
 Action: TypeAlias = NDArray[Any]
 #: How far rounding, even in single precision, may leave a vector outside the ball.
 SLACK = 1e-5
@@ -41,6 +41,22 @@ class Offer(NamedTuple):
             return np.eye(1, self.arms.dim).repeat(n_tasks, axis=0)
         return np.zeros(n_tasks, dtype=int) if self.available is None else self.available.argmax(axis=1)
 
+    def mask(self) -> Mask:
+        """A new array of the arms that are available."""
+        return np.ones(self.arms.shape[:2], dtype=bool) if self.available is None else self.available.copy()
+
+    def first_lists(self, slots: int) -> Action:
+        return np.argsort(~self.mask(), kind="stable")[:, :slots]
+
+    def checked_lists(self, chosen: Any, slots: int) -> Action:
+        """What `choose_list` returned, if it is a list for each task."""
+        lists, (m, K) = np.array(chosen), self.arms.shape[:2]
+        if lists.shape != (m, slots) or lists.dtype.kind not in "iu" or lists.min() < 0 or lists.max() >= K:
+            raise ValueError(f"choose_list must return {slots} indices from 0 to {K - 1} for each task")
+        if not np.diff(np.sort(lists)).all() or not np.take_along_axis(self.mask(), lists, axis=1).all():
+            raise ValueError("choose_list returned an arm twice, or one that is not available")
+        return lists
+
     def checked(self, chosen: Any, n_tasks: int) -> Action:
         """What `choose` returned, if it is an action on this offer."""
         arms, available, _ = self
@@ -63,6 +79,9 @@ class Feedback(NamedTuple):
     """The rows that the tasks saw: the played arms' `features` (m, d), their `rewards` (m,) and their `items`.
 
     `counters` has what the round added to each of the episode's, (m,). A task's earlier rows have one more axis.
+
+    Lists have an axis of slots after those. A slot that nobody saw has a reward of NaN. For a choice, the arm that was
+    taken has 1 and the others 0.
     """
 
     features: Array
@@ -83,17 +102,21 @@ class Feedback(NamedTuple):
         columns = zip(*(part.rows for part in parts), strict=True)
         rows = [None if column[0] is None else frozen(np.concatenate(column)) for column in columns]
         names = dict.fromkeys(name for part in parts for name in part.counters)
-        counters = {n: np.concatenate([part.counters.get(n, 0 * part.rewards) for part in parts]) for n in names}
+        counters = {
+            n: np.concatenate([part.counters.get(n, np.zeros(len(part.rewards))) for part in parts]) for n in names
+        }
         return Feedback._make([*rows, counters])
 
 
 class FeedbackTable:
     """Room for so many rounds of feedback of each task. The `axes` name those two numbers."""
 
-    def __init__(self, axes: list[tuple[str, int]], dim: int) -> None:
-        check_size([*axes, ("features", dim)])
+    def __init__(self, axes: list[tuple[str, int]], dim: int, slots: int = 1) -> None:
+        in_lists = [("slots", slots)] * (slots > 1)
+        check_size([*axes, *in_lists, ("features", dim)])
         self.shape = tuple(size for _, size in axes)
-        self.stored = Feedback(np.zeros((*self.shape, dim)), np.zeros(self.shape))
+        rewards = np.zeros([size for _, size in axes + in_lists])
+        self.stored = Feedback(np.zeros((*rewards.shape, dim)), rewards)
 
     def put(self, tasks: Indices, places: Indices, feedback: Feedback) -> None:
         for name, values in zip(Feedback._fields, feedback.rows, strict=False):

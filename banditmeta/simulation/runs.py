@@ -11,6 +11,7 @@ from banditmeta._support.optional import declared
 from banditmeta.environments.interface import WorldExtras
 from banditmeta.model.prior import Prior
 from banditmeta.simulation.entering import Entrance
+from banditmeta.simulation.episodes import Score
 from banditmeta.simulation.learning import Learning
 from banditmeta.simulation.measures import TAKEN, Measure, Recorder
 from banditmeta.simulation.methods import Method
@@ -62,9 +63,10 @@ class MethodRun:
         except (Exception, SystemExit) as error:
             return self._fail(error)
         if examiner:
-            examiner.examine(tasks, episode, believed, action)
-        feedback, regrets = episode.step(action)
-        self._keep(step, action, feedback, regrets)
+            examiner.examine(tasks, episode, believed, action[:, 0] if self.repeat.lists.slots > 1 else action)
+        feedback, score = episode.step(action)
+        regrets = score.regrets
+        self._keep(step, action, feedback, score)
         weights = episode.true_weights() if examiner else regrets
         try:
             population.update(tasks, feedback)
@@ -78,14 +80,14 @@ class MethodRun:
         except (Exception, SystemExit) as error:
             self._fail(error)
 
-    def _keep(self, step: Step, action: Action, feedback: Feedback, regrets: Array) -> None:
-        self.uncounted.append((step.tasks, step.rounds, feedback.rewards, regrets))
+    def _keep(self, step: Step, action: Action, feedback: Feedback, score: Score) -> None:
+        self.uncounted.append((step.tasks, step.rounds, *score))
         if len(self.uncounted) == STEPS_AT_ONCE:
             self._add_up()
         if feedback.counters:
             self.population.totals.add(step.tasks, feedback.counters)
         if self.recorder:
-            self.recorder.add(step.tasks, step.rounds, feedback, regrets)
+            self.recorder.add(step.tasks, step.rounds, feedback, score.regrets)
         if self.played is None:
             return
         for name, values in {"choices": action, "rewards": feedback.rewards, "items": feedback.items}.items():

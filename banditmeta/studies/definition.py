@@ -12,6 +12,7 @@ from banditmeta._support.files import FilePath, naming
 from banditmeta._support.optional import declared, shortcut
 from banditmeta.environments import Environment, MovieLens
 from banditmeta.environments.interface import EnvironmentExtras
+from banditmeta.environments.lists import Lists
 from banditmeta.simulation.delay import Timing
 from banditmeta.simulation.measures import TAKEN, named_measures
 from banditmeta.simulation.methods import PUBLISHED, Method, check_part, default_methods, resolve_methods
@@ -36,6 +37,7 @@ class Point:
     methods: tuple[Method, ...]
     protocol: str
     timing: Timing
+    lists: Lists
     #: The published methods that cannot play this protocol, with the reasons.
     left_out: dict[str, str]
     grids: Grids
@@ -58,9 +60,9 @@ class Study:
         By default 5 on real data, and otherwise 10.
     seed : int
     sweep : mapping from a setting to its values, optional
-        Every combination runs. A key is a setting of the environment, "protocol", "delay" or "batch";
-        "learner.SETTING" or "policy.SETTING" for every method that has it; or "METHOD.learner.SETTING" for one.
-        Keys that move together are a tuple, or are joined by commas, and each of their values is then a list.
+        Every combination runs. A key is a setting of the environment, "protocol", "delay", "batch", "slots" or
+        "feedback"; "learner.SETTING" or "policy.SETTING" for every method that has it; or "METHOD.learner.SETTING" for
+        one. Keys that move together are a tuple, or are joined by commas, and each of their values is then a list.
     tune : mapping or True, optional
         Keys as in `sweep`, but each method takes the best of its own grid, on other seeds or within the past tasks.
         `METHOD = True` stands for the `grid` of its policy and learner, and `published = True`, or just True, for
@@ -75,6 +77,10 @@ class Study:
         A reward arrives so many rounds late. From a list, each reward's delay is drawn.
     batch : int
         Agents learn only after every `batch`-th round.
+    slots : int
+        An action is a list of so many distinct arms.
+    feedback : "each", "cascade" or "choice"
+        The user answers every slot; or goes down the list, and stops at the first 1; or takes one arm.
 
     Examples
     --------
@@ -96,6 +102,8 @@ class Study:
     objective: Any = "regret"
     delay: int | Sequence[int] = 0
     batch: int = 1
+    slots: int = 1
+    feedback: str = "each"
 
     def __post_init__(self) -> None:
         if isinstance(self.environment, str | Mapping):
@@ -114,6 +122,8 @@ class Study:
         object.__setattr__(self, "sweep", dict(starmap(_swept, self.sweep.items())))
         keys = self.swept_keys
         object.__setattr__(self, "delay", self.timing.delay)
+        if not {"slots", "feedback"} & set(keys):
+            Lists.of(self.slots, self.feedback)
         check_flag("traces", self.traces)
         object.__setattr__(self, "measures", named_measures(self.measures))
         if self.objective != "regret" and not (isinstance(self.objective, str) and self.objective in self.measures):
@@ -164,7 +174,9 @@ class Study:
         group = [name for name in PUBLISHED if name not in named] if "published" in given else []
         methods = resolve_methods([member for m in given for member in (group if m == "published" else [m])])
         grids = Grids(self.tune, methods, self.swept_keys)
-        first = Point({}, self.environment, methods, str(self.protocol), self.timing, {}, grids)
+        first = Point(
+            {}, self.environment, methods, str(self.protocol), self.timing, Lists(self.slots, self.feedback), {}, grids
+        )
         points = []
         for combination in product(*self.sweep.values()):
             values: dict[str, Any] = {}
@@ -192,7 +204,7 @@ def _swept(key: Any, values: Any) -> tuple[str | tuple[str, ...], list[Any]]:
 
 
 def _with_values(point: Point, values: dict[str, Any]) -> Point:
-    of_study = {"protocol"} | set(Timing._fields).difference(settings_of(type(point.environment)))
+    of_study = {"protocol"} | {*Timing._fields, *Lists._fields}.difference(settings_of(type(point.environment)))
     of_environment = {
         key.removeprefix("environment."): value
         for key, value in values.items()
@@ -205,12 +217,14 @@ def _with_values(point: Point, values: dict[str, Any]) -> Point:
         if key == "protocol":
             check_choice("protocol", value, PROTOCOLS)
             point = replace(point, protocol=value)
+        elif key in of_study and key in Lists._fields:
+            point = replace(point, lists=point.lists._replace(**{key: value}))
         elif key in of_study:
             point = replace(point, timing=Timing.of(**point.timing._asdict() | {key: value}))
         elif key.removeprefix("environment.") not in of_environment:
             check_key(point.methods, key)
             point = replace(point, methods=tuple(with_settings(method, {key: value}) for method in point.methods))
-    return point
+    return replace(point, lists=Lists.of(*point.lists))
 
 
 def _with_those_that_can_play(point: Point, group: list[str]) -> Point:
@@ -225,11 +239,10 @@ def _with_those_that_can_play(point: Point, group: list[str]) -> Point:
         raise ValueError(f"{in_need[0]} ranks item ids, and here arms have only features; it needs {way}")
     left_out = {}
     for method, (condition, words) in product(point.methods, conditions.items()):
-        if reason := method.refusal(condition, ball=ball):
+        if reason := method.refusal(condition, ball=ball, lists=point.lists):
             if method.name not in group:
-                raise ValueError(
-                    f"{method.name} cannot play {'here' if method.refusal_of_offer(ball=ball) else words}: {reason}"
-                )
+                where = "here" if method.refusal_of_offer(ball=ball, lists=point.lists) else words
+                raise ValueError(f"{method.name} cannot play {where}: {reason}")
             left_out[method.name] = reason
     return replace(point, methods=tuple(m for m in point.methods if m.name not in left_out), left_out=left_out)
 

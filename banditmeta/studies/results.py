@@ -124,13 +124,15 @@ class Results:
     def plays(self) -> pd.DataFrame:
         """With traces: each task's `choice` among the offered arms and its `reward`, in each `round` (from 1).
 
-        Where there are item ids, `item` is the chosen one. On a `Ball`, a choice is a vector.
+        Where there are item ids, `item` is the chosen one. On a `Ball`, a choice is a vector. A list has a row for each
+        `slot` (from 1), whose reward is NaN if nobody saw it, and for a choice 1 if that arm was taken.
         """
         parts = []
         for labels, outcome, trace in self._traces():
-            rounds, tasks = np.indices(trace.rewards.shape).reshape(2, -1)
-            choices = np.concatenate(list(trace.choices))
+            rounds, tasks, *slots = np.indices(trace.rewards.shape).reshape(trace.rewards.ndim, -1)
+            choices = trace.choices.reshape(len(rounds), *trace.choices.shape[trace.rewards.ndim :])
             where = {"task": tasks, "task_id": _task_ids(outcome)[tasks], "round": rounds + 1}
+            where |= {"slot": slots[0] + 1} if slots else {}
             played = {"choice": choices if choices.ndim == 1 else list(choices), "reward": trace.rewards.ravel()}
             parts.append(labels | where | played | ({} if trace.items is None else {"item": trace.items.ravel()}))
         return self._joined(parts, ["repeat", "task", "task_id", "round", "choice", "reward"])

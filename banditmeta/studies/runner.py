@@ -101,7 +101,7 @@ class Plan:
         for point, by_method in zip(self.points, trials, strict=True):
             world = self._identity(point.environment)
             setting = StoredPoint(
-                Identity(point.values).settings, world.settings, point.protocol, {}, {}, *point.timing
+                Identity(point.values).settings, world.settings, point.protocol, {}, {}, *point.timing, *point.lists
             )
             setting.code = self._code(point.environment)
             self.manifest.settings.append(setting)
@@ -131,7 +131,7 @@ class Plan:
     def _piece(self, point: Point, method: Method, seeds: Seeds) -> str:
         world = self._identity(point.environment)
         identified = self._identity(method)
-        rules = Rules(point.protocol, point.timing, self.study.traces and not seeds.trial)
+        rules = Rules(point.protocol, point.timing, self.study.traces and not seeds.trial, point.lists)
         measures = self.for_tuning if seeds.trial else self.study.measures
         measured = self._identity(measures)
         key = digest([code_digest(), world.key, identified.key, rules, seeds, measured.key])
@@ -216,6 +216,7 @@ def _provenance(job: Job, key: str, outcome: Outcome) -> dict[str, Any]:
         "method": identity.settings,
         "protocol": job.rules.protocol,
         **job.rules.timing._asdict(),
+        **job.rules.lists._asdict(),
         **job.seeds._asdict(),
         "generator_seeds": {name: str(job.seeds.number(*names)) for name, names in streams.items()},
         "versions": outcome.about["versions"],

@@ -53,6 +53,8 @@ class StoredPoint:
     pieces: dict[str, list[str]]
     delay: int | Sequence[int] = 0
     batch: int = 1
+    slots: int = 1
+    feedback: str = "each"
     #: The environment, as Python.
     code: str = ""
 
@@ -129,7 +131,7 @@ class Store:
         cells["earlier_regret"] = outcome.earlier_regret
         for name, value in (cells | (_trace_cells(outcome.trace) if outcome.trace else {})).items():
             table = table.append_column(name, pa.array([value]))
-        has_vectors = outcome.trace is not None and outcome.trace.choices.ndim > 2
+        has_vectors = outcome.trace is not None and outcome.trace.choices.ndim > outcome.trace.rewards.ndim
         document = dump_document("piece", {"key": key, "has_vectors": has_vectors, **about, "about": outcome.about})
         sink = pa.BufferOutputStream()
         pq.write_table(table.replace_schema_metadata({"banditmeta": document}), sink, write_page_checksum=True)
@@ -189,7 +191,8 @@ def _trace_cells(trace: Trace) -> dict[str, Any]:
 def _trace(row: dict[str, Any], rounds: int, body: dict[str, Any]) -> Trace:
     # Version 3 was written only for the choices on a `Ball`, which are vectors.
     has_vectors = body["version"] == 3 or body.get("has_vectors", False)
-    rewards = np.reshape(row["rewards"], (rounds, -1))
+    slots = body.get("slots", 1)
+    rewards = np.reshape(row["rewards"], (rounds, -1) + (slots,) * (slots > 1))
     choices = np.reshape(row["choices"], rewards.shape + (-1,) * has_vectors)
     items = np.reshape(row["items"], choices.shape) if "items" in row else None
     prior = parse_document("prior", row["prior"], Prior.from_document, "a piece") if "prior" in row else None

@@ -11,6 +11,7 @@ from banditmeta.data.columns import fold
 from banditmeta.data.items import Offers, id_order
 from banditmeta.data.logs import TaskLogs
 from banditmeta.data.schema import Crossing, Schema
+from banditmeta.data.slates import CHOICE, CHOICE_OR_NONE, feedback_of, in_whole_slates
 from banditmeta.data.trials import MOST_TRIALS, as_zeros_and_ones
 from banditmeta.io.frames import cells, notes, numerals
 from banditmeta.io.frames.columns import Part, assemble, read_parts
@@ -75,6 +76,7 @@ def encode_logs(
         profiles=people.values if people.columns else None,
         items=catalogue,
         offers=offers,
+        feedback=rows.feedback,
         ordered=layout.item is None or layout.time is not None,
         needs_features=bool(catalogue or crossing),
         utc_offsets=utc_offsets(header.column(roles["time"])) if layout.time else (),
@@ -103,7 +105,7 @@ def _describes_item(header: Header, position: int, item: int) -> bool:
 class Rows:
     """The complete rows of the main table: `tasks`, the feature `parts`, and the other fields of logs `by_row`.
 
-    `order` groups them by task, in order of time.
+    `order` groups them by task, in order of time. A slate's rows lie together, and all have the time of its first.
     """
 
     def __init__(self, header: Header, roles: dict[str, int], positions: list[int], layout: Layout) -> None:
@@ -117,6 +119,7 @@ class Rows:
         if not layout.drop_missing:
             parts = [part.with_missing_category(header.column(at)) for at, part in zip(positions, parts, strict=True)]
         keys = {"task": list(map(header.find, layout.task_columns)), "item": [roles["item"]] if layout.item else []}
+        keys["slate"] = [roles["slate"]] if layout.slate else []
         ids = {part: read_key(list(map(header.column, key))) for part, key in keys.items() if key}
 
         gaps: dict[int, Mask] = {}
@@ -129,7 +132,14 @@ class Rows:
         if layout.offered:
             gaps[roles["offered"]] = cells.matches(cells.as_text(column["offered"]), cells.MISSING)
         complete = _complete_rows(header, gaps, layout.drop_missing)
-        self.kept = keep = _rows_that_count(column, by_row, complete)
+        keep = _rows_that_count(column, by_row, complete)
+        self.feedback: str | None = None
+        if layout.slate:
+            slates = ids["slate"][0] + (len(keep) + 1) * ids["task"][0] if layout.task else ids["slate"][0]
+            by_row["slate"] = pd.factorize(slates)[0]
+            self.feedback, keep = _answered(by_row, keep)
+            ids.setdefault("task", (by_row["slate"], np.arange(len(keep))))
+        self.kept = keep
         if layout.propensity and (wrong := (by_row["propensity"] <= 0) | (by_row["propensity"] > 1)).any():
             cells.refuse(column["propensity"], wrong, "is not a propensity, which is above 0 and at most 1")
 
@@ -140,7 +150,11 @@ class Rows:
             del self.by_row["weight"]
         everyone = np.arange(len(keep))
         self.tasks, self.task_ids = _still_used(*ids.get("task", (everyone, everyone)), keep)
-        self.order = np.lexsort([self.by_row["time"], self.tasks] if layout.time else [self.tasks])
+        ties = [self.by_row[name] for name in ("time", "slate") if name in self.by_row]
+        if layout.slate and layout.time:
+            self.by_row["time"] = pd.Series(ties[0]).groupby(ties[1]).transform("min").to_numpy()
+            ties.append(self.by_row["time"])
+        self.order = np.lexsort([*ties, self.tasks])
         if layout.item:
             self.by_row["item_codes"], self.item_ids = _still_used(*ids["item"], keep)
             self.item_column = header.names[roles["item"]]
@@ -148,6 +162,19 @@ class Rows:
         if layout.offered:
             found = read_offers(column["offered"][keep], self.by_row["item_codes"], self.item_ids)
             self.by_row["offer_codes"], self.offers, self.item_ids = found
+
+
+def _answered(by_row: dict[str, NDArray[Any]], keep: Mask) -> tuple[str, Mask]:
+    """How the slates were answered, and the rows to keep. A choice with one of its arms missing is of no use."""
+    slate = by_row["slate"]
+    whole = in_whole_slates(slate, keep)
+    rows = np.flatnonzero(whole if whole.any() else keep)
+    rows = rows[np.lexsort([by_row[name][rows] for name in ("time", "slate") if name in by_row])]
+    feedback = feedback_of(slate[rows], by_row["reward"][rows])
+    if feedback not in (CHOICE, CHOICE_OR_NONE) or not whole.any() or (whole == keep).all():
+        return feedback, keep
+    tell(f"{np.sum(keep & ~whole):,} more rows are dropped, since a choice counts only with all the rows of its slate")
+    return feedback, whole
 
 
 def _rows_that_count(column: dict[str, pd.Series], by_row: dict[str, NDArray[Any]], complete: Mask) -> Mask:

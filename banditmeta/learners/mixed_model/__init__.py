@@ -5,6 +5,7 @@ maximiser       its maximum at one rank
 rank            the search for the rank
 shrinkage       cross-validated shrinkage of that maximum
 sites           any likelihood's rows as weighted Gaussian rows, by expectation propagation
+slate_sites     the same for choices
 corrections     what the sites get wrong about the covariance
 groups          integrating out the user-item random effects
 random_effects  their variances

@@ -19,6 +19,7 @@ import numpy as np
 from banditmeta._support.checks import Array, Mask, read_only
 from banditmeta._support.progress import progress
 from banditmeta.data.logs import TaskLogs
+from banditmeta.data.slates import slate_starts
 from banditmeta.learners.mixed_model.marginal import MarginalLikelihood, Parameters
 from banditmeta.learners.mixed_model.maximiser import Maximiser, Optimum, fit_isotropic, free_parameters, vague
 from banditmeta.learners.mixed_model.profiles import profile_effect, profile_shifts
@@ -26,9 +27,10 @@ from banditmeta.learners.mixed_model.random_effects import ItemVariances
 from banditmeta.learners.mixed_model.rank import SLACK, most_directions, prune_rank, sample_of, search_rank
 from banditmeta.learners.mixed_model.shrinkage import error_of_mean, least_tau2, least_variance, shrunk
 from banditmeta.learners.mixed_model.sites import Sites, in_users_units, with_mean_reward_of
+from banditmeta.learners.mixed_model.slate_sites import SlateSites
 from banditmeta.learners.scaler import Scaler
 from banditmeta.learners.settings import Settings
-from banditmeta.model.likelihoods import Likelihood
+from banditmeta.model.likelihoods import Choice, Likelihood
 from banditmeta.model.model import Component, RandomEffects
 from banditmeta.model.prior import Prior
 
@@ -154,9 +156,12 @@ def fit_population(
     scaler = Scaler.standardised(logs, likelihood, by_active_rows=settings.active_rows).within(support)
     sites = Sites.exact(scaler) if likelihood.is_conjugate else Sites.empty(scaler)
     items = ItemVariances.of(scaler) if settings.random_effects else None
+    answers = logs.n_rows
+    if isinstance(likelihood, Choice) and logs.slate is not None:
+        sites, items, answers = SlateSites.of(scaler, likelihood), None, len(slate_starts(logs.slate))
     theta = vague(scaler.dim) if likelihood.is_linear else vague(scaler.dim)._replace(sigma2=1.0)
     # One click of each task says nothing of how tasks differ. Weighted visits would have their weights explained by it.
-    is_pooled = (logs.weight is not None or likelihood.is_exhaustive) and (logs.are_visits or logs.counts.max() == 1)
+    is_pooled = (logs.weight is not None or likelihood.is_exhaustive) and (logs.are_visits or answers == logs.n_tasks)
     rank = 0 if is_pooled else rank
 
     def pooled_tau2(sigma2: float) -> float:
@@ -183,6 +188,8 @@ def fit_population(
                 # μ is fitted under τ's floor, which would else raise the chances of an item with unusual features.
                 tau2 = pooled_tau2(theta.sigma2) * (logs.weight is None)
                 maximise, theta = replace(maximise, free_tau=False), theta._replace(tau2=tau2)
+        elif not likelihood.is_linear:
+            maximise = _with_room_for_mean(maximise, theta, scaler)
 
         marginal = whole.less(shifts)
         before = maximise.penalised(marginal, theta)[0] if sweep else np.inf
@@ -276,6 +283,15 @@ def _start(
         L = scaler.to_scaled(previous.factor[:, : previous.rank])
         start = start._replace(L=L[:, L.any(axis=0)][:, : most_directions(marginal)][:, :rank])
     return maximise, start
+
+
+def _with_room_for_mean(maximise: Maximiser, theta: Parameters, scaler: Scaler) -> Maximiser:
+    """Under a non-linear link, only the sweeps show how large a typical task's weights are. μ's prior follows them."""
+    assert maximise.mean_precision is not None
+    is_slope = scaler.one == 0
+    variance = np.sum((theta.mean**2 + theta.covariance.diagonal())[is_slope]) / scaler.dim
+    precision = np.minimum(maximise.mean_precision, 1 / max(variance, np.finfo(float).eps))
+    return replace(maximise, mean_precision=np.where(is_slope, precision, maximise.mean_precision))
 
 
 def _toward(start: Parameters, aim: Parameters, step: float, likelihood: Likelihood, scaler: Scaler) -> Parameters:

@@ -11,9 +11,10 @@ from banditmeta.data.logs import TaskLogs
 from banditmeta.data.sampling import miss_weight
 from banditmeta.learners.mixed_model.marginal import Parameters
 from banditmeta.learners.mixed_model.sites import ROWS_AT_ONCE, Cavities, Sites
+from banditmeta.learners.mixed_model.slate_sites import SlateSites
 from banditmeta.learners.scaler import Scaler
 from banditmeta.learners.settings import Settings
-from banditmeta.model.likelihoods import StudentT, usual_likelihood
+from banditmeta.model.likelihoods import Choice, StudentT, usual_likelihood
 from banditmeta.model.likelihoods.quadrature import COARSE
 from banditmeta.model.model import Component, Model
 from banditmeta.model.prior import Seen
@@ -48,9 +49,14 @@ class NewRows:
         self.miss_weight = 1.0 if self.likelihood.is_linear else miss_weight(logs)
         weights = weights / np.where(logs.reward, 1, self.miss_weight)
         self.sites = replace(Sites.empty(scaler), row_weights=weights, ratios=ratios)
+        if isinstance(self.likelihood, Choice):
+            self.sites = SlateSites.of(scaler, self.likelihood)
 
     def sweep(self, offsets: Array | float) -> None:
         """Make the sites anew, for an η that also has these offsets. The sites' means are less the offsets."""
+        if isinstance(self.sites, SlateSites):  # They have no levels.
+            self.sites = self.sites.updated(self.likelihood, self.theta, self.shifts, 1.0, Settings())[1]
+            return
         offsets = offsets + np.log(self.miss_weight)
         cavities = self.sites.cavities(self.theta, self.shifts)
         weight, mean = self._sites_from(cavities._replace(mean=cavities.mean + offsets))

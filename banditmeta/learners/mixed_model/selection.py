@@ -15,7 +15,9 @@ import numpy as np
 from banditmeta._support.checks import Array, Mask
 from banditmeta._support.progress import progress
 from banditmeta.data.logs import TaskLogs
+from banditmeta.data.slates import slate_starts
 from banditmeta.data.splits import task_folds
+from banditmeta.inference.choices import choice_log_likelihoods
 from banditmeta.inference.replay import prequential_errors
 from banditmeta.learners.mixed_model.candidate import Candidate
 from banditmeta.learners.significance import is_clear_gain
@@ -119,6 +121,10 @@ def task_losses(current: Model, proposed: Model, logs: TaskLogs, most_rows: int)
     weight for both, from the mean of their predictions. It is free of the row's reward, so the better expectation still
     wins.
     """
+    if logs.are_choices and logs.slate is not None:  # Both have one likelihood, so their densities compare.
+        starts, known = slate_starts(logs.slate), np.full(logs.n_tasks, most_rows)
+        found = (np.nan_to_num(choice_log_likelihoods(model, logs, known, most_rows)) for model in (current, proposed))
+        return [-1.0 * np.bincount(logs.owners[starts], own * logs.relative_weights[starts]) for own in found]
     family = current.likelihood if current.likelihood.name == proposed.likelihood.name else Normal()
     errors = [prequential_errors(model, logs, most_rows) for model in (current, proposed)]
     expected = logs.reward - np.mean(errors, axis=0)

@@ -3,6 +3,7 @@
 from banditmeta._support.checks import Array
 from banditmeta.model.likelihoods.amount import Amount
 from banditmeta.model.likelihoods.bernoulli import Bernoulli
+from banditmeta.model.likelihoods.choice import Choice
 from banditmeta.model.likelihoods.count import Count
 from banditmeta.model.likelihoods.interface import Likelihood
 from banditmeta.model.likelihoods.normal import Normal
@@ -10,7 +11,8 @@ from banditmeta.model.likelihoods.ordinal import Ordinal
 from banditmeta.model.likelihoods.student import StudentT
 
 __all__ = [
-    "LIKELIHOODS", "Amount", "Bernoulli", "Count", "Likelihood", "Normal", "Ordinal", "StudentT", "usual_likelihood",
+    "LIKELIHOODS", "OF_REWARDS", "Amount", "Bernoulli", "Choice", "Count", "Likelihood", "Normal", "Ordinal",
+    "StudentT", "usual_likelihood",
 ]  # fmt: skip
 
 #: By name. `Auto` tries them in this order.
@@ -21,7 +23,10 @@ LIKELIHOODS: dict[str, type[Likelihood]] = {
     Ordinal.name: Ordinal,
     Count.name: Count,
     Amount.name: Amount,
+    Choice.name: Choice,
 }
+#: Those under which an arm has a reward of its own.
+OF_REWARDS = [name for name in LIKELIHOODS if name != Choice.name]
 
 
 def usual_likelihood(rewards: Array) -> Likelihood:
