@@ -11,6 +11,7 @@ PARTS = [
     "fits",
     "trace_norm",
     "mixed_model",
+    "mixed_logit",
     "scaling",
     "memory",
     "commands",

@@ -15,6 +15,7 @@ from experiments import (
     few_shot,
     images,
     league,
+    lists,
     loop,
     movielens,
     onboarding,
@@ -30,6 +31,7 @@ MODULES = (
     curves,
     bandits,
     league,
+    lists,
     estimation,
     few_shot,
     movielens,
@@ -64,7 +66,11 @@ def main() -> None:
     out.mkdir(parents=True, exist_ok=True)
     for name in options.names or [name for name in EXPERIMENTS if name not in ONLY_BY_NAME]:
         print(f"\n## {name}: {EXPERIMENTS[name].__doc__}\n", flush=True)
-        if options.quick and not options.data and EXPERIMENTS[name] in (*movielens.EXPERIMENTS, league.league_real):
+        if (
+            options.quick
+            and not options.data
+            and EXPERIMENTS[name] in (*movielens.EXPERIMENTS, league.league_real, lists.movielens_lists)
+        ):
             print("Skipped: a quick run downloads nothing. Pass --data.")
             continue
         if not options.tables and EXPERIMENTS[name] in (

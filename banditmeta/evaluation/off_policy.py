@@ -102,7 +102,7 @@ def evaluate(
         predicted[rows] = walk.predicted
         for name, found in walk.terms.items():
             terms[name].chance[rows], terms[name].direct[rows] = found
-    objection = contradiction(as_read if logs.slate is None else logs, predicted)
+    objection = contradiction(as_read if logs.slate is None else logs)
     doubts = [f"{name}: {SEEN_BEFORE}" for name, (prior, _) in given.items() if not _is_from_before(prior, logs)]
     evaluation = Evaluation(logs, terms, predicted, notes, doubts, objection)
     for note in evaluation.warnings:

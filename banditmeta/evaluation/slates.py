@@ -11,6 +11,8 @@ from banditmeta.evaluation.verdicts import SURE, Overlap
 
 #: Rows that are apart by at most this share of the logs' span may have been shown together: in a day, about a second.
 MOMENT = 1e-5
+#: The share of chance's pairs of paying slots that is still no sign of competition. Tastes alone remove a few.
+FEWEST_PAIRS = 3 / 4
 HIDDEN_SLATES = (
     "rows that follow each other at once repeat an item too seldom for separate choices. If they were shown together, "
     "name their column with slate (--slate); if an item could not come again, list those that could (offered)"
@@ -64,11 +66,9 @@ def _numeric_contexts(logs: TaskLogs) -> dict[str, Array]:
     return {name: logs.own_features[:, at] for at, name in names.items() if name in numeric}
 
 
-def contradiction(logs: TaskLogs, predicted: Array) -> str:
-    """Why no method's value can be estimated, if so. The rows' rewards were `predicted` before their slates."""
-    if logs.slate is None:
-        return HIDDEN_SLATES * _hide_slates(logs)
-    return COMPETING_SLOTS * _slots_compete(logs, logs.reward - predicted)
+def contradiction(logs: TaskLogs) -> str:
+    """Why no method's value can be estimated, if so."""
+    return HIDDEN_SLATES * _hide_slates(logs) if logs.slate is None else COMPETING_SLOTS * _slots_compete(logs)
 
 
 def _hide_slates(logs: TaskLogs) -> bool:
@@ -84,10 +84,11 @@ def _hide_slates(logs: TaskLogs) -> bool:
     return bool(follows.any()) and not Overlap(1.0 * is_repeat[follows], logs.propensity[1:][follows]).is_identified
 
 
-def _slots_compete(logs: TaskLogs, residuals: Array) -> bool:
-    """Whether the residuals of one slate are clearly negatively correlated. A task's own taste makes them alike."""
+def _slots_compete(logs: TaskLogs) -> bool:
+    """Whether two slots of a slate clearly pay together too seldom, given how often each item pays in each slot."""
     assert logs.slate is not None
+    pays = 1.0 * (logs.reward > logs.reward.min())
+    rates = pd.Series(pays).groupby([slots_of(logs.slate), logs.item_codes]).transform("mean").to_numpy()
     starts = slate_starts(logs.slate)
-    products = np.add.reduceat(residuals, starts) ** 2 - np.add.reduceat(residuals**2, starts)
-    by_task = np.bincount(logs.owners[starts], products)
-    return bool(by_task.sum() < -SURE * np.sqrt(by_task @ by_task))
+    pairs, by_chance = (np.sum(np.add.reduceat(own, starts) ** 2) / 2 - own @ own / 2 for own in (pays, rates))
+    return bool(pairs < min(FEWEST_PAIRS * by_chance, by_chance - SURE * np.sqrt(max(by_chance, 0))))

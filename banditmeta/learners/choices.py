@@ -34,6 +34,11 @@ def likelihood_of(logs: TaskLogs) -> Choice:
     return Choice(may_take_none=logs.feedback == CHOICE_OR_NONE)
 
 
+def are_yes_or_no(logs: TaskLogs) -> bool:
+    """Whether these are slates of clicks, or the `linear_rows` of choices. Such rows are mostly noise to a line."""
+    return logs.feedback == DIFFERENCES or (logs.slate is not None and bool(np.isin(logs.reward, (0, 1)).all()))
+
+
 def on_differences(fit: Fit) -> Fit:
     """Decorate a linear learner's `fit` or `refit`, so that it also learns from logs of choices.
 

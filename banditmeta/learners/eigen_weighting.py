@@ -19,7 +19,7 @@ from banditmeta._support.checks import Array, Indices, as_array, check_integer, 
 from banditmeta.data.logs import TaskLogs
 from banditmeta.data.splits import task_folds
 from banditmeta.learners.blocks import project
-from banditmeta.learners.choices import on_differences
+from banditmeta.learners.choices import are_yes_or_no, on_differences
 from banditmeta.learners.empirical_bayes import EmpiricalBayes
 from banditmeta.learners.features import learn_features
 from banditmeta.learners.interface import Learner, in_canonical_order, refit, refuse_weights, warm_start
@@ -48,7 +48,8 @@ class EigenWeighting:
         None stands for half the rows of the median past task.
     directions : int, optional
         R, the columns of Λ. By default it is chosen on a fifth of the tasks, held out; if too few of them have more
-        than `shots` rows, by the risk formula.
+        than `shots` rows, by the risk formula. To interpolate clicks or choices is worse than to learn nothing, so on
+        slates of those it is the source's rank.
     source : learner
         Estimates Σ_T. The paper's choice is `Moments("split", rank=d)`.
     seed : int
@@ -88,6 +89,8 @@ class EigenWeighting:
         shots = self.shots or max(int(np.median(logs.counts)) // 2, 1)
         source, whole = self._estimate(logs)
         directions, chosen_by = self.directions, "setting"
+        if directions is None and are_yes_or_no(logs):
+            directions, chosen_by = source.rank, "source"
         if directions is None:
             directions = self._held_out_directions(logs, shots)
             chosen_by = "held-out tasks"

@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 from banditmeta._support.checks import Array, Indices, check_choice, check_flag, check_integer, check_rank
 from banditmeta.data.logs import TaskLogs, check_logs
 from banditmeta.learners.blocks import Blocks
-from banditmeta.learners.choices import DIFFERENCES, on_differences
+from banditmeta.learners.choices import are_yes_or_no, on_differences
 from banditmeta.learners.features import learn_features
 from banditmeta.learners.interface import in_canonical_order, noted_if_blank, refuse_weights
 from banditmeta.learners.scaler import Scaler, task_average, weighted_gram
@@ -89,12 +89,6 @@ def _residuals(scaler: Scaler, mean: Array) -> TaskLogs:
     )
 
 
-def _are_squares_blind(logs: TaskLogs) -> bool:
-    """Whether these are slates of clicks, or the `linear_rows` of choices."""
-    is_blind = logs.feedback == DIFFERENCES or (logs.slate is not None and np.isin(logs.reward, (0, 1)).all())
-    return bool(is_blind and logs.counts.max() > 1)
-
-
 @dataclass(frozen=True)
 class Moments:
     """A basis B of the shared subspace: the leading eigenvectors of a moment matrix, on whitened features.
@@ -161,7 +155,7 @@ class Moments:
 
     @on_differences
     def fit(self, logs: TaskLogs) -> Prior:
-        if self.estimator == "squares" and _are_squares_blind(logs):
+        if self.estimator == "squares" and are_yes_or_no(logs) and logs.counts.max() > 1:
             return replace(self, estimator="pairs").fit(logs)
         logs = learn_features(logs, Settings(seed=self.seed))
         refuse_weights(self, logs)

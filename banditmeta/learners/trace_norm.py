@@ -8,7 +8,7 @@ from banditmeta._support.checks import Array, check_choice, check_flag, check_in
 from banditmeta.data.logs import TaskLogs, check_logs
 from banditmeta.data.splits import task_folds
 from banditmeta.learners.blocks import Blocks
-from banditmeta.learners.choices import on_differences
+from banditmeta.learners.choices import are_yes_or_no, on_differences
 from banditmeta.learners.features import learn_features
 from banditmeta.learners.interface import in_canonical_order, noted_if_blank, warm_start, warn_unconverged
 from banditmeta.learners.mixed_model.marginal import MarginalLikelihood, Parameters
@@ -49,7 +49,8 @@ class TraceNorm:
     Parameters
     ----------
     penalty : float, "auto" or "cv"
-        λ. "auto" is 1.5 times the noise level of λ, with σ estimated in turn; "cv" scores held-out tasks.
+        λ. "auto" is 1.5 times the noise level of λ, with σ estimated in turn; "cv" scores held-out tasks. On slates
+        of clicks or choices that margin would silence every direction, so there "auto" is "cv".
         `fit` applies it to whitened features, and `solve` to the features as given.
     rank : int, optional
         Keep this many singular vectors; by default all that the solution has.
@@ -113,14 +114,15 @@ class TraceNorm:
         blocks = Blocks.of(scaler)
         even = balanced(blocks)
         W = None
-        if self.penalty == "auto":
+        penalty = "cv" if self.penalty == "auto" and are_yes_or_no(logs) and logs.n_tasks > 1 else self.penalty
+        if penalty == "auto":
             # From σ = rms(y), scarce data would stick at rank 0.
             noise = 0.5 if previous is None else min(previous.noise / scaler.reward_scale, 0.5)
             penalty, W = self._auto_penalty(blocks, even, noise)
-        elif self.penalty == "cv":
+        elif isinstance(penalty, str):
             penalty = self._cv_penalty(blocks, even)
         else:
-            penalty = self.penalty / scaler.reward_scale
+            penalty = penalty / scaler.reward_scale
         solution = self._solve(even, penalty, self.tol or FIT_TOL, W)
         values, basis = _directions(solution.deviations)
         if self.rank is not None:

@@ -78,11 +78,35 @@ def test_a_numeric_context_tells_the_slots_of_shuffled_rows(prior, slates):
 
 
 @pytest.mark.parametrize("context", [[], ["slot"]])
-@pytest.mark.parametrize("busy", [1, 40, 400])
-def test_several_slates_may_share_a_date(prior, slates, busy, context):
-    frame = slates.assign(at=slates["at"].where(slates["user"] >= busy, 0))
-    logs = bm.TaskLogs.from_frame(frame, **COLUMNS, context=context, ignore=[] if context else ["slot"])
-    assert value_of(logs, bm.Method("greedy", prior, bm.BayesGreedy()))["value"] == pytest.approx(2.75, abs=0.1)
+def test_a_column_tells_the_slates_whatever_the_times(prior, slates, context):
+    method = bm.Method("greedy", prior, bm.BayesGreedy())
+    options = COLUMNS | {"context": context, "ignore": [] if context else ["slot"]}
+    for times in (0, slates["at"] + slates["slot"] / 1000):
+        frame = slates.assign(visit=slates["at"], at=times)
+        found = value_of(bm.TaskLogs.from_frame(frame, **options, slate="visit"), method)
+        assert found["value"] == pytest.approx(2.75, abs=0.1)
+        unnamed = bm.evaluate(bm.TaskLogs.from_frame(frame.drop(columns="visit"), **options), [method], folds=2)
+        assert unnamed.summary()["value"].iloc[1:].isna().all()
+        assert "name their column with slate" in unnamed.verdicts["greedy"].reason
+
+
+@pytest.mark.parametrize("compete", [False, True])
+def test_slots_that_compete_get_no_estimate(compete, rng):
+    item = rng.random((900, 6)).argsort()[:, :3]
+    clicks = rng.random(item.shape) < np.array([0.7, 0.6, 0.5, 0.1, 0.1, 0.1])[item]
+    clicks &= (clicks.cumsum(axis=1) == 1) | (not compete)
+    frame = pd.DataFrame({"user": np.arange(900).repeat(3), "at": 0, "item": item.ravel(), "y": 1 * clicks.ravel()})
+    evaluation = bm.evaluate(
+        bm.TaskLogs.from_frame(frame.assign(p=1 / 6), **COLUMNS, slate="at"), ["item-mean"], folds=2
+    )
+    assert ("the slots compete" in evaluation.verdicts["item-mean"].reason) == compete
+    assert evaluation.summary()["value"].iloc[-1] == pytest.approx(np.nan if compete else 0.6, abs=0.05, nan_ok=True)
+
+
+def test_a_rule_cannot_put_one_item_in_every_slot(slates):
+    logs = bm.TaskLogs.from_frame(slates, **COLUMNS, context=["slot"])
+    with pytest.raises(ValueError, match="twice for one slate"):
+        value_of(logs, bm.Method("best", None, bm.Rule(lambda rows: 0)))
 
 
 def test_rows_of_one_day_that_repeat_items_are_separate_choices(prior, rng):
