@@ -9,6 +9,7 @@ from banditmeta.data.columns import names_of
 from banditmeta.data.features import features_of
 from banditmeta.data.logs import TaskLogs
 from banditmeta.data.times import is_dated
+from banditmeta.learners.choices import likelihood_of, linear_rows
 from banditmeta.learners.scaler import SAMPLE_ARMS, Scaler, feature_moment
 from banditmeta.model.basis import BasisExpansion, Splines
 from banditmeta.model.prior import Prior
@@ -36,7 +37,9 @@ class Findings:
         self.prior = prior
         self.logs = logs
         #: From weights to loadings on standardised features, in which the intercept is a task's level.
-        self.standard = np.linalg.inv(Scaler.standardised(logs).forward)
+        self.standard = np.linalg.inv(
+            Scaler.standardised(logs, likelihood_of(logs) if logs.are_choices else None).forward
+        )
         self.names = logs.schema.feature_names if logs.schema else [f"x{i}" for i in range(logs.dim)]
         self.items: Array = np.zeros((0, logs.dim))
         if logs.items and logs.item_codes is not None and logs.schema and logs.schema.items:
@@ -48,8 +51,8 @@ class Findings:
             self.labels = [str((labels is not None and labels[i]) or logs.items.ids[i]) for i in known]
 
     def directions(self, most: int = 5) -> list[Direction]:
-        factor = self.prior.factor
-        variance = np.sum(factor * (feature_moment(self.logs) @ factor), axis=0)
+        factor, rows = self.prior.factor, linear_rows(self.logs) if self.logs.are_choices else self.logs
+        variance = np.sum(factor * (feature_moment(rows) @ factor), axis=0)
         found = []
         for weights, part in zip(factor.T[: min(self.prior.rank, most)], variance, strict=False):
             if part > 0:

@@ -21,7 +21,7 @@ POINTS, WALKING_POINTS = 1024, 128
 
 
 class Chances(NamedTuple):
-    """Each arm's chance among its slate under R `draws` of η, (M, R, K), and the draws' `weights` (M, R)."""
+    """Each arm's chance among its slate under R `draws` of η, (M, K, R), and the draws' `weights` (M, R)."""
 
     draws: Array
     weights: Array
@@ -29,7 +29,7 @@ class Chances(NamedTuple):
     @classmethod
     def of(cls, belief: Belief, arms: Arms, *, has_none: bool, points: int = POINTS) -> "Chances":
         if not isinstance(belief, Posterior | Mixture):
-            return cls(softmax(belief.predict(arms)[:, None], has_none=has_none), np.ones((len(arms.features), 1)))
+            return cls(softmax(belief.predict(arms)[..., None], has_none=has_none), np.ones((len(arms.features), 1)))
         draws, weights = [], []
         for chance, posterior in belief.parts():
             shared = posterior.loadings(arms)[0]
@@ -39,18 +39,18 @@ class Chances(NamedTuple):
             U, sizes, directions = np.linalg.svd(F, full_matrices=False)
             signs = np.sign(directions.sum(axis=2))
             z = normal_points(points, sizes.shape[1])
-            draws.append(softmax(mean[:, None] + z @ (U * (signs * sizes)[:, None]).mT, has_none=has_none))
+            draws.append(softmax(mean[..., None] + U * (signs * sizes)[:, None] @ z.T, has_none=has_none))
             weights.append(np.repeat(chance[:, None] / len(z), len(z), axis=1))
-        return cls(np.hstack(draws), np.hstack(weights))
+        return cls(np.dstack(draws), np.hstack(weights))
 
     @property
     def mean(self) -> Array:
-        return np.asarray(np.vecmat(self.weights, self.draws))
+        return np.asarray(np.matvec(self.draws, self.weights))
 
     def interval(self, level: float) -> Array:
         """(M, K, 2)."""
-        weights = np.broadcast_to(self.weights[..., None], self.draws.shape)
-        ends = np.quantile(self.draws, [(1 - level) / 2, (1 + level) / 2], 1, method="inverted_cdf", weights=weights)
+        weights = np.broadcast_to(self.weights[:, None], self.draws.shape)
+        ends = np.quantile(self.draws, [(1 - level) / 2, (1 + level) / 2], 2, method="inverted_cdf", weights=weights)
         return np.moveaxis(ends, 0, -1)
 
 

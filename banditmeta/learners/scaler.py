@@ -10,7 +10,7 @@ from banditmeta._support.checks import Array, Mask
 from banditmeta._support.linalg import whitening
 from banditmeta.data.batches import row_batches
 from banditmeta.data.logs import TaskLogs
-from banditmeta.data.slates import slate_sizes, slate_starts
+from banditmeta.data.slates import CHOICE, slate_sizes, slate_starts
 from banditmeta.model.likelihoods import Choice, Likelihood, Normal
 from banditmeta.model.model import Component
 from banditmeta.model.prior import Prior, Seen
@@ -70,14 +70,10 @@ def _when_active(logs: TaskLogs, deviation: Array, varies: Mask) -> Array:
     return np.where(varies, active * np.sqrt(share[varies].mean()), deviation)
 
 
-def _within_slates(logs: TaskLogs, scale: Array) -> Array:
-    """Each feature's deviation from its slates' means, or its `scale` if it has none."""
+def _less_slate_means(logs: TaskLogs) -> Array:
     assert logs.slate is not None
     starts, sizes = slate_starts(logs.slate), slate_sizes(logs.slate)
-    means = np.add.reduceat(logs.features, starts) / sizes[:, None]
-    squares = np.sum((logs.features - means.repeat(sizes, axis=0)) ** 2, axis=0)
-    deviation = np.sqrt(squares / max(logs.n_rows - len(sizes), 1))
-    return np.where(deviation > CONSTANT * scale, deviation, scale)
+    return np.asarray(logs.features - (np.add.reduceat(logs.features, starts) / sizes[:, None]).repeat(sizes, axis=0))
 
 
 @dataclass(frozen=True)
@@ -115,7 +111,8 @@ class Scaler:
         varies = np.arange(logs.dim) != at
         rescaled = varies & by_active_rows
         if isinstance(likelihood, Choice) and not likelihood.may_take_none:
-            return scaler.divided_by(_within_slates(logs, scaler.feature_scale))
+            within = np.sqrt(np.mean(_less_slate_means(logs) ** 2, axis=0))
+            return scaler.divided_by(np.where(within > CONSTANT * scaler.feature_scale, within, scaler.feature_scale))
         if at is None:
             return scaler.divided_by(_when_active(logs, scaler.feature_scale, rescaled))
         mean = scaler.feature_mean
@@ -162,10 +159,11 @@ class Scaler:
 
     @cached_property
     def typical_arm(self) -> TypicalArm:
-        """In these coordinates."""
+        """In these coordinates. Where one arm of each slate is taken, only its difference from the others counts."""
         moment = np.zeros((self.dim, self.dim))
+        features = _less_slate_means(self.logs) if self.logs.feedback == CHOICE else self.logs.features
         for rows in row_batches(self.logs):
-            X = self.logs.features[rows] @ self.forward
+            X = features[rows] @ self.forward
             moment += X.T @ X / self.logs.n_rows
         return TypicalArm(self.feature_mean @ self.forward, moment, self.one)
 

@@ -74,10 +74,10 @@ def differencing(size: int, *, has_none: bool) -> Array:
 
 
 def softmax(eta: Array, *, has_none: bool) -> Array:
-    """Along the last axis."""
-    top = eta.max(axis=-1, keepdims=True, initial=0 if has_none else -np.inf)
+    """Along the axis after the first. NumPy is several times slower along a short last one."""
+    top = eta.max(axis=1, keepdims=True, initial=0 if has_none else -np.inf)
     odds = np.exp(eta - top)
-    return np.asarray(odds / (odds.sum(axis=-1, keepdims=True) + (np.exp(-top) if has_none else 0)))
+    return np.asarray(odds / (odds.sum(axis=1, keepdims=True) + (np.exp(-top) if has_none else 0)))
 
 
 @lru_cache(maxsize=64)
@@ -97,8 +97,8 @@ def _root(matrix: Array) -> Array:
 
 
 def _chances_at_points(mean: Array, covariance: Array) -> Array:
-    """(S, points, r). The arm with d = 0 has the rest."""
-    return softmax(mean[:, None] + normal_points(POINTS, mean.shape[1]) @ _root(covariance).mT, has_none=True)
+    """(S, r, points). The arm with d = 0 has the rest."""
+    return softmax(mean[..., None] + _root(covariance) @ normal_points(POINTS, mean.shape[1]).T, has_none=True)
 
 
 class SlateSite(NamedTuple):
@@ -115,8 +115,8 @@ class SlateSite(NamedTuple):
     def under(cls, mean: Array, covariance: Array, taken: Array) -> Self:
         """For the posterior N(mean, covariance)."""
         p = _chances_at_points(mean, covariance)
-        expected = p.mean(axis=1)
-        precision = expected[..., None] * np.eye(mean.shape[1]) - p.mT @ p / p.shape[1]
+        expected = p.mean(axis=2)
+        precision = expected[..., None] * np.eye(mean.shape[1]) - p @ p.mT / p.shape[2]
         return cls(precision, np.matvec(precision, mean) + taken - expected)
 
     @classmethod
@@ -150,6 +150,6 @@ class SlateSite(NamedTuple):
 
 def log_evidence(mean: Array, covariance: Array, taken: Array) -> Array:
     """log E p of the arm that was taken, (S,), for the belief N(mean, covariance) before the choice."""
-    p = _chances_at_points(mean, covariance).mean(axis=1)
+    p = _chances_at_points(mean, covariance).mean(axis=2)
     chance = np.where(taken.any(axis=1), np.vecdot(p, taken), 1 - p.sum(axis=1))
     return np.asarray(np.log(np.maximum(chance, np.finfo(float).eps)))
