@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import product
 from numbers import Real
 from types import ModuleType, SimpleNamespace
@@ -12,7 +13,9 @@ import numpy as np
 from banditmeta._support.checks import Array, Indices
 from banditmeta._support.optional import copied, declared, shortcut
 from banditmeta.data.logs import TaskLogs
+from banditmeta.data.slates import EACH
 from banditmeta.environments import Environment
+from banditmeta.environments.lists import Lists
 from banditmeta.learners import Learner
 from banditmeta.learners.interface import fit_any
 from banditmeta.model.prior import Prior
@@ -69,7 +72,8 @@ def check_policy(policy: Policy | SharingPolicy, *, dim: int = 6, prior: Any = N
     `rng`. Its `start_batch`, `counters` and `independent_groups` must be what they claim.
 
     A population is tried under every protocol. What `plays_ball` is also tried on a `Ball`. Given a `prior`, or any
-    other object for arms of `dim` features, the policy is tried on that alone.
+    other object for arms of `dim` features, the policy is tried on that alone. One whose `feedbacks` lack "each" plays
+    lists of two.
     """
     with _trying(policy, "as an argument"):
         check_part("policy", policy, "start", "start_population")
@@ -91,6 +95,8 @@ def check_policy(policy: Policy | SharingPolicy, *, dim: int = 6, prior: Any = N
         if ball and isinstance(given, Prior) and given.model.random_effects:
             continue
         trial = _Trial(policy, given, _setting(dim, protocol, ball))
+        if EACH not in extras.feedbacks:
+            trial = trial._replace(setting=replace(trial.setting, slots=2, feedback=extras.feedbacks[0]))
         with _trying(policy, f"with {situation}" + f", under {protocol}" * shares(policy) + ", on a Ball" * ball):
             _check_population(trial) if shares(policy) else _check_agents(trial)
 
@@ -155,18 +161,29 @@ def _play(population: Population, seed: int, unlike: int | None = None) -> Array
     rng = np.random.default_rng(seed)
     setting, dim = population.setting, population.setting.dim
     weights = rng.standard_normal((_TASKS, dim)) * np.where(np.arange(_TASKS) == unlike, -5, 1)[:, None]
-    played = np.empty((_TASKS, len(_ARMS), dim))
+    played = np.empty((_TASKS, len(_ARMS), setting.slots * dim))
     for group in population.groups() or [tuple(range(_TASKS))]:
         tasks, rows = frozen(np.array(group)), np.arange(len(group))
-        for number, n_arms in enumerate(_ARMS):
+        for number, n_arms in enumerate(np.maximum(_ARMS, setting.slots)):
             arms = frozen(rng.standard_normal((len(tasks), n_arms, dim)))
-            available = frozen(np.arange(n_arms) >= rng.integers(n_arms, size=(len(tasks), 1))) if n_arms == 9 else None
+            available = (
+                frozen(np.arange(n_arms) >= rng.integers(n_arms + 1 - setting.slots, size=(len(tasks), 1)))
+                if n_arms == 9
+                else None
+            )
             items = frozen(np.tile(rng.permutation(20)[:n_arms], (len(tasks), 1)))
             offer = Offer(Ball(dim)) if setting.ball else Offer(arms, available, items)
             action = population.choose(tasks, offer)
-            features = played[tasks, number] = frozen(action if setting.ball else arms[rows, action])
-            ids = None if offer.items is None else frozen(offer.items[rows, action])
-            population.update(tasks, Feedback(features, frozen(np.vecdot(features, weights[tasks])), ids))
+            listed = (rows[:, None] if setting.slots > 1 else rows), action
+            features = frozen(action if setting.ball else arms[listed])
+            played[tasks, number] = features.reshape(len(tasks), -1)
+            rewards = np.einsum("m...d,md->m...", features, weights[tasks])
+            if setting.slots > 1:
+                rewards = Lists(setting.slots, setting.feedback).answers(
+                    1.0 * (rewards > 0), rewards, rng.random(len(tasks))
+                )
+            ids = None if offer.items is None else frozen(offer.items[listed])
+            population.update(tasks, Feedback(features, frozen(rewards), ids))
         _check_counters(*_parts_of(population))
         population.finish(tasks)
     return played

@@ -22,7 +22,7 @@ from banditmeta._support.checks import (
 from banditmeta.environments.lists import Lists
 from banditmeta.environments.past import LOGGING_POLICIES
 from banditmeta.environments.synthetic import GaussianWorld
-from banditmeta.model.likelihoods import LIKELIHOODS, OF_REWARDS, Likelihood
+from banditmeta.model.likelihoods import LIKELIHOODS, Likelihood
 
 #: Learners take about dim³ steps.
 MOST_FEATURES = 10_000
@@ -155,7 +155,7 @@ class Gaussian:
         check_integer("acting", self.acting, 1, optional=True)
         if self.likelihood == "choice":
             raise ValueError('for choices, leave out likelihood, and give the study slots and feedback="choice"')
-        check_choice("likelihood", self.likelihood, OF_REWARDS)
+        check_choice("likelihood", self.likelihood, LIKELIHOODS)
         check_integer("clusters", self.clusters, 1, optional=True)
         check_integer("profile_dim", self.profile_dim)
         check_number("mean_angle", self.mean_angle, 0, 180)

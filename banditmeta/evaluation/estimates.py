@@ -76,7 +76,9 @@ class Evaluation:
             # The more methods, the likelier that one leads by chance.
             half_width = _half_width(errors - self._logged[1], 0.05 / len(terms))
             verdict = verdict_on(overlap, y, value - self._logged[0], half_width)
-            verdict = self.verdicts[name] = Verdict("unknown", objection) if objection else verdict
+            verdict = self.verdicts[name] = (
+                Verdict("unknown", objection) if objection and overlap.is_identified else verdict
+            )
             doubts = [verdict.reason] if verdict.reason else _disagreement(estimates["snips"], estimates[MAIN])
             self.warnings += [f"{name}: {doubt}" for doubt in doubts]
             if objection or not overlap.is_identified:

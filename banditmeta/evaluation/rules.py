@@ -74,5 +74,5 @@ def _shown(logs: TaskLogs) -> pd.DataFrame:
         offers = np.split(logs.items.ids[logs.offers.items], logs.offers.starts[1:-1])
         known["offered"] = [offers[code].tolist() for code in logs.offer_codes]
     shown = id_columns(logs.own_schema.task_columns, logs.task) if "task" in roles else {}
-    shown = {str(roles[part]): values for part, values in known.items() if part in roles} | shown
+    shown |= {str(name): values for part, values in known.items() if (name := roles.get(part)) and name not in shown}
     return columns_of(logs).assign(**shown)

@@ -201,8 +201,8 @@ class Separate(Door):
         agent = takes.call(start, self.learnt.for_an_agent(), n_tasks, profiles=profiles, **self.horizons)
         if profiles is not None and "profiles" not in takes:
             return None
-        learns = getattr(agent, "update_choice" if self.setting.feedback == CHOICE else "update", None)
-        if learns is None:
+        learns: Any = getattr(agent, "update_choice" if self.setting.feedback == CHOICE else "update", None)
+        if learns is None and self.setting.feedback == CHOICE:
             return None
         is_uneven = self.setting.feedback == CASCADE and self.setting.slots > 1
         if self.are_mixed or is_uneven or len(set(self.setting.delays)) > 1:

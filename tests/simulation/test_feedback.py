@@ -154,11 +154,11 @@ def test_random_delays_on_the_command_line_and_in_a_sweep(cli):
 @pytest.mark.parametrize("name", PUBLISHED)
 @pytest.mark.parametrize("delay", [2, [0, 3]])
 def test_a_published_algorithm_takes_a_delay_or_says_why_not(name, delay):
-    played = []
+    played, lists = [], {"slots": 2, "feedback": "choice"} if name == "colstim" else {}
     for law in ("normal", "ball"):
         for protocol in PROTOCOLS:
             try:
-                results = play([name], replace(WORLD, arm_law=law), protocol=protocol, delay=delay, batch=2)
+                results = play([name], replace(WORLD, arm_law=law), protocol=protocol, delay=delay, batch=2, **lists)
             except ValueError as error:
                 played.append(error)
             else:

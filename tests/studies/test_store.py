@@ -153,7 +153,7 @@ def test_a_full_disk_ends_in_one_line_and_loses_nothing(cli, tmp_path, played, m
 def test_a_piece_tells_where_it_came_from(tiny, tmp_path, played):
     bm.compare(tiny, ["hedged"], repeats=1, seed=7, out=tmp_path)
     about = json.loads(pq.read_schema(next(tmp_path.glob("pieces/*"))).metadata[b"banditmeta"])
-    assert (about["version"], about["seed"], about["repeat"], about["environment"]["dim"]) == (4, 7, 0, 6)
+    assert (about["version"], about["seed"], about["repeat"], about["environment"]["dim"]) == (5, 7, 0, 6)
     assert about["method"]["policy"] == {"class": "Hedged", "alpha": 0.5}
     assert about["versions"]["banditmeta"] == bm.__version__
 

@@ -11,7 +11,7 @@ from banditmeta.model.likelihoods.ordinal import Ordinal
 from banditmeta.model.likelihoods.student import StudentT
 
 __all__ = [
-    "LIKELIHOODS", "OF_REWARDS", "Amount", "Bernoulli", "Choice", "Count", "Likelihood", "Normal", "Ordinal",
+    "LIKELIHOODS", "Amount", "Bernoulli", "Choice", "Count", "Likelihood", "Normal", "Ordinal",
     "StudentT", "usual_likelihood",
 ]  # fmt: skip
 
@@ -25,8 +25,6 @@ LIKELIHOODS: dict[str, type[Likelihood]] = {
     Amount.name: Amount,
     Choice.name: Choice,
 }
-#: Those under which an arm has a reward of its own.
-OF_REWARDS = [name for name in LIKELIHOODS if name != Choice.name]
 
 
 def usual_likelihood(rewards: Array) -> Likelihood:
