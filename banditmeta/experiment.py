@@ -80,6 +80,8 @@ def compare(
     batch: int = 1,
     slots: int = 1,
     feedback: str = "each",
+    maximise: bool = False,
+    precision: float | None = None,
 ) -> Results:
     """Play every method on the same tasks, and measure its regret: a study of one setting.
 
@@ -99,6 +101,8 @@ def compare(
         batch=batch,
         slots=slots,
         feedback=feedback,
+        maximise=maximise,
+        precision=precision,
     )
     return run(study, jobs=jobs, scheduler=scheduler, out=out, progress=progress, fresh=fresh)
 
@@ -248,7 +252,7 @@ def _execute(plan: Plan, program: str, out: FilePath | None, running: _Running) 
     origin["command"] = [_within(Path.cwd(), word) for word in COMMAND.get() or ()] or None
     origin["program"] = _within(Path.cwd(), program)
     if out is None:
-        return Results(plan.manifest, *execute(plan, Runner(None, *running)))
+        return Results(plan.manifest, *execute(plan, Runner(None, *running)), plan.environments)
     store = Store(Path(out).expanduser())
     code = Outputs(store.folder, "code")
     store.check()
@@ -256,7 +260,7 @@ def _execute(plan: Plan, program: str, out: FilePath | None, running: _Running) 
     Outputs(store.folder, "report").check(*(SURVEY_FILES if "surveyed" in origin else STUDY_FILES))
     origin["data"] = describe_data(plan.recipe)
     with store.locked():
-        results = Results(plan.manifest, *execute(plan, Runner(store, *running)))
+        results = Results(plan.manifest, *execute(plan, Runner(store, *running)), plan.environments)
         if results.outcomes:
             for name, content in code_files(origin["program"], plan.recipe).items():
                 code.write(name, content)

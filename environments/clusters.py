@@ -42,14 +42,14 @@ class Episode:
 
     def offer(self) -> tuple[np.ndarray, None]:
         arms = self.rng.standard_normal((len(self.weights), self.settings.arms, self.settings.dim))
-        self.expected = np.matvec(arms, self.weights)
+        self.expected_rewards = np.matvec(arms, self.weights)
         return arms, None
 
     def step(self, choices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        chosen = self.expected[np.arange(len(choices)), choices]
-        return chosen + self.rng.normal(0, self.settings.noise, len(chosen)), self.expected.max(axis=1) - chosen
+        chosen = self.expected_rewards[np.arange(len(choices)), choices]
+        return chosen + self.rng.normal(0, self.settings.noise, len(chosen)), self.expected_rewards.max(axis=1) - chosen
 
     def step_list(self, lists: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Only for `slots`: what each slot pays, and what every arm is expected to."""
-        listed = np.take_along_axis(self.expected, lists, axis=1)
-        return listed + self.rng.normal(0, self.settings.noise, listed.shape), self.expected
+        listed = np.take_along_axis(self.expected_rewards, lists, axis=1)
+        return listed + self.rng.normal(0, self.settings.noise, listed.shape), self.expected_rewards

@@ -21,12 +21,14 @@ from experiments import (
     onboarding,
     ratings,
     robustness,
+    sureness,
 )
 from experiments.lab import Lab
 
 MODULES = (
     robustness,
     estimates,
+    sureness,
     exploring,
     curves,
     bandits,

@@ -248,4 +248,4 @@ def evaluate(
         with warnings.catch_warnings(action="ignore", category=bm.DataWarning):  # They are among the notes.
             evaluation = bm.evaluate(data, chosen, folds=folds, seed=seed, history=events)
     evaluation.notes[:0] = [str(warning.message) for warning in caught]
-    show_evaluation(evaluation, out)
+    show_evaluation(evaluation, out, seed)

@@ -21,6 +21,7 @@ from banditmeta.evaluation.held_out import MOST_CHOICES, MOST_SHOTS
 from banditmeta.model.prior import Prior
 from banditmeta.report import survey as survey_report
 from banditmeta.report.evaluation import Appraisal
+from banditmeta.report.findings import findings
 from banditmeta.report.tables import is_number, readable
 from banditmeta.report.view import View
 from banditmeta.studies.results import Results
@@ -54,7 +55,7 @@ def show_results(results: Results, folder: Path, **choices: Any) -> None:
         return
     view = View(results, **choices)
     _show_table(table := readable(view), is_number(table))
-    print("", *view.findings(), *(f"Note: {note}" for note in results.notes), sep="\n")
+    print("", *findings(view), *(f"Note: {note}" for note in results.notes), sep="\n")
     _show_reuse(results, folder)
     repeats = results.summary()["repeats"].max()
     print(f"Regret is per new {view.task}, over {repeats} repeat(s). The report is {folder / 'report.html'}")
@@ -77,11 +78,11 @@ def show_survey(survey: Survey, folder: Path) -> None:
     print(f"The report is {folder / 'report.html'}")
 
 
-def show_evaluation(evaluation: Evaluation, folder: Path) -> None:
+def show_evaluation(evaluation: Evaluation, folder: Path, seed: int) -> None:
     appraisal = Appraisal(evaluation)
     print(*appraisal.findings(), "", sep="\n")
     _show_table(table := appraisal.table(), is_number(table))
-    notes = evaluation.notes + appraisal.write(folder, COMMAND.get())
+    notes = evaluation.notes + appraisal.write(folder, COMMAND.get(), seed)
     print("", appraisal.meaning, *(f"Note: {note}" for note in notes), sep="\n")
     print(f"The report is {folder / 'report.html'}")
 
@@ -106,7 +107,7 @@ def _listed(columns: tuple[Column, ...]) -> list[str]:
 def show_prior(prior: Prior, logs: TaskLogs, learnt: TaskLogs, path: Path) -> None:
     """`learnt` is the logs as the learner took them."""
     schema = learnt.schema
-    findings = Findings(prior, learnt)
+    found = Findings(prior, learnt)
     assert schema is not None
     items = [f"{schema.items.name} ({len(schema.items.ids):,} ids)"] if schema.items else []
     columns = items + _listed(schema.columns + (schema.items.columns if schema.items else ()))
@@ -115,11 +116,11 @@ def show_prior(prior: Prior, logs: TaskLogs, learnt: TaskLogs, path: Path) -> No
     print(f"Rank {prior.rank}" + f", noise {prior.noise:.3g}" * (not logs.are_choices))
     for line in choices(prior, learnt):
         print(line)
-    for number, (share, features, ends) in enumerate(findings.directions(), 1):
+    for number, (share, features, ends) in enumerate(found.directions(), 1):
         print(f"  direction {number} ({share:.0%} of how tasks differ): {features}")
         if ends:
             print(f"    items at one end: {ends[0]}\n    and at the other: {ends[1]}")
-    lines = findings.profile()
+    lines = found.profile()
     if lines:
         print(f"What the profile ({', '.join(_listed(schema.profile))}) changes:", *lines, sep="\n  ")
     print(f"Saved the prior to {path}", flush=True)

@@ -60,7 +60,7 @@ def compare(
     tune: Annotated[bool, Option("--tune", help="Tune each policy and learner that has a grid.")] = False,
     traces: Annotated[bool, Option("--traces", help="Keep the priors, choices and rewards.")] = False,
     measures: Annotated[
-        str | None, Option(help="Also report simple-regret, weight-error or FILE.py:function.", metavar="A,B")
+        str | None, Option(help="Also report simple-regret, weight-error, coverage or FILE.py:function.", metavar="A,B")
     ] = None,
     objective: Annotated[
         str, Option(help="The measure that ranks and tunes the methods; lower is better.", metavar="MEASURE")
@@ -71,6 +71,10 @@ def compare(
     batch: Annotated[int, Option(help="Agents learn only after every N-th round.", metavar="N")] = 1,
     slots: Annotated[int, Option(help="An action is a list of so many arms.", metavar="N")] = 1,
     feedback: Annotated[str, Option(help="On a list: each, cascade or choice.", metavar="KIND")] = "each",
+    maximise: Annotated[bool, Option("--maximise", help="Higher values of the objective are better.")] = False,
+    precision: Annotated[
+        float | None, Option(help="Add repeats, up to --repeats, until gaps are known to this share.", metavar="SHARE")
+    ] = None,
 ) -> None:
     """Play every method on the same tasks, and show its regret.
 
@@ -103,6 +107,8 @@ def compare(
         batch=batch,
         slots=slots,
         feedback=feedback,
+        maximise=maximise,
+        precision=precision,
     )
     _run(study, jobs, scheduler, fresh, out or Path("results", Path(env.rpartition(":")[2]).stem))
 

@@ -227,10 +227,11 @@ class TaskLogs:
     def weight_unit(self) -> float:
         """The weight that counts as one observation.
 
-        For rewards of 0 and 1 that is 1. Any others have a noise that is fitted, so only relative weights count. They
+        For clicks that is 1. Other rewards have a noise that is fitted, and a choice that counted many times would look
+        free of noise. So there only relative weights count. They
         are scaled to add up to the effective sample size, (Σω)²/Σω².
         """
-        if self.weight is None or np.isin(self.reward, (0, 1)).all():
+        if self.weight is None or (np.isin(self.reward, (0, 1)).all() and not self.are_choices):
             return 1.0
         return float(self.weight @ self.weight / self.weight.sum())
 

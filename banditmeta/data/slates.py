@@ -13,6 +13,7 @@ EACH, CASCADE, CHOICE, CHOICE_OR_NONE = "each", "cascade", "choice", "choice or 
 MOST_ARMS = 500
 #: Were slots independent, chance would hardly leave out this many slates with two clicks: e⁻³ is 5%.
 MISSED_DOUBLES = 3
+RARE = np.exp(-MISSED_DOUBLES)
 
 
 def slate_starts(slate: Indices) -> Indices:
@@ -45,8 +46,12 @@ def feedback_of(slate: Indices, reward: Array) -> str:
     if not np.isin(reward, (0, 1)).all() or not 1 < sizes.max() <= MOST_ARMS:
         return EACH
     clicks, p = np.add.reduceat(reward, starts), reward.mean()
-    ends_at_click = (reward[starts + sizes - 1] == clicks).all() and (sizes[clicks == 0] == sizes.max()).all()
-    if ends_at_click and 0 < clicks.mean() < 1 and sizes.min() < sizes.max():
+    is_short = sizes < sizes.max()
+    # In any order of its rows, a cascade is cut short only by a click.
+    is_no_chance = (reward[starts + sizes - 1] == clicks).all() or min(
+        clicks[~is_short].mean(), 1
+    ) ** is_short.sum() < RARE
+    if clicks.max() == 1 > clicks.min() and is_short.any() and clicks[is_short].all() and is_no_chance:
         return CASCADE
     if (clicks == 1).all():
         return CHOICE

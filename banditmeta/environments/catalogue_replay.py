@@ -63,10 +63,15 @@ class CatalogueEpisode:
         return CatalogueEpisode(self.world, self.tasks[tasks])
 
     def offer(self) -> tuple[Array, Mask]:
+        self.was_left = self.left.copy()
         return np.broadcast_to(self.world.arms, (len(self.tasks), *self.world.arms.shape)), self.unshown.copy()
 
+    @property
+    def arm_regrets(self) -> Array:
+        return np.asarray(1.0 * self.was_left.any(axis=1, keepdims=True) - self.was_left)
+
     def regrets_of(self, choices: Indices) -> Array:
-        return np.asarray(1.0 * self.left.any(axis=1) - self.left[np.arange(len(choices)), choices])
+        return np.asarray(1.0 * self.was_left.any(axis=1) - self.was_left[np.arange(len(choices)), choices])
 
     def step(self, choices: Indices) -> tuple[Array, Array]:
         shown = np.arange(len(choices)), choices

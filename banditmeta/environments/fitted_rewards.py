@@ -165,8 +165,8 @@ class FittedEpisode:
         self.candidates = self.shuffles.first(world.arms) - self.shuffles.starts[:, None]
         uniforms = self.streams.draw("random", 2).T
         arms = world.true_arms.features(tasks, self.candidates, moments := self._rows(uniforms[0, :, None])[:, 0])
-        self.expected = np.matvec(arms, self.weights)
-        self.expected = self.expected.clip(0, 1) if world.is_binary else self.expected
+        self.expected_rewards = np.matvec(arms, self.weights)
+        self.expected_rewards = self.expected_rewards.clip(0, 1) if world.is_binary else self.expected_rewards
         self.rewards = self._rewards(uniforms[1, :, None])
         self.list_rewards: Array | None = None
         if world.seen_arms is not world.true_arms:
@@ -178,12 +178,12 @@ class FittedEpisode:
 
     def step(self, choices: Indices) -> tuple[Array, Array]:
         chosen = np.arange(len(choices)), choices
-        return self.rewards[chosen], self.expected.max(axis=1) - self.expected[chosen]
+        return self.rewards[chosen], self.expected_rewards.max(axis=1) - self.expected_rewards[chosen]
 
     def step_list(self, lists: Indices) -> tuple[Array, Array]:
         if self.list_rewards is None:  # Each arm has a noise of its own.
-            self.list_rewards = self._rewards(self.list_streams.draw("random", self.expected.shape[1]))
-        return np.take_along_axis(self.list_rewards, lists, axis=1), self.expected
+            self.list_rewards = self._rewards(self.list_streams.draw("random", self.expected_rewards.shape[1]))
+        return np.take_along_axis(self.list_rewards, lists, axis=1), self.expected_rewards
 
     def _rows(self, uniforms: Array) -> Indices:
         """One of its own task's rows for each of the `uniforms` (m, ·)."""
@@ -192,5 +192,5 @@ class FittedEpisode:
 
     def _rewards(self, uniforms: Array) -> Array:
         if self.world.is_binary:
-            return np.asarray(1.0 * (uniforms < self.expected))
-        return np.asarray(self.expected + self.world.truth.residuals[self._rows(uniforms)])
+            return np.asarray(1.0 * (uniforms < self.expected_rewards))
+        return np.asarray(self.expected_rewards + self.world.truth.residuals[self._rows(uniforms)])

@@ -69,6 +69,10 @@ class EpisodeExtras(NamedTuple):
     times: Array | None = None
     #: For measures: each task's w in the latest round, (M, d).
     true_weights: Array | None = None
+    #: After an offer: each arm's expected reward (M, K), for `coverage`; or where there is none, each one's regret.
+    #: Traces take the best arm from either.
+    expected_rewards: Any = None
+    arm_regrets: Any = None
     #: For measures: what other choices would cost in this round. It changes nothing. With shared offers, `step` does.
     regrets_of: Callable[[Indices], Array] | None = None
 
@@ -103,6 +107,8 @@ class EnvironmentExtras(NamedTuple):
     protocol: str | None = None
     #: The user set sizes which only the transfer protocol uses.
     sizes_the_past: bool = False
+    #: On real data: the chance that one repeat's new task is a past task in another. It widens the intervals.
+    past_share: float = 0.0
     #: On real data: from a repeat's generator and another, a world for tuning made of that repeat's past tasks alone.
     sample_within_past: Callable[[np.random.Generator, np.random.Generator], World] | None = None
 

@@ -43,7 +43,7 @@ class Lists(NamedTuple):
         if self.feedback == CASCADE and len(wrong := rewards[(rewards != 0) & (rewards != 1)]):
             raise ValueError(
                 f"a cascade needs rewards of 0 and 1, and one is {wrong[0]:.3g}; for Gaussian set "
-                'likelihood="bernoulli", and for ratings liked (--liked)'
+                'likelihood="bernoulli", and for ratings arms="catalogue" with liked (--liked)'
             )
 
     def value(self, expected: Array) -> Array:

@@ -69,6 +69,12 @@ class Replay:
     def by_time(self) -> bool:
         return False
 
+    @property
+    def past_share(self) -> float:
+        if self.by_time:
+            return 0.0
+        return min(self.past_tasks / self.replayed.n_tasks, 1.0) if self.past_tasks else PAST_SHARE
+
     @cached_property
     def _distinct(self) -> TaskLogs:
         logs = self.replayed
@@ -272,10 +278,14 @@ class ReplayEpisode:
             self.offered_items = read_only(players.items.ids[players.item_codes[self.rows[self.slots]]])
         return self.features, self.available
 
-    def regrets_of(self, choices: Indices) -> Array:
+    @property
+    def arm_regrets(self) -> Array:
         rewards = self.world.players.reward[self.rows[self.slots]]
         best = rewards.max(axis=1, where=True if self.available is None else self.available, initial=-np.inf)
-        return np.asarray(best - rewards[np.arange(len(choices)), choices])
+        return np.asarray(best[:, None] - rewards)
+
+    def regrets_of(self, choices: Indices) -> Array:
+        return np.asarray(self.arm_regrets[np.arange(len(choices)), choices])
 
     def step(self, choices: Indices) -> tuple[Array, Array]:
         chosen = np.arange(len(choices)), choices

@@ -191,6 +191,7 @@ class GaussianEpisode:
         self.n_tasks = len(tasks.weights)
         self.profiles = tasks.profiles if world.settings.profile_dim else None
         self.tasks = tasks
+        self.eta: Array = np.zeros((self.n_tasks, 0))
         #: In a list, each arm has a noise of its own.
         self.list_streams = streams.other()
         #: The rounds that are drawn and still to come, the next one last.
@@ -199,6 +200,10 @@ class GaussianEpisode:
     @property
     def true_weights(self) -> Array | None:
         return None if self.world.link else self.weights
+
+    @property
+    def expected_rewards(self) -> Array | None:
+        return None if self.world.settings.offers_ball else self.world.likelihood.mean(self.eta)
 
     def subset(self, tasks: Indices) -> "GaussianEpisode":
         return type(self)(self.world, self.first[tasks], self.streams.subset(tasks))

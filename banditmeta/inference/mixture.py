@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from banditmeta._support.checks import Array, Indices
+from banditmeta._support.checks import Array, Indices, Mask
 from banditmeta.inference.arms import Arms
 from banditmeta.inference.intervals import reward_interval
 from banditmeta.inference.posterior import Posterior
@@ -100,8 +100,9 @@ class Mixture:
     def observe_choice(self, arms: Arms, taken: Array, *, has_none: bool) -> Array:
         return self._weigh(lambda posterior: posterior.observe_choice(arms, taken, has_none=has_none))
 
-    def with_pending(self, arms: Arms, *, is_compared: bool = False) -> Self:
-        return changed(self, posteriors=[part.with_pending(arms, is_compared=is_compared) for part in self.posteriors])
+    def with_pending(self, arms: Arms, *, is_compared: bool, where: Mask | bool) -> Self:
+        posteriors = [part.with_pending(arms, is_compared=is_compared, where=where) for part in self.posteriors]
+        return changed(self, posteriors=posteriors)
 
     def _weigh(self, observe: Callable[[Posterior], Array | float]) -> Array:
         """Bayes' rule for the components. Returns the log-evidence."""

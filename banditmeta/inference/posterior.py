@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from banditmeta._support.checks import Array, Indices, check_size
+from banditmeta._support.checks import Array, Indices, Mask, check_size
 from banditmeta._support.linalg import left_inverse
 from banditmeta.inference.arms import Arms
 from banditmeta.inference.conditioning import (
@@ -295,8 +295,8 @@ class Posterior:
         if self.experience:
             self.experience.meet(arms.features[:, :1])
 
-    def with_pending(self, arms: Arms, *, is_compared: bool = False) -> Self:
-        """A copy for which each task's arm has paid just as expected. One that `is_compared` had even chances."""
+    def with_pending(self, arms: Arms, *, is_compared: bool, where: Mask | bool) -> Self:
+        """A copy in which the tasks `where` have had what they expect of an arm. If it `is_compared`, odds are even."""
         x, offset, extra = (term[:, 0] for term in self.given_w(arms[:, None]))
         f = np.vecmat(self._project(x), self.matrix)
         mean = f[:, -1] + offset
@@ -304,9 +304,13 @@ class Posterior:
         variance = np.vecdot(f, f) + extra
         line = self.likelihood.linearised(mean, variance, self.noise, COARSE)
         noise2 = 4.0 if is_compared else line.noise2 / line.slope**2
-        copy = changed(self, matrix=self.matrix.copy())
-        match_moments(copy.matrix, f, np.zeros(len(f)), 1 / (variance + noise2))
-        return copy
+        matrix = self.matrix.copy()
+        match_moments(matrix, f, np.zeros(len(f)), where / (variance + noise2))
+        return self._with_site(arms, np.broadcast_to(where / noise2, mean.shape), mean, matrix)
+
+    def _with_site(self, arms: Arms, precision: Array, mean: Array, matrix: Array) -> Self:
+        """A copy with the `matrix` that this site has led to."""
+        return changed(self, matrix=matrix)
 
     def observe_history(self, arms: Arms, rewards: Array) -> Array:
         """Take in n rows of each task, (M, n), and tell their log-likelihood, (M,)."""

@@ -12,6 +12,7 @@ and some more variance. That is exact for normal noise.
 The prior mean m is zero, but for the item-to-item term of implicit feedback and the items' levels.
 """
 
+from copy import deepcopy
 from typing import Any, Self
 
 import numpy as np
@@ -227,6 +228,11 @@ class ItemPosterior(Posterior):
 
     def given_w(self, arms: Arms) -> Conditional:
         return self.statistics.given_w(arms)
+
+    def _with_site(self, arms: Arms, precision: Array, mean: Array, matrix: Array) -> Self:
+        statistics = changed(self.statistics, sites=deepcopy(self.statistics.sites))
+        statistics.add(arms[:, None], precision[:, None], (precision * mean)[:, None])
+        return changed(self, matrix=matrix, statistics=statistics)
 
     def _note_choice(self, arms: Arms, precision: Array, natural_mean: Array) -> None:
         """Each item gets the part of the site that is left when the other items' δ are at their means given w."""

@@ -140,7 +140,8 @@ class Auto:
         wild = rows.n_tasks - selection.logs.n_tasks
         # A few strong features among many look like heavy tails, and heavy tails hide them. So sparsity is tried before
         # a change of likelihood, and again after one.
-        selection.consider("sparsity", with_fewer_features)
+        if not (logs.are_choices and logs.items):  # No random effect would tell such items apart afterwards.
+            selection.consider("sparsity", with_fewer_features)
         for other in self._other_likelihoods(likelihood, logs.reward):
             if selection.best.may_gain_from(other):
                 with_likelihood = partial(Candidate.with_likelihood, likelihood=other)

@@ -12,10 +12,12 @@ from functools import wraps
 from typing import Any, TypeVar, cast
 
 import numpy as np
+from scipy.optimize import brentq
+from scipy.special import expit, logit
 
 from banditmeta._support.checks import Array
 from banditmeta.data.logs import TaskLogs, check_logs
-from banditmeta.data.slates import CHOICE_OR_NONE, rows_by_size, slate_sizes
+from banditmeta.data.slates import CHOICE_OR_NONE, rows_by_size, slate_starts
 from banditmeta.learners.features import learn_features
 from banditmeta.learners.interface import settings_of
 from banditmeta.learners.scaler import Scaler
@@ -65,17 +67,20 @@ def on_differences(fit: Fit) -> Fit:
     return cast(Fit, fit_any_logs)
 
 
-def _usual_level(logs: TaskLogs) -> float:
-    """The η at which slates of the usual size go untaken as often as these did."""
+def _level(logs: TaskLogs, eta: Array) -> float:
+    """What to add to the rows' η, so that slates go untaken as often as these did."""
     assert logs.slate is not None
-    sizes, taken = slate_sizes(logs.slate), logs.reward.sum()
-    return float(np.log((taken + 0.5) / (len(sizes) - taken + 0.5) / sizes.mean())) * likelihood_of(logs).may_take_none
+    log_odds = np.logaddexp.reduceat(eta, slate_starts(logs.slate))
+    share = (logs.reward.sum() + 0.5) / (len(log_odds) + 1)
+    ends = logit(share) - log_odds.max() - 1, logit(share) - log_odds.min() + 1
+    return float(brentq(lambda level: expit(log_odds + level).mean() - share, *ends))
 
 
 def linear_rows(logs: TaskLogs) -> TaskLogs:
     """Each slate as one row for each of its differences."""
     assert logs.slate is not None
-    has_none, level = likelihood_of(logs).may_take_none, _usual_level(logs)
+    has_none = likelihood_of(logs).may_take_none
+    level = _level(logs, np.zeros(logs.n_rows)) if has_none else 0.0
     features, reward = np.zeros_like(logs.features), np.zeros(logs.n_rows)
     is_used = np.zeros(logs.n_rows, dtype=bool)
     for rows in rows_by_size(logs.slate):
@@ -93,8 +98,11 @@ def linear_rows(logs: TaskLogs) -> TaskLogs:
 def _prior_of_choices(linear: Prior, logs: TaskLogs) -> Prior:
     scaler = Scaler.scaled(logs)
     variance = float(np.clip(linear.noise**2, LEAST_VARIANCE, 1))
-    mean = linear.mean / variance + _usual_level(logs) * scaler.forward @ scaler.one
+    mean, factor = linear.mean / variance, linear.factor / variance
+    if likelihood_of(logs).may_take_none:
+        eta = logs.features @ mean + np.sum((logs.features @ factor) ** 2, axis=1) / 2
+        mean = mean + _level(logs, eta) * scaler.forward @ scaler.one
     effect = None if linear.profile_effect is None else linear.profile_effect / variance
-    changes: dict[str, Any] = {"mean": mean, "factor": linear.factor / variance, "profile_effect": effect}
+    changes: dict[str, Any] = {"mean": mean, "factor": factor, "profile_effect": effect}
     changes |= {"noise": np.pi / np.sqrt(6), "likelihood": likelihood_of(logs)}
     return replace(linear, **changes | scaler.about)

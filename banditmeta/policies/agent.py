@@ -57,23 +57,40 @@ class Agent(AgentCore):
         return self._score(self._read("arms", arms, "K", self._dim, items=items)).reshape(-1)
 
     @overload
-    def choose(self, arms: Ball, items: None = None) -> Array: ...  # type: ignore[overload-overlap]
+    def choose(self, arms: Ball, items: None = None, *, pending: Any = ..., pending_items: Any = ...) -> Array: ...  # type: ignore[overload-overlap]
 
     @overload
-    def choose(self, arms: object, items: Any = None) -> int: ...
+    def choose(self, arms: object, items: Any = None, *, pending: Any = ..., pending_items: Any = ...) -> int: ...
 
-    def choose(self, arms: object, items: Any = None) -> int | Array:
-        """The position of the arm to play; K may change from round to round. On a `Ball`, the vector (d,) to play."""
+    def choose(self, arms: object, items: Any = None, *, pending: Any = None, pending_items: Any = None) -> int | Array:
+        """The position of the arm to play; K may change from round to round. On a `Ball`, the vector (d,) to play.
+
+        `pending` has the features (p, d) of earlier choices whose rewards have not come, and `pending_items` their ids.
+        A policy that values uncertainty then counts on what those will tell.
+        """
+        if pending is not None:
+            return self._expecting(pending, pending_items).choose(arms, items)
         if isinstance(arms, Ball):
             return self._actions(arms).reshape(-1)
         offer = nonempty(self._read("arms", arms, "K", self._dim, items=items))
         return best_one(self.policy.score_arms(self.belief, offer, self.rng), self.rng)
 
-    def choose_list(self, arms: Any, slots: int, items: Any = None, feedback: str | None = None) -> Indices:
+    def choose_list(
+        self,
+        arms: Any,
+        slots: int,
+        items: Any = None,
+        feedback: str | None = None,
+        *,
+        pending: Any = None,
+        pending_items: Any = None,
+    ) -> Indices:
         """The positions (slots,) of a list of distinct arms. It explores without showing near copies.
 
         The `feedback` will be on "each" slot, a "cascade" or a "choice"; by default as the prior has it.
         """
+        if pending is not None:
+            return self._expecting(pending, pending_items, feedback).choose_list(arms, slots, items, feedback)
         return np.asarray(self._lists(self._read("arms", arms, "K", self._dim, items=items), None, slots, feedback)[0])
 
     def predict(self, arms: Any, *, items: Any = None) -> Array:

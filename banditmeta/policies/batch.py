@@ -24,7 +24,7 @@ class BatchAgent(AgentCore):
     """Plays M tasks together. The tasks share nothing but their prior.
 
     `items` are the arms' ids, with their shape less its last axis. With `tasks` (m,), only the tasks at those positions
-    act, and m takes the place of M.
+    act, and m takes the place of M. `pending` is as for `Agent.choose`, (M, p, d), padded with NaN.
     """
 
     @property
@@ -59,8 +59,12 @@ class BatchAgent(AgentCore):
             return self._of(tasks).expected_rewards(arms, items=items)
         return self.belief.predict(self._offer(arms, items))
 
-    def interval(self, arms: ArrayLike, level: float = 0.9, *, items: Any = None) -> Array:
+    def interval(
+        self, arms: ArrayLike, level: float = 0.9, *, items: Any = None, tasks: ArrayLike | None = None
+    ) -> Array:
         """Where they lie with the chance `level`, (M, K, 2)."""
+        if tasks is not None:
+            return self._of(tasks).interval(arms, level, items=items)
         return self._interval(self._offer(arms, items), level)
 
     def probabilities(self, arms: ArrayLike, available: ArrayLike | None = None, *, items: Any = None) -> Array:
@@ -73,11 +77,20 @@ class BatchAgent(AgentCore):
         return self.policy.rankings(self.belief, self._offer(arms, items)).slot_chances(slots, available)
 
     def choose(
-        self, arms: ArrayLike | Ball, available: Any = None, items: Any = None, *, tasks: ArrayLike | None = None
+        self,
+        arms: ArrayLike | Ball,
+        available: Any = None,
+        items: Any = None,
+        *,
+        tasks: ArrayLike | None = None,
+        pending: Any = None,
+        pending_items: Any = None,
     ) -> Any:
         """Each task's arm (M,) among `arms` (M, K, d), within `available` (M, K); or on a `Ball`, its vector (M, d)."""
         if tasks is not None:
-            return self._of(tasks).choose(arms, available, items)
+            return self._of(tasks).choose(arms, available, items, pending=pending, pending_items=pending_items)
+        if pending is not None:
+            return self._expecting(pending, pending_items).choose(arms, available, items)
         if isinstance(arms, Ball):
             return self._actions(arms)
         offer = self._offer(arms, items)
@@ -95,10 +108,18 @@ class BatchAgent(AgentCore):
         feedback: str | None = None,
         *,
         tasks: ArrayLike | None = None,
+        pending: Any = None,
+        pending_items: Any = None,
     ) -> Indices:
         """Each task's list of distinct arms, (M, slots); see `Agent.choose_list`."""
         if tasks is not None:
-            return self._of(tasks).choose_list(arms, slots, available, items, feedback)
+            return self._of(tasks).choose_list(
+                arms, slots, available, items, feedback, pending=pending, pending_items=pending_items
+            )
+        if pending is not None:
+            return self._expecting(pending, pending_items, feedback).choose_list(
+                arms, slots, available, items, feedback
+            )
         return self._lists(self._offer(arms, items), available, slots, feedback)
 
     def update_choice(

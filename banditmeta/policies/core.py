@@ -1,7 +1,8 @@
 """What both kinds of agent are made of: a scoring rule and a belief, behind input checks."""
 
+from itertools import product
 from math import isfinite
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -25,6 +26,7 @@ from banditmeta.inference.ball import Ball, directions
 from banditmeta.inference.belief import Belief
 from banditmeta.inference.choices import Chances
 from banditmeta.inference.index import Horizon
+from banditmeta.inference.subsets import changed
 from banditmeta.model.likelihoods import Choice
 from banditmeta.model.prior import Prior, items_of
 from banditmeta.model.profiles import given_profiles
@@ -127,6 +129,24 @@ class AgentCore:
             raise ValueError(f"the Ball has {ball.dim} features, and the prior {self._dim}")
         return directions(self.policy.direction_on_ball(self.belief, self.rng)[:, : self._dim], self.rng)
 
+    def _expecting(self, pending: Any, items: Any, feedback: str | None = None) -> Self:
+        """An agent that also counts on what some choices will tell: (M, p, d) or lists (M, p, slots, d), or NaN."""
+        rows = np.asarray(pending, dtype=float)
+        if rows.ndim - self._is_batch not in (2, 3) or rows.shape[-1] != self._dim:
+            raise ValueError(f"pending must have a row of {self._dim} features for each choice, or a list of such rows")
+        slots = rows.shape[-2] if rows.ndim - self._is_batch == 3 else 1
+        rows = rows.reshape(self._n_tasks, rows.size // (self._n_tasks * slots * self._dim), slots, self._dim)
+        is_real, compares = ~np.isnan(rows).any(axis=(2, 3)), feedback == CHOICE
+        ids = None if items is None or not self._knows_items else np.reshape(np.array(items, object), rows.shape[:3])
+        # A task with fewer choices has its first again, and it counts for nothing.
+        places = np.arange(self._n_tasks)[:, None], np.arange(rows.shape[1]) * is_real
+        arms = self._arms(np.nan_to_num(rows[places]), None if ids is None else self._numbers(ids[places], ids.shape))
+        belief = self.belief
+        for at, slot in product(range(rows.shape[1]), range(compares, slots)):
+            arm = Arms(arms.features[:, at, slot] - compares * arms.features[:, at, 0], arms[:, at, slot].items)
+            belief = self.policy.with_pending(belief, arm, is_compared=compares, where=is_real[:, at])
+        return changed(self, belief=belief)
+
     def _lists(self, arms: Arms, available: ArrayLike | None, slots: int, feedback: str | None) -> Indices:
         feedback = (CHOICE if self._is_of_choices else EACH) if feedback is None else feedback
         mask = availability(available, nonempty(arms))
@@ -136,6 +156,10 @@ class AgentCore:
         """A position of −1 is none of the arms."""
         self._check_learns(from_choice=True)
         check_limit("the arms of a choice", size := nonempty(arms).features.shape[1], MOST_ARMS)
+        if positions.min() < 0 and self._is_of_choices and not self._has_none and self.prior.seen:
+            raise ValueError(
+                "in this prior's logs an arm of every slate was taken, so it cannot tell what none is worth"
+            )
         taken = 1.0 * (positions[:, None] == np.arange(size))
         self.belief.observe_choice(arms, taken, has_none=self._has_none or bool(positions.max() < 0))
 

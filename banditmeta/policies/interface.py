@@ -102,6 +102,8 @@ class PolicyExtras(NamedTuple):
     #: The kinds of feedback that it can learn from, and the longest list that it plays.
     feedbacks: Sequence[str] = ("each", "cascade", "choice")
     most_slots: int | None = None
+    #: Whether `choose` wants `pending`: under a delay or a batch, the features of choices that are still unanswered.
+    counts_pending: bool = False
 
 
 class PopulationExtras(NamedTuple):
@@ -113,6 +115,8 @@ class PopulationExtras(NamedTuple):
     update_choice: Callable[..., object] | None = None
     #: Is told of tasks that play no more.
     finish: Callable[[Indices], object] | None = None
+    #: From the tasks, their arms and a `level` to where each arm's expected reward lies, (m, K, 2).
+    interval: Callable[..., Array] | None = None
     #: Its estimates (m, d) of some tasks' w.
     estimates: Callable[[Indices], Array] | None = None
     #: Groups of tasks. Each then plays in step, after the one before it. No task may learn from another of its group.

@@ -1,7 +1,7 @@
 """The built-in policies: each is a belief, and a few lines that score arms from it."""
 
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import ClassVar, Literal, TypeAlias
 
 import numpy as np
 
@@ -64,8 +64,8 @@ class PosteriorRule(ScoringRule[Bayesian]):
 class _SeeksVariance(PosteriorRule):
     """A rule that values what an arm would tell, and so must know what others are about to."""
 
-    def with_pending(self, belief: Bayesian, arms: Arms, *, is_compared: bool = False) -> Bayesian:
-        return belief.with_pending(arms, is_compared=is_compared)
+    def with_pending(self, belief: Bayesian, arms: Arms, *, is_compared: bool, where: Mask | bool = True) -> Bayesian:
+        return belief.with_pending(arms, is_compared=is_compared, where=where)
 
 
 @dataclass(frozen=True)
@@ -259,7 +259,8 @@ class Hedged(_Optimistic):
 class OptimalDesign(_SeeksVariance):
     """Only explore: play the arm that tells most about the differences between those on offer; see `inference.design`.
 
-    It does not try to earn, so judge it by simple regret.
+    It does not try to earn, so judge it by simple regret. Under a delay or a batch, it counts on what its pending
+    choices will tell.
 
     Examples
     --------
@@ -267,6 +268,8 @@ class OptimalDesign(_SeeksVariance):
     >>> OptimalDesign().start(prior).choose([[1, 0], [0, 1]])
     1
     """
+
+    counts_pending: ClassVar = True
 
     def score_arms(self, belief: Bayesian, arms: Arms, rng: np.random.Generator) -> Array:
         return design_scores(linearised(belief, arms))

@@ -41,7 +41,7 @@ class ScoringRule(ABC, Generic[B]):
         """The same, with −∞ for an arm that is not available. This is right if no score depends on the other arms."""
         return np.where(available, self.score_arms(belief, arms, rng), -np.inf)
 
-    def with_pending(self, belief: B, arms: Arms, *, is_compared: bool = False) -> B:
+    def with_pending(self, belief: B, arms: Arms, *, is_compared: bool, where: Mask | bool = True) -> B:
         """The belief to score by, once each task has chosen an arm whose reward has not come; see `policies.lists`."""
         return belief
 

@@ -1,11 +1,12 @@
 """What each chart shows. Matplotlib draws these for papers, and Plotly in the page."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from banditmeta._support.checks import Array
 from banditmeta.report.view import Ranking, View
@@ -19,12 +20,16 @@ PAGE_POINTS, FEWEST_POINTS = 45_000, 6
 
 
 class Series(NamedTuple):
-    """One method: `y` and its interval at each `x`. In a chart of rows, one value, and one or two intervals."""
+    """One method: `y` and its interval at each `x`. In a chart of rows, one value, and one or two intervals.
+
+    A row may also have `dots`.
+    """
 
     x: list[Any]
     y: list[float]
     low: list[float]
     high: list[float]
+    dots: Sequence[float] = ()
 
     @classmethod
     def of(cls, x: Any, estimates: Iterable[Array], most: int = MOST_POINTS) -> "Series":
@@ -64,6 +69,14 @@ class _Charts:
         curves = sum(len(ranking.runs) for ranking in view.rankings)
         self.most_panels = PAGE_POINTS // FEWEST_POINTS // len(view.methods) if whole else MOST_PANELS
         self.most_points = max(PAGE_POINTS // curves, FEWEST_POINTS) if whole else MOST_POINTS
+        # Of keys that move together, the first stands for all.
+        columns = {
+            key: tuple(pd.factorize(pd.Series([r.labels[key] for r in view.rankings]))[0]) for key in view.results.sweep
+        }
+        self.firsts = [
+            key for key, column in columns.items() if list(columns.values()).index(column) == list(columns).index(key)
+        ]
+        self.swept = [(number, key) for number, key in enumerate(columns, 1) if key in self.firsts]
         self.per = f"per {view.task}"
         self.bands = f" Bands are 95% intervals over {view.covered}." * view.has_intervals
 
@@ -82,7 +95,7 @@ class _Charts:
         yield Chart("regret", "Regret", caption, "curves", "Round", f"Cumulative regret {per}", panels)
         if len(view.methods) > 1 and view.objective == "regret":
             yield self._gaps()
-        for number, key in enumerate(view.results.sweep, 1):
+        for number, key in self.swept:
             yield self._sweep(f"sweep-{number}-regret", key, f"Regret {per}", total)
             yield self._sweep(f"sweep-{number}-rank", key, "Rank found", _rank)
         order = f"{task[:1].upper()}{task[1:]}, in order of arrival"
@@ -95,16 +108,16 @@ class _Charts:
         for number, measure in enumerate(view.results.measures, 1):
             yield from self._further(f"measure-{number}", measure, order)
         baseline = view.label(view.baseline)
-        caption = (
-            f"Each repeat gives one difference, on the same draws.{self.bands.replace('Bands', 'Bars')} Left is better."
-        )
+        caption = f"Each repeat gives one difference, on the same draws.{self.bands.replace('Bands', 'Bars')}"
+        caption += f" {'Right' if view.maximise else 'Left'} is better."
         label = f"{view.objective.capitalize()} less that of {baseline}"
         yield Chart(
             "differences", f"Differences from {baseline}", caption, "rows", label, "", self._panels(self._difference)
         )
-        caption = "The median, the middle half, and the 5th to 95th percentile."
-        panels = self._panels(_spread)
-        yield Chart("spread", f"From one {task} to another", caption, "rows", f"Regret of one {task}", "", panels)
+        caption = f"Over each new {task}: the median, the middle half, and the 5th to 95th percentile."
+        caption += " Each tick is one repeat's mean." * view.has_intervals
+        title, panels = f"From one {task} or repeat to another", self._panels(_spread)
+        yield Chart("spread", title, caption, "rows", f"Regret of one {task}", "", panels)
         caption = "What each learner found in its first repeat, as a share of its own strongest direction."
         caption += " Of methods that share a fit, one is drawn."
         yield Chart(
@@ -142,7 +155,7 @@ class _Charts:
         yield Chart(f"{file}-curves", f"{measure} by round", caption, "curves", "Round", label, self._panels(curve))
         caption = caption.replace("Bands", "Bars")
         yield Chart(file, measure, caption, "rows", label, "", self._panels(mean))
-        for number, key in enumerate(self.view.results.sweep, 1):
+        for number, key in self.swept:
             yield self._sweep(f"sweep-{number}-{file}", key, label, lambda runs: total(runs, measure))
         yield self._arrival(f"{file}-arrival", measure, measure, order)
 
@@ -175,7 +188,7 @@ class _Charts:
         others = [other for other, found in pairs.items() if len(found) > len(set(values))]
         points: dict[str, dict[str, list[tuple[Any, ...]]]] = {}
         for ranking in sorted(self.view.rankings, key=lambda ranking: ranking.labels[key] if numeric else 0):
-            title = ", ".join(f"{other} = {ranking.labels[other]}" for other in others)
+            title = ", ".join(f"{other} = {ranking.labels[other]}" for other in others if other in self.firsts)
             for name, runs in ranking.runs.items():
                 found = value(runs)
                 # The rank of learning alone is just the dimension, and would flatten the rest.
@@ -216,7 +229,8 @@ def _by_arrival(runs: Runs, measure: str) -> Series | None:
 def _spread(ranking: Ranking, name: str) -> Series:
     regrets = np.concatenate([outcome.task_regret for outcome in ranking.runs[name].values()])
     median, *ends = np.percentile(regrets, [50, 5, 25, 95, 75]).tolist()
-    return Series([], [median], ends[:2], ends[2:])
+    means = [outcome.mean() for outcome in ranking.runs[name].values()]
+    return Series([], [median], ends[:2], ends[2:], means if len(means) > 1 else ())
 
 
 def _spectrum(ranking: Ranking, name: str) -> Series | None:

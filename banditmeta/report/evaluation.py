@@ -39,7 +39,8 @@ class Appraisal:
         self.summary = summary.sort_values("method", key=lambda names: names.map(place), kind="stable")
         self.meaning = MEANING + " Every item is taken to have been on offer." * (not evaluation.has_offers)
         width = (summary["ci_high"] - summary["ci_low"]).median()
-        self.decimals = numbers.decimals_for(width) if width > 0 else 3
+        #: Two digits of a typical interval's width are all that it supports.
+        self.decimals = numbers.decimals_for(10 * width) if width > 0 else 3
 
     def _number(self, value: float) -> str:
         return numbers.number(value, self.decimals)
@@ -89,7 +90,7 @@ class Appraisal:
             return f"No method is surely better than what ran. {name} would have had {amounts}, which may be chance."
         return f"{name} is {share}{row['verdict']} than what ran: it would have had {amounts}, which is beyond chance."
 
-    def write(self, folder: Path, command: list[str] | None) -> list[str]:
+    def write(self, folder: Path, command: list[str] | None, seed: int) -> list[str]:
         """Returns a note for each file that could not be written."""
         from banditmeta.report import charts, figures, latex, page  # Matplotlib loads only when it is needed.
         from banditmeta.report.folder import drawn, encoded, replace_report
@@ -111,7 +112,7 @@ class Appraisal:
         shown = page.Page(
             title="What each method would have earned",
             setup="; ".join(f"{name}: {size:,}" for name, size in evaluation.sizes.items()).capitalize()
-            + f". {self.meaning}",
+            + f"; seed: {seed}. {self.meaning}",
             findings=self.findings(),
             table=table,
             leading=list(table["verdict"] == "better"),

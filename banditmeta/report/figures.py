@@ -101,7 +101,7 @@ def _in_one_panel(chart: Chart) -> Chart:
     for title, panel in chart.panels.items():
         for name, series in panel.items():
             rows = [f"{title}: {value}" for value in series.x] or [wrapped(title, 20)]
-            merged[name] = Series(*map(add, merged.get(name, [[]] * 4), series._replace(x=rows)))
+            merged[name] = Series(*map(add, merged.get(name, [[]] * 4), series._replace(x=rows)[:4]))
     return replace(chart, kind="values", panels={"": merged})
 
 
@@ -167,13 +167,24 @@ def _curves(axes: Axes, chart: Chart, panel: dict[str, Series], styles: Any, loo
             axis.set(major_formatter=FuncFormatter(lambda value, _: f"{value:g}"), minor_formatter=NullFormatter())
     if is_text:
         axes.set_xticks(values, [wrapped(value, max(room // len(values), 6)) for value in values], parse_math=False)
-    elif chart.file.startswith("sweep") and (chart.log_x or look.log_x or len(values) == 2):
-        ticks = sorted(values)[:: -(-len(values) * 6 // room)]
+    elif chart.file.startswith("sweep"):
+        ticks = _apart(sorted(values), room, is_log=chart.log_x or look.log_x)
         axes.set_xticks(ticks, [f"{value:g}" for value in ticks])
     elif not look.log_x:
         axes.xaxis.set_major_locator(MaxNLocator(min(max(room // 7, 2), 6), integer=all(x % 1 == 0 for x in values)))
     if not look.log_y and (chart.y_range or min(min(series.y) for series in everything) >= 0):
         axes.set_ylim(*chart.y_range or (0, 1.05 * max(y for s in everything for y in (*s.y, *s.high) if y == y) or 1))
+
+
+def _apart(values: list[float], room: int, *, is_log: bool) -> list[float]:
+    """Those of some rising values whose labels do not touch, on an axis of so many letters."""
+    places = np.log(np.maximum(values, np.finfo(float).tiny)) if is_log and values[0] > 0 else np.array(values, float)
+    places = room * places / (np.ptp(places) or 1)
+    width = max(len(f"{value:g}") for value in values) + 2
+    kept = [0]
+    for at, place in enumerate(places):
+        kept += [at] * bool(place - places[kept[-1]] >= width)
+    return [values[at] for at in kept]
 
 
 def _rows(axes: Axes, chart: Chart, panel: dict[str, Series], styles: Any, names: list[str], labels: list[str]) -> Any:
@@ -184,6 +195,7 @@ def _rows(axes: Axes, chart: Chart, panel: dict[str, Series], styles: Any, names
         rows = [values.index(value) + beside for value in series.x] or [names.index(name)]
         widths = [1.2, 4][: len(series.low) // len(rows)]
         axes.hlines(np.repeat(rows, len(widths)), series.low, series.high, styles[name]["color"], lw=widths)
+        axes.plot(series.dots, [rows[0] + 0.3] * len(series.dots), "|", color=styles[name]["color"], ms=4)
         axes.plot(series.y, rows, **styles[name] | {"linestyle": ""} | ({"mfc": "white"} if len(widths) > 1 else {}))
     axes.set_yticks(range(len(values or labels)), values or labels)
     axes.set_ylim(len(values or labels) - 0.4, -0.6)

@@ -10,6 +10,7 @@ from banditmeta.io.writing import marked, to_csv
 from banditmeta.report import latex, tables
 from banditmeta.report.charts import MOST_PANELS, Chart, charts_of
 from banditmeta.report.figures import Look, draw
+from banditmeta.report.findings import findings
 from banditmeta.report.origin import recipe, without_folders
 from banditmeta.report.page import Page
 from banditmeta.report.style import render
@@ -23,6 +24,7 @@ def write_study(view: View, folder: Path, look: Look) -> list[str]:
     results = view.results
     table = tables.readable(view)
     frames = {"summary": results.summary(), "curves": results.curves(), "tuned": results.tuned()}
+    frames["summary"] = _with_verdicts(view, frames["summary"])
     frames["differences"] = results.differences(baseline=view.baseline)
     texts = {f"{name}.csv": to_csv(_shown(view, rows)) for name, rows in frames.items() if name != "tuned" or len(rows)}
     texts["summary.md"] = tables.to_markdown(table) + f"\n{TOLD}\n" * bool(view.told)
@@ -65,6 +67,11 @@ def replace_report(outputs: Outputs, files: dict[str, bytes], page: Page) -> lis
     return notes
 
 
+def _with_verdicts(view: View, summary: pd.DataFrame) -> pd.DataFrame:
+    """Verdicts are against the best of all methods. Where some are left out, the tables' would be others."""
+    return summary.drop(columns=list({"verdict", "repeats_needed"} - {*view.results.measures}) * bool(view.left_out))
+
+
 def _shown(view: View, frame: pd.DataFrame) -> pd.DataFrame:
     frame = frame[frame["method"].isin(view.methods)]
     labels = {key: frame[key].map(view.names[key]) for key in view.results.sweep}
@@ -87,9 +94,9 @@ def _page(view: View, table: pd.DataFrame, charts: list[Chart]) -> Page:
     return Page(
         title=f"{view.objective.capitalize()} on {Path(without_folders(data)).name if isinstance(data, str) else name}",
         setup=f"Protocol: {', '.join(protocols)}; {sizes}repeats: {manifest.repeats}; seed: {manifest.seed}.",
-        findings=view.findings(),
+        findings=findings(view),
         table=table,
-        leading=[method in (ranking.best, *ranking.ties) for ranking in view.rankings for method in ranking.runs],
+        leading=[method in ranking.leaders for ranking in view.rankings for method in ranking.runs],
         measures={key: text for key, text in _measures(view).items() if key in (*table.columns, *protocols, "bold")},
         charts=charts,
         methods=results.methods,
@@ -137,20 +144,27 @@ def _measures(view: View) -> dict[str, str]:
     arm = view.arm
     reward = view.reward
     counters = [name for name in view.results.measures if name not in view.results.manifest.measures]
+    has_lists = any(setting.slots > 1 for setting in view.results.settings)
+    lost = "the value of the best list" if has_lists else f"the best {reward}"
     return {
-        "regret": f"Each round, a new {task} gets several choices of {arm}. Regret is the best {reward} on offer "
+        "regret": f"Each round, a new {task} gets several choices of {arm}. Regret is {lost} on offer "
         "less the chosen one's, summed over the rounds. Lower is better.",
         "95% interval": f"Of the mean, over {view.covered}. Two may overlap though the gap between them is real.",
-        "gap to best": f"{view.objective.capitalize()} less that of the best method, on the same draws.",
-        "gap's interval": "95%, paired. If it includes 0 after 5 repeats or more, the method ties with the best.",
+        "gap to best": f"How much worse its {view.objective} is than the best method's, on the same draws.",
+        "gap's interval": "95%, paired.",
+        "verdict": f"Behind if that interval lies above 0. Otherwise level if it lies below {view.margin} of the "
+        "best's value, and else too noisy to tell. In brackets is what would settle that.",
+        "median": f"The {view.objective} of the middle repeat. If it is far from the mean, a few repeats carry that.",
+        "worst": "That of the worst repeat.",
+        "coverage": f"The share of the {arm}s on offer whose expected {reward} lay in the method's 90% interval.",
         "simple-regret": f"In the last round, the regret of the {arm} that was best under the method's estimate.",
         "weight-error": f"The distance from the method's last estimate to the {task}'s true weights.",
-        f"mean {reward}": f"Of the chosen {arm}, in an average round.",
+        f"mean {reward}": f"Of the chosen {'list' if has_lists else arm}, in an average round.",
         "rank found": f"In how many independent ways the learner found that one {task} differs from another.",
         "subspace error": "The sine of the largest angle from the true directions to those found: 0 is exact.",
         "fit's wall time (s)": "The learner's seconds in one repeat, by the clock. Parallel jobs can slow each other.",
         "bold": view.bold,
-        "repeats": "How many finished, where some did not.",
+        "repeats": "How many it has, where that is fewer than the most.",
         "told": "What a method with † knew beforehand: true values, or values fitted on the past logs.",
         "tuned": "Chosen on other draws than the ones shown. Several values mean that repeats chose differently.",
         **{name: protocol.meaning.format(task=task) for name, protocol in PROTOCOLS.items()},

@@ -12,6 +12,7 @@ import pandas as pd
 from banditmeta.report.tables import is_number, p_value
 from banditmeta.report.view import TOLD, Ranking, View
 from banditmeta.studies.estimates import total
+from banditmeta.studies.verdicts import NOISY
 
 #: A table has at most so many rows, and settings. With over so many characters in a row, it spans both columns.
 MOST_ROWS, MOST_SETTINGS, COLUMN_WIDTH = 36, 4, 52
@@ -96,12 +97,15 @@ def to_latex(view: View) -> str:
 
         def cell(ranking: Ranking, name: str, measure: str = measure) -> str:
             mean, half = _estimate(view, measure, *total(ranking.runs[name], measure)[::2])
-            is_bold = measure == view.objective and name in (ranking.best, *ranking.ties)
-            return (rf"\textbf{{{mean}}}" if is_bold else mean) + half
+            is_bold = measure == view.objective and name in ranking.leaders
+            is_noisy = measure == view.objective and view.has_intervals and ranking.verdict(name) == NOISY
+            return (rf"\textbf{{{mean}}}" if is_bold else mean) + half + r"$^?$" * is_noisy
 
         caption = f"The mean {measure} per new {view.task}"
         caption += f", ± half of its 95% interval over {view.covered}." if view.has_intervals else "."
         caption += f" {view.bold}" * (measure == view.objective)
+        if measure == view.objective and view.has_intervals and any(r.having(NOISY) for r in view.rankings):
+            caption += " A question mark says that the gap to the best is too noisy to tell. The others are behind."
         tables.append(_by_setting(view, view.methods, measure.capitalize(), cell, caption))
     return NEEDS + "\n".join(tables)
 

@@ -14,6 +14,7 @@ const inert = (text) => String(text).replace(/[&<>%]/g, (sign) => `&#${sign.char
 const cssValue = (name) => getComputedStyle(document.documentElement).getPropertyValue(name).trim();
 // A longer name would push the values off a phone's screen.
 const shortLabel = (name) => inert(looks.get(name).label.replace(/^(.{23}).{2,}/u, "$1…"));
+const wrapped = (text, width) => text.replace(new RegExp(`(?=.{${width + 1}})(.{1,${width}}) `, "g"), "$1<br>");
 const rounded = (value) => String(Number(value?.toPrecision(4)));
 
 function element(parent, tag, text = "") {
@@ -55,10 +56,12 @@ function curveTraces(chart, name, series) {
 }
 
 function rowTraces(row, name, series) {
-  const [, y, low, high] = series;
+  const [, y, low, high, dots] = series;
   const bars = low.map((start, at) => ({
     x: [start, high[at]], y: [row, row], mode: "lines", line: { color: colour(name), width: at ? 9 : 2 }, hoverinfo: "skip",
   }));
+  const tick = { symbol: "line-ns", size: 6, line: { color: colour(name), width: 1.5 } };
+  if (dots.length) bars.push({ x: dots, y: dots.map(() => row + 0.33), mode: "markers", marker: tick, hoverinfo: "skip" });
   const marker = { color: low.length > 1 ? cssValue("--page") : colour(name), size: 8, line: { color: cssValue("--text"), width: 1 } };
   const text = [described(series, 0)];
   return [...bars, { x: y, y: [row], name: shortLabel(name), mode: "markers", marker, text, hovertemplate: "%{text}<extra></extra>" }];
@@ -85,11 +88,11 @@ function sharedRange(chart) {
   return [low - margin, high + margin];
 }
 
-function drawPanel(chart, panel, plot) {
+async function drawPanel(chart, panel, plot) {
   const rows = [...new Set(chart.shown.flatMap(([, own]) => own.map(([name]) => name)))].filter((name) => !hidden.has(name));
   const shown = panel.filter(([name]) => !hidden.has(name));
   const axis = (label) => ({
-    title: { text: inert(label), standoff: 8 }, automargin: true, gridcolor: cssValue("--line"), zerolinecolor: cssValue("--soft"),
+    title: { text: wrapped(inert(label), 34), standoff: 8 }, automargin: true, gridcolor: cssValue("--line"), zerolinecolor: cssValue("--soft"),
   });
   const layout = {
     xaxis: axis(chart.x_label), yaxis: axis(chart.y_label), showlegend: false, margin: { l: 10, r: 12, t: 22, b: 10 },
@@ -108,7 +111,7 @@ function drawPanel(chart, panel, plot) {
     const values = [...new Set(panel.flatMap(([, [x]]) => x))];
     traces = shown.map(([name, series], at) => valueTrace(values, 0.6 * ((at + 0.5) / shown.length - 0.5), name, series));
     Object.assign(layout.yaxis, { tickvals: [...values.keys()], ticktext: values.map(inert), range: [values.length - 0.5, -0.5], showgrid: false, zeroline: false });
-    Object.assign(layout, { height: 80 + (16 + 8 * shown.length) * values.length, hovermode: "closest" });
+    Object.assign(layout, { height: 100 + (16 + 8 * shown.length) * values.length, hovermode: "closest" });
     layout.xaxis.range = sharedRange(chart);
   } else {
     traces = shown.reverse().flatMap(([name, series]) => curveTraces(chart, name, series));
@@ -119,11 +122,29 @@ function drawPanel(chart, panel, plot) {
     Object.assign(layout, { height, hovermode: "x unified", hoverdistance: -1 });
     layout.yaxis.range = sharedRange(chart);
   }
+  for (const [name, range] of Object.entries(plot.zoom)) layout[name].range = [...range];
+  plot.reading.textContent = "";
   layout.width = isPrinting ? 620 : plot.clientWidth;
   plot.legend.replaceChildren();
   if (chart.kind !== "rows") shown.forEach(([name]) => sample(element(plot.legend, "span"), name));
-  const buttons = [["zoom2d", "autoScale2d", "resetScale2d"]];
-  return Plotly.react(plot, traces, layout, { displaylogo: false, modeBarButtons: buttons });
+  const reset = { name: "Reset the zoom", icon: Plotly.Icons.home, click: () => resetZoom(plot) };
+  const isNew = !plot.data;
+  await Plotly.react(plot, traces, layout, { displaylogo: false, modeBarButtons: [["zoom2d", reset]], doubleClick: false });
+  if (isNew) plot.on("plotly_relayout", (change) => keepZoom(plot, change)).on("plotly_doubleclick", reset.click);
+}
+
+// One tap may count as a double click, and a needless drawing would take its label away.
+function resetZoom(plot) {
+  if (!Object.keys(plot.zoom).length) return;
+  plot.zoom = {};
+  draw();
+}
+
+// A reader's zoom outlasts any later drawing, for print or with other methods.
+function keepZoom(plot, change) {
+  for (const name of ["xaxis", "yaxis"].filter((own) => `${own}.range[0]` in change || `${own}.range[1]` in change)) {
+    plot.zoom[name] = [...plot.layout[name].range];
+  }
 }
 
 // The arrow keys move the hover label, by one point or, with Shift, by a twentieth of them.
@@ -141,11 +162,12 @@ function moveHover(event, chart, plot) {
   const x = chart.kind === "curves" || chart.kind === "points" ? plot.data[points[0].curveNumber].x[at] : null;
   const where = x === null ? [] : [`${inert(chart.x_label)} ${x}`];
   plot.reading.textContent = new DOMParser().parseFromString([...where, ...values].join("; "), "text/html").body.textContent;
+  plot.reading.scrollIntoView({ block: "nearest" });
   Plotly.Fx.hover(plot, x === null ? points : { xval: plot._fullLayout.xaxis.d2c(x) }, x === null ? undefined : "xy");
 }
 
 function addPlot(chart, parent) {
-  const plot = Object.assign(element(parent, "div"), { tabIndex: 0, role: "group" });
+  const plot = Object.assign(element(parent, "div"), { tabIndex: 0, role: "group", zoom: {} });
   plot.legend = Object.assign(element(parent, "p"), { className: "legend-for-print" });
   plot.reading = Object.assign(element(parent, "p"), { className: "reading", ariaLive: "polite" });
   plot.ariaLabel = `${chart.title}. The arrow keys read its values.`;
@@ -158,7 +180,7 @@ function addPlot(chart, parent) {
 function choose(title) {
   for (const chart of charts.filter(({ list }) => list)) {
     const at = chart.panels.findIndex(([own]) => own === title);
-    if (at >= 0) [chart.shown, chart.list.selectedIndex] = [[chart.panels[at]], at];
+    if (at >= 0) [chart.shown, chart.list.selectedIndex, chart.plots[0].zoom] = [[chart.panels[at]], at, {}];
   }
   draw();
 }

@@ -29,6 +29,8 @@ MEASURES = {
 WEAK_SPOTS, WORST_WORLDS = 3, 10
 #: The worlds that a value needs to be drawn, and to be named as a weak spot.
 FEWEST_DRAWN, FEWEST_NAMED = 4, 8
+#: A survey's usual size, at which nearly every value can be drawn.
+ENOUGH = 60
 
 
 def _label(survey: Survey, name: str) -> str:
@@ -71,7 +73,11 @@ def verdict(survey: Survey) -> list[str]:
         for worst in behind.nlargest(1, "gap").to_dict("records"):
             line += f" Its worst is world {worst['world']}, {worst['gap']:.2f} behind {worst['best']}."
         lines.append(line)
-    return lines
+    count = worlds["world"].nunique()
+    advice = (
+        f"{count} worlds are too few to compare every value of every axis; run at least {ENOUGH} (--worlds {ENOUGH})."
+    )
+    return lines + [advice] * (1 < count < ENOUGH)
 
 
 def described(world: dict[Any, Any]) -> str:
@@ -91,6 +97,7 @@ def write_survey(survey: Survey, folder: Path, **choices: Any) -> list[str]:
     caption = MEANING + f" {TOLD}" * bool(told_methods(results))
     files["summary.tex"] = latex.plain_latex(shown, caption).encode()
     supported = frames["axes"].query("worlds >= @FEWEST_DRAWN")
+    supported = supported[supported.groupby("axis")["value"].transform("nunique") > 1]  # One row compares nothing.
     charts = [_chart(supported)] if len(supported) else []
     labels = {name: _label(survey, name) for name in survey.methods}
     origin = results.manifest.origin

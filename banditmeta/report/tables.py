@@ -19,7 +19,7 @@ def readable(view: View) -> pd.DataFrame:
     rows = []
     for ranking in view.rankings:
         for name, runs in ranking.runs.items():
-            gap, gap_low, gap_high = ranking.gaps.get(name, [np.nan] * 3)
+            gap, gap_low, gap_high = ranking.gaps[name][:3] if name in ranking.gaps else [np.nan] * 3
             means = np.mean([[o.reward.mean(), o.rank, o.subspace_error, o.fit_seconds] for o in runs.values()], axis=0)
             decimals = {f"mean {view.reward}": view.decimals["regret"] + 1, **DECIMALS}
             described = ranking.setting.methods[name]
@@ -32,6 +32,9 @@ def readable(view: View) -> pd.DataFrame:
                 )
                 cells["gap to best"] = "best" if name == ranking.best and len(ranking.runs) > 1 else view.number(gap)
                 cells["gap's interval"] = view.span(gap_low, gap_high)
+                if measure == view.objective and view.has_intervals:
+                    cells["verdict"] = view.verdict(ranking, name) * (name != ranking.best)
+                    cells |= dict(zip(("median", "worst"), map(view.number, view.results.spread(runs)), strict=True))
             for (column, places), mean in zip(decimals.items(), means, strict=True):
                 cells[column] = "" if np.isnan(mean) else f"{mean:.{places}f}"
             cells["repeats"] = str(len(runs)) * (len(runs) < view.results.manifest.repeats)

@@ -130,7 +130,8 @@ def _serve(prior: Prior, events: Events, lists: Lists, seed: list[int]) -> tuple
                 agent.learn_events(X.reshape(*rows.shape, -1), checked_rewards(prior, "reward", y, *y.shape), items)
             elif y.any():
                 agent.learn_events(X[y[0] > 0], None, items[y > 0])
-        is_left_out = np.pad(is_known & (not lists.keep_seen), [(0, 0), (0, len(absent))], constant_values=True)
+        is_seen = is_known & (events.slates is None or y > 0)  # Of a slate, only the one that was taken.
+        is_left_out = np.pad(is_seen & (not lists.keep_seen), [(0, 0), (0, len(absent))], constant_values=True)
         items = np.hstack([items, np.tile(absent, (len(users), 1))])
         found = agent.best_on(catalogue, lists.top, (is_left_out.nonzero()[0], items[is_left_out]))
         best[users, : found.shape[1]] = found

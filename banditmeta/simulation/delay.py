@@ -16,7 +16,7 @@ EMPTY = -1
 
 
 class Timing(NamedTuple):
-    """A reward arrives `delay` rounds late, and what has arrived is learnt after every `batch`-th round.
+    """A reward arrives `delay` rounds late, and what has arrived is learnt after every `batch`-th round and the last.
 
     From several delays, each reward's is drawn.
     """
@@ -83,7 +83,18 @@ class Delayed(Population):
             task = frozen(np.array([self.ended.popleft()[0]]))
             self._pass_on(task, self.played[task] + self.setting.delay)
             self.inner.finish(task)
-        return self.inner.choose(tasks, offer)
+        return self.inner.choose(
+            tasks, offer._replace(pending=self._pending(tasks)) if self.inner.counts_pending else offer
+        )
+
+    def _pending(self, tasks: Indices) -> Feedback:
+        """Without their rewards."""
+        is_pending = self.rounds[tasks] != EMPTY
+        places = np.argsort(~is_pending, kind="stable")[:, : is_pending.sum(axis=1).max()]
+        rows = self.ring[tasks[:, None], places]
+        features = rows.features.copy()
+        features[~np.take_along_axis(is_pending, places, axis=1)] = np.nan
+        return Feedback(frozen(features), np.full(rows.rewards.shape, np.nan), rows.items)
 
     def update(self, tasks: Indices, feedback: Feedback) -> None:
         places = self.played[tasks] % self.size
@@ -91,7 +102,7 @@ class Delayed(Population):
         self.rounds[tasks, places] = self.played[tasks]
         self.played[tasks] += 1
         self.steps += 1
-        due = tasks[self.played[tasks] % self.setting.batch == 0]
+        due = tasks[(self.played[tasks] % self.setting.batch == 0) | (self.played[tasks] == self.setting.rounds)]
         if len(due):
             self._pass_on(due, self.played[due])
 
@@ -118,3 +129,6 @@ class Delayed(Population):
 
     def predictions(self, tasks: Indices, offer: Offer) -> Array:
         return self.inner.predictions(tasks, offer)
+
+    def intervals(self, tasks: Indices, offer: Offer) -> Array:
+        return self.inner.intervals(tasks, offer)

@@ -66,7 +66,7 @@ class Checked:
         return feedback.of(self.some)._replace(counters=counters), score.of(self.some)
 
     def _stepped(self, action: Action) -> tuple[Feedback, Score]:
-        arms, _, items = self.offered
+        arms, _, items, _ = self.offered
         features = action.copy() if isinstance(arms, Ball) else chosen(arms, action)
         items = None if items is None else frozen(chosen(items, action))
         rewards, regrets = self._paid(*self.episode.step(action))
@@ -100,6 +100,36 @@ class Checked:
             return np.full(len(action), np.nan)
         return self._of_some(as_array("regrets", regrets, self.n_tasks))
 
+    def _of_arms(self, name: str) -> Array | None:
+        """An attribute of that name may be something else, and then counts as none."""
+        values = getattr(self.episode, name, None)
+        is_of_arms = isinstance(values, np.ndarray) and values.shape == self.offered.arms.shape[:2]
+        return as_array(name, values, *self.offered.arms.shape[:2]) if is_of_arms else None
+
+    def coverage(self, intervals: Array) -> Array:
+        """The share of each task's arms whose expected reward lies in its interval (m, K, 2)."""
+        expected = self._of_arms("expected_rewards")
+        if expected is None:
+            return np.full(len(intervals), np.nan)
+        expected, offered = self._of_some(expected), self._of_some(self.offered.mask())
+        low, high = np.moveaxis(intervals[:, : expected.shape[1]], 2, 0)
+        holds = np.where(np.isnan(low), np.nan, (low <= expected) & (expected <= high))
+        return np.asarray(holds.mean(axis=1, where=offered))
+
+    def best(self) -> Action:
+        """Each task's best action on the listed arms, or −1 where the episode cannot tell."""
+        expected, regrets = self._of_arms("expected_rewards"), self._of_arms("arm_regrets")
+        regrets = regrets if expected is None else -expected
+        offered = self._of_some(self.offered.mask())
+        if regrets is None:  # Ask of one arm after another; a task that lacks one is asked of its first.
+            asked = np.where(offered, np.arange(offered.shape[1]), offered.argmax(axis=1, keepdims=True))
+            regrets = np.column_stack([self.regrets_of(arm) for arm in asked.T])
+        else:
+            regrets = self._of_some(regrets)
+        order = np.argsort(np.where(offered, regrets, np.inf), kind="stable")[:, : self.lists.slots]
+        best = np.where(np.isnan(regrets[:, :1]), -1, order)
+        return best if self.lists.slots > 1 else best[:, 0]
+
     def _of_everyone(self, action: Action) -> Action:
         if self.some is None:
             return action
@@ -108,7 +138,7 @@ class Checked:
         everyone[self.some] = action
         return everyone
 
-    def _of_some(self, values: Array) -> Array:
+    def _of_some(self, values: NDArray[Any]) -> NDArray[Any]:
         return values if self.some is None else values[self.some]
 
 
@@ -138,7 +168,7 @@ class CheckedLists(Checked):
         return offer
 
     def _stepped(self, action: Action) -> tuple[Feedback, Score]:
-        arms, available, items = self.offered
+        arms, available, items, _ = self.offered
         listed = self.everyone[:, None], action
         rewards, expected, *eta = self.step_list(action)
         rewards = as_array("step_list's rewards", rewards, *action.shape)
@@ -180,7 +210,7 @@ class Joined:
         if any(offer.arms.shape[1] < width or offer.available is not None for offer in offers):
             offers = [_padded(offer, width) for offer in offers]
         columns = zip(*offers, strict=True)
-        joined = Offer(*(None if column[0] is None else frozen(np.concatenate(column)) for column in columns))
+        joined = Offer._make(None if column[0] is None else frozen(np.concatenate(column)) for column in columns)
         return joined._replace(available=None) if joined.available is not None and joined.available.all() else joined
 
     def step(self, action: Action) -> tuple[Feedback, Score]:
@@ -194,6 +224,13 @@ class Joined:
     def regrets_of(self, action: Action) -> Array:
         pairs = zip(self.episodes, action[:, None], strict=True)
         return np.concatenate([episode.regrets_of(own) for episode, own in pairs])
+
+    def coverage(self, intervals: Array) -> Array:
+        pairs = zip(self.episodes, intervals[:, None], strict=True)
+        return np.concatenate([episode.coverage(own) for episode, own in pairs])
+
+    def best(self) -> Action:
+        return np.concatenate([episode.best() for episode in self.episodes])
 
 
 def _padded(offer: Offer, width: int) -> Offer:

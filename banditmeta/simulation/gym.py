@@ -76,7 +76,7 @@ class TaskEnv(gymnasium.Env[Array, Any]):
         info: dict[str, Any] = {"task": self.number, "rounds_left": self.rounds_left}
         if self.profile is not None:
             info["profile"] = self.profile.copy()
-        arms, available, items = self.offer
+        arms, available, items, _ = self.offer
         if isinstance(arms, np.ndarray):
             count = arms.shape[1]
             if count > len(observation):

@@ -6,35 +6,46 @@ covariance c, which S² does not show. Then (two-way clustering; Cameron, Gelbac
     Var mean(m_r) = S²/R + c        c = Σ_u Σ_{r ≠ r'} a_ru·a_r'u/(R(R − 1))
 
 where a_ru is user u's contribution to the error of m_r. The degrees of freedom are Satterthwaite's.
+
+Where users are split at random, one who plays in a repeat is in the past of others. If u's rows help v, then v's help
+u. Such a pair is in both users' contributions, and c lacks the covariance of the two (Bengio and Grandvalet 2004).
+No run shows its size, but it is at most c itself. So c grows by the share of the users that are past ones.
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-from scipy.special import stdtr, stdtrit
+from scipy.special import ndtri, stdtr, stdtrit
 
 from banditmeta._support.checks import Array
 
+#: c, and its degrees of freedom.
+Shared: TypeAlias = tuple[Array | float, int]
+
 
 class Contributions(NamedTuple):
-    """The `ids` of one repeat's n tasks, and each one's part (n, ...) of the error in that repeat's mean."""
+    """The `ids` of one repeat's n tasks, and each one's part (n, ...) of the error in that repeat's mean.
+
+    `past_share` is the chance that one of them is a past task in another repeat.
+    """
 
     ids: Sequence[Any]
     errors: Array
+    past_share: float = 0.0
 
 
-def contributions(ids: Sequence[Any] | None, values: Array) -> Contributions | None:
+def contributions(ids: Sequence[Any] | None, values: Array, past_share: float = 0.0) -> Contributions | None:
     """To the mean of `values` (n, ...) over the tasks that have one. Tasks without ids are new in each repeat."""
     if ids is None:
         return None
     known = ~np.isnan(values)
     count = known.sum(axis=0)
     deviations = np.where(known, values - np.nansum(values, axis=0) / np.maximum(count, 1), 0)
-    return Contributions(ids, deviations / np.sqrt(np.maximum(count * (count - 1), 1)))
+    return Contributions(ids, deviations / np.sqrt(np.maximum(count * (count - 1), 1)), past_share)
 
 
-def shared_variance(repeats: Sequence[Contributions | None]) -> tuple[Array | float, int]:
+def shared_variance(repeats: Sequence[Contributions | None]) -> Shared:
     """c, and its degrees of freedom: one less than the tasks that are in several repeats."""
     found = [repeat for repeat in repeats if repeat is not None]
     if len(found) < max(len(repeats), 2):
@@ -45,13 +56,12 @@ def shared_variance(repeats: Sequence[Contributions | None]) -> tuple[Array | fl
     sums = np.zeros((len(numbers), *errors.shape[1:]))
     np.add.at(sums, tasks, errors)
     products = np.sum(sums**2, axis=0) - np.sum(errors**2, axis=0)
+    products *= 1 + found[0].past_share
     shared = int(np.count_nonzero(np.bincount(tasks) > 1))
     return np.maximum(products, 0) * bool(shared) / (len(found) * (len(found) - 1)), max(shared - 1, 1)
 
 
-def mean_interval(
-    values: Array, shared: tuple[Array | float, int] = (0.0, 1), miss: float = 0.05
-) -> tuple[Array, Array, Array]:
+def mean_interval(values: Array, shared: Shared = (0.0, 1), miss: float = 0.05) -> tuple[Array, Array, Array]:
     """The mean over repeats (axis 0) and its Student's t interval, which is NaN for one repeat.
 
     `shared` is the repeats' `shared_variance`, and `miss` the chance that the interval misses.
@@ -62,7 +72,16 @@ def mean_interval(
     return mean, mean - half, mean + half
 
 
-def p_value(values: Array, shared: tuple[Array | float, int] = (0.0, 1)) -> float:
+def repeats_for(values: Array, shared: Shared, half_width: float) -> float:
+    """About how many repeats like these give an interval of this half-width. Infinite if c alone is too much."""
+    if len(values) == 1:
+        return np.nan
+    room = (half_width / ndtri(0.975)) ** 2 - float(shared[0])
+    # Student's t asks for about two more than the normal would (Guenther 1981).
+    return max(float(values.var(ddof=1)) / room + 2, len(values)) if room > 0 else np.inf
+
+
+def p_value(values: Array, shared: Shared = (0.0, 1)) -> float:
     """Two-sided, that the mean is zero, by the same t."""
     error, degrees = _standard_error(values, shared)
     return float(2 * stdtr(degrees, -abs(values.mean()) / (error + np.finfo(float).tiny ** 0.5)))
@@ -75,7 +94,7 @@ def holm(p_values: Array) -> Array:
     return np.minimum(np.maximum.accumulate(p_values[order] * factors), 1)[np.argsort(order)]
 
 
-def _standard_error(values: Array, shared: tuple[Array | float, int]) -> tuple[Array, Array | float]:
+def _standard_error(values: Array, shared: Shared) -> tuple[Array, Array | float]:
     """With its degrees of freedom."""
     R = len(values)
     if R == 1:

@@ -5,7 +5,6 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from banditmeta._support.checks import Array, Indices, Mask, as_array, read_only
 from banditmeta._support.optional import Optional, shortcut
@@ -38,32 +37,34 @@ class Looped:
         return self._optional[key].call(method, *arguments, **optional)
 
     def _ask(
-        self,
-        name: str,
-        arms: Array,
-        available: Mask | None,
-        items: NDArray[Any] | None,
-        tasks: Indices | None,
-        *arguments: Any,
-        **optional: Any,
+        self, name: str, arms: Any, available: Mask | None, tasks: Indices | None, *arguments: Any, **optional: Any
     ) -> Iterator[tuple[Indices, Any]]:
         """For each task: which arms it has, and its agent's answer about those."""
-        every = np.arange(arms.shape[1])
         for row, agent in enumerate(self._each(tasks)):
-            own = every if available is None else np.flatnonzero(available[row])
-            ids = None if items is None else read_only(items[row, own])
-            yield own, self._call(agent, name, read_only(arms[row, own]), *arguments, items=ids, **optional)
+            own_options = dict(optional)
+            if (pending := optional.get("pending")) is not None:
+                is_real = ~np.isnan(pending[row]).any(axis=tuple(range(1, pending.ndim - 1)))
+                for key in ("pending", "pending_items"):
+                    own_options[key] = None if optional.get(key) is None else read_only(optional[key][row, is_real])
+            if isinstance(arms, Ball):
+                yield np.arange(0), self._call(agent, name, arms, **own_options)
+                continue
+            own = np.arange(arms.shape[1]) if available is None else np.flatnonzero(available[row])
+            own_options["items"] = None if optional["items"] is None else read_only(optional["items"][row, own])
+            yield own, self._call(agent, name, read_only(arms[row, own]), *arguments, **own_options)
 
     def have(self, name: str, tasks: Indices | None, *plain: str) -> bool:
         """Whether these tasks' agents have an optional method, which bypasses no `plain` one."""
         return all(callable(shortcut(agent, name, *plain)) for agent in self._each(tasks))
 
-    def choose(self, arms: Any, available: Mask | None, items: Any = None, tasks: Indices | None = None) -> Any:
+    def choose(
+        self, arms: Any, available: Mask | None, items: Any = None, tasks: Indices | None = None, **pending: Any
+    ) -> Any:
+        answers = self._ask("choose", arms, available, tasks, items=items, **pending)
         if isinstance(arms, Ball):
-            vectors = (self._call(agent, "choose", arms, items=None) for agent in self._each(tasks))
-            return [as_array("the vector that choose returns", vector, arms.dim) for vector in vectors]
+            return [as_array("the vector that choose returns", vector, arms.dim) for _, vector in answers]
         choices = []
-        for own, choice in self._ask("choose", arms, available, items, tasks):
+        for own, choice in answers:
             if isinstance(choice, bool) or not isinstance(choice, Integral) or not 0 <= int(choice) < len(own):
                 raise ValueError(f"choose returned {choice!r}, not an index from 0 to {len(own) - 1}")
             choices.append(own[int(choice)])
@@ -77,9 +78,12 @@ class Looped:
         feedback: str,
         items: Any = None,
         tasks: Indices | None = None,
+        **pending: Any,
     ) -> list[Indices]:
         lists = []
-        for own, found in self._ask("choose_list", arms, available, items, tasks, slots, feedback=feedback):
+        for own, found in self._ask(
+            "choose_list", arms, available, tasks, slots, items=items, feedback=feedback, **pending
+        ):
             listed = np.asarray(found)
             if listed.shape != (slots,) or listed.dtype.kind not in "iu" or not np.isin(listed, range(len(own))).all():
                 raise ValueError(f"choose_list returned {found!r}, not {slots} indices from 0 to {len(own) - 1}")
@@ -100,12 +104,17 @@ class Looped:
 
     def probabilities(self, arms: Array, available: Mask | None, items: Any = None) -> Array:
         chances = np.zeros(arms.shape[:2])
-        for row, (own, found) in zip(chances, self._ask("probabilities", arms, available, items, None), strict=True):
+        for row, (own, found) in zip(
+            chances, self._ask("probabilities", arms, available, None, items=items), strict=True
+        ):
             row[own] = as_array("probabilities", found, len(own))
         return chances
 
     def expected_rewards(self, arms: Array, items: Any = None, tasks: Indices | None = None) -> list[Any]:
-        return [found for _, found in self._ask("expected_rewards", arms, None, items, tasks)]
+        return [found for _, found in self._ask("expected_rewards", arms, None, tasks, items=items)]
+
+    def interval(self, arms: Array, level: float, items: Any = None, tasks: Indices | None = None) -> list[Any]:
+        return [found for _, found in self._ask("interval", arms, None, tasks, items=items, level=level)]
 
     def weights_of(self, tasks: Indices | None) -> list[Any]:
         return [getattr(agent, "weights", None) for agent in self._each(tasks)]

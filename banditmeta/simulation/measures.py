@@ -34,12 +34,15 @@ class TaskRecord:
     features : (rounds, d)
         Of the arms that it played.
     rewards, regrets : (rounds,)
-        For lists, `features` and `rewards` have an axis of slots; a reward is NaN in a slot that nobody saw.
+        For lists, `features` and `rewards` have an axis of slots; a slot that nobody saw has a reward of 0.
     weights, estimate : (d,)
         Its true w, and the method's estimate after the last round.
     simple_regret : float
         In the last round, the regret of the arm that the agent believed best, whatever it played. For a method
         with no estimate, that of the arm that it played, or that came first in its list.
+    coverage : float
+        The share of the offered arms whose expected reward lay in the agent's 90% interval, over up to 50 evenly spaced
+        rounds. It is looked at only if the study has the measure of that name.
     profile : (p,) or None
     counters : mapping
         Its share so far of each total that the method or the episode counts.
@@ -62,6 +65,7 @@ class TaskRecord:
     simple_regret: float
     profile: Array | None
     counters: Mapping[str, float] = field(default_factory=dict)
+    coverage: float = np.nan
 
 
 Measure: TypeAlias = Callable[[TaskRecord], float]
@@ -75,7 +79,11 @@ def weight_error(record: TaskRecord) -> float:
     return float(np.linalg.norm(record.estimate - record.weights))
 
 
-MEASURES: dict[str, Measure] = {"simple-regret": simple_regret, "weight-error": weight_error}
+def coverage(record: TaskRecord) -> float:
+    return record.coverage
+
+
+MEASURES: dict[str, Measure] = {"simple-regret": simple_regret, "weight-error": weight_error, "coverage": coverage}
 
 
 def named_measures(measures: Any) -> dict[str, Measure]:
@@ -123,20 +131,26 @@ class Recorder:
         self.rewards = np.empty(shape + (slots,) * (slots > 1))
         self.features = np.empty((*self.rewards.shape, repeat.dim))
         self.has_estimates = True
+        self.asks_intervals = coverage in measures.values() and not repeat.ball
+        self.coverages = np.full((repeat.n_tasks, len(self.checkpoints)), np.nan)
 
     def is_due(self, rounds: Indices) -> Mask:
         """Which of these rounds, counted from 0, are checkpoints."""
         return np.asarray(self.checkpoints[self.checkpoints.searchsorted(rounds + 1)] == rounds + 1)
 
     def examine(self, tasks: Indices, episode: Playing, believed_best: Any, played: Any) -> None:
-        """Before a round's rewards, ask what the arms that seem best would cost. A method may not tell them."""
+        """Ask what the arms that seem best would cost. A method may not tell them."""
         self.has_estimates = believed_best is not None
         self.simple_regrets[tasks] = episode.regrets_of(believed_best if self.has_estimates else played)
+
+    def note_coverage(self, tasks: Indices, rounds: Indices, shares: Array) -> None:
+        """A round that is a checkpoint comes last before it, and so has the last word."""
+        self.coverages[tasks, self.checkpoints.searchsorted(rounds + 1)] = shares
 
     def add(self, tasks: Indices, rounds: Indices, feedback: Feedback, regrets: Array) -> None:
         if self.keeps_rounds:
             self.features[tasks, rounds] = feedback.features
-            self.rewards[tasks, rounds] = feedback.rewards
+            self.rewards[tasks, rounds] = np.nan_to_num(feedback.rewards)
             self.regrets[tasks, rounds] = regrets
 
     def measure(
@@ -159,7 +173,12 @@ class Recorder:
         profile = None if self.profiles is None else self.profiles[task]
         simple = float(self.simple_regrets[task])
         counters = {name: float(total[task]) for name, total in totals.items()}
-        known = read_only(weights), read_only(estimate), simple, profile, counters
+        covered = (
+            float(self.coverages[task, : self.checkpoints.searchsorted(rounds) + 1].mean())
+            if self.asks_intervals
+            else np.nan
+        )
+        known = read_only(weights), read_only(estimate), simple, profile, counters, covered
         return TaskRecord(task, features, rewards, regrets, *known)
 
     def notes(self) -> list[str]:
@@ -168,6 +187,8 @@ class Recorder:
             for name, numbers in self.values.items()
             if np.isnan(numbers[:, -1]).any()
         ]
+        if self.asks_intervals and np.isnan(self.coverages).all():
+            notes.append("coverage needs an agent's interval(arms, level), and an episode's expected_rewards")
         if not self.has_estimates and simple_regret in self.measures.values():
             notes.append("it gives no estimate of the weights, so its simple regret is that of its last choice")
         return notes

@@ -30,6 +30,7 @@ class Trace:
 
     Lists add an axis of slots to each. On a `Ball`, `choices` is (rounds, tasks, d).
     `refits` has a row for each fit: the tasks or rounds before it, the rank, and the subspace error.
+    `regrets` are (rounds, tasks). `best` has what `choices` should have been, or −1 where that is not known.
     """
 
     choices: Indices | Array
@@ -37,6 +38,8 @@ class Trace:
     items: NDArray[Any] | None
     refits: Array
     prior: Prior | None
+    regrets: Array | None = None
+    best: Indices | None = None
 
 
 @dataclass(frozen=True)
@@ -64,6 +67,10 @@ class Outcome:
     @property
     def task_ids(self) -> list[Any] | None:
         return self.about.get("task_ids")
+
+    @property
+    def past_share(self) -> float:
+        return float(self.about.get("past_share", 0))
 
     @property
     def task_curves(self) -> Array:

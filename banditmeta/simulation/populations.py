@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from banditmeta._support.checks import Array, Indices, as_array
-from banditmeta._support.optional import Optional, copied, shortcut
+from banditmeta._support.optional import Optional, copied, declared, shortcut
 from banditmeta.data.slates import CASCADE, CHOICE
 from banditmeta.inference.ball import directions
 from banditmeta.model.prior import Prior
 from banditmeta.policies import Setting
+from banditmeta.policies.interface import PolicyExtras
 from banditmeta.policies.ties import best_of
 from banditmeta.simulation.counters import Meter, Totals
 from banditmeta.simulation.learnt import Learnt
@@ -19,6 +20,9 @@ from banditmeta.simulation.looped import Looped
 from banditmeta.simulation.outcomes import MismatchError
 from banditmeta.simulation.protocols import PROTOCOLS, Groups, in_step
 from banditmeta.simulation.rounds import Action, Feedback, Offer, frozen
+
+#: Of the intervals whose coverage is measured.
+LEVEL = 0.9
 
 
 class Population:
@@ -28,6 +32,8 @@ class Population:
     copies = False
     #: Whether a task's rows can still be of use after its last round.
     learns_from_ended_tasks = False
+    #: Whether its offers should have the choices that are still unanswered.
+    counts_pending = False
 
     def __init__(self, setting: Setting) -> None:
         self.setting = setting
@@ -58,6 +64,10 @@ class Population:
     def predictions(self, tasks: Indices, offer: Offer) -> Array:
         """The rewards that the tasks expect of their arms, (m, K). NaN if it has no estimate."""
         return np.asarray(np.matvec(offer.arms, self.estimates(tasks)))
+
+    def intervals(self, tasks: Indices, offer: Offer) -> Array:
+        """Where each arm's expected reward lies with a chance of 90%, (m, K, 2). NaN if it cannot tell."""
+        return np.full((*offer.arms.shape[:2], 2), np.nan)
 
     def believed_best(self, tasks: Indices, offer: Offer, rng: np.random.Generator) -> Action | None:
         """What the tasks would choose if they had nothing more to learn, or None if it has no estimate."""
@@ -160,6 +170,7 @@ class Separate(Door):
         super().__init__(setting)
         self.horizons = {"horizon": setting.horizon, "later_rounds": later_rounds}
         self.policy = policy
+        self.counts_pending = bool(declared(PolicyExtras, policy).counts_pending)
         self.learnt = learnt
         self.rng = rng
         self.are_mixed = are_mixed
@@ -245,7 +256,7 @@ class Separate(Door):
         self.totals.add(tasks, self.meter.gains(self.places[tasks]))
 
     def _choose_one(self, tasks: Indices, offer: Offer) -> Action:
-        chosen = self._call("choose", tasks, offer.arms, offer.available, items=offer.items)
+        chosen = self._call("choose", tasks, offer.arms, offer.available, **offer.options)
         self._count(tasks)
         return offer.checked(chosen, len(tasks))
 
@@ -253,9 +264,7 @@ class Separate(Door):
         if not self._has("choose_list", tasks, "choose"):
             return None
         slots, feedback = self.setting.slots, self.setting.feedback
-        lists = self._call(
-            "choose_list", tasks, offer.arms, slots, offer.available, items=offer.items, feedback=feedback
-        )
+        lists = self._call("choose_list", tasks, offer.arms, slots, offer.available, feedback=feedback, **offer.options)
         self._count(tasks)
         return offer.checked_lists(lists, slots)
 
@@ -286,6 +295,13 @@ class Separate(Door):
             return super().predictions(tasks, offer)
         expected = self._call("expected_rewards", tasks, offer.arms, items=offer.items)
         return as_array("expected_rewards", expected, *offer.arms.shape[:2])
+
+    def intervals(self, tasks: Indices, offer: Offer) -> Array:
+        prior = self.learnt.value
+        if not self._has("interval", tasks) or (isinstance(prior, Prior) and prior.likelihood == CHOICE):
+            return super().intervals(tasks, offer)
+        found = self._call("interval", tasks, offer.arms, level=LEVEL, items=offer.items)
+        return as_array("interval", found, *offer.arms.shape[:2], 2)
 
     def probabilities(self, tasks: Indices, offer: Offer) -> Array:
         if not self._has("probabilities", tasks, "choose"):

@@ -16,6 +16,7 @@ from banditmeta.learners import Learner, NoTransfer
 from banditmeta.learners.interface import BLANK, FEWEST_TASKS, LearnerExtras
 from banditmeta.model.prior import Prior
 from banditmeta.policies import Setting, Uniform
+from banditmeta.policies.interface import PolicyExtras
 from banditmeta.simulation.learning import DEFAULT, Learning, default_prior, first_prior
 from banditmeta.simulation.learnt import Learnt
 from banditmeta.simulation.methods import Method
@@ -47,6 +48,7 @@ class Refitting(Population):
         self.rng = rng
         self.world = declared(WorldExtras, world)
         self.learns_from_ended_tasks = self.protocol.learns_from_ended_tasks
+        self.counts_pending = bool(declared(PolicyExtras, self.policy).counts_pending)
         self.learning = Learning()
 
         self.rows = FeedbackTable([("new_tasks", T), ("rounds", n)], setting.dim, setting.slots)
@@ -155,6 +157,9 @@ class Refitting(Population):
 
     def predictions(self, tasks: Indices, offer: Offer) -> Array:
         return self.agents.predictions(tasks, offer)
+
+    def intervals(self, tasks: Indices, offer: Offer) -> Array:
+        return self.agents.intervals(tasks, offer)
 
     def _logs(self) -> TaskLogs:
         played = np.arange(self.setting.rounds) < self.counts[:, None]

@@ -6,7 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from banditmeta._support.checks import MOST_ROUNDS, Indices, as_array, check_integer, check_limit, read_only
+from banditmeta._support.checks import (
+    MOST_ROUNDS,
+    Indices,
+    as_array,
+    check_integer,
+    check_limit,
+    check_number,
+    read_only,
+)
 from banditmeta._support.optional import Optional, declared, shortcut
 from banditmeta.data.logs import TaskLogs
 from banditmeta.environments import arrivals
@@ -49,6 +57,8 @@ class Repeat:
     ) -> None:
         self.seeds = seeds
         self.lists = lists
+        self.past_share = float(declared(EnvironmentExtras, environment).past_share)
+        check_number("past_share", self.past_share, 0, 1)
         self.acting = declared(EnvironmentExtras, environment).acting
         within_past = declared(EnvironmentExtras, environment).sample_within_past
         sample: Callable[..., World] = environment.sample
@@ -99,7 +109,8 @@ class Repeat:
         if isinstance(past, TaskLogs):  # Not drawn just for this.
             sizes |= {"past_tasks": past.n_tasks, "past_rows": past.n_rows}
         ids = self.extras.task_ids
-        return {"sizes": sizes, "task_ids": None if ids is None else list(map(plain_id, np.asarray(ids).tolist()))}
+        ids = None if ids is None else list(map(plain_id, np.asarray(ids).tolist()))
+        return {"sizes": sizes, "task_ids": ids, "past_share": self.past_share}
 
     @property
     def has_logs(self) -> bool:

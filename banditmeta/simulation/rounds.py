@@ -21,19 +21,35 @@ SLACK = 1e-5
 
 
 class Offer(NamedTuple):
-    """The `arms` (m, K, d) or a `Ball`; which are `available`, (m, K), unless all are; and any ids of theirs."""
+    """The `arms` (m, K, d) or a `Ball`; which are `available`, (m, K), unless all are; and any ids of theirs.
+
+    For a policy that counts them, `pending` has the rows (m, p) that were played and are still unanswered, padded with
+    NaN features.
+    """
 
     arms: Any
     available: Mask | None = None
     items: NDArray[Any] | None = None
+    pending: "Feedback | None" = None
 
     @property
     def is_ball(self) -> bool:
         return isinstance(self.arms, Ball)
 
+    @property
+    def options(self) -> dict[str, Any]:
+        """What `choose` may name."""
+        if self.pending is None:
+            return {"items": self.items}
+        return {"items": self.items, "pending": self.pending.features, "pending_items": self.pending.items}
+
     def of(self, tasks: Any) -> "Offer":
         """That to some of the tasks."""
-        return self if self.is_ball else Offer(*(None if part is None else frozen(part[tasks]) for part in self))
+        return (
+            self
+            if self.is_ball
+            else Offer._make([*(None if own is None else frozen(own[tasks]) for own in self[:3]), None])
+        )
 
     def first(self, n_tasks: int) -> Action:
         """Each task's first arm on offer; on a `Ball`, the first axis."""
@@ -59,7 +75,7 @@ class Offer(NamedTuple):
 
     def checked(self, chosen: Any, n_tasks: int) -> Action:
         """What `choose` returned, if it is an action on this offer."""
-        arms, available, _ = self
+        arms, available = self[:2]
         if isinstance(arms, Ball):
             vectors = as_array("the vectors that choose returns", chosen, n_tasks, arms.dim).copy()
             longest = np.sqrt(np.vecdot(vectors, vectors).max())

@@ -57,20 +57,28 @@ class MethodRun:
         tasks, rounds, ending, episode = step
         population = self.population
         examiner = self.recorder if self.recorder and self.recorder.is_due(rounds).any() else None
+        # What seems best is asked before the round's reward. In batches, that would leave out the whole last one.
+        asks_late = population.setting.batch > 1
         try:
             action = population.choose(tasks, offer)
-            believed = population.believed_best(tasks, offer, examiner.rngs[ending is not None]) if examiner else None
+            believed = self._believed_best(step, offer) if examiner and not asks_late else None
+            intervals = population.intervals(tasks, offer) if examiner and examiner.asks_intervals else None
         except (Exception, SystemExit) as error:
             return self._fail(error)
-        if examiner:
-            examiner.examine(tasks, episode, believed, action[:, 0] if self.repeat.lists.slots > 1 else action)
+        first = action[:, 0] if self.repeat.lists.slots > 1 else action
+        if examiner and not asks_late:
+            examiner.examine(tasks, episode, believed, first)
+        if examiner and intervals is not None:
+            examiner.note_coverage(tasks, rounds, episode.coverage(intervals))
+        best = None if self.played is None or offer.is_ball else episode.best()
         feedback, score = episode.step(action)
-        regrets = score.regrets
-        self._keep(step, action, feedback, score)
-        weights = episode.true_weights() if examiner else regrets
+        self._keep(step, action, best, feedback, score)
+        weights = episode.true_weights() if examiner else score.regrets
         try:
             population.update(tasks, feedback)
-            estimates = population.estimates(tasks) if examiner else regrets
+            if examiner and asks_late:
+                examiner.examine(tasks, episode, self._believed_best(step, offer), first)
+            estimates = population.estimates(tasks) if examiner else score.regrets
             if ending is not None:
                 population.finish(ending)
             if population.totals:
@@ -80,7 +88,11 @@ class MethodRun:
         except (Exception, SystemExit) as error:
             self._fail(error)
 
-    def _keep(self, step: Step, action: Action, feedback: Feedback, score: Score) -> None:
+    def _believed_best(self, step: Step, offer: Offer) -> Action | None:
+        assert self.recorder is not None
+        return self.population.believed_best(step.tasks, offer, self.recorder.rngs[step.ending is not None])
+
+    def _keep(self, step: Step, action: Action, best: Action | None, feedback: Feedback, score: Score) -> None:
         self.uncounted.append((step.tasks, step.rounds, *score))
         if len(self.uncounted) == STEPS_AT_ONCE:
             self._add_up()
@@ -90,7 +102,10 @@ class MethodRun:
             self.recorder.add(step.tasks, step.rounds, feedback, score.regrets)
         if self.played is None:
             return
-        for name, values in {"choices": action, "rewards": feedback.rewards, "items": feedback.items}.items():
+        if best is not None and best.ndim == 1:  # Of arms that tie, the one that was played.
+            best = np.where(score.regrets == 0, action, best)
+        played = {"choices": action, "rewards": feedback.rewards, "items": feedback.items}
+        for name, values in (played | {"regrets": score.regrets, "best": best}).items():
             if values is not None and name not in self.played:
                 shape = self.repeat.rounds, self.repeat.n_tasks, *values.shape[1:]
                 check_size(list(zip(("with traces, rounds", "new_tasks", "features"), shape, strict=False)))
@@ -174,4 +189,4 @@ class MethodRun:
             return None
         fits = self.learning.refits or ([(0, prior)] if prior else [])
         refits = np.array([(after, fitted.rank, self._subspace_error(fitted)) for after, fitted in fits]).reshape(-1, 3)
-        return Trace(self.played["choices"], self.played["rewards"], self.played.get("items"), refits, prior)
+        return Trace(**{"items": None, **self.played}, refits=refits, prior=prior)  # type: ignore[arg-type]

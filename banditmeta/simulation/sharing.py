@@ -16,7 +16,7 @@ from banditmeta.policies import Setting
 from banditmeta.policies.interface import PolicyExtras, PopulationExtras
 from banditmeta.simulation.counters import Meter
 from banditmeta.simulation.learnt import Learnt
-from banditmeta.simulation.populations import Door, Population, Separate, check_takes_choices
+from banditmeta.simulation.populations import LEVEL, Door, Population, Separate, check_takes_choices
 from banditmeta.simulation.protocols import Groups
 from banditmeta.simulation.rounds import Action, Feedback, Offer
 
@@ -27,6 +27,7 @@ class Sharing(Door):
     def __init__(self, policy: Any, learnt: Learnt, setting: Setting, rng: np.random.Generator) -> None:
         super().__init__(setting)
         self.policy = policy
+        self.counts_pending = bool(declared(PolicyExtras, policy).counts_pending)
         self.learnt = learnt
         self.rng = rng
         self.first = self._started()
@@ -73,14 +74,14 @@ class Sharing(Door):
         return answer
 
     def _choose_one(self, tasks: Indices, offer: Offer) -> Action:
-        return offer.checked(self._call("choose", tasks, offer.arms, offer.available, items=offer.items), len(tasks))
+        return offer.checked(self._call("choose", tasks, offer.arms, offer.available, **offer.options), len(tasks))
 
     def _choose_lists(self, tasks: Indices, offer: Offer) -> Action | None:
         if not callable(shortcut(self.first, "choose_list", "choose")):
             return None
         slots = self.setting.slots
         return offer.checked_lists(
-            self._call("choose_list", tasks, offer.arms, slots, offer.available, items=offer.items), slots
+            self._call("choose_list", tasks, offer.arms, slots, offer.available, **offer.options), slots
         )
 
     def _update_rows(self, tasks: Indices, rows: Feedback, **slot: int) -> None:
@@ -95,6 +96,12 @@ class Sharing(Door):
             self.totals.add(tasks, self.meter.gains(tasks))
         if self.copies:
             self.playing = None
+
+    def intervals(self, tasks: Indices, offer: Offer) -> Array:
+        if not callable(declared(PopulationExtras, self.first).interval):
+            return super().intervals(tasks, offer)
+        found = self._call("interval", tasks, offer.arms, level=LEVEL, items=offer.items)
+        return as_array("interval", found, *offer.arms.shape[:2], 2)
 
     def estimates(self, tasks: Indices) -> Array:
         if self.playing is None:

@@ -7,7 +7,7 @@ from math import prod
 from pathlib import Path
 from typing import Any
 
-from banditmeta._support.checks import check_choice, check_flag, check_integer
+from banditmeta._support.checks import check_choice, check_flag, check_integer, check_number
 from banditmeta._support.files import FilePath, naming
 from banditmeta._support.optional import declared, shortcut
 from banditmeta.environments import Environment, MovieLens
@@ -26,6 +26,8 @@ from banditmeta.studies.tuning import Grids
 
 #: Settings times repeats. More is a typing error, not an experiment.
 MAX_RUNS = 1_000_000
+#: Where a precision is asked for, and no repeats.
+MOST_REPEATS = 200
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,7 @@ class Study:
     protocol : "transfer", "concurrent", "lifelong" or "interleaved", optional
         By default the environment's own, as a paper's setting has, and otherwise "transfer".
     repeats : int, optional
-        By default 5 on real data, and otherwise 10.
+        By default 5 on real data, and otherwise 10. With a `precision` it is the most, by default 200.
     seed : int
     sweep : mapping from a setting to its values, optional
         Every combination runs. A key is a setting of the environment, "protocol", "delay", "batch", "slots" or
@@ -70,9 +72,15 @@ class Study:
     traces : bool
         Keep each repeat's prior, choices, rewards and refits. See `Results`.
     measures : list, or mapping from names
-        To report beside regret: "simple-regret", "weight-error", or functions from a `TaskRecord` to a number.
+        To report beside regret: "simple-regret", "weight-error", "coverage", or functions from a `TaskRecord` to a
+        number.
     objective : name or function
         The measure that ranks and tunes the methods. Lower is better.
+    maximise : bool
+        Higher values of the objective are better.
+    precision : float, optional
+        Add repeats until each gap to the best is known to this share of the best's value, or is plainly large. Each
+        setting of a sweep takes as many as it needs.
     delay : int or list of int
         A reward arrives so many rounds late. From a list, each reward's delay is drawn.
     batch : int
@@ -104,6 +112,8 @@ class Study:
     batch: int = 1
     slots: int = 1
     feedback: str = "each"
+    maximise: bool = False
+    precision: float | None = None
 
     def __post_init__(self) -> None:
         if isinstance(self.environment, str | Mapping):
@@ -131,6 +141,11 @@ class Study:
             if self.measures.setdefault(name, measure) is not measure:
                 raise ValueError(f"another measure than the objective is named {name!r}")
             object.__setattr__(self, "objective", name)
+        check_flag("maximise", self.maximise)
+        if self.maximise and self.objective == "regret":
+            raise ValueError("maximise is for an objective of which more is better, and the objective is regret")
+        if self.precision is not None:
+            check_number("precision, as a share such as 0.05,", self.precision, 0, 1, strict=True)
         for name in self.measures:
             if name in TAKEN or name in keys:
                 raise ValueError(f"the results have a column {name!r} already; give that measure another name")
@@ -157,7 +172,8 @@ class Study:
 
     @property
     def n_repeats(self) -> int:
-        return self.repeats or int(declared(EnvironmentExtras, self.environment).usual_repeats)
+        usual = MOST_REPEATS if self.precision else declared(EnvironmentExtras, self.environment).usual_repeats
+        return self.repeats or int(usual)
 
     @property
     def timing(self) -> Timing:

@@ -1,10 +1,12 @@
 """What a study's pieces noted, and how they failed, as a few lines for a reader."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable
 
 from banditmeta.simulation.outcomes import Outcome
 from banditmeta.studies.store import Manifest
+from banditmeta.studies.verdicts import lacks
 
 
 def failure_lines(manifest: Manifest, outcomes: dict[str, Outcome]) -> list[str]:
@@ -24,18 +26,33 @@ def note_lines(manifest: Manifest, outcomes: dict[str, Outcome]) -> list[str]:
     """Each note once. One that several methods have, behind their names, is given for them together."""
     keys, methods = manifest.keys, manifest.methods
     found = _merge_alike(note for key in keys if key in outcomes for note in outcomes[key].notes)
-    other = _other_versions(manifest, outcomes.values())
-    if other:
-        found.append(f"some pieces were computed with {', '.join(other)}, so their last digits may differ")
     owners: dict[str, list[str]] = {}
     for note in dict.fromkeys([*manifest.notes, *found]):
         prefixed = [method for method in methods if note.startswith(f"{method}: ")][:1]
         owners.setdefault(note.removeprefix(f"{prefixed[0]}: ") if prefixed else note, []).extend(prefixed)
     notes = [f"{_who(authors, manifest)}: {text}" if authors else text for text, authors in owners.items()]
-    missing = len(set(keys) - outcomes.keys() - manifest.failures.keys())
-    if missing:
+    return notes + study_notes(manifest, outcomes)[len(manifest.notes) :]
+
+
+def study_notes(manifest: Manifest, outcomes: dict[str, Outcome]) -> list[str]:
+    """Those that belong to no single piece."""
+    notes, keys = list(manifest.notes), manifest.keys
+    if other := _other_versions(manifest, outcomes.values()):
+        notes.append(f"some pieces were computed with {', '.join(other)}, so their last digits may differ")
+    if missing := len(set(keys) - outcomes.keys() - manifest.failures.keys()):
         notes.append(f"{missing} of {len(keys)} pieces are missing or damaged; run the study again")
-    return notes
+    return notes + _on_precision(manifest, outcomes)
+
+
+def _on_precision(manifest: Manifest, outcomes: dict[str, Outcome]) -> list[str]:
+    short = Counter(lack for own in manifest.settings for lack in lacks(manifest, own, own.runs(outcomes)))
+    advice = {"repeats": "raise repeats", "users": "that takes more users, and no number of repeats would do"}
+    where = {lack: f" in {count} of {len(manifest.settings)} settings" for lack, count in short.items()}
+    return [
+        f"the precision of {manifest.precision:g} was not reached{where[lack] * (len(manifest.settings) > 1)}; {way}"
+        for lack, way in advice.items()
+        if lack in short
+    ]
 
 
 def _merge_alike(notes: Iterable[str]) -> list[str]:

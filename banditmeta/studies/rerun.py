@@ -4,8 +4,6 @@
 """
 
 import glob
-import os
-import re
 import sys
 from contextlib import chdir
 from pathlib import Path
@@ -14,7 +12,8 @@ from typing import Any
 import numpy as np
 
 from banditmeta._support.checks import tell
-from banditmeta._support.files import FilePath, file_digest, protect
+from banditmeta._support.files import FilePath, protect
+from banditmeta.studies.checksums import checksums
 from banditmeta.studies.plugins import run_program
 from banditmeta.studies.recipe import CALLS, GAP, Recipe
 from banditmeta.studies.results import Results
@@ -27,20 +26,9 @@ ROUNDING = 1e-9
 
 def describe_data(recipe: Recipe) -> dict[str, Any]:
     return {
-        name: {"path": str(Path(path).expanduser().absolute()), "checksums": _checksums(path)}
+        name: {"path": str(Path(path).expanduser().absolute()), "checksums": checksums(path)}
         for name, path in recipe.paths.items()
     }
-
-
-def _checksums(path: str) -> dict[str, str]:
-    """The SHA-256 of a file, under the name ""; or of each one in a folder or a pattern, by its name within that."""
-    path = os.path.expanduser(path)  # noqa: PTH111
-    if Path(path).is_file():
-        return {"": file_digest(Path(path))}
-    root = Path(re.split(r"[^/\\]*[*?[]", path)[0] if not Path(path).is_dir() else path)
-    matches = [Path(path)] if Path(path).is_dir() else map(Path, glob.glob(path, recursive=True))  # noqa: PTH207
-    files = sorted(file for match in matches for file in [match, *match.rglob("*")] if file.is_file())
-    return {file.relative_to(root).as_posix(): file_digest(file) for file in files if not file.name.startswith(".")}
 
 
 def code_files(program: str, recipe: Recipe) -> dict[str, bytes]:
@@ -60,7 +48,7 @@ def load_recipe(folder: Path, first: Manifest, data: FilePath | None) -> tuple[d
     files = first.origin.get("data", {})
     for name, described in files.items():
         place = _found(described, folder, data, is_only=len(files) == 1)
-        now, before = _checksums(place), described["checksums"]
+        now, before = checksums(place), described["checksums"]
         changed = [file for file in dict.fromkeys([*before, *now]) if now.get(file) != before.get(file)]
         notes += [f"the data differs from the first run's: {Path(place, file)}" for file in changed[:10]]
         lines = [f"{name} = {place!r}" if line.startswith(f"{name} = ") else line for line in lines]
@@ -83,7 +71,7 @@ def _found(described: dict[str, Any], folder: Path, data: FilePath | None, *, is
         if not given.exists():
             raise ValueError(f"data: there is no {given}")
         is_alike = given.is_file() == ("" in described["checksums"])
-        is_meant = is_alike and (is_only or given.name == path.name or _checksums(str(given)) == described["checksums"])
+        is_meant = is_alike and (is_only or given.name == path.name or checksums(str(given)) == described["checksums"])
         places = [given / path.name, *[given] * is_meant, *places]
     for place in places:
         if place.exists() or glob.glob(str(place), recursive=True):  # noqa: PTH207

@@ -1,24 +1,31 @@
 """A study's results, as pandas frames."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from banditmeta._support.checks import check_choice
+from banditmeta._support.checks import check_choice, check_integer
 from banditmeta.data.items import id_array
+from banditmeta.environments import Environment
+from banditmeta.environments.lists import Lists
 from banditmeta.simulation.measures import SUMMARY, TAKEN
 from banditmeta.simulation.outcomes import Outcome, Trace
-from banditmeta.studies.estimates import measure_curve, regret_curve, tested_differences, total
+from banditmeta.simulation.seeds import Seeds
+from banditmeta.studies.estimates import Runs, means_of, measure_curve, regret_curve, tested_differences, total
 from banditmeta.studies.notes import failure_lines, note_lines
 from banditmeta.studies.store import Manifest, StoredPoint
+from banditmeta.studies.verdicts import NOISY, standings
+from banditmeta.studies.worlds import RepeatedWorld, stored_environment
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 ENDS = ("", "_ci_low", "_ci_high")
+STANDING = ("median", "worst", "verdict", "repeats_needed")
 
 
 class Results:
@@ -43,7 +50,14 @@ class Results:
     'no-transfer'
     """
 
-    def __init__(self, manifest: Manifest, outcomes: dict[str, Outcome], reused: int = 0) -> None:
+    def __init__(
+        self,
+        manifest: Manifest,
+        outcomes: dict[str, Outcome],
+        reused: int = 0,
+        environments: Sequence[Environment] = (),
+    ) -> None:
+        self._environments = environments
         self.manifest = manifest
         #: The study's own, and then the counters of any method or episode.
         self.measures = list(
@@ -69,17 +83,49 @@ class Results:
         round. `rank_found`, `subspace_error` and `fit_seconds` are means over the repeats. `told` is what
         the method knew beforehand. Each further measure has its mean over the new tasks, and the columns
         `NAME_ci_low` and `NAME_ci_high`.
+
+        `median` and `worst` are of the objective, over the repeats. The `verdict` is "best", "level", "behind" or
+        "too noisy"; an oracle has none. For the last, `repeats_needed` is about how many would settle it.
         """
         columns = SUMMARY + [name + end for name in self.measures for end in ENDS]
         rows = []
-        for labels, outcomes in self._each():
-            found = outcomes.values()
-            regret = total(outcomes)
-            rest = np.mean([[o.reward.mean(), o.rank, o.subspace_error, o.fit_seconds] for o in found], axis=0)
-            further = [value for name in self.measures for value in total(outcomes, name)]
-            rows.append(labels | dict(zip(columns, [*regret, *rest, len(found), *further], strict=True)))
-        told = [s.methods[method].get("told", "") for s in self.settings for method in self.runs(s)]
-        return pd.DataFrame(rows, columns=[*self.sweep, "method", *columns]).assign(told=told)
+        for setting in self.settings:
+            runs = self.runs(setting)
+            ranked = standings(self.manifest, setting, runs) if runs else None
+            for method, outcomes in runs.items():
+                assert ranked is not None
+                found = outcomes.values()
+                rest = np.mean([[o.reward.mean(), o.rank, o.subspace_error, o.fit_seconds] for o in found], axis=0)
+                further = [value for name in self.measures for value in total(outcomes, name)]
+                row = self.labels(setting) | {"method": method, "told": setting.methods[method].get("told", "")}
+                row |= dict(zip(columns, [*total(outcomes), *rest, len(found), *further], strict=True))
+                verdict = ranked.verdict(method)
+                needed = np.ceil(ranked.gaps[method].needed) if verdict == NOISY else np.nan
+                # A user's own measure keeps its name, even if it is one of these.
+                rows.append(dict(zip(STANDING, [*self.spread(outcomes), verdict, needed], strict=True)) | row)
+        return pd.DataFrame(rows, columns=list(dict.fromkeys([*self.sweep, "method", *columns, "told", *STANDING])))
+
+    def spread(self, runs: Runs) -> tuple[float, float]:
+        """The objective in the median repeat, and in the worst."""
+        means = means_of(runs, self.objective)[0]
+        return float(np.median(means)), float(means.min() if self.manifest.maximise else means.max())
+
+    def world(self, repeat: int, setting: Mapping[str, Any] | None = None) -> RepeatedWorld:
+        """That repeat's world, drawn again: its `logs`, its `true_prior`, and `episode()` for its new tasks.
+
+        In a sweep, `setting` has the swept values, by the names of their columns.
+        """
+        check_integer("repeat", repeat)
+        wanted = {key: value if isinstance(value, Real) else str(value) for key, value in (setting or {}).items()}
+        found = [at for at, own in enumerate(self.settings) if wanted.items() <= self.labels(own).items()]
+        if len({repr((own.environment, own.slots, own.feedback)) for own in (self.settings[at] for at in found)}) != 1:
+            raise ValueError(f"setting must name one of the study's, such as {self.labels(self.settings[0])}")
+        stored = self.settings[found[0]]
+        repeats = max(len(keys) for at in found for keys in self.settings[at].pieces.values())
+        if repeat >= repeats:
+            raise ValueError(f"repeat is {repeat}, and the repeats are numbered from 0 to {repeats - 1}")
+        environment = self._environments[found[0]] if self._environments else stored_environment(self.manifest, stored)
+        return RepeatedWorld(environment, Seeds(self.manifest.seed, repeat), Lists(stored.slots, stored.feedback))
 
     def curves(self) -> pd.DataFrame:
         """The mean cumulative `regret` after each `round` (from 1), with `ci_low` and `ci_high`.
@@ -124,6 +170,9 @@ class Results:
     def plays(self) -> pd.DataFrame:
         """With traces: each task's `choice` among the offered arms and its `reward`, in each `round` (from 1).
 
+        `regret` is that round's, and `best` the arm that had none, where the environment can tell. In a list, the
+        slots share the regret equally, and `best` is the best list.
+
         Where there are item ids, `item` is the chosen one. On a `Ball`, a choice is a vector. A list has a row for each
         `slot` (from 1), whose reward is NaN if nobody saw it, and for a choice 1 if that arm was taken.
         """
@@ -133,8 +182,16 @@ class Results:
             choices = trace.choices.reshape(len(rounds), *trace.choices.shape[trace.rewards.ndim :])
             where = {"task": tasks, "task_id": _task_ids(outcome)[tasks], "round": rounds + 1}
             where |= {"slot": slots[0] + 1} if slots else {}
-            played = {"choice": choices if choices.ndim == 1 else list(choices), "reward": trace.rewards.ravel()}
-            parts.append(labels | where | played | ({} if trace.items is None else {"item": trace.items.ravel()}))
+            played: dict[str, Any] = {
+                "choice": choices if choices.ndim == 1 else list(choices),
+                "reward": trace.rewards.ravel(),
+            }
+            played |= {} if trace.items is None else {"item": trace.items.ravel()}
+            if trace.regrets is not None:
+                played["regret"] = trace.regrets[rounds, tasks] * trace.regrets.size / trace.rewards.size
+            if trace.best is not None:
+                played["best"] = pd.arrays.IntegerArray(trace.best.ravel(), trace.best.ravel() < 0)
+            parts.append(labels | where | played)
         return self._joined(parts, ["repeat", "task", "task_id", "round", "choice", "reward"])
 
     def refits(self) -> pd.DataFrame:
@@ -156,7 +213,7 @@ class Results:
                 yield labels | {"repeat": repeat}, outcome, outcome.trace
 
     def differences(self, *, baseline: str | None = None, measure: str | None = None) -> pd.DataFrame:
-        """Each method's objective, or another `measure`, less the `baseline`'s, paired by repeat: below zero is better.
+        """Each method's objective, or another `measure`, less the `baseline`'s, paired by repeat.
 
         The default baseline is `no-transfer` if it ran, and otherwise the first method. `p_value` is two-sided, and
         `p_adjusted` is that corrected by Holm's method for the number of rows.
@@ -218,11 +275,7 @@ class Results:
 
     def runs(self, setting: StoredPoint) -> dict[str, dict[int, Outcome]]:
         """The finished pieces of a setting, by method and repeat."""
-        runs = {
-            method: {repeat: self.outcomes[key] for repeat, key in enumerate(keys) if key in self.outcomes}
-            for method, keys in setting.pieces.items()
-        }
-        return {method: outcomes for method, outcomes in runs.items() if outcomes}
+        return setting.runs(self.outcomes)
 
     def _each(self) -> Iterator[tuple[dict[str, Any], dict[int, Outcome]]]:
         for setting in self.settings:

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Iterable
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +25,7 @@ from banditmeta.studies.identity import Identity, code_digest, digest, package_v
 from banditmeta.studies.pools import in_pool, in_process, on_cluster
 from banditmeta.studies.recipe import Recipe
 from banditmeta.studies.store import Manifest, Store, StoredPoint
+from banditmeta.studies.verdicts import lacks, next_look
 from banditmeta.studies.workers import Finished, Job
 
 
@@ -35,14 +36,19 @@ class Runner:
     scheduler: str | None
     progress: bool
     fresh: bool
+    #: All that it has run or read so far.
+    done: Finished = field(default_factory=dict)
 
     def run(self, jobs: Iterable[Job], label: str) -> tuple[Finished, int]:
         """Every piece's outcome or failure, and how many were stored already. Failures are never stored."""
         job_of = {key: job for job in jobs for key in job.methods}
-        found: Finished = dict(self.store.read_pieces(list(job_of))) if self.store and not self.fresh else {}
+        new = [key for key in job_of if key not in self.done]
+        stored = self.store.read_pieces(new) if self.store and not self.fresh else {}
+        self.done.update(stored)
+        found = {key: self.done[key] for key in job_of if key in self.done}
         for key in found:
             del job_of[key].methods[key]
-        reused = len(found)
+        reused = len(stored)
         missing = list({id(job): job for job in job_of.values() if job.methods}.values())
         workers = min(joblib.cpu_count() if self.workers == -1 else self.workers, len(missing))
         if self.scheduler and missing:
@@ -55,7 +61,7 @@ class Runner:
             Progress(*columns, console=Console(stderr=True, quiet=not self.progress), disable=not self.progress) as bar,
         ):
             task = bar.add_task(
-                label + f" ({reused} already stored)" * bool(reused), total=len(job_of), completed=reused
+                label + f" ({reused} already stored)" * bool(reused), total=len(job_of), completed=len(found)
             )
             for finished in results:
                 for key, outcome in finished.items():
@@ -65,6 +71,7 @@ class Runner:
                         self.store.write_piece(key, outcome, _provenance(job_of[key], key, outcome))
                 found |= finished
                 bar.advance(task, len(finished))
+        self.done.update(found)
         return found, reused
 
 
@@ -75,7 +82,11 @@ class Plan:
         self.study = study
         self.points = study.points()
         self.manifest = Manifest(int(study.seed), int(study.n_repeats), package_versions(), [])
-        self.seeds = [Seeds(self.manifest.seed, repeat) for repeat in range(self.manifest.repeats)]
+        self.environments = [point.environment for point in self.points]
+        #: Of each point, so far.
+        self.repeats = [study.n_repeats if study.precision is None else next_look(0, study.n_repeats)] * len(
+            self.points
+        )
         self.jobs: dict[tuple[object, ...], Job] = {}
         self.recipe = Recipe()
         self._codes: dict[int, tuple[object, str]] = {}
@@ -86,6 +97,8 @@ class Plan:
         parts.append(self._identity(study.measures))
         self.manifest.measures = list(study.measures)
         self.manifest.objective = study.objective
+        self.manifest.maximise = study.maximise
+        self.manifest.precision = study.precision and float(study.precision)
         #: Tuning needs only the objective.
         self.for_tuning = {name: measure for name, measure in study.measures.items() if name == study.objective}
         self.manifest.notes += [str(warning.message) for warning in caught]
@@ -94,11 +107,18 @@ class Plan:
 
     def settle(self, runner: Runner) -> int:
         """Tune, and then fill in the manifest and the `jobs` that it reports. Tells how many trials were stored."""
-        trials = [{method.name: self._trials(point, method) for method in point.methods} for point in self.points]
+        self.jobs = {}
+        seeds = [[Seeds(self.manifest.seed, repeat) for repeat in range(count)] for count in self.repeats]
+        trials = [
+            {method.name: self._trials(point, method, own) for method in point.methods}
+            for point, own in zip(self.points, seeds, strict=True)
+        ]
         outcomes, reused = runner.run(self.jobs.values(), "Tuning") if self.jobs else ({}, 0)
         self.manifest.origin["tuning_pieces"] = len(outcomes)
+        self.manifest.repeats = max(self.repeats)
+        self.manifest.settings = []
         self.jobs = {}
-        for point, by_method in zip(self.points, trials, strict=True):
+        for point, by_method, own in zip(self.points, trials, seeds, strict=True):
             world = self._identity(point.environment)
             setting = StoredPoint(
                 Identity(point.values).settings, world.settings, point.protocol, {}, {}, *point.timing, *point.lists
@@ -108,15 +128,19 @@ class Plan:
             self.manifest.notes += _notes_on(point)
             for method in point.methods:
                 chosen = [
-                    _best(candidates, outcomes, self.study.objective) or ({}, method)
-                    for candidates in by_method[method.name]
+                    _best(candidates, outcomes, self.study) or ({}, method) for candidates in by_method[method.name]
                 ]
                 setting.methods[method.name] = self._described(point, method, [values for values, _ in chosen])
                 codes = (f"{self._code(ran.learner)} with {self._code(ran.policy)}" for _, ran in chosen)
                 setting.methods[method.name]["code"] = ", or ".join(dict.fromkeys(codes))
-                keys = (self._piece(point, m, s) for (_, m), s in zip(chosen, self.seeds, strict=True))
+                keys = (self._piece(point, m, s) for (_, m), s in zip(chosen, own, strict=True))
                 setting.pieces[method.name] = list(keys)
         return reused
+
+    def imprecise(self, outcomes: dict[str, Outcome]) -> list[int]:
+        """The points at which more repeats would bring the gaps nearer to the study's precision."""
+        settings = enumerate(self.manifest.settings)
+        return [at for at, setting in settings if "repeats" in lacks(self.manifest, setting, setting.runs(outcomes))]
 
     def _code(self, part: object) -> str:
         if id(part) not in self._codes:
@@ -139,7 +163,9 @@ class Plan:
         self.jobs.setdefault((world.key, rules, seeds), job).methods[key] = method, identified
         return key
 
-    def _trials(self, point: Point, method: Method) -> list[list[tuple[dict[str, Any], Method, list[str]]]]:
+    def _trials(
+        self, point: Point, method: Method, repeats: list[Seeds]
+    ) -> list[list[tuple[dict[str, Any], Method, list[str]]]]:
         """For each reported repeat: each candidate's values, the method with them, and the keys of its pieces."""
         candidates = point.grids.candidates(method)
         return [
@@ -147,7 +173,7 @@ class Plan:
                 (values, candidate, [self._piece(point, candidate, trial) for trial in trials])
                 for values, candidate in candidates
             ]
-            for trials in (point.grids.trials(point.environment, seeds) for seeds in self.seeds)
+            for trials in (point.grids.trials(point.environment, seeds) for seeds in repeats)
         ]
 
     def _described(self, point: Point, method: Method, chosen: list[dict[str, Any]]) -> dict[str, Any]:
@@ -164,11 +190,11 @@ class Plan:
 
 
 def _best(
-    candidates: list[tuple[dict[str, Any], Method, list[str]]], outcomes: Finished, objective: str
+    candidates: list[tuple[dict[str, Any], Method, list[str]]], outcomes: Finished, study: Study
 ) -> tuple[dict[str, Any], Method] | None:
     def loss(keys: list[str]) -> float:
-        means = [found.mean(objective) if isinstance(found := outcomes[key], Outcome) else np.nan for key in keys]
-        return np.inf if np.isnan(means).any() else sum(means)
+        means = [found.mean(study.objective) if isinstance(found := outcomes[key], Outcome) else np.nan for key in keys]
+        return np.inf if np.isnan(means).any() else sum(means) * (-1 if study.maximise else 1)
 
     best = min(candidates, key=lambda candidate: loss(candidate[2]), default=None)
     return best[:2] if best and loss(best[2]) < np.inf else None
@@ -188,24 +214,33 @@ def execute(plan: Plan, runner: Runner) -> tuple[dict[str, Outcome], int]:
     """All the outcomes there are, and how many were stored. If there are none, the folder keeps its earlier study."""
     manifest, store = plan.manifest, runner.store
     earlier = store.earlier_manifest() if store else None
-    trials = plan.settle(runner)
-    if store:
-        store.write_manifest(manifest)
-    try:
-        found, reused = runner.run(plan.jobs.values(), "Playing")
-    except ValueError:
-        if store and earlier:
-            store.write_manifest(earlier)
-        raise
+    notes, reused = list(manifest.notes), 0
+    while True:
+        manifest.notes = list(notes)
+        reused += plan.settle(runner)
+        if store:
+            store.write_manifest(manifest)
+        try:
+            found, stored = runner.run(plan.jobs.values(), "Playing")
+        except ValueError:
+            if store and earlier:
+                store.write_manifest(earlier)
+            raise
+        reused += stored
+        outcomes = {key: outcome for key, outcome in found.items() if isinstance(outcome, Outcome)}
+        growing = [at for at in plan.imprecise(outcomes) if plan.repeats[at] < plan.study.n_repeats]
+        if not growing:
+            break
+        for at in growing:
+            plan.repeats[at] = next_look(plan.repeats[at], plan.study.n_repeats)
     manifest.failures = {
         key: {"message": lost.message, "traceback": lost.traceback}
         for key, lost in found.items()
         if isinstance(lost, Failure)
     }
-    outcomes = {key: outcome for key, outcome in found.items() if isinstance(outcome, Outcome)}
     if store and manifest.failures:
         store.write_manifest(manifest if outcomes or earlier is None else earlier)
-    return outcomes, trials + reused
+    return outcomes, reused
 
 
 def _provenance(job: Job, key: str, outcome: Outcome) -> dict[str, Any]:

@@ -58,6 +58,14 @@ class StoredPoint:
     #: The environment, as Python.
     code: str = ""
 
+    def runs(self, outcomes: Mapping[str, Outcome]) -> dict[str, dict[int, Outcome]]:
+        """Its finished pieces, by method and repeat."""
+        runs = {
+            method: {repeat: outcomes[key] for repeat, key in enumerate(keys) if key in outcomes}
+            for method, keys in self.pieces.items()
+        }
+        return {method: own for method, own in runs.items() if own}
+
 
 @dataclass
 class Manifest:
@@ -74,6 +82,9 @@ class Manifest:
     #: The names of the measures beside regret.
     measures: list[str] = field(default_factory=list)
     objective: str = "regret"
+    maximise: bool = False
+    #: With one, `repeats` are those of the setting that took most.
+    precision: float | None = None
 
     @property
     def methods(self) -> list[str]:
@@ -178,6 +189,7 @@ class Store:
 
 def _trace_cells(trace: Trace) -> dict[str, Any]:
     cells: dict[str, Any] = {name: getattr(trace, name).ravel() for name in ("choices", "rewards", "refits")}
+    cells |= {name: own.ravel() for name in ("regrets", "best") if (own := getattr(trace, name)) is not None}
     if trace.items is not None:
         cells["items"] = trace.items.ravel() if trace.items.dtype != object else list(map(str, trace.items.flat))
     if trace.prior:
@@ -195,8 +207,10 @@ def _trace(row: dict[str, Any], rounds: int, body: dict[str, Any]) -> Trace:
     rewards = np.reshape(row["rewards"], (rounds, -1) + (slots,) * (slots > 1))
     choices = np.reshape(row["choices"], rewards.shape + (-1,) * has_vectors)
     items = np.reshape(row["items"], choices.shape) if "items" in row else None
+    regrets = np.reshape(row["regrets"], rewards.shape[:2]) if "regrets" in row else None
+    best = np.reshape(row["best"], rewards.shape) if "best" in row else None
     prior = parse_document("prior", row["prior"], Prior.from_document, "a piece") if "prior" in row else None
-    return Trace(choices, rewards, items, np.reshape(row["refits"], (-1, 3)), prior)
+    return Trace(choices, rewards, items, np.reshape(row["refits"], (-1, 3)), prior, regrets, best)
 
 
 def _manifest(body: dict[str, Any]) -> Manifest:
@@ -211,4 +225,6 @@ def _manifest(body: dict[str, Any]) -> Manifest:
         body.get("origin", {}),
         body.get("measures", []),
         body.get("objective", "regret"),
+        body.get("maximise", False),
+        body.get("precision"),
     )

@@ -16,6 +16,7 @@ from banditmeta.policies import LinUCB
 from banditmeta.simulation.intervals import mean_interval
 from banditmeta.simulation.methods import NAMED, Method
 from banditmeta.studies.definition import Study
+from banditmeta.studies.notes import study_notes
 from banditmeta.studies.results import Results
 from banditmeta.studies.store import Store, StoredPoint
 
@@ -85,8 +86,15 @@ class Survey:
 
     @property
     def notes(self) -> list[str]:
-        yardsticks = SIMPLE.keys() - self.methods
-        return [note for note in self.results.notes if not set(note.partition(": ")[0].split(", ")) <= yardsticks]
+        befell: dict[str, list[str]] = {}
+        for setting in self.results.settings:
+            runs = self.results.runs(setting)
+            for note in (note for name in self.methods if name in runs for note in runs[name][0].notes):
+                befell.setdefault(note, []).append(str(setting.values["number"]))
+        of_worlds = [
+            f"{note} (world{'s' * (len(own) > 1)} {', '.join(dict.fromkeys(own))})" for note, own in befell.items()
+        ]
+        return of_worlds + study_notes(self.results.manifest, self.results.outcomes)
 
     def worlds(self) -> pd.DataFrame:
         """A row for each `world` and `method`: its `regret` and `gap`, the `best` simple method, and the axes."""

@@ -59,7 +59,7 @@ def test_the_fit_finds_how_tasks_differ():
     np.testing.assert_allclose(found.covariance[1:, 1:], np.ones((2, 2)), atol=0.3)
 
 
-@pytest.mark.parametrize(("learner", "error"), [(bm.Auto(), 0.04), (bm.Pooled(), 0.15)], ids=["logit", "linear"])
+@pytest.mark.parametrize(("learner", "error"), [(bm.Auto(), 0.04), (bm.Pooled(), 0.08)], ids=["logit", "linear"])
 def test_where_none_may_be_taken_the_chances_leave_room_for_it(learner, error):
     logs = read(choices(users=200, none=3.0))
     agent = bm.BayesGreedy().start(learner.fit(logs))
@@ -125,6 +125,33 @@ def test_an_update_moves_toward_new_choices(prior):
     assert prior.updated(read(later)).mean[2] < prior.mean[2] - 0.5
 
 
+def by_item(eta, users, first=0):
+    """Slates of four among eight items, of which none may be taken."""
+    rng = np.random.default_rng(users)
+    item = rng.random((10 * users, 8)).argsort()[:, :4]
+    taken = np.eye(5)[np.argmax(np.pad(eta[item], [(0, 0), (0, 1)]) + rng.gumbel(size=(len(item), 5)), axis=1)]
+    visit = np.arange(len(item)).repeat(4)
+    return pd.DataFrame(
+        {"user": first + visit // 10, "visit": visit, "item": item.ravel(), "taken": taken[:, :4].ravel()}
+    )
+
+
+@pytest.mark.parametrize(("users", "rise"), [(100, 3), (10, 0)])
+def test_an_update_ends_near_a_fit_of_all_the_rows(users, rise):
+    eta = np.linspace(-3.5, -0.5, 8)
+    old, new = by_item(eta, users), by_item(eta + rise * np.eye(8)[0], 400, first=users)
+    priors = (
+        bm.Auto().fit(read(old, item="item")).updated(read(new, item="item")),
+        bm.Auto().fit(read(pd.concat([old, new]), item="item")),
+    )
+    updated, whole = (bm.BayesGreedy().start(own).predict(list(range(8))) for own in priors)
+    np.testing.assert_allclose(updated, whole, atol=0.03)
+
+
+def test_equal_weights_change_nothing(frame, prior):
+    np.testing.assert_allclose(bm.Auto().fit(read(frame.assign(w=100), weight="w")).mean, prior.mean, atol=1e-6)
+
+
 def test_the_order_of_the_file_and_a_time_for_each_slot_change_nothing(frame, prior):
     frame = frame.assign(at=1000 * frame["visit"] + frame.groupby(["user", "visit"]).cumcount())
     logs = read(frame.sample(frac=1, random_state=0), time="at")
@@ -144,7 +171,8 @@ def test_a_choice_with_a_missing_arm_is_dropped_whole(frame):
 def test_clicks_are_not_taken_for_choices(feedback, level):
     world = bm.Gaussian(dim=3, rank=1, likelihood="bernoulli", level=level, past_tasks=100)
     made = world.sample(0, slots=3, feedback=feedback).logs
-    assert not bm.TaskLogs(made.task, made.features, made.reward, slate=made.slate).are_choices
+    rows = np.random.default_rng(0).permutation(made.n_rows)
+    assert not bm.TaskLogs(made.task[rows], made.features[rows], made.reward[rows], slate=made.slate[rows]).are_choices
 
 
 @pytest.mark.parametrize(
@@ -168,6 +196,8 @@ def test_an_agent_refuses_what_is_no_choice(prior):
         agent.update(arms[0], 1.0)
     with pytest.raises(ValueError, match="only 2 arms"):
         agent.update_choice(arms, 2)
+    with pytest.raises(ValueError, match="cannot tell what none is worth"):
+        agent.update_choice(arms, None)
     np.testing.assert_array_equal(agent.weights, bm.Hedged().start(prior).weights)
 
 

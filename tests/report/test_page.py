@@ -224,7 +224,7 @@ def check_printing(page):
     assert min(sizes) >= 7
     assert max(lefts) < 595 - 28
     page.wait_for_function(
-        "document.body.dataset.drawn && document.querySelector('.js-plotly-plot').layout.width != 620"
+        "document.body.dataset.drawn && document.querySelector('.js-plotly-plot')?.layout.width != 620"
     )
     assert page.screenshot(full_page=True) == before
     return texts
@@ -241,3 +241,69 @@ def test_a_comparison_and_a_survey_print(visit, tiny, tmp_path):
     bm.survey(["pooled"], worlds=[0, 1, 2, 3, 4, 6], out=tmp_path / "survey")
     for name in ("comparison", "survey"):
         check_printing(visit(tmp_path / name / "report.html", 1280))
+
+
+def drawn(page):
+    page.wait_for_selector("body[data-drawn=yes]")
+
+
+def test_a_reading_is_in_view_and_only_of_what_is_shown(visit, folder):
+    page = visit(folder / "alone.html", 360)
+    page.set_viewport_size({"width": 360, "height": 500})
+    drawn(page)
+    plot, reading = page.locator("#chart-regret .js-plotly-plot").first, page.locator("#chart-regret .reading").first
+    plot.evaluate("plot => { plot.scrollIntoView({block: 'end'}); plot.focus({preventScroll: true}); }")
+    page.keyboard.press("ArrowRight")
+    expect(reading).to_be_in_viewport(ratio=0.9)
+    assert "random" in reading.inner_text()
+    page.get_by_role("button", name="random").click()
+    drawn(page)
+    assert "random" not in reading.inner_text()
+
+
+def test_a_zoom_outlasts_hiding_a_method_and_printing(visit, folder):
+    page = visit(folder / "alone.html", 1280)
+    plot = page.locator("#chart-regret .js-plotly-plot").first
+    plot.evaluate("plot => plot.scrollIntoView({block: 'center'})")
+
+    def ranges():
+        drawn(page)
+        return plot.evaluate("plot => [plot.layout.xaxis.range, plot.layout.yaxis.range]")
+
+    whole, box = ranges(), plot.locator(".nsewdrag").bounding_box()
+    page.mouse.move(box["x"] + 60, box["y"] + 40)
+    page.mouse.down()
+    page.mouse.move(box["x"] + 200, box["y"] + 150, steps=3)
+    page.mouse.up()
+    page.wait_for_function("Object.keys(document.querySelector('.js-plotly-plot').zoom).length")
+    zoomed = ranges()
+    assert zoomed != whole
+    page.get_by_role("button", name="random").click()
+    assert ranges() == zoomed
+    page.get_by_role("button", name="random").click()
+    page.emulate_media(media="print")
+    assert ranges() == zoomed
+    page.emulate_media(media="screen")
+    plot.hover()
+    plot.get_by_role("button", name="Reset the zoom").click()
+    assert ranges() == whole
+
+
+def test_what_a_method_was_told_is_in_view(visit, tiny, tmp_path):
+    bm.compare(tiny, ["empirical-bayes", "trace-norm", "mtts", "biased-oful"], repeats=2, out=tmp_path)
+    page = visit(tmp_path / "report.html", 1280)
+    assert page.eval_on_selector(".wide", "box => box.scrollWidth <= box.clientWidth")
+
+
+def test_an_evaluation_breaks_no_number_and_no_word(visit, cli, tmp_path, rng):
+    item = rng.integers(30, size=1500)
+    frame = pd.DataFrame({"u": np.arange(1500) // 10, "i": item, "gain": 1e-4 * rng.random(1500), "p": 1 / 30})
+    frame.to_csv("logs.csv", index=False)
+    cli("evaluate", "logs.csv", "--task=u", "--reward=gain", "--item=i", "--propensity=p", "--methods=random,item-mean")
+    page = visit(tmp_path / "results/evaluation/report.html", 360)
+    assert "seed: 0" in page.inner_text("body")
+    # Beside the two pinned columns, there must be room to scroll any other wholly into view.
+    widths = page.eval_on_selector_all("thead th", "heads => heads.map(head => [head.className, head.offsetWidth])")
+    pinned = sum(width for kind, width in widths if "pinned" in kind)
+    assert pinned + max(width for kind, width in widths if "pinned" not in kind) <= 360 - 32
+    assert "unknown" in " ".join(check_printing(visit(tmp_path / "results/evaluation/report.html", 1280))).split()

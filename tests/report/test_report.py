@@ -11,6 +11,7 @@ from statsmodels.stats.multitest import multipletests
 
 import banditmeta as bm
 from banditmeta.evaluation.held_out import held_out_errors
+from banditmeta.report.findings import findings
 from banditmeta.report.latex import to_latex
 from banditmeta.report.origin import without_folders
 from banditmeta.report.style import method_styles
@@ -106,18 +107,20 @@ def test_held_out_errors_reach_the_signal_before_and_near_the_noise_after(make_l
     assert errors.to_numpy().ravel() == pytest.approx([before, 0.5 * np.sqrt(1.11), before, before], rel=0.04)
 
 
-def test_the_finding_names_the_best_its_ties_and_the_gain(tiny):
-    twin = bm.Method("twin", bm.EmpiricalBayes(), bm.LinUCB(alpha=0.55))
+def test_the_finding_names_the_best_the_runner_up_and_the_baseline(tiny):
+    twin = bm.Method("twin", bm.EmpiricalBayes(), bm.LinUCB())
     results = bm.compare(tiny, ["random", "no-transfer", "empirical-bayes", twin, "oracle"], repeats=6)
     regret, view = results.summary().set_index("method")["regret"], View(results)
-    best, tie = regret[["empirical-bayes", "twin"]].sort_values().index
+    best, tie = "empirical-bayes", "twin"
     gap = results.differences(baseline=best).set_index("method").loc["no-transfer"]
-    assert view.findings() == [
-        f"{best} has the least regret, {regret[best]:.2f} per new task. That is "
+    assert findings(view) == [
+        f"Apart from oracle †, which is told the truth, {best} has the least regret, {regret[best]:.2f} "
+        "per new task. That is 0.0% below the runner-up, twin: less by 0.00 (95% interval 0.00 to 0.00). It is "
         f"{1 - regret[best] / regret['no-transfer']:.0%} below the strongest baseline, no-transfer: less by "
-        f"{gap['difference']:.2f} (95% interval {gap['ci_low']:.2f} to {gap['ci_high']:.2f}). {tie} ties for best."
+        f"{gap['difference']:.2f} (95% interval {gap['ci_low']:.2f} to {gap['ci_high']:.2f}). twin is level with it, "
+        "to within 5%. † marks a method that was told beforehand what others must learn."
     ]
-    assert readable(view)["method"].str.removesuffix(" †").tolist() == regret.sort_values().index.tolist()
+    assert readable(view)["method"].str.removesuffix(" †").tolist() == regret.sort_values(kind="stable").index.tolist()
     assert [line.split()[0] for line in to_latex(view).splitlines() if "textbf{" in line] == [best, tie]
 
 
@@ -158,19 +161,12 @@ def test_local_folders_are_left_out(text, shown):
     assert without_folders(text) == shown
 
 
-def test_few_repeats_make_no_tie(tiny):
-    twin = bm.Method("twin", None, bm.Uniform())
-    view = View(bm.compare(tiny, ["random", twin], repeats=2))
-    assert "too few repeats to tell it from" in view.findings()[0]
-    assert "--repeats 10" in view.findings()[0]
-    assert view.rankings[0].ties == []
-
-
 def test_a_lifelong_run_tells_how_regret_falls(tiny):
     results = bm.compare(replace(tiny, new_tasks=30), ["hedged"], protocol="lifelong", repeats=1)
     regret = results.tasks()["regret"]
-    wanted = f"falls from {regret[:3].mean():.2f} for the first 3 to arrive to {regret[-3:].mean():.2f} for the last."
-    assert View(results).findings()[0].endswith(wanted)
+    first, last = regret[:3].mean(), regret[-3:].mean()
+    wanted = f"falls from a mean of {first:.2f} for the first 3 to arrive to {last:.2f} for the last 3."
+    assert findings(View(results))[0].endswith(wanted)
 
 
 def test_files_of_one_name_stay_apart_and_other_letters_are_marked_for_excel(tmp_path, rng):
@@ -187,7 +183,7 @@ def test_files_of_one_name_stay_apart_and_other_letters_are_marked_for_excel(tmp
 @pytest.mark.figures
 def test_a_told_method_is_marked_wherever_it_stands(tiny, tmp_path):
     results = bm.compare(tiny, ["ada-ts", "random"], protocol="lifelong", repeats=2, out=tmp_path)
-    (finding,) = View(results).findings()
+    (finding,) = findings(View(results))
     assert finding.startswith("ada-ts † has the least regret")
     assert "Of those that were told nothing, random is best" in finding
     assert "ada-ts †" in [text.get_text() for text in results.plot().legends[0].get_texts()]

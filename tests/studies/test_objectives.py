@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import banditmeta as bm
+from banditmeta.report.findings import findings
 from banditmeta.report.view import View
 
 ARMS = bm.Gaussian(dim=15, rank=15, arms=30, fixed_arms=True, noise=0.5, rounds=15)
@@ -17,7 +18,7 @@ def test_the_design_finds_the_best_arm_sooner_than_uniform_play_and_so_heads_the
     results = bm.compare(ARMS, methods, objective="simple-regret", repeats=5)
     design, uniform = results.summary()["simple-regret"]
     assert design < 0.65 * uniform
-    assert View(results).findings()[0].startswith(f"design has the least simple-regret, {design:.3f}")
+    assert findings(View(results))[0].startswith(f"design has the least simple-regret, {design:.3f}")
 
 
 def test_the_design_plays_the_arm_that_a_plain_loop_finds(rng):

@@ -179,7 +179,7 @@ class SurveyEpisode:
     def offer(self) -> tuple[Array, None]:
         world = self.world
         self.now = Round(world, self.weights, self.streams.draw("standard_normal", world.draws), world.levels[-1])
-        self.expected = world.law.expected(self.now.scores, self.now.traits)
+        self.expected_rewards = world.law.expected(self.now.scores, self.now.traits)
         if world.axes.change == "drift":
             normals = self.streams.draw("standard_normal", world.tastes.root.shape[1])
             self.weights = world.drifted(self.weights, self.anchors, normals)
@@ -187,4 +187,6 @@ class SurveyEpisode:
         return world.seen(self.now.offer), None
 
     def step(self, choices: Indices) -> tuple[Array, Array]:
-        return self.now.paid(choices), self.expected.max(axis=1) - self.expected[np.arange(len(choices)), choices]
+        return self.now.paid(choices), self.expected_rewards.max(axis=1) - self.expected_rewards[
+            np.arange(len(choices)), choices
+        ]

@@ -9,6 +9,7 @@ from banditmeta._support.solves import inverse_cholesky
 from banditmeta.data.batches import BATCH
 from banditmeta.data.logs import TaskLogs
 from banditmeta.data.sampling import miss_weight
+from banditmeta.learners.mixed_model.fit import TRUST_RADIUS
 from banditmeta.learners.mixed_model.marginal import Parameters
 from banditmeta.learners.mixed_model.sites import ROWS_AT_ONCE, Cavities, Sites
 from banditmeta.learners.mixed_model.slate_sites import SlateSites
@@ -24,6 +25,8 @@ from banditmeta.model.summary import link_slope, merged
 WILD = 1e-3
 #: A row within so many deviations is never wild. So many of an item's rows that agree are not wild either.
 TAME, FEWEST_PEERS = 2, 3
+#: Of the mean, toward new tasks.
+MOST_STEPS = 20
 
 
 class NewRows:
@@ -123,22 +126,29 @@ def with_new_tasks(model: Model, logs: TaskLogs, seen: Seen, settings: Settings)
         mean += (J + Σ (I − C))⁻¹·Σ a        covariance += Σ (aaᵀ + C − I)/T − (Σ a)(Σ a)ᵀ/T²
     """
     rows = NewRows(model, logs, counted_weights(logs, seen))
-    for _ in range(settings.update_sweeps):
-        rows.sweep(0.0)
     population = rows.population
     scale = np.linalg.norm(population.factor, axis=1) + np.finfo(float).tiny ** 0.5
     U, sizes, _ = np.linalg.svd(population.factor / scale[:, None], full_matrices=False)
     U, sizes = U[:, sizes > 1e-9], sizes[sizes > 1e-9]
     root, inverse = scale[:, None] * U * sizes, (U / sizes).T / scale
-    a, covariance = _posteriors(rows, root)
-    count, total = len(a), a.sum(axis=0)
-
-    identity = np.eye(len(sizes))
-    shares, axes = np.linalg.eigh(identity - covariance / count)
-    # The earlier tasks' information is scaled by their relative length.
-    longer = seen.rows / seen.tasks * count / logs.n_rows
-    information = count * shares + seen.tasks * longer * shares / (1 - shares + longer * shares)
-    shift = root @ axes @ (total @ axes / (information + 1))
+    identity, count, shift = np.eye(len(sizes)), logs.n_tasks, np.zeros(population.dim)
+    earlier = None
+    for _ in range(MOST_STEPS):
+        rows.theta = rows.theta._replace(mean=population.mean + shift)
+        for _ in range(settings.update_sweeps):
+            rows.sweep(0.0)
+        a, covariance = _posteriors(rows, root)
+        total = a.sum(axis=0)
+        if earlier is None:  # Their information is that of the new tasks at the old mean, scaled by their length.
+            shares, axes = np.linalg.eigh(identity - covariance / count)
+            longer = seen.rows / seen.tasks * count / logs.n_rows
+            earlier = axes * (seen.tasks * longer * shares / (1 - shares + longer * shares)) @ axes.T
+        step = root @ np.linalg.solve(earlier + (count + 1) * identity - covariance, total) - shift
+        # Under a non-linear link sites hold only nearby, so they are made again where the step has led.
+        distance = 0.0 if model.likelihood.is_linear else float(np.abs(rows.sites.scaler.logs.features @ step).max())
+        shift = shift + step / max(distance / TRUST_RADIUS, 1)
+        if distance < TRUST_RADIUS / 4:
+            break
     tasks = count + seen.tasks
     widened = identity + (a.T @ a + covariance - count * identity - np.outer(total, total) / tasks) / tasks
     change = root @ (np.linalg.cholesky(widened) - identity) @ inverse
@@ -162,7 +172,7 @@ def _posteriors(rows: NewRows, root: Array) -> tuple[Array, Array]:
     means, covariance = [], np.zeros((k, k))
     parts = np.arange(T) // max(32 * BATCH // (k * k + 1), 1)
     for part in range(parts[-1] + 1):
-        A, b = marginal.select(parts == part).on_latents(rows.theta._replace(L=root))
+        A, b = marginal.select(parts == part).on_latents(rows.theta._replace(mean=rows.population.mean, L=root))
         R = inverse_cholesky(A + np.eye(k))
         C = R.mT @ R
         means.append(np.matvec(C, b))
