@@ -80,9 +80,9 @@ def show_survey(survey: Survey, folder: Path) -> None:
 
 def show_evaluation(evaluation: Evaluation, folder: Path, seed: int) -> None:
     appraisal = Appraisal(evaluation)
+    notes = evaluation.notes + appraisal.write(folder, COMMAND.get(), seed)
     print(*appraisal.findings(), "", sep="\n")
     _show_table(table := appraisal.table(), is_number(table))
-    notes = evaluation.notes + appraisal.write(folder, COMMAND.get(), seed)
     print("", appraisal.meaning, *(f"Note: {note}" for note in notes), sep="\n")
     print(f"The report is {folder / 'report.html'}")
 
