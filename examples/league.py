@@ -18,6 +18,8 @@ OURS = ["random", "no-transfer", "trace-norm", "auto"]
 LOW_RANK, CLUSTERS = "trace-norm-bandit mlin-greedy altgd-min", "club"
 #: To be told one of these is to be handed what the tasks share, which the other methods must learn.
 SHARED = ("task_cov", "prior")
+#: Two methods are level if their gap is known to be under this share of the lower regret.
+MARGIN = 0.05
 
 
 class Home(NamedTuple):
@@ -71,11 +73,10 @@ def column_of(name: str, results: bm.Results) -> pd.DataFrame:
 
 
 def _cell(row: pd.Series) -> str:
-    """The regret, and half the interval of its paired difference from `auto`'s. A tie with `auto` is marked."""
+    """The regret, and half the interval of its paired difference from `auto`'s."""
     if np.isnan(row["ci_high"]):
         return f"{row['regret']:.2f}"
-    tie = " =" * bool(row["ci_low"] <= 0 <= row["ci_high"])
-    return f"{row['regret']:.2f} ± {row['ci_high'] - row['difference']:.2f}{tie}"
+    return f"{row['regret']:.2f} ± {row['ci_high'] - row['difference']:.2f}"
 
 
 def _verdict(column: pd.DataFrame, rivals: pd.DataFrame) -> str:
@@ -83,7 +84,8 @@ def _verdict(column: pd.DataFrame, rivals: pd.DataFrame) -> str:
         return ""
     name = rivals["regret"].idxmin()
     best = rivals.loc[name]
-    word = "wins" if best["ci_low"] > 0 else "loses" if best["ci_high"] < 0 else "ties"
+    is_small = max(-best["ci_low"], best["ci_high"]) <= MARGIN * min(best["regret"], column.loc["auto", "regret"])
+    word = "ahead" if best["ci_low"] > 0 else "behind" if best["ci_high"] < 0 else "level" if is_small else "too noisy"
     return f"{word}, {column.loc['auto', 'regret'] / best['regret']:.2f} of `{name}`"
 
 

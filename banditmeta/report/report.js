@@ -92,7 +92,7 @@ async function drawPanel(chart, panel, plot) {
   const rows = [...new Set(chart.shown.flatMap(([, own]) => own.map(([name]) => name)))].filter((name) => !hidden.has(name));
   const shown = panel.filter(([name]) => !hidden.has(name));
   const axis = (label) => ({
-    title: { text: wrapped(inert(label), 34), standoff: 8 }, automargin: true, gridcolor: cssValue("--line"), zerolinecolor: cssValue("--soft"),
+    title: { text: wrapped(inert(label), plot.clientWidth < 400 ? 20 : 34), standoff: 8 }, automargin: true, gridcolor: cssValue("--line"), zerolinecolor: cssValue("--soft"),
   });
   const layout = {
     xaxis: axis(chart.x_label), yaxis: axis(chart.y_label), showlegend: false, margin: { l: 10, r: 12, t: 22, b: 10 },

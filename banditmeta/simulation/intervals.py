@@ -81,6 +81,13 @@ def repeats_for(values: Array, shared: Shared, half_width: float) -> float:
     return max(float(values.var(ddof=1)) / room + 2, len(values)) if room > 0 else np.inf
 
 
+def repeats_for_skew(values: Array) -> float:
+    """28 + 25γ², from which Student's interval holds for values of skewness γ (Sugden, Smith and Jones 2000)."""
+    deviations = values - values.mean()
+    cubed = np.mean(deviations**2) ** 3
+    return 28 + 25 * float(np.mean(deviations**3) ** 2 / cubed if cubed else 0)
+
+
 def p_value(values: Array, shared: Shared = (0.0, 1)) -> float:
     """Two-sided, that the mean is zero, by the same t."""
     error, degrees = _standard_error(values, shared)

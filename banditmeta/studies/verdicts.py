@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from banditmeta._support.checks import Array
-from banditmeta.simulation.intervals import Shared, mean_interval, repeats_for
+from banditmeta.simulation.intervals import Shared, mean_interval, repeats_for, repeats_for_skew
 from banditmeta.studies.estimates import Runs, means_of, paired, total
 from banditmeta.studies.store import Manifest, StoredPoint
 
@@ -25,7 +25,7 @@ BEST, LEVEL, BEHIND, NOISY = "best", "level", "behind", "too noisy"
 USUAL_MARGIN = 0.05
 #: Under a precision, gaps are first looked at after so many repeats, and then whenever those have grown by the ratio.
 #: Fewer would too often lack the rare bad repeat that widens an interval, and so stop just where it is too narrow.
-FIRST_LOOK, GROWTH = 20, 1.5
+FIRST_LOOK, GROWTH = 30, 1.5
 #: A gap is plainly large from this many half-widths above the precision.
 PLAINLY = 3
 
@@ -97,8 +97,10 @@ def gap_of(means: Array, shared: Shared, margin: float) -> Gap:
 def lack_of(means: Array, shared: Shared, half_width: float) -> str:
     """What it takes more of to know a mean that well: "repeats", "users", or nothing, as when it is plainly larger."""
     mean, _, high = map(float, mean_interval(means, shared))
-    if not (high - mean > half_width and abs(mean) - PLAINLY * (high - mean) < half_width):
+    if np.isnan(high) or abs(mean) - PLAINLY * (high - mean) >= half_width:
         return ""
+    if high - mean <= half_width:
+        return "repeats" if len(means) < repeats_for_skew(means) else ""
     return "users" if np.isinf(repeats_for(means, shared, half_width)) else "repeats"
 
 

@@ -240,7 +240,12 @@ def test_a_comparison_and_a_survey_print(visit, tiny, tmp_path):
     bm.compare(tiny, methods, repeats=2, measures=["simple-regret", "weight-error"], out=tmp_path / "comparison")
     bm.survey(["pooled"], worlds=[0, 1, 2, 3, 4, 6], out=tmp_path / "survey")
     for name in ("comparison", "survey"):
-        check_printing(visit(tmp_path / name / "report.html", 1280))
+        texts = check_printing(visit(tmp_path / name / "report.html", 1280))
+        assert not re.search(r"no-t\w*\n\w", "".join(texts).replace("no-transfer", ""))  # A name is not broken.
+    page = visit(tmp_path / "survey/report.html", 360)
+    drawn(page)
+    overhang = "title => title.getBoundingClientRect().right - title.closest('svg').getBoundingClientRect().right"
+    assert max(title.evaluate(overhang) for title in page.locator(".xtitle").all()) <= 0
 
 
 def drawn(page):

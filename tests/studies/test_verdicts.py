@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.stats import norm
+from scipy.stats import norm, skew
 
 import banditmeta as bm
 from banditmeta.report.charts import charts_of
@@ -13,6 +13,7 @@ from banditmeta.report.findings import findings
 from banditmeta.report.latex import to_latex
 from banditmeta.report.tables import readable
 from banditmeta.report.view import View
+from banditmeta.simulation.intervals import repeats_for_skew
 from banditmeta.studies.verdicts import gap_of, lack_of, next_look
 
 ALONE = 0.0, 1
@@ -69,7 +70,9 @@ def test_only_a_gap_that_is_known_to_be_small_is_level():
 @pytest.mark.parametrize("gap", [0.0, 0.5, 3.0])
 def test_stopping_at_a_precision_keeps_the_intervals_honest(gap, rng):
     covered = behind = 0
-    for draws in gap + 2 * np.vstack([rng.standard_normal((200, 200)), rng.standard_t(3, (200, 200)) / 3**0.5]):
+    size = 400, 200
+    noise = [rng.standard_normal(size), rng.standard_t(3, size) / 3**0.5, rng.exponential(1, size) - 1]
+    for draws in gap + 2 * np.vstack(noise):
         repeats = next_look(0, 200)
         while repeats < 200 and lack_of(draws[:repeats], ALONE, 0.5):
             repeats = next_look(repeats, 200)
@@ -77,8 +80,20 @@ def test_stopping_at_a_precision_keeps_the_intervals_honest(gap, rng):
         covered += abs(draws[:repeats].mean() - gap) <= found.high - found.mean
         behind += found.verdict == "behind"
         assert found.verdict != "too noisy" or repeats == 200
-    assert covered / 400 >= 0.92
-    assert gap or behind / 400 <= 0.07
+    assert covered / 1200 >= 0.92
+    assert gap or behind / 1200 <= 0.07
+
+
+def test_a_narrow_interval_of_skewed_repeats_is_not_yet_trusted():
+    values = np.append(np.zeros(29), 1.0)
+    assert repeats_for_skew(values) == pytest.approx(28 + 25 * skew(values) ** 2)
+    assert lack_of(values, ALONE, 0.5) == "repeats"
+    assert (
+        lack_of(values + 10, ALONE, 0.5)
+        == lack_of(np.arange(30) % 2, ALONE, 0.5)
+        == lack_of(0 * values, ALONE, 0.5)
+        == ""
+    )
 
 
 def test_each_setting_takes_the_repeats_that_it_needs_however_it_is_run(tmp_path):
@@ -86,13 +101,13 @@ def test_each_setting_takes_the_repeats_that_it_needs_however_it_is_run(tmp_path
     methods = ["random", bm.Method("twin", None, bm.Uniform(learns=False))]
     study = bm.Study(world, methods, precision=0.1, repeats=45, sweep={"new_tasks": [1, 100]})
     first = bm.run(study, out=tmp_path, progress=False)
-    assert first.summary()["repeats"].tolist() == [45, 45, 20, 20]
+    assert first.summary()["repeats"].tolist() == [45, 45, 30, 30]
     assert "the precision of 0.1 was not reached in 1 of 2 settings; raise repeats" in first.notes
     assert set(first.summary()["verdict"][2:]) == {"best", "level"}
     for piece in sorted(tmp_path.glob("pieces/*"))[::2]:  # As a kill would leave it.
         piece.unlink()
     resumed = bm.run(study, out=tmp_path, progress=False)
-    assert resumed.reused == 65
+    assert resumed.reused == 75
     for again in (resumed, bm.run(study, jobs=2, progress=False), bm.load_results(tmp_path)):
         pd.testing.assert_frame_equal(again.summary(), first.summary())
 
@@ -100,7 +115,7 @@ def test_each_setting_takes_the_repeats_that_it_needs_however_it_is_run(tmp_path
 def test_few_users_end_a_precision_that_no_repeats_can_reach(make_logs):
     table = bm.Table(make_logs([8] * 10, 2), arms=2, rounds=3)
     results = compare(table, ["random"], precision=0.01, repeats=100)
-    assert results.summary()["repeats"].item() == 20
+    assert results.summary()["repeats"].item() == 30
     assert any("that takes more users" in note for note in results.notes)
 
 
