@@ -17,6 +17,7 @@ from experiments import (
     league,
     lists,
     loop,
+    mechanisms,
     movielens,
     onboarding,
     ratings,
@@ -26,6 +27,7 @@ from experiments import (
 from experiments.lab import Lab
 
 MODULES = (
+    mechanisms,
     robustness,
     estimates,
     sureness,

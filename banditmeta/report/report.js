@@ -127,10 +127,9 @@ async function drawPanel(chart, panel, plot) {
   layout.width = isPrinting ? 620 : plot.clientWidth;
   plot.legend.replaceChildren();
   if (chart.kind !== "rows") shown.forEach(([name]) => sample(element(plot.legend, "span"), name));
-  const reset = { name: "Reset the zoom", icon: Plotly.Icons.home, click: () => resetZoom(plot) };
   const isNew = !plot.data;
-  await Plotly.react(plot, traces, layout, { displaylogo: false, modeBarButtons: [["zoom2d", reset]], doubleClick: false });
-  if (isNew) plot.on("plotly_relayout", (change) => keepZoom(plot, change)).on("plotly_doubleclick", reset.click);
+  await Plotly.react(plot, traces, layout, plot.config);
+  if (isNew) plot.on("plotly_relayout", (change) => keepZoom(plot, change)).on("plotly_doubleclick", () => resetZoom(plot));
 }
 
 // One tap may count as a double click, and a needless drawing would take its label away.
@@ -172,6 +171,9 @@ function addPlot(chart, parent) {
   plot.reading = Object.assign(element(parent, "p"), { className: "reading", ariaLive: "polite" });
   plot.ariaLabel = `${chart.title}. The arrow keys read its values.`;
   plot.onkeydown = (event) => moveHover(event, chart, plot);
+  // Made once: with a new one Plotly builds the chart anew, and Firefox then never ends a print.
+  const reset = { name: "Reset the zoom", icon: Plotly.Icons.home, click: () => resetZoom(plot) };
+  plot.config = { displaylogo: false, modeBarButtons: [["zoom2d", reset]], doubleClick: false };
   plot.onblur = () => Plotly.Fx.unhover(plot);
   return plot;
 }
