@@ -57,7 +57,8 @@ def show_results(results: Results, folder: Path, **choices: Any) -> None:
     _show_table(table := readable(view), is_number(table))
     print("", *findings(view), *(f"Note: {note}" for note in results.notes), sep="\n")
     _show_reuse(results, folder)
-    repeats = results.summary()["repeats"].max()
+    counts = results.summary()["repeats"]
+    repeats = " to ".join(map(str, dict.fromkeys([counts.min(), counts.max()])))
     print(f"Regret is per new {view.task}, over {repeats} repeat(s). The report is {folder / 'report.html'}")
 
 

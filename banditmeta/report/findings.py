@@ -16,7 +16,7 @@ def findings(view: View) -> list[str]:
     rankings = view.rankings
     caution = " One repeat cannot tell a lead from luck." * (len(view.methods) > 1 and not view.has_intervals)
     if view.has_intervals and any(r.having(NOISY) for r in rankings) and view.results.manifest.precision is None:
-        caution += " --precision 0.025, or precision = 0.025, adds the repeats that it takes; finished ones are reused."
+        caution += " A precision, such as --precision 0.025 in the place of --repeats, adds the repeats that it takes."
     if view.left_out:
         caution += f" This leaves out {listing(view.left_out)}, which also ran and may be better."
     caution += f" {TOLD}" * bool(view.told.keys() & view.methods)
@@ -56,6 +56,8 @@ def _lead(view: View, ranking: Ranking, name: str, role: str) -> str:
 
 
 def _of_setting(view: View, ranking: Ranking) -> str:
+    if not ranking.has_scores:
+        return f"No method's {view.objective} is known, so none is best."
     best, rivals = ranking.best, _rivals(view, ranking)
     has = f"the {view.least} {view.objective}," if rivals else f"a {view.objective} of"
     text = f"{view.label(best)} has {has} {view.number(ranking.scores[best][0])} per new {view.task}."
@@ -84,7 +86,8 @@ def _verdicts(view: View, ranking: Ranking) -> str:
         names = listing([view.label(name) + lost for name, lost in zip(noisy, losses, strict=True)])
         hardest = max(gaps, key=lambda gap: np.nan_to_num(gap.needed))
         text += f" The gap to {names} is too noisy to tell; that needs {view.needed(hardest)}."
-    return text or " Every other method is behind it." * bool(ranking.having(BEHIND))
+    which = f" whose {view.objective} is known" * bool(ranking.having(""))
+    return text or f" Every other method{which} is behind it." * bool(ranking.having(BEHIND))
 
 
 def _learning(view: View, ranking: Ranking) -> str:

@@ -17,11 +17,13 @@ DECIMALS = {"rank found": 1, "subspace error": 3, "fit's wall time (s)": 2}
 def readable(view: View) -> pd.DataFrame:
     """The summary as text for people: best first in each setting, and without the columns that are empty."""
     rows = []
+    fewest = min(len(runs) for ranking in view.rankings for runs in ranking.runs.values())
     for ranking in view.rankings:
         for name, runs in ranking.runs.items():
             gap, gap_low, gap_high = ranking.gaps[name][:3] if name in ranking.gaps else [np.nan] * 3
             means = np.mean([[o.reward.mean(), o.rank, o.subspace_error, o.fit_seconds] for o in runs.values()], axis=0)
             decimals = {f"mean {view.reward}": view.decimals["regret"] + 1, **DECIMALS}
+            is_best = name == ranking.best and len(ranking.runs) > 1 and ranking.has_scores
             described = ranking.setting.methods[name]
             cells = {key: str(value) for key, value in ranking.labels.items()} | {"method": view.label(name)}
             for measure in dict.fromkeys([view.objective, "regret", *view.results.measures]):
@@ -30,14 +32,14 @@ def readable(view: View) -> pd.DataFrame:
                 cells["95% interval" if measure == view.objective else f"{measure}'s interval"] = view.span(
                     low, high, measure
                 )
-                cells["gap to best"] = "best" if name == ranking.best and len(ranking.runs) > 1 else view.number(gap)
+                cells["gap to best"] = "best" if is_best else view.number(gap)
                 cells["gap's interval"] = view.span(gap_low, gap_high)
                 if measure == view.objective and view.has_intervals:
                     cells["verdict"] = view.verdict(ranking, name) * (name != ranking.best)
                     cells |= dict(zip(("median", "worst"), map(view.number, view.results.spread(runs)), strict=True))
             for (column, places), mean in zip(decimals.items(), means, strict=True):
                 cells[column] = "" if np.isnan(mean) else f"{mean:.{places}f}"
-            cells["repeats"] = str(len(runs)) * (len(runs) < view.results.manifest.repeats)
+            cells["repeats"] = str(len(runs)) * (fewest < view.results.manifest.repeats)
             rows.append(cells | {"told": described.get("told", ""), "tuned": _tuned(described.get("tuned", []))})
     table = pd.DataFrame(rows)
     return table.loc[:, (table != "").any()]

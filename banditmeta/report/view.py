@@ -39,7 +39,7 @@ class Ranking(Standings):
     @property
     def leaders(self) -> list[str]:
         """The best, and those that are level with it. They are set in bold."""
-        return [self.best, *self.having(LEVEL)]
+        return [self.best, *self.having(LEVEL)] * self.has_scores
 
 
 class View:

@@ -298,7 +298,8 @@ class Separate(Door):
 
     def intervals(self, tasks: Indices, offer: Offer) -> Array:
         prior = self.learnt.value
-        if not self._has("interval", tasks) or (isinstance(prior, Prior) and prior.likelihood == CHOICE):
+        is_of_choices = self.setting.feedback == CHOICE or (isinstance(prior, Prior) and prior.likelihood == CHOICE)
+        if is_of_choices or not self._has("interval", tasks):
             return super().intervals(tasks, offer)
         found = self._call("interval", tasks, offer.arms, level=LEVEL, items=offer.items)
         return as_array("interval", found, *offer.arms.shape[:2], 2)

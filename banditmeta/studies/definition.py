@@ -142,8 +142,8 @@ class Study:
                 raise ValueError(f"another measure than the objective is named {name!r}")
             object.__setattr__(self, "objective", name)
         check_flag("maximise", self.maximise)
-        if self.maximise and self.objective == "regret":
-            raise ValueError("maximise is for an objective of which more is better, and the objective is regret")
+        if self.maximise and self.objective in ("regret", "simple-regret", "weight-error"):
+            raise ValueError(f"maximise is for an objective of which more is better, and the objective is {self.objective}")
         if self.precision is not None:
             check_number("precision, as a share such as 0.05,", self.precision, 0, 1, strict=True)
         for name in self.measures:

@@ -41,6 +41,7 @@ def study_notes(manifest: Manifest, outcomes: dict[str, Outcome]) -> list[str]:
         notes.append(f"some pieces were computed with {', '.join(other)}, so their last digits may differ")
     if missing := len(set(keys) - outcomes.keys() - manifest.failures.keys()):
         notes.append(f"{missing} of {len(keys)} pieces are missing or damaged; run the study again")
+        return notes
     return notes + _on_precision(manifest, outcomes)
 
 

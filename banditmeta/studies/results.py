@@ -116,6 +116,8 @@ class Results:
         In a sweep, `setting` has the swept values, by the names of their columns.
         """
         check_integer("repeat", repeat)
+        if not isinstance(setting, Mapping | None):
+            raise ValueError(f"setting must be a dict of swept values, not {setting!r}")
         wanted = {key: value if isinstance(value, Real) else str(value) for key, value in (setting or {}).items()}
         found = [at for at, own in enumerate(self.settings) if wanted.items() <= self.labels(own).items()]
         if len({repr((own.environment, own.slots, own.feedback)) for own in (self.settings[at] for at in found)}) != 1:

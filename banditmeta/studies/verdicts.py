@@ -58,13 +58,18 @@ class Standings:
     def best(self) -> str:
         return self.contenders[0]
 
+    @property
+    def has_scores(self) -> bool:
+        """False if the objective is known for no contender."""
+        return not np.isnan(self.scores[self.best][0])
+
     def having(self, verdict: str) -> list[str]:
         return [name for name in self.contenders[1:] if self.verdict(name) == verdict]
 
     def verdict(self, name: str) -> str:
         """Empty for an oracle, and where there is nothing to compare."""
         if name == self.best:
-            return BEST * (len(self.contenders) > 1)
+            return BEST * (len(self.contenders) > 1 and self.has_scores)
         return self.gaps[name].verdict if name in self.gaps and name in self.contenders else ""
 
 

@@ -244,3 +244,12 @@ def test_a_sweeps_figures_have_its_values_once(tiny):
     results = bm.run(study, progress=False)
     assert [chart.file for chart in charts_of(View(results)) if "sweep" in chart.file] == ["sweep-1-regret"]
     assert results.plot("sweep-1-regret").axes[0].get_xticks().tolist() == [10, 20, 40]
+
+
+def test_no_method_is_best_at_what_is_not_known(tiny):
+    results = compare(tiny, ["no-transfer", "pooled"], repeats=2, slots=2, feedback="choice", objective="coverage")
+    view = View(results)
+    assert results.summary()["verdict"].tolist() == ["", ""]
+    assert findings(view)[0].startswith("No method's coverage is known")
+    assert "textbf{" not in to_latex(view)
+    assert "best" not in readable(view).to_numpy()
