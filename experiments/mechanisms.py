@@ -22,6 +22,16 @@ def _watch_times(rng: np.random.Generator) -> bm.TaskLogs:
     return bm.TaskLogs.from_frame(frame, task="user", item="item", reward="minutes")
 
 
+def _rare_items(rng: np.random.Generator) -> bm.TaskLogs:
+    """300 users rate 40 of 2,000 items, so that a rating is much of what is known of its item."""
+    user, item = np.repeat(np.arange(300), 40), rng.random((300, 2000)).argsort()[:, :40].ravel()
+    genre = rng.standard_normal((2000, 3))
+    taste = np.vecdot(rng.normal(0.2, 0.2, (300, 3))[user], genre[item])
+    frame = pd.DataFrame({"user": user, "item": item, "stars": rng.normal(rng.normal(0, 0.3, 2000)[item] + taste, 1)})
+    items = pd.DataFrame(genre, columns=["a", "b", "c"]).rename_axis("item").reset_index()
+    return bm.TaskLogs.from_frame(frame, task="user", item="item", reward="stars", items=items)
+
+
 def _repeats(rng: np.random.Generator) -> bm.TaskLogs:
     """300 users meet 15 of 200 items four times each, and have a liking of their own for each."""
     user, item = np.repeat(np.arange(300), 60), np.repeat(rng.random((300, 200)).argsort()[:, :15], 4)
@@ -49,12 +59,16 @@ def _purchases(rng: np.random.Generator) -> bm.TaskLogs:
 
 @dataclass(frozen=True, kw_only=True)
 class Ablated(bm.Auto):
-    """`Auto` under other settings. As any plug-in, it has no prior of its own for play before the first logs."""
+    """`Auto` under other settings."""
 
     settings: Settings = field(default_factory=Settings)
 
     def refit(self, logs: bm.TaskLogs, previous: bm.Prior | None) -> bm.Prior:
         return self.fit_with(self.settings, logs, previous)
+
+
+class WithoutFirstPrior(bm.Auto):
+    first_prior = None
 
 
 def without(**changes: object) -> Ablated:
@@ -84,15 +98,21 @@ class Case:
             learners = [learner.fit(logs.select(~is_new)) for learner in learners]
             environment = bm.Table(logs.select(is_new), past_tasks=10)
         methods = [bm.Method("with", learners[0], bm.Hedged()), bm.Method("without", learners[1], self.policy)]
-        results = bm.compare(environment, methods, protocol=self.protocol, repeats=1, seed=seed, progress=False)
+        try:
+            results = bm.compare(environment, methods, protocol=self.protocol, repeats=1, seed=seed, progress=False)
+        except bm.StudyError as error:
+            print(f"Draw {seed} of {self.name} is left out: {str(error).splitlines()[0]}")
+            return np.full(2, np.nan)
         return results.summary().set_index("method")["regret"][["with", "without"]].to_numpy()
 
     def measured(self, lab: Lab) -> dict[str, object]:
-        found = np.array([self.regrets(seed) for seed in range(2 if lab.quick else FEW_DRAWS)])
-        gain, low, _ = mean_interval(found[:, 1] - found[:, 0])
-        if low < gain / 2 and not lab.quick:
-            found = np.vstack([found, [self.regrets(seed) for seed in range(FEW_DRAWS, MANY_DRAWS)]])
+        draws: list[np.ndarray] = []
+        for count in [2] if lab.quick else [FEW_DRAWS, MANY_DRAWS]:
+            draws += [self.regrets(seed) for seed in range(len(draws), count)]
+            found = pd.DataFrame(draws).dropna().to_numpy()
             gain, low, _ = mean_interval(found[:, 1] - found[:, 0])
+            if low > gain / 2:
+                break
         with_it, lacking = found.mean(axis=0)
         return {"case": self.name, "draws": len(found), "with": with_it, "without": lacking, "±": float(gain - low)}
 
@@ -129,11 +149,13 @@ def _cases() -> dict[str, Case]:
         "drift": Case("drift", few("drift"), bm.Auto(drift=0)),
         "user-item random effects": Case("items that come again", _repeats, without(random_effects=False)),
         "item factors": Case("watch times", _watch_times, without(factors=0)),
-        "cross-fitting": Case("watch times", _watch_times, without(cross_fitting_folds=0)),
+        "cross-fitting": Case("rare items", _rare_items, without(cross_fitting_folds=0)),
         "normal scores": Case("watch times", _watch_times, without(normal_scores=False)),
         "the item-to-item term": Case("purchases in pairs", _purchases, without(cooccurrence_weights=(0,))),
         "scaling by active rows": Case("independent-arms", arms, without(active_rows=False)),
-        "a mixture before any logs": Case("shared-mean", named("shared-mean"), without(), protocol="lifelong"),
+        "a mixture before any logs": Case(
+            "shared-mean", named("shared-mean"), WithoutFirstPrior(), protocol="lifelong"
+        ),
         "period effects": Case("a ramp-up", _ramp_up, without(period_effects=False)),
         "wandering levels": Case("drifting items", replace(shop, time="drifting items"), bm.Auto(half_life=np.inf)),
         "the hedge": Case("moved-mean", few("moved-mean"), policy=bm.LinUCB(alpha="auto")),

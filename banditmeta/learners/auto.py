@@ -137,7 +137,6 @@ class Auto:
         start = partial(first, previous=previous)
         may_be_wild = settings.wild_tasks and likelihood.is_linear
         selection = ForwardSelection(without_wild_tasks(rows, start) if may_be_wild else start(rows), first)
-        wild = rows.n_tasks - selection.logs.n_tasks
         # A few strong features among many look like heavy tails, and heavy tails hide them. So sparsity is tried before
         # a change of likelihood, and again after one.
         if not (logs.are_choices and logs.items):  # No random effect would tell such items apart afterwards.
@@ -146,6 +145,9 @@ class Auto:
             if selection.best.may_gain_from(other):
                 with_likelihood = partial(Candidate.with_likelihood, likelihood=other)
                 selection.consider_costly("likelihood", with_likelihood, adds_parameters=False)
+        if may_be_wild and not selection.best.fit.likelihood.is_linear:  # Under its link, large rewards are not wild.
+            selection.widen(rows)
+        wild = rows.n_tasks - selection.logs.n_tasks
         if "likelihood" in selection.gains:
             selection.consider("sparsity", with_fewer_features)
 

@@ -39,7 +39,8 @@ class Settings:
     #: The log-likelihood that any part must gain for each of its parameters. At AIC's 1, the best direction in pure
     #: noise is a toss-up.
     penalty_per_parameter: float = 1.2
-    #: A direction must also gain this for each row. In large logs fainter ones are real, but τ serves as well for them.
+    #: A direction must also gain this for each row, and so must a sweep under a linear link. In large logs fainter
+    #: gains are real, but change no choice.
     penalty_per_row: float = 2e-4
     #: The log-evidence that a field of the profile must gain, and likewise the variance of period effects.
     penalty_per_field: float = 2.0

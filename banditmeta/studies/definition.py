@@ -143,7 +143,9 @@ class Study:
             object.__setattr__(self, "objective", name)
         check_flag("maximise", self.maximise)
         if self.maximise and self.objective in ("regret", "simple-regret", "weight-error"):
-            raise ValueError(f"maximise is for an objective of which more is better, and the objective is {self.objective}")
+            raise ValueError(
+                f"maximise is for an objective of which more is better, and the objective is {self.objective}"
+            )
         if self.precision is not None:
             check_number("precision, as a share such as 0.05,", self.precision, 0, 1, strict=True)
         for name in self.measures:

@@ -17,11 +17,11 @@ def test_a_tasks_rows_get_vectors_that_never_saw_them(make_ratings, with_ids, rn
         assert abs(np.corrcoef(column, logs.reward)[0, 1]) < 0.1
 
 
-def test_few_factors_are_kept_and_the_learner_finds_their_rank(make_ratings, with_ids):
-    for taste, rank in ((1, 2), (0, 0)):
+def test_the_number_of_factors_is_found(make_ratings, with_ids):
+    for taste, factors in ((1, 2), (0, 0)):
         prior = bm.EmpiricalBayes().fit(with_ids(make_ratings(taste=taste)[0]))
-        assert prior.rank == rank
-        assert sum(name.startswith("item factor") for name in prior.schema.feature_names) < 5
+        assert prior.rank == factors
+        assert sum(name.startswith("item factor") for name in prior.schema.feature_names) == factors
 
 
 def test_every_learner_gains_from_ids(make_ratings, with_ids, regrets):
@@ -39,8 +39,8 @@ def test_it_is_not_worse_than_the_item_mean(kind, make_ratings, with_ids, regret
         ratings["rating"] = np.exp(ratings["rating"] + rng.standard_normal(len(ratings)))
     if kind == "mostly seen once":
         ratings["film"] = np.where(rng.random(len(ratings)) < 0.3, 1000 + ratings.index, ratings["film"])
-    found = regrets(bm.Table(with_ids(ratings)), ["item-mean", "auto"], repeats=3)
-    assert found["auto"] < 1.03 * found["item-mean"]
+    found = regrets(bm.Table(with_ids(ratings)), ["item-mean", "empirical-bayes", "auto"], repeats=3)
+    assert found[["empirical-bayes", "auto"]].max() < 1.03 * found["item-mean"]
 
 
 def test_the_item_mean_is_shrunk_and_popularity_counts(with_ids, rng):

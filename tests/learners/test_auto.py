@@ -198,3 +198,11 @@ def test_drift_is_looked_for_only_in_rows_that_have_an_order(with_ids, rng):
     )
     assert bm.Auto().fit(with_ids(ratings.assign(at=np.arange(3000)), time="at")).drift > 0.1
     assert bm.Auto().fit(with_ids(ratings)).drift == 0
+
+
+def test_heavy_users_of_counts_are_not_wild(rng):
+    rate, X = 3 * rng.lognormal(0, 1.2, 100).repeat(30), np.column_stack([np.ones(3000), rng.standard_normal(3000)])
+    logs = bm.TaskLogs(np.arange(3000) // 30, X, rng.poisson(rate * np.exp(0.3 * X[:, 1])))
+    prior = bm.Auto().fit(logs)
+    assert (prior.likelihood, prior.diagnostics["wild_tasks"]) == ("count", 0)
+    assert bm.BayesGreedy().start(prior).predict(X).mean() == pytest.approx(logs.reward.mean(), rel=0.2)

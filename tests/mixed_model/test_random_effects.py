@@ -57,7 +57,7 @@ def test_repeats_show_the_residual_variance_and_the_noise(rng):
     # The vectors of so few items take some of the likings, so only the sum of the two is the 0.8².
     deviations = np.diff(agent.interval(list(range(40)), level=0.6827)) / 2
     assert (np.mean(deviations**2), own.noise_share * prior.noise**2) == pytest.approx((0.64, 0.25), rel=0.15)
-    assert own.variances.min() > 0.64 / 2
+    assert own.variances.min() > 0.64 * 2 / 3
     assert replace(prior, schema=None).model.random_effects is None
 
 
@@ -80,7 +80,7 @@ def test_stars_stay_on_their_scale_whatever_one_row_says(make_ratings):
     assert agent.predict(films) == pytest.approx(clean, abs=0.15)
     assert agent.recommend(1) != [999]
     agent.update(films * 30, [5.0] * 1200)
-    assert 4.8 < agent.predict(films).max() <= agent.interval(films).max() <= 5
+    assert 4.85 < agent.predict(films).max() <= agent.interval(films).max() <= 5
 
 
 def test_a_rare_large_payment_counts_in_full(rng):
@@ -93,3 +93,12 @@ def test_a_lucky_item_is_shrunk_to_the_others(rng):
     frame = shown(rng, 80, 10_000, 1).assign(y=1.0 * (rng.random(10_000) < 0.004))
     lucky = pd.DataFrame({"user": 10_000 + np.arange(40), "item": 80, "y": [1.0, 1.0] + [0.0] * 38})
     assert agent_of(pd.concat([frame, lucky])).predict([80]) < 0.01
+
+
+def test_a_few_repeats_with_heavy_tails_let_the_fit_settle(rng):
+    user, item = np.repeat(np.arange(300), 80), rng.integers(600, size=24000)
+    scale = rng.normal(0, 0.6, 600)[item] + rng.normal(0, 0.3, 300)[user] + 0.4 * rng.standard_t(5, 24000)
+    frame = pd.DataFrame({"user": user, "item": item, "y": np.exp(scale)})
+    prior = bm.EmpiricalBayes().fit(bm.TaskLogs.from_frame(frame, task="user", item="item", reward="y"))
+    assert prior.diagnostics["converged"]
+    assert prior.model.random_effects.noise_share > 0.9

@@ -238,7 +238,7 @@ def test_a_sweep_prints_with_a_key_beside_each_chart(visit, folder):
 def test_a_comparison_and_a_survey_print(visit, tiny, tmp_path):
     methods = ["empirical-bayes", "trace-norm", "ada-ts", "oracle"]
     bm.compare(tiny, methods, repeats=2, measures=["simple-regret", "weight-error"], out=tmp_path / "comparison")
-    bm.survey(["pooled"], worlds=[0, 1, 2, 3, 4, 6], out=tmp_path / "survey")
+    bm.survey(["pooled"], worlds=[0, 1, 2, 3, 4, 6, 7, 8], out=tmp_path / "survey")
     for name in ("comparison", "survey"):
         texts = check_printing(visit(tmp_path / name / "report.html", 1280))
         assert not re.search(r"no-t\w*\n\w", "".join(texts).replace("no-transfer", ""))  # A name is not broken.

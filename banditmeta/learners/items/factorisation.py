@@ -131,9 +131,7 @@ class Factorisation:
         return self.items.posterior.variance @ moment, float(self.items.prior_variance @ moment)
 
     def _drop_idle_factors(self) -> None:
-        """Count those that raise the evidence's lower bound, and keep twice as many of those that have not faded.
-
-        The bound is too hard on weak factors, and a learner weighs each again. Where the tasks are at their optimum,
+        """Keep as many as raise the evidence's lower bound. Where the tasks are at their optimum,
 
         2·gain = Σ_u (a²/Var a − (prior mean of a)²/Σ − log(Σ/Var a)) − Σ_i log(Λ/Var v)
         """
@@ -142,7 +140,7 @@ class Factorisation:
         cost = sum(np.log(side.prior_variance / side.posterior.variance).sum(axis=0) for side in (tasks, items))
         explained = tasks.posterior.mean.var(axis=0) * np.average(items.posterior.mean**2, 0, items.weights)
         alive = np.flatnonzero(explained[1:] > FADED * self.noise2) + 1
-        kept = np.append(0, alive[: 2 * np.count_nonzero((fit.sum(axis=0) > cost)[alive])])
+        kept = np.append(0, alive[: np.count_nonzero((fit.sum(axis=0) > cost)[alive])])
         for side in (tasks, items):
             side.adopt(Gaussians(*(part[:, kept] for part in side.posterior)))
 

@@ -1,6 +1,6 @@
 """A fitted population with its other parts, and the steps that make it richer. A step that finds nothing returns it."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -18,6 +18,9 @@ from banditmeta.model.likelihoods import Likelihood
 from banditmeta.model.model import USUAL_DOUBT, Model
 from banditmeta.model.prior import Prior
 from banditmeta.model.summary import summarise
+
+#: What the quick test of another likelihood fits: two numbers of its shape, and a scale.
+TESTED_PARAMETERS = 3
 
 
 @dataclass(frozen=True)
@@ -45,8 +48,7 @@ class Candidate:
             return False
         logs, settings = self.fit.logs, self.fit.settings
         cavities = self.fit.cavities_of(logs.some_tasks(settings.sample_rows, seed=settings.seed) | logs.extreme_tasks)
-        parameters = len(fields(likelihood)) + 1  # Its own, and a scale.
-        return likelihood.gain_over_normal(*cavities) > settings.penalty_per_parameter * parameters
+        return likelihood.gain_over_normal(*cavities) > settings.penalty_per_parameter * TESTED_PARAMETERS
 
     def with_likelihood(self, likelihood: Likelihood) -> Self:
         """Refit under another likelihood."""

@@ -137,4 +137,4 @@ class _Sample:
         sigma2 = fit.parameters.sigma2
         weight, z = fit.likelihood.site(*in_users_units(fit.scaler, self.rows[mask], cavities, point[3] * sigma2))
         self.r[mask] = (z - fit.scaler.offset) / fit.scaler.reward_scale - self.expected[mask]
-        self.noise[mask] = sigma2 / weight
+        self.noise[mask] = sigma2 / (weight * fit.sites.row_weights[self.rows[mask]])

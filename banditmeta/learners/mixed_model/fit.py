@@ -210,7 +210,8 @@ def fit_population(
         gain += items_gain
         count = scaler.dim + free_parameters(scaler.dim, aim.rank) + 2
         is_exact = likelihood.is_conjugate and not items and (effect is None or not effect.any())
-        settled = is_exact or bool(gain < count * settings.tolerance**2 / 2)
+        faint = settings.penalty_per_row * logs.n_rows * likelihood.is_linear
+        settled = is_exact or bool(gain < max(count * settings.tolerance**2 / 2, faint))
         step = max(step / 2, LEAST_STEP) if last_gain < gain < np.inf else min(step * RECOVERY, 1)
         last_gain = gain
         theta = aim if likelihood.is_linear else _toward(theta, aim, step, likelihood, scaler)

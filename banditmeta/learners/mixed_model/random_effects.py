@@ -83,8 +83,8 @@ class ItemVariances:
         """
         cold_start = float(np.vdot(self.scatter, theta.covariance + np.outer(theta.mean, theta.mean)))
         moved = replace(self, cold_start=(self.cold_start + cold_start) / 2 if self.residual else cold_start)
-        score, information = _repeats(sites, theta, shifts)
-        step = (score - information**0.5) / information if information > 0 else -np.inf
+        score, error, information = _repeats(sites, theta, shifts)
+        step = (score - error) / information if information > 0 else -np.inf
         # Sites hold only nearby, and what s² gains σ² loses.
         longest = min(max(self.residual, theta.sigma2 / 2), theta.sigma2 - settings.least_item_noise**2)
         residual = self.residual + min(step, longest) - (moved.typical - self.typical)
@@ -112,24 +112,25 @@ def vector_scatter(table: ItemTable, weights: Array | None = None, content: Arra
     return np.asarray(moved.T * shares @ moved / max(1 - shares @ uncertainty, LEAST_KNOWN))
 
 
-def _repeats(sites: Sites, theta: Parameters, shifts: Array) -> tuple[float, float]:
-    """The score for more covariance between distinct rows of one group, and its Fisher information.
+def _repeats(sites: Sites, theta: Parameters, shifts: Array) -> tuple[float, float, float]:
+    """The score for more covariance between distinct rows of one group, its standard error, and its Fisher information.
 
     Let the sites have the covariance P⁻¹ and the residuals r, and let A be 1 for such pairs. With g = Pr,
 
         score = ½ (gᵀAg − tr PA)        information = ½ tr PAPA
 
     In the sites' precisions λ and the posterior of η, g_j = λ_j·(z_j − E η_j), and P = diag λ − λλᵀ ⊙ Cov η.
-    The information takes that covariance to be one number c within a group, and zero between groups.
+    The information takes that covariance to be one number c within a group, and zero between groups. Under heavy
+    tails the groups' scores scatter far more than it says, so the error is the larger of the two estimates.
     """
     groups = sites.scaler.logs.groups
     if groups is None:
-        return 0.0, 0.0
+        return 0.0, 0.0, 0.0
     mean, variance, of_group = sites.posteriors(theta, shifts)
     precision = sites.weight / theta.sigma2
     g = precision * (sites.mean - mean)
     total, squares, cubes = (np.bincount(groups, precision**power) for power in (1, 2, 3))
     c = np.bincount(groups, precision * of_group) / total
-    score = np.sum(np.bincount(groups, g) ** 2 + total**2 * c) - np.sum(g**2 + precision**2 * variance)
+    scores = (np.bincount(groups, g) ** 2 + total**2 * c - np.bincount(groups, g**2 + precision**2 * variance)) / 2
     information = np.sum((1 - c * total) ** 2 * (total**2 - 2 * squares) + squares - 2 * c * cubes + (c * squares) ** 2)
-    return float(score / 2), float(information / 2)
+    return float(scores.sum()), float(np.sqrt(max(information / 2, scores @ scores))), float(information / 2)

@@ -4,11 +4,11 @@ The current candidate and a proposed one are both refitted without a fold of the
 held-out task's first rows in turn, and predicts each reward before it learns from it. A task's loss is its sum of
 squared errors, weighted and made robust as `task_losses` tells. A bandit acts on expected rewards, and their errors
 compare across likelihoods, where densities do not.
-A proposal with more parameters must win by a standard error, and any other need only win.
+Another likelihood need only win. Any other proposal must win by a standard error.
 """
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -54,6 +54,12 @@ class ForwardSelection:
         """Take a step that the user asked for."""
         self.best = step(self.best)
         self.steps.append(step)
+
+    def widen(self, logs: TaskLogs) -> None:
+        """Take the same steps on logs that have further tasks. The folds stay."""
+        if logs.n_tasks > self.logs.n_tasks:
+            self.best = reduce(lambda candidate, step: step(candidate), self.steps, self.first(logs))
+            self.logs = logs
 
     def consider(self, name: str, step: Extension) -> None:
         """Take a step if it finds something in all the logs, and then wins."""

@@ -104,7 +104,7 @@ def shrunk(
 
 
 def _tasks_to_hold_out(n_tasks: int, theta: Parameters, settings: Settings) -> int:
-    """Enough that the four numbers add only a small share to the fit's own error.
+    """Enough that the shrinkage's numbers add only a small share to the fit's own error.
 
     Estimating p parameters from T tasks costs a new task about p/2T in log-likelihood. Only those of L count, since
     they have paid their penalty. μ may be mostly noise, which the shrinkage is there to find.
