@@ -23,7 +23,7 @@ def one_blas_thread() -> Iterator[int]:
     """Yields the threads that BLAS was allowed.
 
     NumPy and SciPy each bring a pool of threads. When an optimiser calls them in turn they fight for the cores,
-    and a small fit takes three times as long. On one thread the rounding is also the same everywhere.
+    and a small fit takes three times as long. On one thread, the rounding does not depend on the cores either.
     """
     global _holders, _allowed
     libraries = _libraries(len(sys.modules))

@@ -1,4 +1,4 @@
-"""Which arm tells most about which is best: a transductive design (Soare, Lazaric and Munos 2014).
+"""Which arm tells most about which is best: a transductive design (Yu, Bi and Tresp 2006, from memory).
 
 Let each arm's expected reward be its mean plus fᵀu, for standard normal u. Observing an arm, whose reward has the
 variance s = ‖f‖² + noise, takes (zᵀf)²/s from the variance of a target with the loadings z. Only differences between

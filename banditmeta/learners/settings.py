@@ -1,6 +1,6 @@
-"""The tuned numbers of a fit, in one value. An ablation is another value: `replace(Settings(), shrinkage=False)`.
+"""The main settings of a fit, in one value. An ablation is another value: `replace(Settings(), shrinkage=False)`.
 
-Numerical guards, such as most limits on iterations and sizes of batches, are constants beside their loops.
+A threshold that only one step uses, and any numerical guard, is a constant beside its code.
 """
 
 from dataclasses import dataclass
@@ -60,7 +60,7 @@ class Settings:
     #: In standard errors, the held-out gain that counts; see `significance`.
     margin: float = 1.0
     selection_folds: int = 3
-    #: The gain that leaves no doubt, so that the remaining folds are spared.
+    #: The gain that leaves no doubt. It spares the remaining folds, and period effects and wandering levels need it.
     sure_margin: float = 3.0
     #: The share that the shrinkage's own error may add to the fit's. It decides how many folds are needed.
     shrinkage_error: float = 0.05
@@ -130,8 +130,6 @@ class Settings:
     rows_per_period: int = 50
     #: See `levels.filter`.
     forward_blocks: int = 32
-    #: In standard errors, the held-out gain from which periods or wandering levels count. Many half-lives are tried.
-    time_margin: float = 3.0
     #: Of the sites, in an update.
     update_sweeps: int = 5
 

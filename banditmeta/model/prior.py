@@ -250,7 +250,7 @@ class Prior:
         """A prior that has also learnt from these new rows. It is quick.
 
         With item ids it learns the items, new ones included: how well each pays, to whom, and how fast that changes.
-        Without, it moves the tasks' mean and covariance. The rank and the likelihood stay until the next fit.
+        Without, and for choices, it moves the tasks' mean and covariance. The rank and the likelihood stay.
 
         Rows that it recognises are left out. Any others from a time that it has learnt are refused, unless
         `overlap="add"` says that they are new.

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from banditmeta._support.checks import Array, Indices
+from banditmeta._support.threads import one_blas_thread
 from banditmeta._support.progress import progress
 from banditmeta.data.features import features_of
 from banditmeta.data.items import id_columns, id_key, whole_number
@@ -107,6 +108,7 @@ def _one_type(ids: Any) -> Any:
     return pd.array(keys, dtype="string")
 
 
+@one_blas_thread()
 def _serve(prior: Prior, events: Events, lists: Lists, seed: list[int]) -> tuple[Indices, Indices, Array]:
     """How many items each user gets; and for all in a row, their positions and expected rewards."""
     assert prior.schema is not None

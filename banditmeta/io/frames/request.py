@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -45,13 +46,12 @@ class Request:
         return _fold(name) in self.positions
 
     def cells(self, name: str) -> Any:
-        if not self.has(name):
+        at = self.positions.get(_fold(name))
+        if at is None:
             raise ValueError(f"there is no column {name!r}, which the prior needs; it has {', '.join(self.names[:20])}")
         if len(self.positions) < len(self.names) and sum(_fold(other) == _fold(name) for other in self.names) > 1:
             raise ValueError(f"two columns are named {name!r}; rename one")
-        if self._cells is not None:
-            return self._cells[self.positions[_fold(name)]]
-        return self.frame.iloc[:, self.positions[_fold(name)]].array
+        return self.frame.iloc[:, at].array if self._cells is None else self._cells[at]
 
     def series(self, name: str) -> pd.Series:
         """For the slow ways: text to be read as numbers, and errors."""
@@ -64,7 +64,7 @@ class Request:
         at = 0
         for column in columns:
             block = values[:, at : at + column.width]
-            at = at + column.width
+            at += block.shape[1]
             if average is None or self.has(column.name):
                 read = _several if column.tags or column.length else _categories if column.categories else _numbers
                 read(self, column, block, average is not None)
@@ -82,8 +82,8 @@ def _columns(value: Any) -> dict[Any, Any]:
     if getattr(getattr(value, "dtype", None), "names", None):
         value = {name: value[name] for name in value.dtype.names}
     if isinstance(value, list | tuple) and not hasattr(value, "_fields"):
-        rows = [_as_mapping(row) for row in value]
-        return {name: [row.get(name) for row in rows] for name in dict.fromkeys(name for row in rows for name in row)}
+        rows = list(map(_as_mapping, value))
+        return {name: [row.get(name) for row in rows] for name in dict.fromkeys(chain.from_iterable(rows))}
     row = _as_mapping(value)
     is_row = any(np.ndim(cell) == 0 for cell in row.values())
     return {name: [cell] if is_row else cell for name, cell in row.items()}

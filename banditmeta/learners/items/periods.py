@@ -89,7 +89,7 @@ def cross_fitted_periods(logs: TaskLogs, weight: Array, settings: Settings) -> A
         g = effects(others)
         found[held] = g[held]
         gains[held] = (weight * (errors(y, others) ** 2 - errors(y - g, others) ** 2))[held]
-    if not is_clear_gain(np.add.reduceat(gains, logs.starts), settings.time_margin):
+    if not is_clear_gain(np.add.reduceat(gains, logs.starts), settings.sure_margin):
         return None
     return np.asarray(found - np.average(found, weights=weight))
 

@@ -122,7 +122,7 @@ def _run(levels: ItemLevels, rows: Evidence, blocks: int, settings: Settings) ->
 
 def _with_best_pair(recent: Wandering, settings: Settings) -> Wandering:
     h, k = divmod(int(recent.gains.argmax()), len(recent.variances))
-    if is_clear_total(recent.gains[h, k], recent.squared_losses[h, k], settings.time_margin):
+    if is_clear_total(recent.gains[h, k], recent.squared_losses[h, k], settings.sure_margin):
         return replace(recent, chosen=(h, k))
     return replace(recent, chosen=None) if len(recent.half_lives) > 1 else recent
 
