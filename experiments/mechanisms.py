@@ -1,6 +1,7 @@
 """What each of `auto`'s mechanisms buys."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -55,6 +56,43 @@ def _purchases(rng: np.random.Generator) -> bm.TaskLogs:
     """Of 400 items that come in pairs. Whoever buys one mostly buys the other."""
     user, item = np.nonzero(np.repeat(rng.random((900, 200)) < 0.05, 2, axis=1) & (rng.random((900, 400)) < 0.8))
     return bm.TaskLogs.from_frame(pd.DataFrame({"user": user, "item": item}), task="user", item="item")
+
+
+class DearItems:
+    """Users are alike. Twelve items cost from 1 to 100, and the dear ones sell as much more seldom."""
+
+    rounds = 30
+
+    def sample(self, rng: np.random.Generator) -> "Shop":
+        prices = 10 ** rng.uniform(0, 2, 12)
+        return Shop(prices, np.minimum(0.3 * rng.lognormal(0, 0.4, 12) / prices, 0.5), rng)
+
+
+@dataclass(frozen=True)
+class Shop:
+    """A world of `DearItems`, and its episode."""
+
+    prices: np.ndarray
+    chances: np.ndarray
+    rng: np.random.Generator
+    arms = np.column_stack([np.ones(12), np.eye(12)])
+
+    @cached_property
+    def logs(self) -> bm.TaskLogs:
+        shown = self.rng.integers(12, size=12000)
+        return bm.TaskLogs(np.arange(12000) // 30, self.arms[shown], self.step(shown)[0])
+
+    def episode(self, rng: np.random.Generator) -> "Shop":
+        return replace(self, rng=rng)
+
+    def offer(self) -> tuple[np.ndarray, None]:
+        return np.tile(self.arms, (100, 1, 1)), None
+
+    def step(self, choices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        is_sold = self.rng.random(len(choices)) < self.chances[choices]
+        expected = self.chances * self.prices
+        paid = self.prices[choices] * self.rng.lognormal(-0.045, 0.3, len(choices))
+        return is_sold * paid, expected.max() - expected[choices]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -127,7 +165,6 @@ def _cases() -> dict[str, Case]:
     wild = bm.Gaussian(dim=10, past_tasks=30, outliers=0.1, new_tasks=100)
     gaussian, linear = bm.Auto(likelihood="gaussian"), bm.Auto(representation="linear")
     arms = few("independent-arms", past_tasks=15, past_rounds=60, rounds=60, logging_policy="linucb")
-    uneven = bm.RandomWorld(rewards="revenue", offer="fixed", arms=30, dim=5, logs="a hundred tasks", rounds=50)
     shop = bm.RandomWorld(offer="item ids", arms=5, dim=5, rewards="normal", logs="many short tasks", rounds=20)
     return {
         "a prior on μ, and REML": Case("30 tasks of 5 rows", short, without(regularised=False)),
@@ -137,7 +174,7 @@ def _cases() -> dict[str, Case]:
         "Student's t": Case("heavy-tails", few("heavy-tails"), gaussian),
         "Bernoulli": Case("clicks", few("clicks"), gaussian),
         "Tweedie": Case("revenue", revenue, gaussian),
-        "the overdispersion correction": Case("revenue of fixed arms", uneven, without(corrections=False)),
+        "the overdispersion correction": Case("dear items", DearItems(), without(corrections=False)),
         "the curvature correction": Case(
             "rare clicks", few("clicks", level=-5, past_tasks=200), without(corrections=False)
         ),

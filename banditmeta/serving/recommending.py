@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from banditmeta._support.checks import Array, Indices
-from banditmeta._support.threads import one_blas_thread
 from banditmeta._support.progress import progress
+from banditmeta._support.threads import one_blas_thread
 from banditmeta.data.features import features_of
 from banditmeta.data.items import id_columns, id_key, whole_number
 from banditmeta.data.slates import slate_starts
