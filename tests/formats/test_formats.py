@@ -321,3 +321,20 @@ def test_priors_and_agents_of_version_5(kind):
     agent = bm.load_agent(V5 / f"{kind}.json")
     assert (agent.prior.half_life, agent.horizon, agent.later_rounds) == (OF_5[kind]["half_life"], 30, 100)
     assert agent.predict(range(6)) == pytest.approx(OF_5[kind]["predictions"])
+
+
+@pytest.mark.parametrize("version", [V4, V5], ids=["4", "5"])
+def test_a_results_folder_opens_and_runs_again(version, cli, tmp_path):
+    folder, wanted = (
+        shutil.copytree(version / "stored", tmp_path / "stored"),
+        pd.read_csv(version / "stored/summary.csv"),
+    )
+    numbers = ["regret", "ci_low", "ci_high"]
+    assert bm.load_results(folder).summary()[numbers].to_numpy() == pytest.approx(wanted[numbers].to_numpy(), rel=1e-5)
+    assert cli("run", folder, "--out", "again")[0] == 0
+    assert bm.load_results("again").summary()["method"].tolist() == wanted["method"].tolist()
+
+
+def test_an_agent_of_choices_of_version_5():
+    arms = pd.DataFrame({"a": [0, 1, 1], "b": [0, 0, 1]})
+    assert bm.load_agent(V5 / "choices.json").predict(arms) == pytest.approx([0.20947, 0.547787, 0.242742], abs=1e-5)

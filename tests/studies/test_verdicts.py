@@ -99,15 +99,15 @@ def test_a_narrow_interval_of_skewed_repeats_is_not_yet_trusted():
 def test_each_setting_takes_the_repeats_that_it_needs_however_it_is_run(tmp_path):
     world = bm.Gaussian(dim=3, rank=1, past_tasks=10, past_rounds=3, rounds=3)
     methods = ["random", bm.Method("twin", None, bm.Uniform(learns=False))]
-    study = bm.Study(world, methods, precision=0.1, repeats=45, sweep={"new_tasks": [1, 100]})
+    study = bm.Study(world, methods, precision=0.1, repeats=50, sweep={"new_tasks": [1, 100]})
     first = bm.run(study, out=tmp_path, progress=False)
-    assert first.summary()["repeats"].tolist() == [45, 45, 30, 30]
+    assert first.summary()["repeats"].tolist() == [50, 50, 45, 45]
     assert "the precision of 0.1 was not reached in 1 of 2 settings; raise repeats" in first.notes
     assert set(first.summary()["verdict"][2:]) == {"best", "level"}
     for piece in sorted(tmp_path.glob("pieces/*"))[::2]:  # As a kill would leave it.
         piece.unlink()
     resumed = bm.run(study, out=tmp_path, progress=False)
-    assert resumed.reused == 75
+    assert resumed.reused == 95
     for again in (resumed, bm.run(study, jobs=2, progress=False), bm.load_results(tmp_path)):
         pd.testing.assert_frame_equal(again.summary(), first.summary())
 
