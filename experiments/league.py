@@ -15,6 +15,20 @@ from banditmeta.simulation.seeds import Seeds
 from examples.league import CLUSTERS, HOMES, LOW_RANK, Home, column_of, study_of, tables_of
 from experiments.lab import Lab, by_method, named, show
 
+#: In each setting, the best of the `league`'s algorithms that must learn what tasks share; and the repeats against it.
+LEADERS = {
+    "trace norm": ("trace-norm-bandit", 60),
+    "Meta-TS": ("biased-oful", 100),
+    "HierTS": ("oful", 30),
+    "MTTS": ("oful", 5),
+    "MLinGreedy": ("trace-norm-bandit", 8),
+    "AltGD-Min": ("trace-norm-bandit", 6),
+    "images": ("trace-norm-bandit", 6),
+    "CLUB": ("club", 3),
+    "E2TC": ("e2tc", 4),
+    "MixTS": ("biased-oful", 5),
+}
+
 
 def _column(lab: Lab, name: str, home: Home, environment: object = None) -> pd.DataFrame:
     study = study_of(home, environment)
@@ -42,6 +56,26 @@ def league(lab: Lab) -> None:
         ratios = [f"{host} has {regret[host] / regret[alone]:.2f}" for host in home.hosts.split()]
         shortened = "".join(f"; here {key} = {value}" for key, value in home.shortened.items())
         print(f"{name}: {', '.join(ratios)} of tuned {alone}'s regret{shortened}")
+
+
+def league_leaders(lab: Lab) -> None:
+    """`auto` beside each setting's best algorithm that must learn, on another seed and with more repeats"""
+    rows = {}
+    for name, (rival, repeats) in list(LEADERS.items())[: 1 if lab.quick else None]:
+        study = replace(study_of(HOMES[name]), methods=["auto", rival], repeats=repeats, seed=9)
+        if lab.quick:
+            study = replace(study, environment=replace(study.environment, new_tasks=4, rounds=4), repeats=2, tune={})
+        results = bm.run(study, jobs=lab.jobs, progress=False)
+        summary, gap = results.summary().set_index("method"), results.differences(baseline="auto").iloc[0]
+        rows[name] = {
+            "repeats": repeats,
+            "auto": summary.loc["auto", "regret"],
+            "its worst repeat": summary.loc["auto", "worst"],
+            "rival": rival,
+            "its regret": summary.loc[rival, "regret"],
+            "±": gap["ci_high"] - gap["difference"],
+        }
+    show(pd.DataFrame(rows).T.rename_axis("setting"))
 
 
 def league_real(lab: Lab) -> None:
@@ -132,4 +166,4 @@ def shared_mean(lab: Lab) -> None:
     show(results.summary().set_index("method")[["regret", "ci_low", "ci_high"]].assign(**{"second task": second}))
 
 
-EXPERIMENTS = [league, league_real, club, e2tc, boss, boss_full, shared_mean]
+EXPERIMENTS = [league, league_leaders, league_real, club, e2tc, boss, boss_full, shared_mean]
