@@ -17,10 +17,10 @@ def test_a_tasks_rows_get_vectors_that_never_saw_them(make_ratings, with_ids, rn
         assert abs(np.corrcoef(column, logs.reward)[0, 1]) < 0.1
 
 
-def test_the_number_of_factors_is_found(make_ratings, with_ids):
-    for taste, factors in ((1, 2), (0, 0)):
+def test_the_factors_and_one_more_are_kept_and_the_learner_finds_their_rank(make_ratings, with_ids):
+    for taste, rank, factors in ((1, 2, 3), (0, 0, 0)):
         prior = bm.EmpiricalBayes().fit(with_ids(make_ratings(taste=taste)[0]))
-        assert prior.rank == factors
+        assert prior.rank == rank
         assert sum(name.startswith("item factor") for name in prior.schema.feature_names) == factors
 
 

@@ -131,7 +131,10 @@ class Factorisation:
         return self.items.posterior.variance @ moment, float(self.items.prior_variance @ moment)
 
     def _drop_idle_factors(self) -> None:
-        """Keep as many as raise the evidence's lower bound. Where the tasks are at their optimum,
+        """Keep as many as raise the evidence's lower bound, and if any does, the next one that has not faded.
+
+        The bound is too hard on a weak factor, and a learner weighs each again. More of them would only dilute the
+        baselines that give all features one variance. Where the tasks are at their optimum,
 
         2·gain = Σ_u (a²/Var a − (prior mean of a)²/Σ − log(Σ/Var a)) − Σ_i log(Λ/Var v)
         """
@@ -140,7 +143,8 @@ class Factorisation:
         cost = sum(np.log(side.prior_variance / side.posterior.variance).sum(axis=0) for side in (tasks, items))
         explained = tasks.posterior.mean.var(axis=0) * np.average(items.posterior.mean**2, 0, items.weights)
         alive = np.flatnonzero(explained[1:] > FADED * self.noise2) + 1
-        kept = np.append(0, alive[: np.count_nonzero((fit.sum(axis=0) > cost)[alive])])
+        paying = np.count_nonzero((fit.sum(axis=0) > cost)[alive])
+        kept = np.append(0, alive[: paying + bool(paying)])
         for side in (tasks, items):
             side.adopt(Gaussians(*(part[:, kept] for part in side.posterior)))
 
