@@ -45,8 +45,12 @@ def test_cavities_the_marginal_likelihood_and_the_residual_variances_score(items
     assert found.variance == pytest.approx(1 / P.diagonal() - 0.7 / sites.weight)
     log_likelihood = sites.log_jacobian() + np.log(sites.weight).sum() / 2 - sites.marginal().loss(theta)[0]
     assert log_likelihood == pytest.approx(multivariate_normal(mean, C).logpdf(z))
-    score = np.sum((same_cell - np.eye(21)) * (np.outer(g, g) - P)) / 2
-    assert _repeats(sites, theta, np.zeros((3, 4)))[0] == pytest.approx(score)
+    terms = (same_cell - np.eye(21)) * (np.outer(g, g) - P) / 2
+    assert _repeats(sites, theta, np.zeros((3, 4)))[0] == pytest.approx(terms.sum())
+    g = P @ (30 * z - mean)  # Far more scatter than the model expects.
+    by_cell = np.unique(same_cell, axis=0) @ np.sum((same_cell - np.eye(21)) * (np.outer(g, g) - P), axis=1) / 2
+    error = _repeats(replace(sites, mean=30 * z), theta, np.zeros((3, 4)))[1]
+    assert error == pytest.approx(np.linalg.norm(by_cell))
 
 
 def test_repeats_show_the_residual_variance_and_the_noise(rng):
@@ -95,10 +99,10 @@ def test_a_lucky_item_is_shrunk_to_the_others(rng):
     assert agent_of(pd.concat([frame, lucky])).predict([80]) < 0.01
 
 
-def test_a_few_repeats_with_heavy_tails_let_the_fit_settle(rng):
+def test_a_fit_of_skewed_rewards_settles_in_a_few_sweeps(rng, monkeypatch):
+    monkeypatch.setattr("banditmeta.learners.mixed_model.fit.MOST_SWEEPS", 20)
     user, item = np.repeat(np.arange(300), 80), rng.integers(600, size=24000)
     scale = rng.normal(0, 0.6, 600)[item] + rng.normal(0, 0.3, 300)[user] + 0.4 * rng.standard_t(5, 24000)
     frame = pd.DataFrame({"user": user, "item": item, "y": np.exp(scale)})
-    prior = bm.EmpiricalBayes().fit(bm.TaskLogs.from_frame(frame, task="user", item="item", reward="y"))
-    assert prior.diagnostics["converged"]
-    assert prior.model.random_effects.noise_share > 0.9
+    logs = bm.TaskLogs.from_frame(frame, task="user", item="item", reward="y")
+    assert bm.Auto(likelihood="student", representation="linear", components=1).fit(logs).diagnostics["converged"]

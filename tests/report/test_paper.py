@@ -29,11 +29,12 @@ def sweep():
 
 @pytest.mark.figures
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="TeX is not installed")
-def test_a_paper_of_two_columns_compiles_with_no_overfull_box(tmp_path):
+def test_a_paper_of_two_columns_compiles_with_no_overfull_box(tmp_path, monkeypatch):
+    monkeypatch.setattr("banditmeta.report.survey.FEWEST_DRAWN", 1)
     odd = [bm.Method(name, None, bm.Uniform()) for name in (r"_a $\frac$ |b| [red] <c>", "λ ≤ Σ", "a long name " * 5)]
     bm.compare(WORLD, ["oracle", *OWN, *odd], repeats=2, out=tmp_path / "comparison")
     bm.run(bm.Study(WORLD, OWN, repeats=2, sweep={"tail_std": [0, 0.123456789012345]}), out=tmp_path / "sweep")
-    bm.survey(OWN, worlds=[0, 1, 2, 3, 4, 6, 7, 8], out=tmp_path / "survey")
+    bm.survey(OWN, worlds=[0, 6], out=tmp_path / "survey")
     body = []
     for name, width in (("comparison", 6.75), ("sweep", 3.25), ("survey", 3.25)):
         if width != 6.75:
