@@ -212,7 +212,9 @@ def _run_again(folder: Path, out: FilePath | None, data: FilePath | None, runnin
         plan = Plan(names["study"])
         plan.manifest.notes += notes
         results = _execute(plan, plan.recipe.of_study(plan.study), out, running)
-    results.notes += differences(first, results)
+    compared = differences(first, results)
+    results.notes += compared
+    results.manifest.notes += compared  # A survey reads its notes there.
     return results
 
 

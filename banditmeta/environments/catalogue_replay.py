@@ -50,6 +50,8 @@ class CatalogueEpisode:
         self.world = world
         self.tasks = tasks
         self.left = world.chose[tasks]
+        #: As of the latest offer.
+        self.was_left = self.left
         self.unshown = np.ones(self.left.shape, dtype=bool)
         self.offered_items = world.ids
         self.task_ids = world.players.task_ids[tasks]
