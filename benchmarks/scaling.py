@@ -37,8 +37,9 @@ def label(learner: object) -> str:
 def cost(environment: bm.Gaussian, protocol: str, slots: int) -> np.ndarray:
     """The seconds, and the peak of memory."""
     methods = ["no-transfer", "trace-norm", "hedged"]
+    play = partial(bm.compare, environment, methods, protocol=protocol, repeats=1, slots=slots, progress=False)
     tracemalloc.start()
-    seconds, _ = fastest(partial(bm.compare, environment, methods, protocol, 1, slots=slots, progress=False), 1)
+    seconds, _ = fastest(play, 1)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     return np.array([seconds, peak])
