@@ -133,4 +133,4 @@ def _repeats(sites: Sites, theta: Parameters, shifts: Array) -> tuple[float, flo
     c = np.bincount(groups, precision * of_group) / total
     scores = (np.bincount(groups, g) ** 2 + total**2 * c - np.bincount(groups, g**2 + precision**2 * variance)) / 2
     information = np.sum((1 - c * total) ** 2 * (total**2 - 2 * squares) + squares - 2 * c * cubes + (c * squares) ** 2)
-    return float(scores.sum()), float(np.sqrt(max(information / 2, scores @ scores))), float(information / 2)
+    return float(scores.sum()), max(float(information / 2), float(scores @ scores)) ** 0.5, float(information / 2)
