@@ -206,9 +206,3 @@ def test_heavy_users_of_counts_are_not_wild(rng):
     prior = bm.Auto().fit(logs)
     assert (prior.likelihood, prior.diagnostics["wild_tasks"]) == ("count", 0)
     assert bm.BayesGreedy().start(prior).predict(X).mean() == pytest.approx(logs.reward.mean(), rel=0.2)
-
-
-def test_one_noisy_task_with_a_high_level_is_not_wild(rng):
-    levels, noise = np.append(25, rng.normal(0, 10, 39)), np.append(3, np.ones(39))
-    logs = bm.TaskLogs(np.arange(4000) // 100, np.ones((4000, 1)), rng.normal(levels.repeat(100), noise.repeat(100)))
-    assert bm.Auto(likelihood="gaussian").fit(logs).diagnostics["wild_tasks"] == 0

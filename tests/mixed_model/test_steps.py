@@ -178,3 +178,11 @@ def test_fewer_folds_of_shrinkage_cost_a_new_task_next_to_nothing():
         losses.append(-np.mean([multivariate_normal.logpdf(y, mean, covariance) for mean, covariance, y in laws]))
     assert losses[0] != losses[1]
     assert losses[0] == pytest.approx(losses[1], abs=0.03)
+
+
+def test_sites_under_drift_keep_their_rows_weights(rng):
+    X = np.column_stack([np.ones(1200), rng.standard_normal(1200)])
+    logs = bm.TaskLogs(np.arange(1200) // 20, X, rng.random(1200) < 0.3).changed(weight=np.tile([1.0, 8], 600))
+    sample = drift._Sample(fit_population(logs, Bernoulli(), Settings()))
+    sample.update_sites(np.array([0.01, 1, 0.001, 1]))
+    assert np.median(sample.noise[:, ::2]) / np.median(sample.noise[:, 1::2]) == pytest.approx(8, rel=0.2)

@@ -18,8 +18,7 @@ from banditmeta.learners.mixed_model.candidate import Candidate
 TIMES, ERRORS = 2, 3
 #: The standard error of the logarithm of a median size, times the root of its rows.
 MEDIAN_ERROR = 1.17
-#: Suspects are at most the first share of the tasks. Unless they hold the second of all variance, and likewise of all
-#: squared errors, they move no fit.
+#: Suspects are at most the first share of the tasks. Unless they hold the second of all variance, they move no fit.
 MOST_TASKS, LEAST_VARIANCE = 1 / 4, 1 / 3
 
 
@@ -33,11 +32,9 @@ def without_wild_tasks(logs: TaskLogs, fit: Callable[[TaskLogs], Candidate]) -> 
     most_rows = tame.fit.settings.rows_per_task
     compared = is_suspect | logs.some_tasks(tame.fit.settings.sample_rows, seed=tame.fit.settings.seed)
     rows = logs.take(compared[logs.owners] & (np.arange(logs.n_rows) - logs.starts[logs.owners] < most_rows))
-    found = _sizes(prequential_errors(tame.model(), rows, most_rows), rows)
-    errors = np.full(logs.n_tasks, np.median(found))
-    errors[compared] = found
-    is_wild = is_suspect & _are_far_out(errors, logs, float(np.median(found)))
-    is_wild &= np.sum(errors[is_wild] ** 2) >= LEAST_VARIANCE * np.sum(errors**2)
+    errors = _sizes(prequential_errors(tame.model(), rows, most_rows), rows)
+    is_wild = is_suspect.copy()
+    is_wild[compared] &= _are_far_out(errors, rows, float(np.median(errors)))
     return tame if (is_wild == is_suspect).all() else fit(_of(logs, ~is_wild))
 
 
