@@ -29,7 +29,7 @@ class Belief(Protocol):
         """Take in n rows of each task."""
 
     def observe_implicit(self, arms: Arms) -> object:
-        """For one task: take in n items that it chose by itself."""
+        """Take in n items that each task chose by itself."""
 
     def observe_choice(self, arms: Arms, taken: Array, *, has_none: bool) -> object:
         """Take in a slate for each task. `taken` (M, k) has a 1 for the arm that was, unless that was "none"."""

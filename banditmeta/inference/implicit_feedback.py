@@ -7,51 +7,71 @@ The task takes item i with the chance p_i = σ(η_i). One of its items, drawn at
 over the whole catalogue. So a choice tells what the task prefers, and how many it made tells nothing.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
-from banditmeta._support.checks import Array
+from banditmeta._support.checks import Array, Indices, Mask
 from banditmeta.model.likelihoods.bernoulli import logistic, softplus
 
 #: Fisher scoring ends when a step gains less log-likelihood than this, or after this many steps or halvings.
 SETTLED, MOST_STEPS = 0.05, 20
 
 
-def condition_on_implicit(matrix: Array, chosen: Array, negatives: Array, weights: Array) -> float:
-    """Condition [S a] on n choices, in place, by Laplace's approximation. Returns their log-likelihood.
+class Laplace(NamedTuple):
+    """For each of M tasks, u ~ N(`mode`, `precision`⁻¹); and the log-posterior there, but for its normaliser."""
 
-    `chosen` (n, k + 1) and the sampled `negatives` are arms times the matrix: each is (z, η₀), with η = zᵀu + η₀ for a
-    standard normal u. The negatives' sum, with their `weights`, stands for the catalogue's. With s = ∂ log p/∂u =
-    (1 − p)·z, and moments over the negatives in proportion to p,
+    mode: Array
+    precision: Array
+    log_posterior: Array
 
-        gradient = Σ_chosen s − n·E s − u        precision = I + n·Cov s
+
+def implicit_posterior(
+    means: Array, roots: Array, chosen: Array, counted: Mask, negatives: Array, weights: Array
+) -> Laplace:
+    """Laplace's approximation, for tasks with w = means + roots·u and a standard normal u: (M, d) and (M, d, k).
+
+    Of the features `chosen` (M, ·, d), each task has n that are `counted`. A sum over the sampled `negatives`, with
+    their `weights`, stands for the catalogue's. With s = ∂ log p/∂w = (1 − p)·x, and moments over the negatives in
+    proportion to p,
+
+        gradient = rootsᵀ(Σ_chosen s − n·E s) − u        precision = I + n·rootsᵀ(Cov s)·roots
     """
-    n, k = len(chosen), matrix.shape[1] - 1
-    Z = negatives[:, :k].astype(np.float32)  # They are only a sample, and this halves the time.
+    M, _, k = roots.shape
+    n = np.count_nonzero(counted, axis=1)
+    # They are only a sample, and single precision halves the time.
+    negatives, weights = negatives.astype(np.float32), weights.astype(np.float32)
 
-    def at(u: Array) -> tuple[float, Array]:
-        """The log-posterior, and the negatives' p."""
-        p = logistic(Z @ u.astype(np.float32) + negatives[:, k])
-        return float(-softplus(-chosen @ np.append(u, 1)).sum() - n * np.log(weights @ p) - u @ u / 2), p
+    def at(u: Array, tasks: Indices) -> tuple[Array, Array, Array]:
+        """The log-posterior, the negatives' p, and the chosen items' η."""
+        w = means[tasks] + np.matvec(roots[tasks], u)
+        p, eta = logistic(w.astype(np.float32) @ negatives.T), np.matvec(chosen[tasks], w)
+        log_likelihood = -np.vecdot(softplus(-eta), counted[tasks]) - n[tasks] * np.log(p @ weights, dtype=float)
+        return log_likelihood - np.vecdot(u, u) / 2, p, eta
 
-    u: Array = np.zeros(k)
-    log_posterior, p = at(u)
+    u, precision, moving = np.zeros((M, k)), np.empty((M, k, k)), np.arange(M)
+    log_posterior, p, eta = at(u, moving)
     for _ in range(MOST_STEPS):
-        roots = np.sqrt(weights * p / (weights @ p))
-        scaled = Z * (roots * (1 - p)).astype(np.float32)[:, None]
-        usual = roots.astype(np.float32) @ scaled
-        precision = np.eye(k) + n * (scaled.T @ scaled - np.outer(usual, usual))
-        gradient = logistic(-chosen @ np.append(u, 1)) @ chosen[:, :k] - n * usual - u
-        step = np.linalg.solve(precision, gradient)
-        before = log_posterior
+        R, before, step = roots[moving], log_posterior.copy(), np.zeros((M, k))
+        usual, covariance = _moments_of_scores(p[moving], negatives, weights)
+        precision[moving] = np.eye(k) + n[moving, None, None] * (R.mT @ covariance @ R)
+        score = np.vecmat(logistic(-eta[moving]) * counted[moving], chosen[moving]) - n[moving, None] * usual
+        step[moving] = np.linalg.solve(precision[moving], (np.vecmat(score, R) - u[moving])[..., None])[..., 0]
+        trying = moving
         for _ in range(MOST_STEPS):
-            log_posterior, p = at(u + step)
-            if log_posterior > before:
+            log_posterior[trying], p[trying], eta[trying] = at(u[trying] + step[trying], trying)
+            if not len(trying := trying[log_posterior[trying] < before[trying]]):
                 break
-            step /= 2
-        u = u + step
-        if log_posterior - before < SETTLED:
+            step[trying] /= 2
+        u += step
+        if not len(moving := np.flatnonzero(log_posterior - before >= SETTLED)):
             break
-    root = np.linalg.cholesky(precision)
-    matrix[:, k] += matrix[:, :k] @ u
-    matrix[:, :k] = np.linalg.solve(root, matrix[:, :k].T).T
-    return log_posterior - float(np.log(root.diagonal()).sum())
+    return Laplace(u, precision, log_posterior)
+
+
+def _moments_of_scores(p: Array, negatives: Array, weights: Array) -> tuple[Array, Array]:
+    """E s (M, d) and Cov s (M, d, d), from each task's p of the negatives."""
+    shares = weights * p / (p @ weights)[:, None]
+    mean = shares * (1 - p) @ negatives
+    scaled = (negatives * own[:, None] for own in np.sqrt(shares) * (1 - p))  # Each stays in the cache.
+    return mean, np.array([X.T @ X for X in scaled], dtype=float) - mean[:, :, None] * mean[:, None]

@@ -81,7 +81,7 @@ class LeastSquares:
             self.update(arms[:, row], y)
 
     def observe_implicit(self, arms: Arms) -> None:
-        self.observe_history(arms[None], np.ones((1, len(arms.features))))
+        self.observe_history(arms, np.ones(arms.features.shape[:2]))
 
     def observe_choice(self, arms: Arms, taken: Array, *, has_none: bool) -> None:
         """A slate is the rows of its site at the prior's mean."""

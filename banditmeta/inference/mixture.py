@@ -94,8 +94,8 @@ class Mixture:
     def observe_history(self, arms: Arms, rewards: Array) -> Array:
         return self._weigh(lambda posterior: posterior.observe_history(arms, rewards))
 
-    def observe_implicit(self, arms: Arms) -> float:
-        return self._weigh(lambda posterior: posterior.observe_implicit(arms)).item()
+    def observe_implicit(self, arms: Arms) -> Array:
+        return self._weigh(lambda posterior: posterior.observe_implicit(arms))
 
     def observe_choice(self, arms: Arms, taken: Array, *, has_none: bool) -> Array:
         return self._weigh(lambda posterior: posterior.observe_choice(arms, taken, has_none=has_none))
@@ -104,7 +104,7 @@ class Mixture:
         posteriors = [part.with_pending(arms, is_compared=is_compared, where=where) for part in self.posteriors]
         return changed(self, posteriors=posteriors)
 
-    def _weigh(self, observe: Callable[[Posterior], Array | float]) -> Array:
+    def _weigh(self, observe: Callable[[Posterior], Array]) -> Array:
         """Bayes' rule for the components. Returns the log-evidence."""
         for posterior, log_weight in zip(self.posteriors, self.log_weights, strict=True):
             log_weight += observe(posterior)

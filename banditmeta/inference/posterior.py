@@ -320,9 +320,9 @@ class Posterior:
             self.experience.meet(arms.features)
         return self._all_at_once(arms.features, rewards, np.full(rewards.shape, self.noise))
 
-    def observe_implicit(self, arms: Arms) -> float:
-        """For one task: n items that it chose by itself. Without implicit terms, each is a reward of 1."""
-        return self.observe_history(arms[None], np.ones((1, len(arms.features)))).item()
+    def observe_implicit(self, arms: Arms) -> Array:
+        """Take in n items that each task chose by itself, (M, n). Without implicit terms, each is a reward of 1."""
+        return self.observe_history(arms, np.ones(arms.features.shape[:2]))
 
     def _one_by_one(self, arms: Arms, rewards: Array) -> Array:
         return sum((self.observe(arms[:, row], y) for row, y in enumerate(rewards.T)), np.zeros(len(rewards)))

@@ -17,9 +17,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from banditmeta._support.checks import Array, Indices
+from banditmeta._support.checks import Array, Indices, Mask
+from banditmeta._support.solves import inverse_cholesky
 from banditmeta.inference.arms import Arms
-from banditmeta.inference.implicit_feedback import condition_on_implicit
+from banditmeta.inference.implicit_feedback import implicit_posterior
 from banditmeta.inference.index import Horizon, index_of
 from banditmeta.inference.least_squares import LeastSquares
 from banditmeta.inference.posterior import Conditional, Posterior
@@ -125,12 +126,14 @@ class ItemStatistics:
             keys = keys_of(neighbours, self.tasks).reshape(terms.shape)
             self.item_to_item.add(keys[terms != 0], np.outer(terms[terms != 0], [1, 0]))
 
-    def newly_chosen(self, arms: Arms) -> Arms:
-        """For one task: mark n arms as chosen, and give those that were not so before."""
-        items, first = np.unique(arms.numbers, return_index=True)
-        is_new = self.item_to_item.at(items)[:, 1] == 0
-        self.item_to_item.add(items, np.outer(is_new, [0, 1]))
-        return arms[first[is_new]]
+    def newly_chosen(self, items: Indices) -> Mask:
+        """Mark some items (M, n) as chosen, and tell the first row of each that was not so before."""
+        keys = keys_of(items, self.tasks)
+        is_new = np.zeros(keys.shape, dtype=bool)
+        is_new.flat[np.unique(keys, return_index=True)[1]] = True
+        is_new &= self.item_to_item.at(keys)[..., 1] == 0
+        self.item_to_item.add(keys[is_new], np.array([0.0, 1.0]))
+        return is_new
 
     def document(self) -> dict[str, Any]:
         return {"sites": self.sites.document(), "item_to_item": self.item_to_item.document()}
@@ -246,17 +249,20 @@ class ItemPosterior(Posterior):
         if self.drift:
             self.statistics.fade(1 - self.drift**2)
 
-    def observe_implicit(self, arms: Arms) -> float:
+    def observe_implicit(self, arms: Arms) -> Array:
         """To choose an item again tells nothing new. In the item-to-item term, each choice is a residual of 1."""
         implicit = self.statistics.implicit
         if implicit is None:
             return super().observe_implicit(arms)
-        new = self.statistics.newly_chosen(arms)
-        if not len(new.numbers):
-            return 0.0
-        self.statistics.pass_to_neighbours(new.numbers[None], np.ones((1, len(new.numbers))))
-        chosen, negatives = (self._project(x[None])[0] @ self.matrix[0] for x in (new.features, implicit.negatives))
-        return condition_on_implicit(self.matrix[0], chosen, negatives, implicit.negative_weights)
+        is_new = self.statistics.newly_chosen(arms.numbers)
+        self.statistics.pass_to_neighbours(arms.numbers, 1.0 * is_new)
+        mode, precision, log_posterior = implicit_posterior(
+            self.weights, self.roots, arms.features, is_new, implicit.negatives, implicit.negative_weights
+        )
+        S, narrowing = self.matrix[:, :, :-1], inverse_cholesky(precision)
+        self.matrix[:, :, -1] += np.matvec(S, mode)
+        self.matrix[:, :, :-1] = S @ narrowing.mT
+        return np.asarray(log_posterior + np.log(np.einsum("mii->mi", narrowing)).sum(axis=1))
 
     def observe_history(self, arms: Arms, rewards: Array) -> Array:
         """Random effects that no two rows share are only more noise. So each item's first row is taken in at once.

@@ -44,14 +44,15 @@ class SparseSums:
 
     def add(self, keys: Indices, values: Array) -> None:
         """`values` has a last axis more than the `keys`, which may repeat."""
-        new = np.unique(keys[self.find(keys) == 0])
+        distinct, places = np.unique(keys, return_inverse=True)  # Keys in order are found far sooner.
+        new = distinct[self.find(distinct) == 0]
         if len(new):
             at = np.searchsorted(self.keys, new)
             self.rows = np.insert(self.rows, at, len(self.keys) + np.arange(len(new)))
             self.keys = np.insert(self.keys, at, new)
             if len(self.sums) < len(self.keys):  # Doubling keeps the copies few.
                 self.sums = np.vstack([self.sums, np.zeros((len(self.keys), self.sums.shape[1]))])
-        np.add.at(self.sums, self.find(keys), values)
+        np.add.at(self.sums, self.find(distinct)[places], values)
 
     def document(self) -> dict[str, Any]:
         return {"items": self.items, "sums": self.sums[self.rows[:-1]]}

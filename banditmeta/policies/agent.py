@@ -216,9 +216,8 @@ class Agent(AgentCore):
         if reward is None:
             self._check_implicit()
             if len(rows := as_rows(features)):
-                self.belief.observe_implicit(
-                    self._rows("items", rows, item if item is None or np.ndim(item) else [item])
-                )
+                ids = item if item is None or np.ndim(item) else [item]
+                self.belief.observe_implicit(self._rows("items", rows, ids)[None])
         elif isinstance(reward, float) or not np.ndim(reward):
             is_sound = isinstance(reward, float) and self._lowest <= float(reward) <= self._highest
             y = np.array([reward]) if is_sound else checked_rewards(self.prior, "reward", reward)[None]

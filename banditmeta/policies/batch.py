@@ -175,7 +175,7 @@ class BatchAgent(AgentCore):
     def update_implicit(self, features: ArrayLike, items: Any = None) -> None:
         """Learn n items that its one task chose by itself, (n, d)."""
         self._check_learns()
-        self.belief.observe_implicit(self._read("features", features, "n", self._dim, items=items))
+        self.belief.observe_implicit(self._read("features", features, "n", self._dim, items=items)[None])
 
     def learn_events(self, features: Array, rewards: Array | None, numbers: Indices) -> None:
         """For `recommend`: `update_history`, or without rewards `update_implicit`, by the items' numbers."""

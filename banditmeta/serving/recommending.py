@@ -131,7 +131,8 @@ def _serve(prior: Prior, events: Events, lists: Lists, seed: list[int]) -> tuple
             elif not events.is_implicit:
                 agent.learn_events(X.reshape(*rows.shape, -1), checked_rewards(prior, "reward", y, *y.shape), items)
             elif y.any():
-                agent.learn_events(X[y[0] > 0], None, items[y > 0])
+                liked = items[y > 0].reshape(len(users), -1)
+                agent.learn_events(X[y.ravel() > 0].reshape(*liked.shape, -1), None, liked)
         is_seen = is_known & (events.slates is None or y > 0)  # Of a slate, only the one that was taken.
         is_left_out = np.pad(is_seen & (not lists.keep_seen), [(0, 0), (0, len(absent))], constant_values=True)
         items = np.hstack([items, np.tile(absent, (len(users), 1))])
@@ -146,18 +147,19 @@ def _in_step(
 ) -> Iterator[tuple[Indices, Indices]]:
     """Users (m,) whom one agent can serve, and their events' rows (m, n).
 
-    They have as many events, and lack the same fields of their profiles. Implicit feedback and choices are learnt one
-    at a time.
+    They have as many events, and in implicit feedback like as many. They lack the same fields of their profiles.
+    Choices are learnt for one user at a time.
     """
     belief = policy.new_belief(prior, 1)
     n_items, dim = catalogue.through(belief.expansion).features.shape
     held = sum(array.size for array in belief.state().values())
     counts = np.diff(events.bounds)
-    kinds = counts[:, None] if events.profiles is None else np.column_stack([counts, np.isnan(events.profiles)])
+    liked = np.diff(np.append(0, np.cumsum(events.rewards > 0))[events.bounds]) * events.is_implicit
+    kinds = np.column_stack([counts, liked, *([] if events.profiles is None else [np.isnan(events.profiles)])])
     for alike in pd.DataFrame(kinds).groupby(list(range(kinds.shape[1]))).indices.values():
         n = counts[alike[0]]
         numbers = held + (n_items + n * (1 + len(belief.item_statistics()))) * dim
-        size = 1 if (events.is_implicit or events.slates is not None) and n else max(NUMBERS_AT_ONCE // numbers, 1)
+        size = 1 if events.slates is not None and n else max(NUMBERS_AT_ONCE // numbers, 1)
         for start in range(0, len(alike), size):
             users = np.asarray(alike[start : start + size])
             yield users, events.bounds[users, None] + np.arange(n)

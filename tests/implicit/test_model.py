@@ -10,7 +10,7 @@ from scipy.special import expit, logit
 
 import banditmeta as bm
 from banditmeta.evaluation.precision import list_scores, recommender_of
-from banditmeta.inference.implicit_feedback import condition_on_implicit
+from banditmeta.inference.implicit_feedback import implicit_posterior
 
 EVERY = list(range(90))
 
@@ -24,17 +24,15 @@ def test_choices_move_a_belief_to_the_mode_of_its_posterior(rng, monkeypatch):
         p, u = expit(X @ w), np.linalg.solve(S, w - a)
         return u @ u / 2 - np.log(p[:4] / (weights @ p)).sum()
 
-    mode, matrix = minimize(loss, a).x, np.column_stack([S, a])
-    evidence = condition_on_implicit(matrix, X[:4] @ matrix, X @ matrix, weights)
+    # Beside it, a task with other rows that do not count.
+    chosen, counted = np.array([X[:5], X[5:10]]), np.arange(5) < [[4], [0]]
+    found = implicit_posterior(np.array([a, a]), np.array([S, S]), chosen, counted, X, weights)
+    mode = minimize(loss, a).x
     p = expit(X @ mode)
     information = 4 * np.cov((X * (1 - p)[:, None]).T, aweights=weights * p, bias=True)
-    assert matrix[:, 3] == pytest.approx(mode, abs=5e-3)
-    assert matrix[:, :3] @ matrix[:, :3].T == pytest.approx(
-        np.linalg.inv(np.linalg.inv(S @ S.T) + information), abs=5e-3
-    )
-    assert evidence == pytest.approx(
-        -loss(mode) - np.linalg.slogdet(np.eye(3) + S.T @ information @ S)[1] / 2, abs=5e-3
-    )
+    assert a + found.mode @ S.T == pytest.approx(np.array([mode, a]), abs=5e-3)
+    assert found.precision == pytest.approx(np.eye(3) + [S.T @ information @ S, 0 * S], abs=2e-2)
+    assert found.log_posterior == pytest.approx([-loss(mode), 0], abs=5e-3)
 
 
 def test_with_no_events_an_item_has_its_share_of_the_users(shop):

@@ -85,7 +85,7 @@ def cooccurrence_weight(model: Model, schema: Schema, held_out: TaskLogs, settin
 
 def _discounted_gains(belief: ItemPosterior, arms: Arms, history: Indices, others: Indices, weights: Array) -> Array:
     """Of the top of the list, for each weight. The term is linear in it, so one belief of weight 1 serves all."""
-    belief.observe_implicit(arms[history])
+    belief.observe_implicit(arms[None, history])
     item_to_item = belief.statistics.item_to_item
     likely = np.argpartition(arms.features @ -belief.weights[0], min(RANKED, len(arms.features) - 1))[:RANKED]
     ranked = np.setdiff1d(np.append(likely, item_to_item.items), history)

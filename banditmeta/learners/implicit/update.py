@@ -172,7 +172,7 @@ def _tastes(prior: Prior, logs: TaskLogs, items: Indices, tasks: Indices) -> tup
         if logs.profiles is not None:
             belief.personalise(logs.profiles[[task]])
         rows = slice(start, start + logs.counts[task])
-        belief.observe_implicit(Arms(logs.features[rows], items[rows]))
+        belief.observe_implicit(Arms(logs.features[rows], items[rows])[None])
         weights.append(belief.weights[0])
     W = np.array(weights)
     factors = len(items_of(prior).learnt) - FIRST_FACTOR
