@@ -17,6 +17,8 @@ ROWS_AT_ONCE = 2**14
 def compose(schema: Schema, row_features: Array, vectors: Array | None) -> Array:
     """The features (n, d) of rows with their `own` features, and their items' rows of `ItemTable.vectors`."""
     crossing, items = schema.crossing, schema.items
+    if not crossing and not items:
+        return row_features
     context = row_features[:, list(crossing.context)] - np.array(crossing.centre) if crossing else row_features[:, :0]
     parts = [row_features]
     if items and vectors is not None:

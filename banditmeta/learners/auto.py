@@ -271,4 +271,5 @@ def with_fewer_features(candidate: Candidate) -> Candidate:
     if not (support & ~is_intercept).any():
         return candidate
     proposal = candidate.with_support(support | is_intercept)
+    # Under heavy tails, a few held-out errors decide, and would let through a fit that is far too small.
     return candidate if proposal.fit.is_far_behind(fit) else proposal

@@ -31,7 +31,7 @@ def test_choices_move_a_belief_to_the_mode_of_its_posterior(rng, monkeypatch):
     p = expit(X @ mode)
     information = 4 * np.cov((X * (1 - p)[:, None]).T, aweights=weights * p, bias=True)
     assert a + found.mode @ S.T == pytest.approx(np.array([mode, a]), abs=5e-3)
-    assert found.precision == pytest.approx(np.eye(3) + [S.T @ information @ S, 0 * S], abs=2e-2)
+    assert found.precision == pytest.approx(np.eye(3) + np.array([S.T @ information @ S, 0 * S]), abs=2e-2)
     assert found.log_posterior == pytest.approx([-loss(mode), 0], abs=5e-3)
 
 

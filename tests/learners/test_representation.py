@@ -188,3 +188,17 @@ def test_bad_choices_are_named():
         bm.Auto(representation="splines").fit(bm.Gaussian(dim=10, arm_law="independent").sample(0).logs)
     with pytest.raises(ValueError, match="it needs a rank"):
         bm.Gaussian(link="sine", rank=0)
+
+
+def test_a_kink_that_the_splines_only_approximate_does_not_make_an_agent_sure(rng):
+    """Each task is two straight lines, free of noise. One half says nothing of the other's slope."""
+
+    time, slopes = rng.uniform(-1, 1, (80, 60)), rng.standard_normal((2, 80, 1))
+    X, y = np.dstack([np.ones_like(time), time]), np.where(time < 0, *slopes) * time
+    logs = bm.TaskLogs(np.arange(4800) // 60, X.reshape(-1, 2), y.ravel())
+    prior, widths = bm.Auto(representation="splines").fit(logs.select(np.arange(40))), []
+    for x, rewards in zip(X[40:], y[40:], strict=True):
+        agent, is_late = bm.BayesGreedy().start(prior), x[:, 1] > 0.3
+        agent.update(x[is_late], rewards[is_late])
+        widths.append(np.ptp(agent.interval([[1, -1]])))
+    assert np.mean(widths) == pytest.approx(2 * 1.645, rel=0.3)

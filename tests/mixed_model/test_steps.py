@@ -3,7 +3,9 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
+from scipy.signal import lfilter
 from scipy.special import expit
 from scipy.stats import multivariate_normal
 
@@ -186,3 +188,13 @@ def test_sites_under_drift_keep_their_rows_weights(rng):
     sample = drift._Sample(fit_population(logs, Bernoulli(), Settings()))
     sample.update_sites(np.array([0.01, 1, 0.001, 1]))
     assert np.median(sample.noise[:, ::2]) / np.median(sample.noise[:, 1::2]) == pytest.approx(8, rel=0.2)
+
+
+def test_under_drift_a_random_effect_gets_back_the_variance_that_passed_for_noise(rng):
+    user, item = np.repeat(np.arange(300), 40), rng.integers(4, size=12000) + np.repeat(rng.integers(60, size=300), 40)
+    liking = lfilter([0.3], [1, -np.sqrt(0.91)], rng.standard_normal((300, 100, 64)), axis=1)[:, 60:]
+    stars = rng.normal(liking[user, np.arange(12000) % 40, item], 0.3)
+    frame = pd.DataFrame({"user": user, "item": item, "at": np.arange(12000) % 40, "stars": stars})
+    logs = bm.TaskLogs.from_frame(frame, task="user", item="item", reward="stars", time="at")
+    prior = bm.Auto(drift=0.3, half_life=np.inf).fit(logs)
+    assert prior.model.random_effects.variances[:-1].mean() == pytest.approx(1, rel=0.2)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from itertools import chain
+from math import isfinite
 from typing import Any
 
 import numpy as np
@@ -70,8 +71,7 @@ class Request:
                 read(self, column, block, average is not None)
         if average is not None:
             return np.where(np.isfinite(values), values, average)
-        if not np.isfinite(values).all():
-            gaps = ~np.isfinite(values)
+        if not isfinite(np.vdot(values, values)) and (gaps := ~np.isfinite(values)).any():
             column = np.repeat(np.arange(len(columns)), [c.width for c in columns])[gaps.any(axis=0).argmax()]
             problem = "is a missing or infinite value; fill it in, or drop that arm"
             cells.refuse(self.series(columns[column].name), gaps[:, gaps.any(axis=0).argmax()], problem)
@@ -119,9 +119,10 @@ def _categories(request: Request, column: Column, block: Array, averaged: bool) 
     at, distinct = pd.factorize(pd.Series(given), use_na_sentinel=False) if len(given) > 200 else (slice(None), given)
     distinct = np.asarray(distinct, dtype=object).tolist() if hasattr(distinct, "dtype") else distinct
     texts = [cell if type(cell) is str else cells.category_text(cell) for cell in distinct]
-    codes = np.array([known.get(_fold(text), -1) for text in texts], dtype=int)[at]
+    found = [known.get(_fold(text), -1) for text in texts]
+    codes = np.array(found, dtype=int)[at]
     block[:] = codes[:, None] == np.arange(column.width)
-    if codes.min(initial=0) < 0:
+    if -1 in found:
         empty = np.array([cells.is_missing(text) for text in texts])[at] & (codes < 0)
         block[codes < 0] = np.nan if averaged else 1 / column.width
         block[empty] = np.arange(column.width) == known[cells.NO_CATEGORY] if cells.NO_CATEGORY in known else np.nan

@@ -53,7 +53,7 @@ def period_effects(
     posterior = values.clip(0) + 1 / G
     evidence = np.sum(score**2 / posterior - np.log(G * posterior), axis=1) / 2
     best = evidence.argmax()
-    return np.asarray(vectors @ (score / posterior[best]) * (evidence[best] > settings.penalty_per_field))
+    return np.asarray(vectors @ (score / posterior[best]) * (evidence[best] > settings.penalty_per_parameter))
 
 
 def cross_fitted_periods(logs: TaskLogs, weight: Array, settings: Settings) -> Array | None:

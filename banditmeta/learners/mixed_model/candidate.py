@@ -66,7 +66,11 @@ class Candidate:
         return self.with_basis(Residuals(linear, linear.logs.dim, linear.settings.expansion_rows).network())
 
     def with_basis(self, basis: Network | Splines) -> Self:
-        """Refit with this basis expansion, replacing any earlier one."""
+        """Refit with this basis expansion, replacing any earlier one.
+
+        Where rewards are nearly free of noise, what is left is the error of the basis. That is alike on near arms, and
+        an agent that took it for independent noise would extrapolate from it with confidence. So σ has a floor.
+        """
         logs, settings, support = self.linear.logs, self.linear.settings, self.linear.scaler.support
         sample = logs.select(logs.some_tasks(settings.expansion_rows, seed=settings.seed))
         expansion = BasisExpansion.of(basis, sample.features)
@@ -76,7 +80,10 @@ class Candidate:
         expanded = logs.with_features(expansion(logs.features)[:, :-1], logs.schema)
         if support is not None:
             support = np.pad(support, (0, expanded.dim - logs.dim), constant_values=True)
-        fit = fit_population(expanded, self.linear.likelihood, settings, support=support)
+        noise = self.linear.scaler.reward_scale * np.sqrt(self.linear.parameters.sigma2)
+        fit = fit_population(
+            expanded, self.linear.likelihood, settings, support=support, least_noise=settings.least_noise * noise
+        )
         return replace(self.of(fit), linear=self.linear, expansion=expansion)
 
     def with_components(self, count: int | None) -> Self:
@@ -97,7 +104,10 @@ class Candidate:
             scaled = Parameters(theta.mean, np.sqrt(signal) * theta.L, signal * theta.tau2, noise * theta.sigma2)
             return with_mean_reward_of(theta, scaled, self.fit.likelihood, self.fit.scaler)
 
-        return replace(self, components=list(map(drifting, self.components)), drift=drift)
+        items = self.fit.items  # A random effect fades as w does, so its variance has the same factor.
+        items = items and replace(items, residual=signal * items.residual, cold_start=signal * items.cold_start)
+        fit = replace(self.fit, items=items)
+        return replace(self, fit=fit, components=list(map(drifting, self.components)), drift=drift)
 
     def with_mean_reward(self, weights: Array) -> Self:
         """With the intercept at which the rows, under these other weights, are expected to pay what they did."""

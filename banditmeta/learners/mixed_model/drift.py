@@ -45,6 +45,7 @@ def fit_drift(fit: Fit, given: float | None) -> Drift:
     if not given and not sample.shows_drift():
         return Drift()
     point, loss = sample.likeliest(given)
+    # On a dozen tasks, the score test and the held-out tasks together would let a false drift through.
     if not given and sample.likeliest(0)[1] - loss < fit.settings.penalty_per_parameter:
         return Drift()
     for _ in range(0 if fit.likelihood.is_conjugate else SWEEPS):

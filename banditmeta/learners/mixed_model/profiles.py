@@ -48,7 +48,9 @@ def profile_effect(marginal: MarginalLikelihood, theta: Parameters, logs: TaskLo
     R = R @ axes
     scores = marginal.scores(theta)
     natural: Array = R.T @ scores(np.zeros((len(Z), blocks.dim))).T @ Z
-    lambdas = _lambdas(natural * scale, information, (Z * scale).T @ (Z * scale), fields, settings.penalty_per_field)
+    lambdas = _lambdas(
+        natural * scale, information, (Z * scale).T @ (Z * scale), fields, settings.penalty_per_parameter
+    )
     scale = scale * np.sqrt(lambdas)[fields]
     if not scale.any():
         return np.zeros_like(natural)

@@ -86,7 +86,7 @@ class ItemVariances:
         score, error, information = _repeats(sites, theta, shifts)
         step = (score - error) / information if information > 0 else -np.inf
         # Sites hold only nearby, and what s² gains σ² loses.
-        longest = min(max(self.residual, theta.sigma2 / 2), theta.sigma2 - settings.least_item_noise**2)
+        longest = min(max(self.residual, theta.sigma2 / 2), theta.sigma2 - settings.least_noise**2)
         residual = self.residual + min(step, longest) - (moved.typical - self.typical)
         least = least_variance(float(sites.weight.mean()), theta.sigma2, settings.floor_rows)
         moved = replace(moved, residual=max(residual, least))
