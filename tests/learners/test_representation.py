@@ -201,4 +201,4 @@ def test_a_kink_that_the_splines_only_approximate_does_not_make_an_agent_sure(rn
         agent, is_late = bm.BayesGreedy().start(prior), x[:, 1] > 0.3
         agent.update(x[is_late], rewards[is_late])
         widths.append(np.ptp(agent.interval([[1, -1]])))
-    assert np.mean(widths) == pytest.approx(2 * 1.645, rel=0.3)
+    assert 2 < np.mean(widths) < 3.3  # The true law gives 3.3, and a fit without a floor under its noise 1.7.

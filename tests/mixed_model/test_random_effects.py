@@ -9,7 +9,7 @@ from scipy.stats import multivariate_normal
 
 import banditmeta as bm
 from banditmeta.learners.mixed_model.marginal import Parameters
-from banditmeta.learners.mixed_model.random_effects import _repeats
+from banditmeta.learners.mixed_model.random_effects import _repeats, _Scores
 from banditmeta.learners.mixed_model.sites import Sites
 from banditmeta.learners.scaler import Scaler
 
@@ -45,12 +45,26 @@ def test_cavities_the_marginal_likelihood_and_the_residual_variances_score(items
     assert found.variance == pytest.approx(1 / P.diagonal() - 0.7 / sites.weight)
     log_likelihood = sites.log_jacobian() + np.log(sites.weight).sum() / 2 - sites.marginal().loss(theta)[0]
     assert log_likelihood == pytest.approx(multivariate_normal(mean, C).logpdf(z))
-    terms = (same_cell - np.eye(21)) * (np.outer(g, g) - P) / 2
-    assert _repeats(sites, theta, np.zeros((3, 4)))[0] == pytest.approx(terms.sum())
-    g = P @ (30 * z - mean)  # Far more scatter than the model expects.
-    by_cell = np.unique(same_cell, axis=0) @ np.sum((same_cell - np.eye(21)) * (np.outer(g, g) - P), axis=1) / 2
-    error = _repeats(replace(sites, mean=30 * z), theta, np.zeros((3, 4)))[1]
-    assert error == pytest.approx(np.linalg.norm(by_cell))
+    if logs.groups is not None:
+        cells = np.unique(same_cell[same_cell.sum(axis=1) > 1], axis=0)
+        for A, found in zip((same_cell - np.eye(21), same_cell), _repeats(sites, theta, np.zeros((3, 4))), strict=True):
+            scores = cells @ np.sum(A * (np.outer(g, g) - P), axis=1) / 2
+            assert np.sort(found.scores) == pytest.approx(np.sort(scores))
+
+
+def test_scores_that_scatter_more_than_their_information_says_have_a_wider_error():
+    assert [_Scores(np.array([3.0, -4]), information).step(errors=1) for information in (5, 100)] == [4 / 5, 9 / 100]
+
+
+@pytest.mark.parametrize("likelihood", ["count", "student"])
+def test_repeats_that_agree_better_than_the_noise_allows_do_not_inflate_the_residual_variance(likelihood, rng):
+    """Skewed watch times, of which half are the user's usual one for that video."""
+    frame = shown(rng, 150, 300, 30)
+    usual, other = np.round(rng.lognormal(9, 1.4, (2, 45000)) * (rng.random((2, 45000)) > 0.12))
+    frame["y"] = np.where(rng.random(9000) < 0.5, usual[150 * frame["user"] + frame["item"]], other[:9000])
+    agent = agent_of(frame, bm.Auto(likelihood=likelihood, representation="linear", components=1))
+    assert agent.prior.diagnostics["converged"]
+    assert agent.predict(list(range(150))).mean() == pytest.approx(frame["y"].mean(), rel=0.1)
 
 
 def test_repeats_show_the_residual_variance_and_the_noise(rng):

@@ -6,7 +6,7 @@ that no vector tells. Only a task that meets an item again can show it, since ot
 """
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -78,13 +78,18 @@ class ItemVariances:
         """After that `share` of a step in s². Also tells the log-likelihood that the whole step should gain.
 
         The cold-start variance follows from the population. It competes with Σ, so it goes only half of its way. The
-        typical s² takes a step of Fisher scoring, and the residual variance is what the other leaves of it. The step
-        stops a standard error short, so that a few repeats show no residual variance.
+        typical s² takes a step of Fisher scoring, and the residual variance is what the other leaves of it.
+
+        The step stops a standard error short, so that a few repeats show no residual variance. Where repeats agree
+        better than the likelihood's noise allows, their pairs ask for more at any s². So the step also goes at most a
+        standard error beyond what the groups' means ask for.
         """
         cold_start = float(np.vdot(self.scatter, theta.covariance + np.outer(theta.mean, theta.mean)))
         moved = replace(self, cold_start=(self.cold_start + cold_start) / 2 if self.residual else cold_start)
-        score, error, information = _repeats(sites, theta, shifts)
-        step = (score - error) / information if information > 0 else -np.inf
+        step, information = -np.inf, 0.0
+        if sites.scaler.logs.groups is not None:
+            of_pairs, of_means = _repeats(sites, theta, shifts)
+            step, information = min(of_pairs.step(errors=-1), of_means.step(errors=1)), of_pairs.information
         # Sites hold only nearby, and what s² gains σ² loses.
         longest = min(max(self.residual, theta.sigma2 / 2), theta.sigma2 - settings.least_noise**2)
         residual = self.residual + min(step, longest) - (moved.typical - self.typical)
@@ -112,25 +117,41 @@ def vector_scatter(table: ItemTable, weights: Array | None = None, content: Arra
     return np.asarray(moved.T * shares @ moved / max(1 - shares @ uncertainty, LEAST_KNOWN))
 
 
-def _repeats(sites: Sites, theta: Parameters, shifts: Array) -> tuple[float, float, float]:
-    """The score for more covariance between distinct rows of one group, its standard error, and its Fisher information.
+class _Scores(NamedTuple):
+    """Each group's score for s², and their Fisher information."""
 
-    Let the sites have the covariance P⁻¹ and the residuals r, and let A be 1 for such pairs. With g = Pr,
+    scores: Array
+    information: float
+
+    def step(self, errors: int) -> float:
+        """Of Fisher scoring, and so many standard errors further. Heavy tails show in the scores' scatter."""
+        error = np.sqrt(max(self.information, self.scores @ self.scores))
+        return float((self.scores.sum() + errors * error) / self.information) if self.information > 0 else -np.inf
+
+
+def _repeats(sites: Sites, theta: Parameters, shifts: Array) -> tuple[_Scores, _Scores]:
+    """From the groups of several rows: for more covariance between distinct rows, and for more variance of their mean.
+
+    Let the sites have the covariance P⁻¹ and the residuals r. Let A be 1 for distinct rows of such a group, and for
+    the means also for each of its rows with itself. With g = Pr,
 
         score = ½ (gᵀAg − tr PA)        information = ½ tr PAPA
 
     In the sites' precisions λ and the posterior of η, g_j = λ_j·(z_j − E η_j), and P = diag λ − λλᵀ ⊙ Cov η.
-    The information takes that covariance to be one number c within a group, and zero between groups. Under heavy
-    tails the groups' scores scatter far more than it says, so the error is the larger of the two estimates.
+    The information takes that covariance to be one number c within a group, and zero between groups.
     """
     groups = sites.scaler.logs.groups
-    if groups is None:
-        return 0.0, 0.0, 0.0
+    assert groups is not None
     mean, variance, of_group = sites.posteriors(theta, shifts)
     precision = sites.weight / theta.sigma2
     g = precision * (sites.mean - mean)
     total, squares, cubes = (np.bincount(groups, precision**power) for power in (1, 2, 3))
     c = np.bincount(groups, precision * of_group) / total
-    scores = (np.bincount(groups, g) ** 2 + total**2 * c - np.bincount(groups, g**2 + precision**2 * variance)) / 2
-    information = np.sum((1 - c * total) ** 2 * (total**2 - 2 * squares) + squares - 2 * c * cubes + (c * squares) ** 2)
-    return float(scores.sum()), max(float(information / 2), float(scores @ scores)) ** 0.5, float(information / 2)
+    whole = np.bincount(groups, g) ** 2 + total**2 * c
+    of_pairs = whole - np.bincount(groups, g**2 + precision**2 * variance)
+    information = (1 - c * total) ** 2 * (total**2 - 2 * squares) + squares - 2 * c * cubes + (c * squares) ** 2
+    repeated = np.bincount(groups) > 1
+    return (
+        _Scores(of_pairs[repeated] / 2, information[repeated].sum() / 2),
+        _Scores((whole - total)[repeated] / 2, np.sum((total - total**2 * c)[repeated] ** 2) / 2),
+    )
