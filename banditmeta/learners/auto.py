@@ -141,15 +141,14 @@ class Auto:
         # a change of likelihood, and again after one.
         if not (logs.are_choices and logs.items):  # No random effect would tell such items apart afterwards.
             selection.consider("sparsity", with_fewer_features)
-        for other in self._other_likelihoods(likelihood, logs.reward):
-            if selection.best.may_gain_from(other):
-                with_likelihood = partial(Candidate.with_likelihood, likelihood=other)
-                selection.consider_costly("likelihood", with_likelihood, adds_parameters=False)
-        if may_be_wild and not selection.best.fit.likelihood.is_linear:  # Under its link, large rewards are not wild.
-            selection.widen(rows)
-        wild = rows.n_tasks - selection.logs.n_tasks
-        if "likelihood" in selection.gains:
+        chosen = None
+        for other in filter(selection.best.may_gain_from, self._other_likelihoods(likelihood, logs.reward)):
+            if selection.wins("likelihood", partial(Candidate.with_likelihood, likelihood=other), margin=0):
+                chosen = other
+        if chosen:  # Under a non-linear link, large rewards are not wild, and all tasks come back.
+            selection.best = selection.best.with_likelihood(chosen, None if chosen.is_linear else rows)
             selection.consider("sparsity", with_fewer_features)
+        wild = rows.n_tasks - selection.best.fit.logs.n_tasks
 
         if not logs.are_choices:
             self._select_basis(selection)

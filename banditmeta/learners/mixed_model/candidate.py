@@ -7,6 +7,7 @@ import numpy as np
 from scipy.optimize import brentq
 
 from banditmeta._support.checks import Array, Mask
+from banditmeta.data.logs import TaskLogs
 from banditmeta.learners.mixed_model.components import fit_components, one_task_components
 from banditmeta.learners.mixed_model.drift import fit_drift
 from banditmeta.learners.mixed_model.fit import Fit, fit_population
@@ -43,16 +44,15 @@ class Candidate:
         return cls(fit, fit, [fit.parameters], np.ones(1))
 
     def may_gain_from(self, likelihood: Likelihood) -> bool:
-        """Whether that is worth a fit, by a quick test on the cavities of this one."""
-        if not self.fit.likelihood.is_linear:  # The test is of a linear model's errors.
-            return False
+        """Whether that is worth a fit, by a quick test on the cavities of this one, which is normal."""
         logs, settings = self.fit.logs, self.fit.settings
         cavities = self.fit.cavities_of(logs.some_tasks(settings.sample_rows, seed=settings.seed) | logs.extreme_tasks)
         return likelihood.gain_over_normal(*cavities) > settings.penalty_per_parameter * TESTED_PARAMETERS
 
-    def with_likelihood(self, likelihood: Likelihood) -> Self:
-        """Refit under another likelihood."""
-        return self.of(fit_population(self.fit.logs, likelihood, self.fit.settings, support=self.fit.scaler.support))
+    def with_likelihood(self, likelihood: Likelihood, logs: TaskLogs | None = None) -> Self:
+        """Refit under another likelihood, and perhaps on other logs."""
+        fit = self.fit
+        return self.of(fit_population(logs or fit.logs, likelihood, fit.settings, support=fit.scaler.support))
 
     def with_support(self, support: Mask) -> Self:
         """Refit on some of the features."""

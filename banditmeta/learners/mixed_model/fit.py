@@ -176,7 +176,7 @@ def fit_population(
         shifts = profile_shifts(effect, scaler)
         items_gain = 0.0
         if sweep and items:
-            items, items_gain = items.refitted(sites, theta, shifts, step, settings)
+            items, items_gain = items.refitted(sites, likelihood, theta, shifts, step, settings)
             sites, theta = _with_random_effects(sites, theta, items, likelihood, step, settings)
 
         if not likelihood.is_conjugate:

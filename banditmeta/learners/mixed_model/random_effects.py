@@ -18,6 +18,7 @@ from banditmeta.learners.mixed_model.shrinkage import least_variance
 from banditmeta.learners.mixed_model.sites import Sites
 from banditmeta.learners.scaler import Scaler
 from banditmeta.learners.settings import Settings
+from banditmeta.model.likelihoods import Likelihood
 
 #: Vectors that are less known than this are mostly noise, and their scatter is not scaled up any further.
 LEAST_KNOWN = 1 / 3
@@ -73,7 +74,7 @@ class ItemVariances:
         return float(self.variances[self.items].mean())
 
     def refitted(
-        self, sites: Sites, theta: Parameters, shifts: Array, share: float, settings: Settings
+        self, sites: Sites, likelihood: Likelihood, theta: Parameters, shifts: Array, share: float, settings: Settings
     ) -> tuple[Self, float]:
         """After that `share` of a step in s². Also tells the log-likelihood that the whole step should gain.
 
@@ -81,15 +82,16 @@ class ItemVariances:
         typical s² takes a step of Fisher scoring, and the residual variance is what the other leaves of it.
 
         The step stops a standard error short, so that a few repeats show no residual variance. Where repeats agree
-        better than the likelihood's noise allows, their pairs ask for more at any s². So the step also goes at most a
-        standard error beyond what the groups' means ask for.
+        better than the noise allows, a normal's σ gives way, but under other likelihoods their pairs ask for more at
+        any s². So there the step goes at most a standard error beyond what the groups' means ask for.
         """
         cold_start = float(np.vdot(self.scatter, theta.covariance + np.outer(theta.mean, theta.mean)))
         moved = replace(self, cold_start=(self.cold_start + cold_start) / 2 if self.residual else cold_start)
         step, information = -np.inf, 0.0
         if sites.scaler.logs.groups is not None:
             of_pairs, of_means = _repeats(sites, theta, shifts)
-            step, information = min(of_pairs.step(errors=-1), of_means.step(errors=1)), of_pairs.information
+            most = np.inf if likelihood.is_conjugate else of_means.step(errors=1)
+            step, information = min(of_pairs.step(errors=-1), most), of_pairs.information
         # Sites hold only nearby, and what s² gains σ² loses.
         longest = min(max(self.residual, theta.sigma2 / 2), theta.sigma2 - settings.least_noise**2)
         residual = self.residual + min(step, longest) - (moved.typical - self.typical)

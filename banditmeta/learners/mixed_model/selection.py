@@ -8,7 +8,7 @@ Another likelihood need only win. Any other proposal must win by a standard erro
 """
 
 from collections.abc import Callable
-from functools import cached_property, reduce
+from functools import cached_property
 
 import numpy as np
 
@@ -55,25 +55,22 @@ class ForwardSelection:
         self.best = step(self.best)
         self.steps.append(step)
 
-    def widen(self, logs: TaskLogs) -> None:
-        """Take the same steps on logs that have further tasks. The folds stay."""
-        if logs.n_tasks > self.logs.n_tasks:
-            self.best = reduce(lambda candidate, step: step(candidate), self.steps, self.first(logs))
-            self.logs = logs
-
     def consider(self, name: str, step: Extension) -> None:
         """Take a step if it finds something in all the logs, and then wins."""
         proposal = step(self.best)
-        if proposal is not self.best and self._wins(name, step, self.settings.margin):
+        if proposal is not self.best and self.wins(name, step, self.settings.margin):
             self.best = proposal
 
-    def consider_costly(self, name: str, step: Extension, *, adds_parameters: bool = True) -> None:
+    def consider_costly(self, name: str, step: Extension) -> None:
         """The same for a step that refits, and so is taken on all the logs only once it has won."""
-        if self._wins(name, step, self.settings.margin * adds_parameters):
+        if self.wins(name, step, self.settings.margin):
             self.best = step(self.best)
 
-    def _wins(self, name: str, step: Extension, margin: float) -> bool:
-        """A step that is clearly behind after a fold, or surely ahead, is spared the others."""
+    def wins(self, name: str, step: Extension, margin: float) -> bool:
+        """If it does, the folds take the step, and `best` is left to the caller.
+
+        A step that is clearly behind after a fold, or surely ahead, is spared the others.
+        """
         settings = self.settings
         proposals = []
         old = new = np.zeros(0)
