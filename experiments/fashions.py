@@ -7,6 +7,7 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 import banditmeta as bm
+from banditmeta.data.ordering import shuffled
 from banditmeta.data.times import as_numbers
 from banditmeta.evaluation.held_out import task_errors
 from banditmeta.evaluation.precision import TOP, Recommender, faded_popularity, list_scores, recommender_of
@@ -119,7 +120,7 @@ def _scores(prior: bm.Prior, logs: bm.TaskLogs) -> str:
     if logs.is_implicit:
         values = _ndcg(recommender_of(prior), logs)
     else:
-        prior, logs = in_terms_of(prior, logs.shuffled(0))
+        prior, logs = in_terms_of(prior, shuffled(logs, 0))
         values = task_errors(prior, logs).mean(axis=1) ** 0.5
     return " ".join(f"{value:.3f}" for value in values)
 

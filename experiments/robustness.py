@@ -11,7 +11,7 @@ from banditmeta.report.survey import table, verdict
 from experiments.lab import Lab, named, show
 
 #: Run only to report. Develop on the command's default, 0.
-REPORTING_SEED = 3
+REPORTING_SEED = 21
 #: A small world, for the quick run.
 QUICK_WORLD = 6
 

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from banditmeta._support.checks import Array, Indices, Mask, as_array, read_only
-from banditmeta.data.items import Catalogue, Ids, Offers, id_order
+from banditmeta.data.items import Catalogue, Ids, Offers
 from banditmeta.data.schema import Schema, check_schema
-from banditmeta.data.slates import CHOICE, CHOICE_OR_NONE, feedback_of, slate_sizes
+from banditmeta.data.slates import CHOICE, CHOICE_OR_NONE, feedback_of
 
 _BY_ROW = ("own_features", "reward", "weight", "time", "propensity", "item_codes", "offer_codes", "slate")
 #: A sample of tasks has at least this many.
@@ -288,62 +288,6 @@ class TaskLogs:
         """The logs of some rows."""
         counts = np.bincount(self.owners[rows], minlength=self.n_tasks)
         return self.indexed(rows, counts > 0, counts=counts[counts > 0])
-
-    def in_id_order(self) -> tuple["TaskLogs", Indices | None]:
-        """The same logs, arranged by their content alone; and where each row came from, unless none has moved.
-
-        Tasks go by their ids, as the catalogue does. Rows that are not `ordered` go by item, then by a hash of their
-        features, and then by reward. Folds and samples are drawn by position, so this makes them follow the ids.
-        """
-        if self.is_in_id_order:
-            return self, None
-        tasks = id_order(self.task_ids)
-        key = np.repeat(np.argsort(tasks), self.counts)
-        is_loose = not self.ordered and self.slate is None
-        if is_loose and self.items is not None and self.item_codes is not None:
-            key = key * len(self.items.ids) + self.item_codes
-        rows = np.argsort(key, kind="stable")
-        if is_loose and not np.diff(key[rows]).all():
-            rows = np.lexsort([*self.contents(), key])
-        if (np.diff(rows) > 0).all():
-            return self.changed(is_in_id_order=True), None
-        return self.indexed(rows, tasks, counts=self.counts[tasks], is_in_id_order=True), rows
-
-    def contents(self) -> list[Array]:
-        """Keys for `np.lexsort` that order one item's rows by what they hold: reward, and a hash of all else."""
-        irrational = 1e3 * np.sqrt(2 + np.arange(self.own_features.shape[1]))
-        hashes = np.einsum("nd,d->n", self.own_features, irrational)  # BLAS would round by position.
-        if self.propensity is not None:
-            hashes += 1e3 * self.propensity
-        if self.weight is not None:
-            hashes += 1e2 * self.weight
-        if self.offers is not None:
-            hashes += np.add.reduceat(np.sin(self.offers.items), self.offers.starts[:-1])[self.offer_codes]
-        return [self.reward, np.sin(hashes)]
-
-    def in_time_order(self) -> "TaskLogs":
-        """Tasks go by their ids, and rows by their time. Rows of one time are shuffled.
-
-        Without times, or in slates, the rows keep their order.
-        """
-        tasks = id_order(self.task_ids)
-        key = [np.repeat(np.argsort(tasks), self.counts)]
-        rows = np.lexsort(key)
-        if self.time is not None and self.slate is None:
-            items = [] if self.item_codes is None else [self.item_codes]
-            rows = np.lexsort([*self.contents(), *items, self.time, *key])
-            rows = rows[np.lexsort([np.random.default_rng(0).random(self.n_rows), self.time[rows], key[0][rows]])]
-        return self.indexed(rows, tasks, counts=self.counts[tasks], is_in_id_order=False)
-
-    def shuffled(self, seed: int) -> "TaskLogs":
-        """With each task's rows or slates in a random order. For rows, that does not depend on their present one."""
-        logs, _ = self.unordered().in_id_order()
-        keys = np.random.default_rng(seed).random(logs.n_rows)
-        if logs.slate is not None:
-            sizes = slate_sizes(logs.slate)
-            keys = np.repeat(keys[: len(sizes)], sizes)
-        rows = np.lexsort([keys, logs.owners])
-        return TaskLogs.indexed(logs, rows, slice(None), is_in_id_order=False)
 
     def unordered(self) -> "TaskLogs":
         return self.changed(ordered=False, is_in_id_order=False) if self.ordered else self

@@ -9,6 +9,7 @@ import numpy as np
 
 from banditmeta._support.checks import Array, Indices
 from banditmeta.data.logs import TaskLogs
+from banditmeta.data.ordering import contents
 
 #: All rows together are dealt into about this many pieces.
 PIECES = 50_000
@@ -18,7 +19,7 @@ MOST_TRIALS = 10**9 - 1
 
 def as_zeros_and_ones(logs: TaskLogs, trials: Array, *, are_visits: bool) -> TaskLogs:
     """The `logs` have the successes as their rewards. If their rows `are_visits`, each piece is a task of its own."""
-    keys = [trials, *logs.contents(), *(values for values in (logs.item_codes, logs.time) if values is not None)]
+    keys = [trials, *contents(logs), *(values for values in (logs.item_codes, logs.time) if values is not None)]
     order = np.lexsort(keys)  # The draws must not depend on the order of the file.
     pieces = np.ceil(trials * min(PIECES / trials.sum(), 1))
     rows, successes, sizes = _dealt(order, *(values[order].astype(int) for values in (logs.reward, trials, pieces)))

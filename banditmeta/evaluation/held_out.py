@@ -7,6 +7,7 @@ from banditmeta._support.checks import Array
 from banditmeta._support.progress import progress
 from banditmeta.data.features import encode_like
 from banditmeta.data.logs import TaskLogs
+from banditmeta.data.ordering import in_id_order, in_time_order, shuffled
 from banditmeta.data.slates import slate_starts, slots_of
 from banditmeta.data.splits import forward_split, task_folds
 from banditmeta.inference.choices import choice_log_likelihoods
@@ -38,7 +39,7 @@ def held_out_errors(logs: TaskLogs, learners: dict[str, Learner], seed: int, dim
     errors: dict[str, list[Array]] = {name: [] for name in learners}
     # Past some fifty features, a fit's cost grows with their square.
     work = logs.n_rows * max(dim / 50, 1) ** 2
-    logs, _ = logs.in_id_order()
+    logs, _ = in_id_order(logs)
     folds = task_folds(logs.n_tasks, seed, enough=1000)[: max(int(MOST_ROWS / work), 1)]
     forward = forward_split(logs, seed)
     splits = [forward] if forward else [(logs.select(~held), logs.select(held)) for held in folds]
@@ -47,7 +48,7 @@ def held_out_errors(logs: TaskLogs, learners: dict[str, Learner], seed: int, dim
         progress("Checking on held-out tasks", number, len(splits))
         train = learn_features(past.select(past.some_tasks(MOST_ROWS, seed=seed)), Settings(seed=seed))
         new = new.select(new.some_tasks(MOST_ROWS, seed=seed))
-        test = encode_like(new.in_time_order() if forward else new.shuffled(seed), train.schema)
+        test = encode_like(in_time_order(new) if forward else shuffled(new, seed), train.schema)
         weights.append(np.ones(test.n_tasks) if test.weight is None else np.add.reduceat(test.weight, test.starts))
         for name, learner in learners.items():
             errors[name].append((choice_scores if logs.are_choices else task_errors)(refit(learner, train, None), test))

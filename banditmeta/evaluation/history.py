@@ -15,6 +15,7 @@ from banditmeta.data.features import features_of
 from banditmeta.data.items import Ids
 from banditmeta.data.logs import TaskLogs
 from banditmeta.data.lots import known_rows
+from banditmeta.data.ordering import in_time_order
 from banditmeta.data.schema import Schema
 from banditmeta.data.times import as_numbers, day_length, is_dated
 from banditmeta.io.frames.recoding import columns_of
@@ -125,4 +126,4 @@ def _checked(events: TaskLogs, logs: TaskLogs) -> TaskLogs:
         raise ValueError("it needs the columns task, item and time")
     if is_dated(events.time) != is_dated(logs.time):
         raise ValueError("its times and the logs' must both be dates, or both numbers")
-    return events.in_time_order()
+    return in_time_order(events)

@@ -11,6 +11,7 @@ from banditmeta._support.checks import Array
 from banditmeta._support.progress import progress
 from banditmeta._support.threads import one_blas_thread
 from banditmeta.data.logs import TaskLogs
+from banditmeta.data.ordering import in_id_order, in_time_order
 from banditmeta.data.splits import forward_split, task_folds
 from banditmeta.data.times import as_numbers
 from banditmeta.evaluation.held_out import MOST_ROWS
@@ -86,13 +87,13 @@ def held_out_lists(logs: TaskLogs, learners: dict[str, Learner], seed: int) -> p
     """
     if logs.n_tasks < 2:
         return None
-    logs, _ = logs.in_id_order()
+    logs, _ = in_id_order(logs)
     assert logs.items is not None
     forward = forward_split(logs, seed)
     held = task_folds(logs.n_tasks, seed)[0]
     past, new = forward or (logs.select(~held), logs.select(held))
     new = new.select(np.random.default_rng(seed).permutation(new.n_tasks)[:MOST_TASKS])
-    new = new.in_time_order() if forward else new
+    new = in_time_order(new) if forward else new
     past = past.select(past.some_tasks(MOST_ROWS, seed=seed))
     train = learn_features(past, Settings(seed=seed))
     recommenders = {name: recommender_of(refit(learner, train, None)) for name, learner in learners.items()}

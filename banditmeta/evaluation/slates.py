@@ -5,6 +5,7 @@ import pandas as pd
 
 from banditmeta._support.checks import Array, Indices
 from banditmeta.data.logs import TaskLogs
+from banditmeta.data.ordering import in_time_order
 from banditmeta.data.slates import EACH, slate_starts, slots_of
 from banditmeta.data.times import as_numbers
 from banditmeta.evaluation.verdicts import SURE, Overlap
@@ -35,9 +36,9 @@ def in_slots(logs: TaskLogs) -> tuple[TaskLogs, Indices, list[str]]:
         row = [repeats.argmax()]
         raise ValueError(f"a slate of task {logs.task[row].tolist()[0]!r} has an item twice, and a slate repeats none")
     if repeats.any() or len(np.unique(slate)) == logs.n_rows:
-        return logs.changed(slate=None, feedback=None).in_time_order(), np.zeros(logs.n_rows, dtype=int), []
+        return in_time_order(logs.changed(slate=None, feedback=None)), np.zeros(logs.n_rows, dtype=int), []
     whose = "a task's rows of one time are taken as slates" if logs.slate is None else "there are slates"
-    logs = logs.changed(slate=slate, feedback=EACH).in_time_order()
+    logs = in_time_order(logs.changed(slate=slate, feedback=EACH))
     assert logs.slate is not None
     slots, order = slots_of(logs.slate), "their times, or else of the file's rows"
     for name, values in _numeric_contexts(logs).items():

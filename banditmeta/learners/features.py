@@ -14,6 +14,7 @@ from banditmeta._support.threads import one_blas_thread
 from banditmeta.data.clock import without_wrong_dates
 from banditmeta.data.features import ROWS_AT_ONCE, compose, encode_like
 from banditmeta.data.logs import TaskLogs, check_logs
+from banditmeta.data.ordering import in_id_order
 from banditmeta.data.outliers import without_outliers
 from banditmeta.data.schema import Schema
 from banditmeta.data.splits import task_folds
@@ -34,7 +35,7 @@ def learn_features(logs: TaskLogs, settings: Settings, *, identity: bool = True)
     check_logs(logs)
     logs = without_wrong_dates(logs)
     source = logs.source or logs
-    logs, _ = without_outliers(logs).in_id_order()
+    logs, _ = in_id_order(without_outliers(logs))
     if logs.is_implicit:
         logs = learn_implicit(logs, settings)
     elif logs.needs_features:
@@ -46,7 +47,7 @@ def learn_features(logs: TaskLogs, settings: Settings, *, identity: bool = True)
 @one_blas_thread()
 def encoded_row_for_row(logs: TaskLogs) -> TaskLogs:
     """The features of the default settings, for every row and in the logs' own order."""
-    ordered, rows = logs.in_id_order()
+    ordered, rows = in_id_order(logs)
     if logs.is_implicit:
         return encode_like(logs, learn_implicit(ordered, Settings()).schema)
     encoded = _encoded(ordered, np.ones(logs.n_tasks, dtype=bool), Settings(), identity=True)

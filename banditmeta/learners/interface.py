@@ -12,6 +12,7 @@ from banditmeta._support.checks import tell
 from banditmeta._support.optional import declared, shortcut
 from banditmeta.data.clock import without_wrong_dates
 from banditmeta.data.logs import TaskLogs
+from banditmeta.data.ordering import in_id_order
 from banditmeta.learners.features import learn_features
 from banditmeta.learners.scaler import root_mean_square
 from banditmeta.learners.settings import Settings
@@ -126,4 +127,4 @@ def _note_loss(logs: TaskLogs, previous: Prior | None) -> None:
 
 def in_canonical_order(logs: TaskLogs) -> TaskLogs:
     """For a learner that draws a number for each row: a table's rows in an order that the file's does not change."""
-    return logs.unordered().in_id_order()[0] if logs.schema and logs.time is None else logs
+    return in_id_order(logs.unordered())[0] if logs.schema and logs.time is None else logs

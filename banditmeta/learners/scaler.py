@@ -10,6 +10,7 @@ from banditmeta._support.checks import Array, Mask
 from banditmeta._support.linalg import whitening
 from banditmeta.data.batches import row_batches
 from banditmeta.data.logs import TaskLogs
+from banditmeta.data.ordering import shuffled
 from banditmeta.data.slates import CHOICE, slate_sizes, slate_starts
 from banditmeta.model.likelihoods import Choice, Likelihood, Normal
 from banditmeta.model.model import Component
@@ -170,7 +171,7 @@ class Scaler:
     @cached_property
     def sample(self) -> Array:
         """The features of about `SAMPLE_ARMS` rows, in these coordinates, whatever the order of a task's rows."""
-        logs = self.logs.select(self.logs.some_tasks(10 * SAMPLE_ARMS)).shuffled(0)
+        logs = shuffled(self.logs.select(self.logs.some_tasks(10 * SAMPLE_ARMS)), 0)
         return logs.features[:: 1 + logs.n_rows // SAMPLE_ARMS] @ self.forward
 
     @property

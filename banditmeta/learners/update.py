@@ -13,6 +13,7 @@ from banditmeta._support.threads import one_blas_thread
 from banditmeta.data.clock import Bulk, check_near, without_wrong_dates
 from banditmeta.data.logs import TaskLogs, check_logs
 from banditmeta.data.lots import doubtful_rows, known_rows, lots_of
+from banditmeta.data.ordering import in_id_order
 from banditmeta.data.outliers import without_outliers
 from banditmeta.data.slates import CHOICE_OR_NONE, choice_feedback
 from banditmeta.data.times import as_numbers, is_dated, spelt
@@ -40,7 +41,7 @@ def updated(prior: Prior, logs: TaskLogs, overlap: str | None) -> Prior:
     after = Seen(seen.tasks + new.n_tasks, seen.rows + new.n_rows, seen.weight_unit, lots_of(new, seen.lots))
     likelihood = prior.model.likelihood
     may_be_scale = likelihood.is_linear or np.isfinite(likelihood.bounds[1])  # Counts and sums have no ceiling.
-    prior, logs = in_terms_of(prior, without_outliers(new, may_have_codes=bool(may_be_scale)).in_id_order()[0])
+    prior, logs = in_terms_of(prior, in_id_order(without_outliers(new, may_have_codes=bool(may_be_scale)))[0])
     if prior.model.implicit:
         prior = (with_new_choices if new.is_implicit else with_new_clicks)(prior, logs, Settings())
     elif prior.schema and prior.schema.items and not isinstance(likelihood, Choice):

@@ -7,15 +7,13 @@ from banditmeta.inference.ball import Ball
 from banditmeta.policies.agent import Agent
 from banditmeta.policies.batch import BatchAgent
 from banditmeta.policies.interface import Policy, Population, Setting, SharingPolicy
+from banditmeta.policies.optimism import BayesUCB, Hedged, LinUCB
 from banditmeta.policies.rules import (
     BayesGreedy,
-    BayesUCB,
     EpsilonGreedy,
     Greedy,
-    Hedged,
     InformationDirected,
     LinTS,
-    LinUCB,
     OptimalDesign,
     Uniform,
 )

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import banditmeta as bm
+from banditmeta.data.ordering import in_time_order
 from banditmeta.evaluation.history import History
 
 WORTH, LOOKS = np.array([4.0, 3, 2, 1, 0]), np.array([1, 0.5])
@@ -235,6 +236,6 @@ def test_a_history_neither_pays_the_model_nor_tells_of_the_day_to_come(rng):
 def test_a_date_alone_ends_in_the_logs_own_zone(zone, has_zone, rng):
     frame = visits_on_four_days(rng).assign(at=lambda rows: (rows["at"] + pd.Timedelta(hours=12)).dt.tz_localize(zone))
     dates = frame["at"].dt.floor("D").mask(frame.index == 0, frame["at"])  # One has its time of day.
-    logs = bm.TaskLogs.from_frame(frame, task="user", item="item", reward="y", time="at").in_time_order()
+    logs = in_time_order(bm.TaskLogs.from_frame(frame, task="user", item="item", reward="y", time="at"))
     history = History(frame.assign(at=dates if has_zone else dates.dt.tz_localize(None)), logs)
     assert {len(rows) for rows in history.rows_of(logs)} == {3}

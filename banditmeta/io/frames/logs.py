@@ -10,6 +10,7 @@ from banditmeta._support.checks import Indices, Mask, suggest, tell
 from banditmeta.data.columns import fold
 from banditmeta.data.items import Offers, id_order
 from banditmeta.data.logs import TaskLogs
+from banditmeta.data.ordering import contents
 from banditmeta.data.schema import Crossing, Schema
 from banditmeta.data.slates import CHOICE, CHOICE_OR_NONE, feedback_of, in_whole_slates
 from banditmeta.data.trials import MOST_TRIALS, as_zeros_and_ones
@@ -92,7 +93,7 @@ def encode_logs(
 
 def _numbered_by_content(logs: TaskLogs) -> TaskLogs:
     """Visits without ids. Folds follow the ids, so those must not depend on the order of the rows."""
-    order = np.lexsort([*logs.contents(), *(values for values in (logs.item_codes, logs.time) if values is not None)])
+    order = np.lexsort([*contents(logs), *(values for values in (logs.item_codes, logs.time) if values is not None)])
     return logs.changed(task_ids=np.argsort(np.argsort(np.argsort(order)[logs.starts])))
 
 

@@ -127,7 +127,7 @@ class _Scores(NamedTuple):
 
     def step(self, errors: int) -> float:
         """Of Fisher scoring, and so many standard errors further. Heavy tails show in the scores' scatter."""
-        error = np.sqrt(max(self.information, self.scores @ self.scores))
+        error = np.sqrt(max(self.information, float(self.scores @ self.scores)))
         return float((self.scores.sum() + errors * error) / self.information) if self.information > 0 else -np.inf
 
 

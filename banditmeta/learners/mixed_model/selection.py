@@ -15,6 +15,7 @@ import numpy as np
 from banditmeta._support.checks import Array, Mask
 from banditmeta._support.progress import progress
 from banditmeta.data.logs import TaskLogs
+from banditmeta.data.ordering import shuffled
 from banditmeta.data.slates import slate_starts
 from banditmeta.data.splits import task_folds
 from banditmeta.inference.choices import choice_log_likelihoods
@@ -81,7 +82,7 @@ class ForwardSelection:
             proposals.append(proposal)
             # Only drift and a column of times may make the file's order count.
             held_out = self._sample.select(held)
-            rows = held_out if proposal.drift or held_out.time is not None else held_out.shuffled(settings.seed)
+            rows = held_out if proposal.drift or held_out.time is not None else shuffled(held_out, settings.seed)
             old_losses, new_losses = task_losses(current.model(), proposal.model(), rows, settings.rows_per_task)
             old = np.append(old, old_losses)
             new = np.append(new, new_losses)
