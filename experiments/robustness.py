@@ -10,7 +10,7 @@ import banditmeta as bm
 from banditmeta.report.survey import table, verdict
 from experiments.lab import Lab, named, show
 
-#: Run only to report. Develop on the command's default, 0.
+#: Run only to report, and replaced once its worlds have been looked at. Develop on the command's default, 0.
 REPORTING_SEED = 21
 #: A small world, for the quick run.
 QUICK_WORLD = 6

@@ -22,9 +22,7 @@ BLOCK = re.compile(r"^```(python|sh|toml)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if BLOCK.search(page.read_text("utf-8"))], ids=lambda p: p.name
 )
-def test_code_runs(page, tmp_path, monkeypatch, request):
-    if page.name == "onboarding.md":
-        shutil.copy(request.getfixturevalue("real_data") / "jester.csv.gz", tmp_path)
+def test_code_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
     scope = {"__name__": "__main__"}

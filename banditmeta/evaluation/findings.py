@@ -120,6 +120,8 @@ def choices(prior: Prior, logs: TaskLogs) -> list[str]:
         del said[prior.representation], said["drift"]
     gained = {name: f"; held-out errors fall by {-np.expm1(-gain):.1%}" for name, gain in gains.items()}
     lines = [line + gained.get(name, "") for name, line in said.items()]
+    if wild := prior.diagnostics.get("wild_tasks"):
+        lines.append(f"Wild tasks: {wild:,} left out of the fit, as their rewards are far out and unlike the others'")
     if prior.model.random_effects:
         lines.append("Items: agents also learn each user's liking for single items, fastest for rare and new ones")
     return lines + _time(prior, logs)

@@ -146,3 +146,20 @@ def test_recommend_refuses_events_that_are_totals(cli, rng):
     )
     status, _, errors = cli("recommend", "prior.json", "logs.csv")
     assert status and "totals over 'shown'" in errors
+
+
+def test_no_command_fits_item_vectors_only_to_read_the_logs_features(cli, make_ratings, monkeypatch):
+    monkeypatch.delattr("banditmeta.learners.features.encoded_row_for_row")
+    ratings = make_ratings(users=60, films=35)[0].assign(p=1 / 35)
+    ratings[ratings["user"] < 40].to_csv("past.csv", index=False)
+    ratings[ratings["user"] >= 40].to_csv("new.csv", index=False)
+    columns = "--task user --item film --reward rating --propensity p"
+    for command in (
+        f"fit past.csv {columns} --learner empirical-bayes",
+        f"evaluate new.csv {columns} --prior prior.json --methods random",
+        "update prior.json new.csv --out prior.json",
+        "recommend prior.json new.csv",
+        f"compare --env table --data past.csv {columns} --methods pooled --repeats 1 --rounds 3",
+    ):
+        status, _, errors = cli(*command.split())
+        assert not status, errors

@@ -9,6 +9,7 @@ from scipy.optimize import brentq
 from scipy.stats import norm
 
 import banditmeta as bm
+from banditmeta.evaluation.findings import choices
 from banditmeta.policies.thompson import thompson_rankings
 
 PRIOR = bm.Prior(np.zeros(4), np.eye(4), 1.0)
@@ -97,6 +98,7 @@ def test_a_few_wild_tasks_do_not_move_the_fit_and_large_tame_ones_stay():
     assert np.sum(np.any(world.past_weights != tame.sample(0).past_weights, axis=1)) == 3
     prior = bm.Auto().fit(world.logs)
     assert (prior.diagnostics["wild_tasks"], prior.rank, prior.seen.tasks) == (3, 2, 30)
+    assert choices(prior, world.logs)[-1].startswith("Wild tasks: 3 left out")
     assert np.trace(prior.covariance) < 2
     along_one = replace(tame, rank=1, noise=0.05, past_tasks=100)
     assert bm.Auto().fit(along_one.sample(0).logs).diagnostics["wild_tasks"] == 0
