@@ -45,9 +45,8 @@ class Settings:
     #: The prior variance of a typical arm's η has a floor of σ² over this, so that an agent can outgrow its prior.
     floor_rows: int = 50
     #: With item ids, σ is at least this share of the rewards' deviation. A user who meets an item again often gives the
-    #: same rating, and the likelihood would then grow without bound as σ falls. Under a basis expansion, σ is at least
-    #: this share of a linear fit's; see `Candidate.with_basis`.
-    least_noise: float = 0.1
+    #: same rating, and the likelihood would then grow without bound as σ falls.
+    least_item_noise: float = 0.1
     #: After T past tasks, `Model.doubt` is 1/T, but no less than this: new tasks may differ from all old ones.
     least_doubt: float = 0.005
     #: The numbers of mixture components that are tried, and the leading directions in which they differ.

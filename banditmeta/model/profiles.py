@@ -24,6 +24,8 @@ def given_profiles(model: Model, profiles: Array | None) -> tuple[Model, Array |
     mean, C = model.summary.profile_mean, model.profile_covariance
     if mean is None or (profiles is not None and not np.isnan(profiles).any()):
         return model, profiles
+    if profiles is not None and np.isnan(profiles).all():
+        profiles = None
     unknown = np.ones((1, len(mean)), dtype=bool) if profiles is None else np.isnan(profiles)
     filled = None if profiles is None else np.where(unknown, mean, profiles)
     if C is None:

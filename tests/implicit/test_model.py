@@ -55,6 +55,9 @@ def test_a_known_profile_leaves_less_open(shop_prior):
     unknown, known = (bm.BayesGreedy().start(shop_prior, profile=own) for own in (None, {"group": "toys"}))
     widths = [np.diff(logit(agent.interval([4]))).item() for agent in (unknown, known)]
     assert widths[1] < 0.6 * widths[0]
+    assert bm.BayesGreedy().start(shop_prior, profile={"group": None}).interval([4]) == pytest.approx(
+        unknown.interval([4])
+    )
 
 
 def test_the_item_to_item_term_counts_both_ways(shop_prior):

@@ -190,15 +190,10 @@ def test_bad_choices_are_named():
         bm.Gaussian(link="sine", rank=0)
 
 
-def test_a_kink_that_the_splines_only_approximate_does_not_make_an_agent_sure(rng):
-    """Each task is two straight lines, free of noise. One half says nothing of the other's slope."""
-
-    time, slopes = rng.uniform(-1, 1, (80, 60)), rng.standard_normal((2, 80, 1))
-    X, y = np.dstack([np.ones_like(time), time]), np.where(time < 0, *slopes) * time
-    logs = bm.TaskLogs(np.arange(4800) // 60, X.reshape(-1, 2), y.ravel())
-    prior, widths = bm.Auto(representation="splines").fit(logs.select(np.arange(40))), []
-    for x, rewards in zip(X[40:], y[40:], strict=True):
-        agent, is_late = bm.BayesGreedy().start(prior), x[:, 1] > 0.3
-        agent.update(x[is_late], rewards[is_late])
-        widths.append(np.ptp(agent.interval([[1, -1]])))
-    assert 2 < np.mean(widths) < 3.3  # The true law gives 3.3, and a fit without a floor under its noise 1.7.
+def test_a_large_shared_curve_does_not_hide_small_tastes(rng):
+    task, X = np.arange(3750) // 25, rng.uniform(-2, 2, (3750, 4))
+    tastes = np.vecdot(X[:, 1:], rng.normal(0, 0.05, (150, 3))[task])
+    logs = bm.TaskLogs(task, X, rng.normal(10 * np.sin(1.5 * X[:, 0]) + tastes, 0.03))
+    prior = bm.Auto(representation="splines").fit(logs)
+    assert prior.model.components[0].noise == pytest.approx(0.03, rel=0.25)
+    assert prior.rank >= 3

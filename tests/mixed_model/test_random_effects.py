@@ -120,3 +120,12 @@ def test_a_fit_of_skewed_rewards_settles_in_a_few_sweeps(rng, monkeypatch):
     frame = pd.DataFrame({"user": user, "item": item, "y": np.exp(scale)})
     logs = bm.TaskLogs.from_frame(frame, task="user", item="item", reward="y")
     assert bm.Auto(likelihood="student", representation="linear", components=1).fit(logs).diagnostics["converged"]
+
+
+def test_a_liking_that_repeats_show_is_not_taken_for_factors(rng):
+    pairs = shown(rng, 150, 400, 12).drop_duplicates()
+    frame = pairs.assign(y=rng.standard_normal(len(pairs))).loc[pairs.index.repeat(rng.geometric(1 / 4, len(pairs)))]
+    prior = agent_of(frame.assign(y=rng.normal(frame["y"], 0.6)), bm.EmpiricalBayes()).prior
+    assert "item factor 1" not in prior.schema.feature_names
+    assert prior.schema.items.most_repeats == pytest.approx(1 + 0.6**2, rel=0.1)
+    assert prior.model.random_effects.variances[:-1].mean() == pytest.approx(1, rel=0.15)

@@ -170,9 +170,22 @@ def _repeats(logs: TaskLogs, groups: Indices) -> Array:
 
 
 def repeats_cap(logs: TaskLogs, quantile: float) -> float:
-    """That quantile of the rows that a task has on one item."""
-    groups = np.arange(logs.n_rows) if logs.groups is None else logs.groups
-    return float(np.quantile(_repeats(logs, groups), quantile, method="lower"))
+    """That quantile of the rows that a task has on one item. Rows of the correlation ρ are worth at most 1/ρ."""
+    if logs.groups is None:
+        return float(np.quantile(_repeats(logs, np.arange(logs.n_rows)), quantile, method="lower"))
+    usual = float(np.quantile(_repeats(logs, logs.groups), quantile, method="lower"))
+    return usual if logs.are_totals else 1 / max(_correlation_of_repeats(logs, logs.groups), 1 / usual)
+
+
+def _correlation_of_repeats(logs: TaskLogs, groups: Indices) -> float:
+    """Between two rows of one task and item, in what their item's and their task's means leave of the normal scores."""
+    assert logs.item_codes is not None
+    sizes, left = np.bincount(groups)[groups], _normal_scores(logs.reward, logs.weight)
+    for entry in (logs.item_codes, logs.owners):
+        left = left - shrunk_means(entry, left, 1 / sizes, pseudo_rows=1)[entry]
+    others = (np.bincount(groups, left)[groups] - left) / np.maximum(sizes - 1, 1)
+    weighted = left * (sizes > 1) / sizes  # Each group counts once.
+    return float(weighted @ others / (weighted @ left or 1))
 
 
 def repeat_weights(logs: TaskLogs, cap: float) -> Array:

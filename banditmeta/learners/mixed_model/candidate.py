@@ -66,11 +66,7 @@ class Candidate:
         return self.with_basis(Residuals(linear, linear.logs.dim, linear.settings.expansion_rows).network())
 
     def with_basis(self, basis: Network | Splines) -> Self:
-        """Refit with this basis expansion, replacing any earlier one.
-
-        Where rewards are nearly free of noise, what is left is the error of the basis. That is alike on near arms, and
-        an agent that took it for independent noise would extrapolate from it with confidence. So σ has a floor.
-        """
+        """Refit with this basis expansion, replacing any earlier one."""
         logs, settings, support = self.linear.logs, self.linear.settings, self.linear.scaler.support
         sample = logs.select(logs.some_tasks(settings.expansion_rows, seed=settings.seed))
         expansion = BasisExpansion.of(basis, sample.features)
@@ -80,10 +76,7 @@ class Candidate:
         expanded = logs.with_features(expansion(logs.features)[:, :-1], logs.schema)
         if support is not None:
             support = np.pad(support, (0, expanded.dim - logs.dim), constant_values=True)
-        noise = self.linear.scaler.reward_scale * np.sqrt(self.linear.parameters.sigma2)
-        fit = fit_population(
-            expanded, self.linear.likelihood, settings, support=support, least_noise=settings.least_noise * noise
-        )
+        fit = fit_population(expanded, self.linear.likelihood, settings, support=support)
         return replace(self.of(fit), linear=self.linear, expansion=expansion)
 
     def with_components(self, count: int | None) -> Self:
@@ -105,7 +98,8 @@ class Candidate:
             return with_mean_reward_of(theta, scaled, self.fit.likelihood, self.fit.scaler)
 
         items = self.fit.items  # A random effect fades as w does, so its variance has the same factor.
-        items = items and replace(items, residual=signal * items.residual, cold_start=signal * items.cold_start)
+        if items and self.fit.likelihood.is_linear:  # Under another link, that would move the mean reward.
+            items = items.times(signal)
         fit = replace(self.fit, items=items)
         return replace(self, fit=fit, components=list(map(drifting, self.components)), drift=drift)
 

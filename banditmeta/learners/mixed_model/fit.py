@@ -28,7 +28,7 @@ from banditmeta.learners.mixed_model.rank import SLACK, most_directions, prune_r
 from banditmeta.learners.mixed_model.shrinkage import error_of_mean, least_tau2, least_variance, shrunk
 from banditmeta.learners.mixed_model.sites import Sites, in_users_units, with_mean_reward_of
 from banditmeta.learners.mixed_model.slate_sites import SlateSites
-from banditmeta.learners.scaler import MIN_NOISE, Scaler
+from banditmeta.learners.scaler import Scaler
 from banditmeta.learners.settings import Settings
 from banditmeta.model.likelihoods import Choice, Likelihood
 from banditmeta.model.model import Component, RandomEffects
@@ -148,11 +148,10 @@ def fit_population(
     rank: int | None = None,
     previous: Prior | None = None,
     support: Mask | None = None,
-    least_noise: float = 0.0,
 ) -> Fit:
     """At that `rank`, or else at the best one. `previous` lends its directions as a start.
 
-    Features outside the `support` get no weight. `least_noise` is a floor of σ, in units of reward.
+    Features outside the `support` get no weight.
     """
     scaler = Scaler.standardised(logs, likelihood, by_active_rows=settings.active_rows).within(support)
     sites = Sites.exact(scaler) if likelihood.is_conjugate else Sites.empty(scaler)
@@ -185,12 +184,6 @@ def fit_population(
         whole = sites.marginal()
         if not sweep:
             maximise, theta = _start(scaler, whole, likelihood, theta, previous, rank, settings)
-            if likelihood.is_linear:
-                least = max(least_noise / scaler.reward_scale, settings.least_noise if items else MIN_NOISE)
-                maximise, theta = (
-                    replace(maximise, least_noise=least),
-                    theta._replace(sigma2=max(theta.sigma2, least**2)),
-                )
             if is_pooled:
                 # μ is fitted under τ's floor, which would else raise the chances of an item with unusual features.
                 tau2 = pooled_tau2(theta.sigma2) * (logs.weight is None)
@@ -221,6 +214,8 @@ def fit_population(
         settled = is_exact or bool(gain < max(count * settings.tolerance**2 / 2, faint))
         step = max(step / 2, LEAST_STEP) if last_gain < gain < np.inf else min(step * RECOVERY, 1)
         last_gain = gain
+        if items and logs.groups is not None:  # The sites held s²/σ² fixed as σ moved, and its next step starts there.
+            items = items.times(aim.sigma2 / theta.sigma2)
         theta = aim if likelihood.is_linear else _toward(theta, aim, step, likelihood, scaler)
         if settled:
             break
@@ -253,7 +248,7 @@ def _with_random_effects(
     if likelihood.is_linear:
         left = theta.sigma2 / _noise_share(sites, likelihood) - items.typical
         left = theta.sigma2 + step * (left - theta.sigma2)
-        theta = theta._replace(sigma2=max(left, theta.sigma2 / 2, settings.least_noise**2))
+        theta = theta._replace(sigma2=max(left, theta.sigma2 / 2, settings.least_item_noise**2))
     return replace(sites, ratios=items.variances[items.items] / theta.sigma2), theta
 
 
@@ -282,6 +277,9 @@ def _start(
         free_sigma=likelihood.is_linear,
         tolerance=settings.tolerance,
     )
+    if scaler.logs.items and settings.random_effects:
+        maximise = replace(maximise, least_noise=settings.least_item_noise)
+        start = start._replace(sigma2=max(start.sigma2, settings.least_item_noise**2))
     if rank == d:
         start = start._replace(L=np.sqrt(variance) * np.eye(d), tau2=0.0)
     elif previous is not None:

@@ -73,6 +73,9 @@ class ItemVariances:
         """The logged rows' mean s²."""
         return float(self.variances[self.items].mean())
 
+    def times(self, factor: float) -> Self:
+        return replace(self, residual=factor * self.residual, cold_start=factor * self.cold_start)
+
     def refitted(
         self, sites: Sites, likelihood: Likelihood, theta: Parameters, shifts: Array, share: float, settings: Settings
     ) -> tuple[Self, float]:
@@ -93,7 +96,7 @@ class ItemVariances:
             most = np.inf if likelihood.is_conjugate else of_means.step(errors=1)
             step, information = min(of_pairs.step(errors=-1), most), of_pairs.information
         # Sites hold only nearby, and what s² gains σ² loses.
-        longest = min(max(self.residual, theta.sigma2 / 2), theta.sigma2 - settings.least_noise**2)
+        longest = min(max(self.residual, theta.sigma2 / 2), theta.sigma2 - settings.least_item_noise**2)
         residual = self.residual + min(step, longest) - (moved.typical - self.typical)
         least = least_variance(float(sites.weight.mean()), theta.sigma2, settings.floor_rows)
         moved = replace(moved, residual=max(residual, least))
