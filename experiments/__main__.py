@@ -79,6 +79,7 @@ def main() -> None:
             continue
         if not options.tables and EXPERIMENTS[name] in (
             *ratings.EXPERIMENTS,
+            mechanisms.mechanisms_on_tables,
             *fashions.ON_TABLES,
             *onboarding.ON_TABLES,
         ):

@@ -1,7 +1,7 @@
 """What each of `auto`'s mechanisms buys."""
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
@@ -10,9 +10,13 @@ import banditmeta as bm
 from banditmeta.learners.settings import Settings
 from banditmeta.simulation.intervals import mean_interval
 from experiments.lab import Lab, named, show
+from experiments.ratings import read
 
 #: A case is drawn so many times, and then the second number of times if its gain is not yet plain.
 FEW_DRAWS, MANY_DRAWS = 10, 60
+#: The real tables on which mechanisms are left out, the splits of each, and the most past tasks.
+TABLES = ["Coat", "verbal aggression", "computer survey", "Parkinson's", "MovieLens small", "Online Retail, quantities"]
+SPLITS, MOST_TASKS = 4, 500
 
 
 def _watch_times(rng: np.random.Generator) -> bm.TaskLogs:
@@ -207,4 +211,42 @@ def mechanisms(lab: Lab) -> None:
     show(pd.DataFrame(rows).T.rename_axis("mechanism"))
 
 
-EXPERIMENTS = [mechanisms]
+def _ablations(lab: Lab) -> list[bm.Method]:
+    """Mechanisms that one setting turns off share a method, which has the first one's name."""
+    found: dict[tuple[object, object], bm.Method] = {}
+    for name, case in _cases().items():
+        if case.protocol == "transfer":
+            found.setdefault((case.lacking, case.policy), bm.Method(name, case.lacking, case.policy))
+    return [bm.Method("auto", bm.Auto(), bm.Hedged()), *list(found.values())[: 1 if lab.quick else None]]
+
+
+def _show_changes(values: pd.DataFrame) -> None:
+    """Each column's paired difference from `auto`'s."""
+    found = {name: mean_interval((own - values["auto"]).dropna().to_numpy()) for name, own in values.items()}
+    rows = {name: {"change": mean, "±": mean - low} for name, (mean, low, _) in found.items() if name != "auto"}
+    show(pd.DataFrame(rows).T.rename_axis("without"), 3)
+
+
+def mechanisms_in_survey(lab: Lab) -> None:
+    """How the survey's mean gap changes without each mechanism"""
+    worlds = [6, 7] if lab.quick else 60
+    found = bm.survey(_ablations(lab), worlds=worlds, jobs=lab.jobs, progress=False).worlds()
+    gaps = found.pivot_table("gap", "world", "method")
+    _show_changes(gaps[[method.name for method in _ablations(lab)]])
+
+
+def mechanisms_on_tables(lab: Lab) -> None:
+    """How the logarithm of the regret on six real tables changes without each mechanism"""
+    rows = {}
+    for name in lab.grid(TABLES):
+        logs = read(lab, name)
+        table = bm.Table(logs, past_tasks=min(MOST_TASKS, logs.n_tasks * 4 // 5))
+        for seed in lab.seeds(SPLITS):
+            play = partial(bm.compare, table, repeats=1, seed=seed, progress=False)
+            past = logs.select(ids=play(["random"]).world(0).logs.task_ids)
+            methods = [replace(method, learner=method.learner.fit(past)) for method in _ablations(lab)]
+            rows[name, seed] = np.log(play(methods).summary().set_index("method")["regret"])
+    _show_changes(pd.DataFrame(rows).T)
+
+
+EXPERIMENTS = [mechanisms, mechanisms_in_survey, mechanisms_on_tables]

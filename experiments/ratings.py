@@ -25,6 +25,10 @@ def _tables(folder: Path) -> dict[str, tuple[str, dict]]:
             "ml-latest-small/ratings.csv",
             {"task": "userId", "reward": "rating", "item": "movieId", "time": "timestamp"},
         ),
+        "Online Retail, quantities": (
+            "retail/purchases.csv.gz",
+            {"task": "customer", "reward": "quantity", "item": "product", "ignore": ["time"]},
+        ),
         "Jester": ("jester.csv.gz", {**ids, "item": "joke"}),
         "1M, ids": ("ml-1m/ratings.csv.gz", {**ids, "item": "film"}),
         "1M, films": ("ml-1m/ratings.csv.gz", {**ids, "item": "film", **both}),
@@ -32,7 +36,7 @@ def _tables(folder: Path) -> dict[str, tuple[str, dict]]:
     }
 
 
-def _read(lab: Lab, name: str) -> bm.TaskLogs:
+def read(lab: Lab, name: str) -> bm.TaskLogs:
     file, options = _tables(lab.tables)[name]
     return bm.read_logs(lab.tables / file, **options)
 
@@ -41,7 +45,7 @@ def ratings(lab: Lab) -> None:
     """Regret on each real table, and in its first three rounds"""
     table = {}
     for name in lab.grid(list(_tables(lab.tables))):
-        logs = _read(lab, name)
+        logs = read(lab, name)
         by_item = ["item-mean"] if logs.items else []
         methods = ["random", *by_item, "no-transfer", "pooled", "empirical-bayes", "hedged", "auto"]
         repeats = len(lab.seeds(10 if logs.n_rows < 50_000 else 3))
@@ -53,7 +57,7 @@ def ratings(lab: Lab) -> None:
 
 def coat(lab: Lab) -> None:
     """The mean rating of each user's best three among 16 random coats, after the coats that they chose"""
-    logs, drawn, table = _read(lab, "Coat"), pd.read_csv(lab.tables / "coat/random.csv"), {}
+    logs, drawn, table = read(lab, "Coat"), pd.read_csv(lab.tables / "coat/random.csv"), {}
     chosen, users = (pd.read_csv(lab.tables / f"coat/{name}.csv", index_col="user") for name in ("chosen", "users"))
     for name, learner in {
         "item-mean": bm.ItemMean(),
