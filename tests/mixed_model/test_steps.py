@@ -19,7 +19,7 @@ from banditmeta.learners.mixed_model.profiles import LAMBDAS, profile_effect
 from banditmeta.learners.mixed_model.sites import Sites, with_mean_reward_of
 from banditmeta.learners.scaler import Scaler
 from banditmeta.learners.settings import Settings
-from banditmeta.model.likelihoods import Bernoulli, Normal
+from banditmeta.model.likelihoods import Bernoulli, Count, Normal
 
 
 @pytest.fixture
@@ -198,3 +198,15 @@ def test_under_drift_a_random_effect_gets_back_the_variance_that_passed_for_nois
     logs = bm.TaskLogs.from_frame(frame, task="user", item="item", reward="stars", time="at")
     prior = bm.Auto(drift=0.3, half_life=np.inf).fit(logs)
     assert prior.model.random_effects.variances[:-1].mean() == pytest.approx(1, rel=0.2)
+
+
+def test_long_tasks_far_from_the_mean_do_not_throw_a_fit_of_counts(rng):
+    task = np.repeat(np.arange(104), np.append(np.full(100, 30), np.full(4, 1000)))
+    levels = np.append(rng.standard_normal(100), [5, 4, -3, -4])
+    X = np.column_stack([np.ones(len(task)), rng.standard_normal(len(task))])
+    y = rng.poisson(np.exp(2 + levels[task] + X[:, 1] / 2) * rng.gamma(5, 1 / 5, len(task)))
+    fit = fit_population(bm.TaskLogs(task, X, y), Count.for_rewards(y), Settings())
+    found = fit.scaler.to_original(fit.component(fit.optimum.parameters))
+    assert fit.optimum.converged
+    assert fit.likelihood.dispersion == pytest.approx(1 / 5, rel=0.15)
+    assert found.mean + np.array([np.log(fit.likelihood.unit), 0]) == pytest.approx([2 + levels.mean(), 0.5], abs=0.1)

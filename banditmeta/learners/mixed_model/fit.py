@@ -301,9 +301,11 @@ def _toward(start: Parameters, aim: Parameters, step: float, likelihood: Likelih
     """That share of the way to `aim`, or less if it would leave the trust region: sites hold only nearby."""
     moment = scaler.typical_arm.moment
     change = aim.mean - start.mean
-    deviations = [np.sqrt(np.vdot(theta.covariance, moment)) for theta in (start, aim)]
-    distance = max(float(np.sqrt(change @ moment @ change)), abs(deviations[1] - deviations[0]), TRUST_RADIUS)
-    share = min(step, TRUST_RADIUS / distance)
+    share = min(step, TRUST_RADIUS / max(float(np.sqrt(change @ moment @ change)), TRUST_RADIUS))
+    old, new = (float(np.vdot(theta.covariance, moment)) for theta in (start, aim))
+    widest = (np.sqrt(old) + TRUST_RADIUS) ** 2
+    if new > widest:
+        share = min(share, (widest - old) / (new - old))
     moved = start._replace(mean=start.mean + share * change)
     # The covariance goes the same share of the way, as far as the aim's rank can hold it.
     L = aim.L

@@ -28,6 +28,8 @@ from banditmeta.model.likelihoods.quadrature import COARSE, expectation
 ROWS_AT_ONCE = 4096
 #: The most that the intercept moves to keep a mean reward.
 MOST_SHIFT = 5.0
+#: How far from its cavity a site holds. On a logistic curve, Newton's method converges once its steps are no longer.
+REACH = 2.0
 
 
 class Cavities(NamedTuple):
@@ -188,7 +190,22 @@ class Sites:
             correction = Overdispersion.of(scaler, slope, curvature)
         natural_mean = step * weight * mean + (1 - step) * self.weight * self.mean
         weight = step * weight + (1 - step) * self.weight
-        return likelihood, replace(self, weight=weight, mean=natural_mean / weight, correction=correction)
+        sites = replace(self, weight=weight, mean=natural_mean / weight, correction=correction)
+        return likelihood, sites.within_reach(cavities.mean + cavities.variance * slope, theta, shifts)
+
+    def within_reach(self, start: Array, theta: Parameters, shifts: Array) -> "Sites":
+        """With shorter steps for the tasks whose sites would together take some η beyond the `REACH` of its `start`.
+
+        Far from its reward, a row's log-likelihood is a straight line. Its site then pulls, and nothing stops it, so
+        each sweep would throw a long task further than the last. As in the Levenberg-Marquardt method, such a task's
+        sites keep their slope at the start, and gain curvature. At the fixed point no task moves, so none is changed.
+        """
+        logs = self.scaler.logs
+        times = np.maximum(np.abs(self.mean - start) / REACH, 1)
+        at_risk = np.unique(logs.owners[times > 1])
+        is_far = np.abs(self.posteriors(theta, shifts, at_risk)[0] - start) > REACH
+        times = np.where(np.logical_or.reduceat(is_far, logs.starts)[logs.owners], times, 1)
+        return replace(self, weight=self.weight * times, mean=start + (self.mean - start) / times)
 
     def with_fresh_intercept(
         self, likelihood: Likelihood, theta: Parameters, shifts: Array, settings: Settings
