@@ -43,6 +43,8 @@ def test_cavities_the_marginal_likelihood_and_the_residual_variances_score(items
     found = sites.cavities(theta, np.zeros((3, 4)))
     assert found.mean == pytest.approx(z - g / P.diagonal())
     assert found.variance == pytest.approx(1 / P.diagonal() - 0.7 / sites.weight)
+    [(rows, unexplained)] = sites.unexplained_features(theta)
+    assert unexplained == pytest.approx((P @ X / P.diagonal()[:, None])[rows])
     log_likelihood = sites.log_jacobian() + np.log(sites.weight).sum() / 2 - sites.marginal().loss(theta)[0]
     assert log_likelihood == pytest.approx(multivariate_normal(mean, C).logpdf(z))
     if logs.groups is not None:

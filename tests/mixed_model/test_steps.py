@@ -80,7 +80,8 @@ def test_with_overdispersion_single_rows_do_not_widen_the_population(make_logs, 
     scaler, theta = Scaler(logs, np.eye(4), np.ones(4), 1.0), theta._replace(sigma2=1.0)
     X = logs.features
     curvature = 1 / (1 + np.vecdot(X @ theta.covariance, X))
-    correction = Overdispersion.of(scaler, curvature * (logs.reward - X @ theta.mean), curvature)
+    slope = curvature * (logs.reward - X @ theta.mean)
+    correction = Overdispersion.of(Sites.exact(scaler).unexplained_features(theta), (slope**2 - curvature) / 2)
     plain, corrected = (MarginalLikelihood(Blocks.stack(logs, orthogonal=True), own) for own in (None, correction))
     assert plain.loss(theta)[1].tau2 < -10
     loss, gradient = corrected.loss(theta)
@@ -210,3 +211,12 @@ def test_long_tasks_far_from_the_mean_do_not_throw_a_fit_of_counts(rng):
     assert fit.optimum.converged
     assert fit.likelihood.dispersion == pytest.approx(1 / 5, rel=0.15)
     assert found.mean + np.array([np.log(fit.likelihood.unit), 0]) == pytest.approx([2 + levels.mean(), 0.5], abs=0.1)
+
+
+def test_overdispersion_does_not_hide_how_long_tasks_differ(rng):
+    task, tastes = np.repeat(np.arange(40), 300), rng.normal(0, 0.7, 40)
+    X = np.column_stack([np.ones(len(task)), rng.standard_normal(len(task))])
+    y = rng.poisson(rng.lognormal(2 + tastes[task] * X[:, 1], 0.6))
+    fit = fit_population(bm.TaskLogs(task, X, y), Count.for_rewards(y), Settings())
+    found = fit.scaler.to_original(fit.component(fit.parameters))
+    assert np.linalg.norm(found.factor[1]) == pytest.approx(tastes.std(), rel=0.1)

@@ -5,12 +5,12 @@ Let a row have the slope g and the curvature κ at its cavity. A task's score fo
 Each correction adds a term to an average row's loss, and tells its gradients in L and τ².
 """
 
+from collections.abc import Iterable
 from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 
-from banditmeta._support.checks import Array
-from banditmeta.data.batches import row_batches
+from banditmeta._support.checks import Array, Indices
 from banditmeta.learners.scaler import Scaler
 
 #: The curvature is measured on about this many rows.
@@ -83,20 +83,18 @@ class Overdispersion(NamedTuple):
 
     If dear items pay more unevenly than the likelihood says, their rows would pass for tasks that differ on them, and
     the mean would be fitted to the typical reward. So the loss gets tr(GΣ), for the positive part G of the rows' mean
-    of (g² − κ)/2·xxᵀ. Only rows of one task that vary together then show that tasks differ.
+    of (g² − κ)/2·x̃x̃ᵀ. Only rows of one task that vary together then show that tasks differ.
+
+    While directions are added, x̃ is x, as it is where Σ is zero. That would keep long tasks far too close together. So
+    afterwards x̃ is what a task's other rows leave of x.
     """
 
     G: Array
 
     @classmethod
-    def of(cls, scaler: Scaler, slope: Array, curvature: Array) -> Self:
-        scores = (slope**2 - curvature) / (2 * len(slope))
-        scores *= scaler.logs.row_weights
-        G = np.zeros((scaler.dim, scaler.dim))
-        for rows in row_batches(scaler.logs):
-            X = scaler.logs.features[rows] @ scaler.forward
-            G += X.T * scores[rows] @ X
-        return cls(_positive_part(G))
+    def of(cls, batches: Iterable[tuple[Indices | slice, Array]], scores: Array) -> Self:
+        """The `batches` hold rows and their x̃. The `scores` are each row's weight times (g² − κ)/2."""
+        return cls(_positive_part(np.asarray(sum(X.T * scores[rows] @ X for rows, X in batches)) / len(scores)))
 
     def loss(self, L: Array, tau2: float) -> tuple[float, Array, float]:
         trace = float(np.trace(self.G))

@@ -180,7 +180,7 @@ def fit_population(
 
         if not likelihood.is_conjugate:
             progress("Fitting the likelihood", sweep)
-            likelihood, sites = sites.updated(likelihood, theta, shifts, step, settings)
+            likelihood, sites = sites.updated(likelihood, theta, shifts, step, settings, is_late=sweep >= RANK_SWEEPS)
         whole = sites.marginal()
         if not sweep:
             maximise, theta = _start(scaler, whole, likelihood, theta, previous, rank, settings)

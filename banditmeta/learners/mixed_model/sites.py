@@ -4,16 +4,16 @@ A row's *site* is the Gaussian row that stands in for it. Its *cavity* is the be
 and the sites of its task's other rows. The likelihood makes each site from the cavity, as in expectation propagation.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import brentq
 
-from banditmeta._support.checks import Array, Indices
+from banditmeta._support.checks import Array, Indices, Mask
 from banditmeta._support.linalg import ridge_posterior
-from banditmeta.data.batches import padded_rows, similar_tasks
+from banditmeta.data.batches import padded_rows, row_batches, similar_tasks
 from banditmeta.learners.blocks import Blocks, project
 from banditmeta.learners.mixed_model.corrections import Correction, CurvatureCorrection, Overdispersion
 from banditmeta.learners.mixed_model.groups import Groups
@@ -40,6 +40,19 @@ class Cavities(NamedTuple):
 
     def of(self, rows: Indices) -> "Cavities":
         return Cavities(self.mean[rows], self.variance[rows])
+
+
+class _Batch(NamedTuple):
+    """Some `tasks`, padded to one length. Given its task's sites, a row's η has the variance ‖Z‖² + `left`."""
+
+    tasks: Indices
+    rows: Indices
+    mask: Mask
+    X: Array
+    precision: Array
+    groups: Groups
+    Z: Array
+    left: Array
 
 
 def in_users_units(
@@ -102,38 +115,64 @@ class Sites:
         groups = Groups(self.scaler.logs.groups, self.weight, self.ratios)
         return float(np.sum(np.log1p(-groups.gamma) * self.weight / groups.total) / 2)
 
-    def posteriors(self, theta: Parameters, shifts: Array, tasks: Indices | None = None) -> tuple[Array, Array, Array]:
-        """The mean and variance of each row's η given its task's sites, and the variance of its group's mean η.
+    def _batches(self, theta: Parameters, tasks: Indices) -> Iterator[_Batch]:
+        """A task has Xw = Xμ + Zα, for a root of Σ in Z = X·root and α ~ N(0, I).
 
-        They are of all rows, or only of some `tasks`' rows with NaN for the others. `shifts` (T, d) add to each task's
-        mean. A task has Xw = Xμ + Zα, for a root of Σ in Z = X·root and α ~ N(0, I). With the sites' precisions in Λ,
-        α has the posterior precision I + ZᵀΛZ, once the random effects are taken out of Z.
+        With the sites' precisions in Λ, α has the posterior precision I + ZᵀΛZ, once the random effects are taken out
+        of Z.
         """
-        logs, forward = self.scaler.logs, self.scaler.forward
-        tasks = np.arange(logs.n_tasks) if tasks is None else tasks
+        logs = self.scaler.logs
         ratios = np.zeros(logs.n_rows) if self.ratios is None else self.ratios
-        root = forward @ theta.root
-        means = (theta.mean + shifts) @ forward.T
-        m, v, of_group = np.full((3, logs.n_rows), np.nan)
+        root = self.scaler.forward @ theta.root
         for positions in similar_tasks(logs.counts[tasks], logs.dim):
             rows, mask = padded_rows(logs, tasks[positions])
             X = logs.features[rows]
             Z = project(X, root)
             if Z.shape[1] < Z.shape[2]:  # Only ZZᵀ matters, and a short task's has a smaller root.
                 Z = np.asarray(np.linalg.qr(Z.mT, mode="r")).mT
-            before = np.matvec(X, means[tasks[positions]])
-            residual = self.mean[rows] - before
             precision = self.weight[rows] * mask / theta.sigma2
             groups = Groups(None if logs.groups is None else logs.groups[rows], self.weight[rows] * mask, ratios[rows])
-            R, weighted = ridge_posterior(groups.less_mean(Z, groups.theta), precision)
-            alpha = np.vecmat(np.vecmat(groups.less_mean(residual, groups.theta), weighted), R)
+            R = ridge_posterior(groups.less_mean(Z, groups.theta), precision)[0]
             Z = groups.less_mean(Z, groups.gamma) @ R
             left = (1 - groups.gamma) * ratios[rows] * theta.sigma2
+            yield _Batch(tasks[positions], rows, mask, X, precision, groups, Z, left)
+
+    def posteriors(self, theta: Parameters, shifts: Array, tasks: Indices | None = None) -> tuple[Array, Array, Array]:
+        """The mean and variance of each row's η given its task's sites, and the variance of its group's mean η.
+
+        They are of all rows, or only of some `tasks`' rows with NaN for the others. `shifts` (T, d) add to each task's
+        mean.
+        """
+        logs = self.scaler.logs
+        means = (theta.mean + shifts) @ self.scaler.forward.T
+        m, v, of_group = np.full((3, logs.n_rows), np.nan)
+        batches = self._batches(theta, np.arange(logs.n_tasks) if tasks is None else tasks)
+        for owners, rows, mask, X, precision, groups, Z, left in batches:
+            before = np.matvec(X, means[owners])
+            residual = self.mean[rows] - before
+            alpha = np.vecmat(precision * residual, Z)
             m[rows[mask]] = (before + np.matvec(Z, alpha) + groups.gamma * groups.mean(residual))[mask]
             v[rows[mask]] = (np.vecdot(Z, Z) + left)[mask]
             if logs.groups is not None:
                 of_group[rows[mask]] = (np.sum(groups.mean(Z) ** 2, axis=2) + left)[mask]
         return m, v, v if logs.groups is None else of_group
+
+    def unexplained_features(self, theta: Parameters) -> Iterator[tuple[Indices, Array]]:
+        """Batches of rows, with their x̃: a change δΣ changes the variance of a row's cavity by x̃ᵀ·δΣ·x̃.
+
+        x̃ is what the cavity's mean would leave of x, were the features the sites' means. A task's only row has x̃ = x.
+        In a long task, the other rows tell w, and x̃ is small.
+        """
+        for _, rows, mask, X, precision, groups, Z, left in self._batches(theta, np.arange(self.scaler.logs.n_tasks)):
+            X = project(X, self.scaler.forward)
+            unexplained = groups.less_mean(X, groups.gamma) - Z @ (Z.mT * precision[:, None] @ X)
+            leverage = self._leverage((np.vecdot(Z, Z) + left)[mask], rows[mask], theta)
+            yield rows[mask], unexplained[mask] / (1 - leverage[:, None])
+
+    def _leverage(self, variance: Array, rows: Indices | slice, theta: Parameters) -> Array:
+        """λv, for at most one copy of each row."""
+        precision = self.weight[rows] / np.maximum(self.row_weights[rows], 1) / theta.sigma2
+        return np.asarray(np.minimum(variance * precision, 1 - 1e-9))
 
     def cavities(self, theta: Parameters, shifts: Array, tasks: Indices | None = None) -> Cavities:
         """Taking its own site, of the mean z and the precision λ = weight/σ², out of a posterior N(m, v) leaves
@@ -141,7 +180,7 @@ class Sites:
         variance = v/(1 − λv)        mean = (m − λv·z)/(1 − λv)
         """
         m, v, _ = self.posteriors(theta, shifts, tasks)
-        leverage = np.minimum(v * self.weight / np.maximum(self.row_weights, 1) / theta.sigma2, 1 - 1e-9)
+        leverage = self._leverage(v, slice(None), theta)
         return Cavities((m - leverage * self.mean) / (1 - leverage), v / (1 - leverage))
 
     def on_levels(self, theta: Parameters, shifts: Array) -> tuple[Array, Array]:
@@ -164,16 +203,22 @@ class Sites:
         return Site(weight, (mean - scaler.offset) / scaler.reward_scale)
 
     def updated(
-        self, likelihood: Likelihood, theta: Parameters, shifts: Array, step: float, settings: Settings
+        self,
+        likelihood: Likelihood,
+        theta: Parameters,
+        shifts: Array,
+        step: float,
+        settings: Settings,
+        is_late: bool = False,
     ) -> tuple[Likelihood, "Sites"]:
         """One sweep: the likelihood's own parameters, and then every site at once, from the present cavities.
 
         Under a non-linear link, a task's sites may overshoot together. So their natural parameters go only the share
-        `step` of their way.
+        `step` of their way. A sweep `is_late` once no more directions are added.
         """
-        scaler = self.scaler
+        scaler, logs = self.scaler, self.scaler.logs
         cavities = self.cavities(theta, shifts)
-        sample = np.flatnonzero(scaler.logs.some_tasks(settings.sample_rows, seed=settings.seed)[scaler.logs.owners])
+        sample = np.flatnonzero(logs.some_tasks(settings.sample_rows, seed=settings.seed)[logs.owners])
         shown = in_users_units(scaler, sample, cavities.of(sample), theta.sigma2)
         likelihood = likelihood.refitted(*shown, centred=scaler.intercept is not None)
         single, mean = self.of_one_row(likelihood, cavities, theta.sigma2)
@@ -187,7 +232,9 @@ class Sites:
         if settings.corrections and likelihood.is_exhaustive:
             correction = CurvatureCorrection.of(scaler, theta.covariance, slope, curvature, settings.seed)
         elif settings.corrections:
-            correction = Overdispersion.of(scaler, slope, curvature)
+            features = ((rows, logs.features[rows] @ scaler.forward) for rows in row_batches(logs))
+            batches = self.unexplained_features(theta) if is_late else features
+            correction = Overdispersion.of(batches, self.row_weights * (slope**2 - curvature) / 2)
         natural_mean = step * weight * mean + (1 - step) * self.weight * self.mean
         weight = step * weight + (1 - step) * self.weight
         sites = replace(self, weight=weight, mean=natural_mean / weight, correction=correction)

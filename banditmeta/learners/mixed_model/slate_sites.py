@@ -51,7 +51,13 @@ class SlateSites(Sites):
         return MarginalLikelihood(Blocks.stack(rows, self.scaler.forward, self.mean, self.weight, orthogonal=True))
 
     def updated(
-        self, likelihood: Likelihood, theta: Parameters, shifts: Array, step: float, settings: Settings
+        self,
+        likelihood: Likelihood,
+        theta: Parameters,
+        shifts: Array,
+        step: float,
+        settings: Settings,
+        is_late: bool = False,
     ) -> tuple[Likelihood, "SlateSites"]:
         sites = self
         for _ in range(PASSES):
