@@ -208,3 +208,15 @@ def test_rows_are_recognised_whether_their_ids_came_as_numbers_or_as_text(user):
         for own in (frame, frame.astype({"user": str}))
     )
     assert known_rows(text, lots_of(numbers)).all()
+
+
+def test_one_keen_user_with_many_rows_counts_as_one_user(rng):
+    def clicks(rows, levels):
+        task = np.repeat(np.arange(len(rows)), rows)
+        X = np.column_stack([np.ones(len(task)), rng.normal(0, 0.5, len(task))])
+        return bm.TaskLogs(task, X, rng.logistic(size=len(task)) < levels[task] + X[:, 1] - 4)
+
+    prior = bm.Auto().fit(clicks([30] * 300, rng.standard_normal(300)))
+    updated = prior.updated(clicks([30] * 30 + [2000], np.append(rng.standard_normal(30), 5)))
+    before, after = (bm.BayesGreedy().start(own).predict(np.array([[1.0, 0]])) for own in (prior, updated))
+    assert after == pytest.approx(before, rel=0.2)

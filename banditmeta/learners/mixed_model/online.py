@@ -63,7 +63,8 @@ class NewRows:
         offsets = offsets + np.log(self.miss_weight)
         cavities = self.sites.cavities(self.theta, self.shifts)
         weight, mean = self._sites_from(cavities._replace(mean=cavities.mean + offsets))
-        self.sites = replace(self.sites, weight=weight * self.sites.row_weights, mean=mean - offsets)
+        sites = replace(self.sites, weight=weight * self.sites.row_weights, mean=mean - offsets)
+        self.sites = sites if self.likelihood.is_linear else sites.within_reach(cavities, self.theta, self.shifts)
 
     def _sites_from(self, cavities: Cavities) -> tuple[Array, Array]:
         weight, mean = self.sites.of_one_row(self.likelihood, cavities, self.theta.sigma2)

@@ -238,16 +238,18 @@ class Sites:
         natural_mean = step * weight * mean + (1 - step) * self.weight * self.mean
         weight = step * weight + (1 - step) * self.weight
         sites = replace(self, weight=weight, mean=natural_mean / weight, correction=correction)
-        return likelihood, sites.within_reach(cavities.mean + cavities.variance * slope, theta, shifts)
+        return likelihood, sites.within_reach(cavities, theta, shifts)
 
-    def within_reach(self, start: Array, theta: Parameters, shifts: Array) -> "Sites":
-        """With shorter steps for the tasks whose sites would together take some η beyond the `REACH` of its `start`.
+    def within_reach(self, cavities: Cavities, theta: Parameters, shifts: Array) -> "Sites":
+        """With shorter steps for the tasks whose sites would together take some η further than the `REACH`.
 
         Far from its reward, a row's log-likelihood is a straight line. Its site then pulls, and nothing stops it, so
         each sweep would throw a long task further than the last. As in the Levenberg-Marquardt method, such a task's
-        sites keep their slope at the start, and gain curvature. At the fixed point no task moves, so none is changed.
+        sites keep their slope where they were made, and gain curvature. At the fixed point no task moves, so none is changed.
         """
         logs = self.scaler.logs
+        pull = cavities.variance * self.weight / np.maximum(self.row_weights, 1)
+        start = (cavities.mean + pull * self.mean) / (1 + pull)  # Where its own site alone takes each η.
         times = np.maximum(np.abs(self.mean - start) / REACH, 1)
         at_risk = np.unique(logs.owners[times > 1])
         is_far = np.abs(self.posteriors(theta, shifts, at_risk)[0] - start) > REACH
