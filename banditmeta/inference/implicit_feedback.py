@@ -39,14 +39,12 @@ def implicit_posterior(
     """
     M, _, k = roots.shape
     n = np.count_nonzero(counted, axis=1)
-    # They are only a sample, and single precision halves the time.
-    negatives, weights = negatives.astype(np.float32), weights.astype(np.float32)
 
     def at(u: Array, tasks: Indices) -> tuple[Array, Array, Array]:
         """The log-posterior, the negatives' p, and the chosen items' η."""
         w = means[tasks] + np.matvec(roots[tasks], u)
-        p, eta = logistic(w.astype(np.float32) @ negatives.T), np.matvec(chosen[tasks], w)
-        log_likelihood = -np.vecdot(softplus(-eta), counted[tasks]) - n[tasks] * np.log(p @ weights, dtype=float)
+        p, eta = logistic(w @ negatives.T), np.matvec(chosen[tasks], w)
+        log_likelihood = -np.vecdot(softplus(-eta), counted[tasks]) - n[tasks] * np.log(p @ weights)
         return log_likelihood - np.vecdot(u, u) / 2, p, eta
 
     u, precision, moving = np.zeros((M, k)), np.empty((M, k, k)), np.arange(M)
@@ -70,8 +68,14 @@ def implicit_posterior(
 
 
 def _moments_of_scores(p: Array, negatives: Array, weights: Array) -> tuple[Array, Array]:
-    """E s (M, d) and Cov s (M, d, d), from each task's p of the negatives."""
+    """E s (M, d) and Cov s (M, d, d), from each task's p of the negatives. Tasks that start alike share one."""
+    p = p[:1] if (p == p[0]).all() else p
     shares = weights * p / (p @ weights)[:, None]
     mean = shares * (1 - p) @ negatives
-    scaled = (negatives * own[:, None] for own in np.sqrt(shares) * (1 - p))  # Each stays in the cache.
-    return mean, np.array([X.T @ X for X in scaled], dtype=float) - mean[:, :, None] * mean[:, None]
+    # Single precision halves the time. It costs few digits if x is centred, and the centre's terms are added after.
+    centre = weights @ negatives / weights.sum()
+    centred = (negatives - centre).astype(np.float32)
+    squares = shares * (1 - p) ** 2
+    scaled = (centred * own[:, None] for own in np.sqrt(squares, dtype=np.float32))  # Each stays in the cache.
+    cross = (squares @ negatives - squares.sum(axis=1, keepdims=True) * centre / 2)[:, :, None] * centre
+    return mean, np.array([X.T @ X for X in scaled]) + cross + cross.mT - mean[:, :, None] * mean[:, None]

@@ -245,7 +245,7 @@ class Sites:
 
         Far from its reward, a row's log-likelihood is a straight line. Its site then pulls, and nothing stops it, so
         each sweep would throw a long task further than the last. As in the Levenberg-Marquardt method, such a task's
-        sites keep their slope where they were made, and gain curvature. At the fixed point no task moves, so none is changed.
+        sites keep their slope where they were made, and gain curvature. At the fixed point, none is changed.
         """
         logs = self.scaler.logs
         pull = cavities.variance * self.weight / np.maximum(self.row_weights, 1)
