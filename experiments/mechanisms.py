@@ -167,6 +167,7 @@ def _cases() -> dict[str, Case]:
     five = bm.Gaussian(dim=20, past_tasks=5, new_tasks=100)
     short = bm.Gaussian(dim=30, past_tasks=30, past_rounds=5, new_tasks=100)
     wild = bm.Gaussian(dim=10, past_tasks=30, outliers=0.1, new_tasks=100)
+    plain = bm.Gaussian(dim=10, new_tasks=100)
     gaussian, linear = bm.Auto(likelihood="gaussian"), bm.Auto(representation="linear")
     arms = few("independent-arms", past_tasks=15, past_rounds=60, rounds=60, logging_policy="linucb")
     shop = bm.RandomWorld(offer="item ids", arms=5, dim=5, rewards="normal", logs="many short tasks", rounds=20)
@@ -177,6 +178,10 @@ def _cases() -> dict[str, Case]:
         "leaving out wild tasks": Case("3 wild tasks of 30", wild, without(wild_tasks=False)),
         "Student's t": Case("heavy-tails", few("heavy-tails"), gaussian),
         "Bernoulli": Case("clicks", few("clicks"), gaussian),
+        "cumulative logits": Case(
+            "mostly five stars", replace(plain, likelihood="ordinal", signal=2, level=2.0), gaussian
+        ),
+        "the negative binomial": Case("counts", replace(plain, likelihood="count", level=0.0), gaussian),
         "Tweedie": Case("revenue", revenue, gaussian),
         "the overdispersion correction": Case("dear items", DearItems(), without(corrections=False)),
         "the curvature correction": Case(

@@ -136,3 +136,9 @@ def test_a_fit_on_too_few_features_is_far_behind_and_one_on_enough_is_not():
     matters = np.argsort(-whole.fit.parameters.covariance.diagonal())
     enough, too_few = (whole.with_support(np.isin(range(12), matters[:count])).fit for count in (4, 2))
     assert (enough.is_far_behind(whole.fit), too_few.is_far_behind(whole.fit)) == (False, True)
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_stars_without_an_intercept_are_fitted_by_their_thresholds(seed):
+    prior = bm.Auto().fit(bm.Gaussian(dim=10, rank=3, likelihood="ordinal").sample(seed).logs)
+    assert (prior.likelihood, prior.rank, prior.diagnostics["support"]) == ("ordinal", 3, None)

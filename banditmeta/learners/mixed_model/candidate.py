@@ -50,9 +50,10 @@ class Candidate:
         return likelihood.gain_over_normal(*cavities) > settings.penalty_per_parameter * TESTED_PARAMETERS
 
     def with_likelihood(self, likelihood: Likelihood, logs: TaskLogs | None = None) -> Self:
-        """Refit under another likelihood, and perhaps on other logs."""
+        """Refit under another likelihood, and perhaps on other logs. Another link gets all the features back."""
         fit = self.fit
-        return self.of(fit_population(logs or fit.logs, likelihood, fit.settings, support=fit.scaler.support))
+        support = fit.scaler.support if likelihood.is_linear else None
+        return self.of(fit_population(logs or fit.logs, likelihood, fit.settings, support=support))
 
     def with_support(self, support: Mask) -> Self:
         """Refit on some of the features."""

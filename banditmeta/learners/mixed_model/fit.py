@@ -213,7 +213,7 @@ def fit_population(
         faint = settings.penalty_per_row * logs.n_rows * likelihood.is_linear
         settled = is_exact or bool(gain < max(count * settings.tolerance**2 / 2, faint))
         step = max(step / 2, LEAST_STEP) if last_gain < gain < np.inf else min(step * RECOVERY, 1)
-        last_gain = gain
+        last_gain = np.inf if sweep + 1 == RANK_SWEEPS else gain  # The first late sweep may have another aim.
         if items and logs.groups is not None:  # The sites held s²/σ² fixed as σ moved, and its next step starts there.
             items = items.times(aim.sigma2 / theta.sigma2)
         theta = aim if likelihood.is_linear else _toward(theta, aim, step, likelihood, scaler)

@@ -105,11 +105,14 @@ class Ordinal(Likelihood):
         return replace(self, thresholds=tuple(np.append(moved[0], gaps).cumsum()))
 
     def gain_over_normal(self, y: Array, mean: Array, variance: Array, noise: float) -> float:
-        """That of a cubic in the predictions over a straight line, where both stay on the scale."""
+        """That of a cubic in the predictions, kept on the scale, over those themselves.
+
+        Where the features have no intercept, the predictions miss even the mean, which the thresholds would fit.
+        """
         y, mean = y.clip(*self.bounds), mean.clip(*self.bounds)
-        powers = np.vander((mean - mean.mean()) / (mean.std() or 1), 4, increasing=True)
-        linear, cubic = (np.sum((y - X @ np.linalg.lstsq(X, y)[0]) ** 2) + LEAST_GAP for X in (powers[:, :2], powers))
-        return float(len(y) * np.log(linear / cubic) / 2)
+        powers = np.vander((mean - mean.mean()) / (mean.std() or 1), 4)
+        before, after = (np.sum((y - own) ** 2) + LEAST_GAP for own in (mean, powers @ np.linalg.lstsq(powers, y)[0]))
+        return float(len(y) * np.log(before / after) / 2)
 
     def _edges(self, levels: Indices) -> tuple[Array, Array]:
         """The thresholds below and above the values at these positions."""
