@@ -167,7 +167,7 @@ def top_ten(model: Any, world: Any, liked: float) -> tuple[float, float]:
 def main() -> None:
     if not (folder := os.environ.get("BANDITMETA_DATA")):
         return
-    header("data", "method", "tuned", "regret", "less `auto`'s", "fit (s)", "top 10 (ms)", "precision at 10")
+    header("data", "method", "tuned", "regret", "minus `auto`'s", "fit (s)", "top 10 (ms)", "precision at 10")
     for name, file, item, liked in (("1M", "ml-1m/ratings.csv.gz", "film", 4), ("Jester", "jester.csv.gz", "joke", 5)):
         logs = bm.read_logs(Path(folder, file), task="user", reward="rating", item=item)
         world, trial = bm.Table(logs).sample(0), bm.Table(logs).sample_within_past(0, 1)
