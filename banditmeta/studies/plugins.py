@@ -8,6 +8,7 @@ import sysconfig
 import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from importlib import invalidate_caches
 from importlib.util import resolve_name
 from io import BytesIO
@@ -142,6 +143,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, value: Any) -> Any:
         if forwards(value):
             return object.__new__, (type(value),), vars(value), None, None, _fill
+        if type(value) is cached_property:  # Before Python 3.12 it holds a lock.
+            return cached_property, (value.func,), {"attrname": value.attrname}
         return super().reducer_override(value)
 
 

@@ -23,11 +23,15 @@ environment = {kind = "table", data = "logs.csv", task = "user", reward = "y", a
 """
 POLICY = """
 import time
+from functools import cached_property
 import banditmeta as bm
 from pause import SECONDS
 class Slow:
+    @cached_property
+    def seconds(self):
+        return SECONDS
     def start(self, prior, rng=None):
-        time.sleep(SECONDS)
+        time.sleep(self.seconds)
         return bm.LinTS().start(prior, rng=rng)
 """
 
