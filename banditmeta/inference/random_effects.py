@@ -255,6 +255,10 @@ class ItemPosterior(Posterior):
         if implicit is None:
             return super().observe_implicit(arms)
         is_new = self.statistics.newly_chosen(arms.numbers)
+        # The new items alone, by number: a sum's rounding depends on its order, and a set of choices has none.
+        order = np.lexsort((arms.numbers, ~is_new))[:, : is_new.sum(axis=1).max(initial=0)]
+        new = np.arange(len(order))[:, None], order
+        arms, is_new = arms[new], is_new[new]
         self.statistics.pass_to_neighbours(arms.numbers, 1.0 * is_new)
         mode, precision, log_posterior = implicit_posterior(
             self.weights, self.roots, arms.features, is_new, implicit.negatives, implicit.negative_weights

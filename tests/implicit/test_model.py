@@ -84,13 +84,11 @@ def test_every_way_to_give_choices_is_the_same_and_survives_saving(shop_prior, t
     for given in ({30, 4}, ["4", 30.0, 4], frame, frame["item"], frame.to_dict("records"), {"item": [30, 4]}):
         agent = bm.Hedged().start(shop_prior)
         agent.update(given)
-        scores = agent.scores(EVERY)
-        assert scores == pytest.approx(wanted.scores(EVERY), rel=1e-12)  # A sum's order moves its last bit.
         agent.save(tmp_path / "agent.json")
         agent = bm.load_agent(tmp_path / "agent.json")
         for again in (4, {"item": 30}, frame.iloc[0], [], np.append(1, shop_prior.schema.items.vectors[4])):
             agent.update(again)
-        assert agent.scores(EVERY).tolist() == scores.tolist()
+        assert agent.scores(EVERY).tolist() == wanted.scores(EVERY).tolist()
 
 
 def test_a_batch_on_one_shared_array_plays_as_single_agents_do(shop_prior, rng):
